@@ -1,0 +1,102 @@
+"""Choose the two boxes around the tile, which decide how memory is read and written.
+
+A strip reads one cache line from each of its source rows and writes whole destination rows. A
+block is a strip grown along the source until its rows there are long enough to load quickly.
+Blocks are also what threads share out.
+
+A loop is cut into pieces of one step, but a remainder too short for a tile stays with the piece
+before it. Pieces therefore never overlap, and a tile steps back only inside its own piece.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from math import gcd, lcm
+
+from codegen.plan import tuning
+from codegen.plan.geometry import Geometry, loop_name
+from codegen.symbolic import (
+    Size,
+    ceil_divide,
+    evaluate,
+    if_less,
+    magnitude,
+    maximum,
+    named,
+    product,
+    symbols,
+)
+
+
+@dataclass(frozen=True)
+class Boxes:
+    """Steps of each loop. Each is a multiple of the one before, or the loop's whole extent."""
+
+    tile: tuple[int, ...]
+    strip: tuple[Size, ...]
+    block: tuple[Size, ...]
+
+
+def choose_boxes(
+    geometry: Geometry, tile: tuple[int, ...], row_bytes: int, block_bytes: int
+) -> Boxes:
+    strip = tuple(_strip_step(geometry, loop, tile[loop], row_bytes) for loop in geometry.loops)
+    return Boxes(tile, strip, _grown(geometry, tile, strip, block_bytes))
+
+
+def _strip_step(geometry: Geometry, loop: int, tile: int, row_bytes: int) -> Size:
+    src_stride, dst_stride = magnitude(geometry.src.strides[loop]), geometry.dst.strides[loop]
+    unit = tile
+    if isinstance(dst_stride, int) and dst_stride < row_bytes:
+        whole_lines = lcm(tile, tuning.LINE // gcd(dst_stride, tuning.LINE))
+        unit = whole_lines if whole_lines * dst_stride <= 4 * row_bytes else tile
+    steps = _larger(_steps_over(tuning.X_SRC, src_stride), _steps_over(row_bytes, dst_stride))
+    return _even_step(f"{loop_name(loop)}_per_strip", geometry.extents[loop], ceil_divide(steps, unit), unit, tile)
+
+
+def _grown(
+    geometry: Geometry, tile: tuple[int, ...], strip: tuple[Size, ...], block_bytes: int
+) -> tuple[Size, ...]:
+    block = list(strip)
+    finished: Size = geometry.lane
+    for loop in geometry.source_order:
+        if _at_least(finished, block_bytes):
+            break
+        name, extent = loop_name(loop), geometry.extents[loop]
+        strips = maximum(block_bytes // product((geometry.lane, *block)), 1)
+        if strips != 1 and strip[loop] != extent:
+            block[loop] = _even_step(f"{name}_per_block", extent, strips, strip[loop], tile[loop])
+        finished *= extent
+    return tuple(block)
+
+
+def _even_step(name: str, extent: Size, units: Size, unit: Size, tile: int) -> Size:
+    """A step of about `units` units that cuts `extent` evenly, or the whole extent.
+
+    A sliver at the end would cost as much to set up as a full piece, and would leave no time to
+    prefetch the piece after it.
+    """
+    if units == unit == 1:
+        return 1
+    step = unit
+    if units != 1:
+        wanted = named(f"{name}_wanted", units * unit)
+        pieces = maximum((extent + wanted // 2) // wanted, 1)
+        step = named(f"{name}_even", ceil_divide(extent, pieces * unit) * unit)
+    return named(name, if_less(extent, step + tile, extent, step))
+
+
+def _steps_over(span: int, stride: Size) -> Size:
+    """How many steps of `stride` cover `span` bytes."""
+    return 1 if stride == 0 or _at_least(stride, span) else ceil_divide(span, stride)
+
+
+def _larger(a: Size, b: Size) -> Size:
+    """The maximum of two sizes that are both at least 1."""
+    return b if a == 1 else a if b == 1 else maximum(a, b)
+
+
+def _at_least(size: Size, bound: int) -> bool:
+    """Whether `size` reaches `bound`, unless run-time extents are unusually short."""
+    short = {symbol.name: tuning.SHORT_EXTENT for symbol in symbols([size])}
+    return evaluate(size, short) >= bound

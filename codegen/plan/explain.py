@@ -1,0 +1,112 @@
+"""Say in words what a plan does: in full for `kernel.plan`, in short for the head of the C."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from codegen.plan import Choice, Plan, tuning
+from codegen.plan.geometry import loop_name
+from codegen.plan.schedule import Schedule
+from codegen.plan.tile import Tile
+from codegen.symbolic import Size
+from codegen.targets import MIB
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """A plan, to be printed. The wording is for people and may change."""
+
+    _plan: Plan
+
+    def __repr__(self) -> str:
+        return "\n".join(_lines(self._plan))
+
+
+def summary(plan: Plan) -> list[str]:
+    if not plan.choices:
+        return ["Nothing to copy."]
+    geometry = plan.geometry
+    loops = ", ".join(f"{loop_name(n)} < {geometry.extents[n]}" for n in reversed(geometry.loops))
+    return [
+        f"Merged to {f'loops {loops}' if loops else 'no loops'} over {geometry.lane}-byte lanes.",
+        *(
+            f"{_when(plan, choice)}{_tile(choice.schedule)}; {_stores(choice.schedule)}."
+            for choice in plan.choices
+        ),
+    ]
+
+
+def _lines(plan: Plan) -> Iterator[str]:
+    yield f"target   {plan.target.name}"
+    if not plan.choices:
+        yield "loops    none: there is nothing to copy"
+        return
+    geometry = plan.geometry
+    yield f"loops    over {geometry.lane}-byte lanes, outermost first; strides in bytes"
+    yield from _table(
+        ("", "extent", "src stride", "dst stride"),
+        *(
+            (loop_name(n), geometry.extents[n], geometry.src.strides[n], geometry.dst.strides[n])
+            for n in reversed(geometry.loops)
+        ),
+    )
+    for choice in plan.choices:
+        schedule = choice.schedule
+        if when := _when(plan, choice):
+            yield f"\n{when.strip()}"
+        yield f"tile     {_tile(schedule)}{_instructions(schedule)}"
+        yield f"strip    {_box(schedule.boxes.strip)}"
+        yield f"block    {_box(schedule.boxes.block)}"
+        yield f"stores   {_stores(schedule)}"
+        blocks = schedule.blocks if isinstance(schedule.blocks, int) else "the"
+        yield (
+            f"threads  share out {blocks} block{'' if blocks == 1 else 's'}, "
+            f"at most one thread for every {tuning.BYTES_PER_THREAD / MIB:g} MiB"
+        )
+
+
+def _when(plan: Plan, choice: Choice) -> str:
+    if choice.conditions:
+        return f"If {' and '.join(map(str, choice.conditions))}: "
+    return "Otherwise: " if len(plan.choices) > 1 else ""
+
+
+def _tile(schedule: Schedule) -> str:
+    tile = schedule.tile
+    if not schedule.tiles:
+        return "whole rows"
+    kind = f"scalar {tile.width}-byte moves" if tile.is_scalar else f"{tile.width}-byte vectors"
+    return f"{_box(tile.counts)} in {kind}"
+
+
+def _instructions(schedule: Schedule) -> str:
+    tile: Tile = schedule.tile
+    if tile.is_scalar or not schedule.tiles:
+        return ""
+    loads, stores = (sum(map(len, vectors)) * tile.repeats for vectors in (tile.loads, tile.stores))
+    return f": {loads} loads, {len(tile.network.shuffles) * tile.repeats} shuffles, {stores} stores"
+
+
+def _stores(schedule: Schedule) -> str:
+    method = schedule.method
+    return (
+        method.stores.value
+        + (", streamed past the cache" if method.streams else "")
+        + (", with the next block prefetched" if method.prefetches else "")
+    )
+
+
+def _box(steps: Iterable[Size]) -> str:
+    sides = [
+        f"{step} {loop_name(n)}" if isinstance(step, int) else f"some {loop_name(n)}"
+        for n, step in enumerate(steps)
+        if step != 1
+    ]
+    return " x ".join(reversed(sides)) or "one lane"
+
+
+def _table(*rows: tuple[object, ...]) -> Iterator[str]:
+    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows)]
+    for row in rows:
+        yield " " * 9 + "  ".join(str(cell).rjust(width) for cell, width in zip(row, widths))

@@ -1,0 +1,91 @@
+"""How a nest lies in its two buffers: which loops are near, and which form unbroken runs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import gcd
+
+from codegen.lower import Loop, Nest
+from codegen.plan import tuning
+from codegen.symbolic import Size, coefficient, divide_exactly, magnitude, total, typical
+
+
+@dataclass(frozen=True)
+class Side:
+    """One buffer's view of the loops. Loops go by their position in the nest."""
+
+    strides: tuple[Size, ...]
+    base: Size
+    order: tuple[int, ...]
+    """The loops that move in this buffer, nearest first."""
+    chain: tuple[int, ...]
+    """The start of `order` that walks memory without a gap."""
+
+    def offset(self, index: Sequence[Size]) -> Size:
+        steps = [stride * at for stride, at in zip(self.strides, index)]
+        return total((*reversed(steps), self.base))
+
+    def runs_backwards(self, loop: int) -> bool:
+        return coefficient(self.strides[loop]) < 0
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """A nest counted in lanes, the widest power-of-two pieces that move unbroken.
+
+    A 12-byte item is three 4-byte lanes, and a pair of floats that stay together is one 8-byte
+    lane. From here on an odd item and a short shared run are the same thing: an innermost loop.
+    """
+
+    lane: int
+    extents: tuple[Size, ...]
+    src: Side
+    dst: Side
+
+    @classmethod
+    def of(cls, nest: Nest) -> Geometry:
+        run, loops = Loop(nest.item_bytes, 1, 1), list(nest.loops)
+        if loops and loops[0].continues(run):
+            run = replace(run, extent=run.extent * loops.pop(0).extent)
+        lane = gcd(coefficient(run.extent), tuning.SEGMENT)
+        if run.extent != lane:
+            loops.insert(0, Loop(divide_exactly(run.extent, lane), lane, lane))
+        extents = tuple(loop.extent for loop in loops)
+        src = _side(lane, extents, tuple(loop.src_stride for loop in loops), nest.src_base)
+        dst = _side(lane, extents, tuple(loop.dst_stride for loop in loops), nest.dst_base)
+        return cls(lane, extents, src, dst)
+
+    @property
+    def loops(self) -> range:
+        return range(len(self.extents))
+
+    @property
+    def source_order(self) -> tuple[int, ...]:
+        """All loops, nearest in the source first. Broadcast loops come last."""
+        return (*self.src.order, *(loop for loop in self.loops if loop not in self.src.order))
+
+    @property
+    def shared_run(self) -> Size:
+        """The bytes that lie together in both buffers."""
+        shared = self.src.strides[:1] == self.dst.strides[:1] == (self.lane,)
+        return self.lane * self.extents[0] if shared else self.lane
+
+
+def loop_name(loop: int) -> str:
+    """`a` for the loop that is innermost in the destination, then `b`, and `a1` after `z`."""
+    lap, letter = divmod(loop, 26)
+    return f"{chr(ord('a') + letter)}{f'_{lap}' if lap else ''}"
+
+
+def _side(lane: int, extents: tuple[Size, ...], strides: tuple[Size, ...], base: Size) -> Side:
+    moving = (loop for loop, stride in enumerate(strides) if stride != 0)
+    order = sorted(moving, key=lambda loop: abs(typical(strides[loop])))
+    chain = []
+    span: Size = lane
+    for loop in order:
+        if magnitude(strides[loop]) != span:
+            break
+        chain.append(loop)
+        span *= extents[loop]
+    return Side(strides, base, tuple(order), tuple(chain))

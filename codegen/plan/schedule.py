@@ -1,0 +1,121 @@
+"""Put a tile, its boxes and a way of storing together into one complete loop nest."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from enum import Enum
+from math import isqrt
+
+from codegen.plan import tuning, walks
+from codegen.plan.blocking import Boxes, choose_boxes
+from codegen.plan.geometry import Geometry
+from codegen.plan.tile import Tile
+from codegen.plan.walks import Box, Definition, Walk
+from codegen.symbolic import Size, Variable, named, product
+from codegen.targets import Target
+
+
+class Stores(Enum):
+    DIRECT = "stored in place"
+    STAGED = "put together on the stack a strip at a time, then written row by row"
+    ROWS = "copied straight from the source"
+
+
+@dataclass(frozen=True)
+class Method:
+    """How a schedule uses memory."""
+
+    stores: Stores
+    streams: bool = False
+    prefetches: bool = False
+
+
+@dataclass(frozen=True)
+class Pass:
+    """Loops around one statement, which moves `bytes` between two offsets."""
+
+    walks: tuple[Walk, ...]
+    src: Size
+    dst: Size
+    bytes: Size
+
+
+@dataclass(frozen=True)
+class Lookahead:
+    """Where the source of the next block lies, to be prefetched during this one."""
+
+    definitions: tuple[Definition, ...]
+    runs: Pass
+    work: Size
+    """The bytes that this block's passes move, over which the prefetches are spread."""
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """For each block, for each strip: the `tiles` pass, then the `rows` pass."""
+
+    method: Method
+    tile: Tile
+    boxes: Boxes
+    blocks: Size
+    block: tuple[Definition, ...]
+    strips: tuple[Walk, ...]
+    tile_strides: tuple[Size, ...]
+    """The strides of what the tile stores into: the destination or the stage."""
+    tiles: Pass | None
+    rows: Pass | None
+    stage_bytes: Size
+    lookahead: Lookahead | None
+
+
+def make_schedule(geometry: Geometry, target: Target, tile: Tile, method: Method) -> Schedule:
+    src, dst = geometry.src, geometry.dst
+    block_bytes = target.private_cache // tuning.BLOCKS_PER_CACHE
+    boxes = choose_boxes(geometry, tile.counts, _row_bytes(geometry, method), block_bytes)
+    block_definitions, block = walks.locate_block(geometry, boxes, Variable("block"))
+    strip_walks, strip = walks.walk_strips(block, boxes, geometry.source_order)
+    tile_walks, tile_at = walks.walk_tiles(strip, boxes, geometry.source_order)
+    row_side = replace(dst, chain=dst.chain[:1]) if method.stores is Stores.ROWS else dst
+    row_walks, row_at, row_bytes = walks.walk_rows(geometry, strip, row_side, "row")
+    tile_bytes = product((geometry.lane, *tile.counts))
+
+    tiles = rows = None
+    tile_strides, stage_bytes = dst.strides, 0
+    if method.stores is Stores.DIRECT:
+        tiles = Pass(tile_walks, src.offset(tile_at), dst.offset(tile_at), tile_bytes)
+    elif method.stores is Stores.ROWS:
+        rows = Pass(row_walks, src.offset(row_at), dst.offset(row_at), row_bytes)
+    else:
+        tile_strides, stage_bytes = walks.stage_strides(geometry, boxes)
+        into_stage = walks.stage_offset(tile_strides, strip, tile_at)
+        from_stage = walks.stage_offset(tile_strides, strip, row_at)
+        tiles = Pass(tile_walks, src.offset(tile_at), into_stage, tile_bytes)
+        rows = Pass(row_walks, from_stage, dst.offset(row_at), row_bytes)
+
+    passes = (tiles is not None) + (rows is not None) if tuning.X_BOTH else 1
+    return Schedule(
+        method,
+        tile,
+        boxes,
+        blocks=named("blocks", product(walks.block_counts(geometry, boxes))),
+        block=block_definitions,
+        strips=strip_walks,
+        tile_strides=tile_strides,
+        tiles=tiles,
+        rows=rows,
+        stage_bytes=stage_bytes,
+        lookahead=_lookahead(geometry, boxes, block, passes) if method.prefetches else None,
+    )
+
+
+def _row_bytes(geometry: Geometry, method: Method) -> int:
+    if method.stores is Stores.ROWS:
+        return tuning.LONG_ROW
+    return min(tuning.ROW, tuning.STRIP * geometry.lane // tuning.LINE)
+
+
+def _lookahead(geometry: Geometry, boxes: Boxes, block: Box, passes: int) -> Lookahead:
+    definitions, following = walks.locate_block(geometry, boxes, Variable("next"))
+    run_walks, run_at, run_bytes = walks.walk_rows(geometry, following, geometry.src, "run")
+    runs = Pass(run_walks, geometry.src.offset(run_at), 0, run_bytes)
+    return Lookahead(definitions, runs, work=passes * geometry.lane * block.lanes)

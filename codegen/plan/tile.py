@@ -1,0 +1,235 @@
+"""Choose the tile: the box of lanes that is loaded, shuffled in registers and stored.
+
+Take loops in source order until they fill a vector, and the same in destination order. Their
+union is a tile. Short loops are taken whole, so 3 channels or a 3 x 3 filter are nothing special,
+and a run that is not a whole number of vectors ends with one that overlaps its neighbour. Every
+such tile is priced, and the cheapest wins.
+
+Most shuffles cannot cross a 16-byte segment. A wider vector then holds several tiles side by
+side, one in each segment, and is loaded or stored in pieces where they are not adjacent.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from math import gcd, inf, prod
+from typing import TypeAlias
+
+from codegen.plan import tuning
+from codegen.plan.geometry import Geometry, Side
+from codegen.plan.shuffles import Network, Shuffle, derive_network
+from codegen.symbolic import Size, ceil_divide, typical
+from codegen.targets import Target
+
+Index: TypeAlias = tuple[int, ...]
+Pieces: TypeAlias = tuple[Index, ...]
+"""Where each equal part of a vector starts in memory."""
+
+
+@dataclass(frozen=True)
+class Tile:
+    counts: Index
+    """How many steps of each loop it covers, repeats included."""
+    width: int
+    """The bytes in a vector, or in the one `memcpy` of a scalar tile."""
+    segment: int = 0
+    """The bytes within which a shuffle moves lanes."""
+    loads: tuple[Pieces, ...] = ()
+    network: Network = Network((), ())
+    stores: tuple[Pieces, ...] = ()
+    repeats: int = 1
+    repeat_step: Index = ()
+
+    @property
+    def is_scalar(self) -> bool:
+        return not self.loads
+
+
+def choose_tiles(geometry: Geometry, target: Target) -> list[Tile]:
+    """The best tile, then smaller ones for run-time extents that are too short for it."""
+
+    def cost(tile: Tile) -> float:
+        return _cycles(tile, target) / prod(tile.counts) * _waste(tile.counts, geometry.extents)
+
+    def fits_more_than(tile: Tile, other: Tile) -> bool:
+        return any(tile.counts[loop] < other.counts[loop] for loop in open_loops)
+
+    open_loops = [loop for loop in geometry.loops if not isinstance(geometry.extents[loop], int)]
+    candidates = [*_scalar_tiles(geometry), *_vector_tiles(geometry, target)]
+    tiles: list[Tile] = []
+    for tile in sorted(candidates, key=cost):
+        if all(fits_more_than(tile, better) for better in tiles):
+            tiles.append(tile)
+    return [_repeated(tile, geometry, tile is tiles[0] and tile is not tiles[-1]) for tile in tiles]
+
+
+def _scalar_tiles(geometry: Geometry) -> Iterator[Tile]:
+    single = (1,) * len(geometry.extents)
+    yield Tile(single, geometry.lane)
+    run = min(typical(geometry.shared_run), tuning.MAX_SCALAR_COPY)
+    if run > geometry.lane:
+        yield Tile((run // geometry.lane, *single[1:]), run)
+
+
+def _vector_tiles(geometry: Geometry, target: Target) -> Iterator[Tile]:
+    for segment in target.widths:
+        lanes = segment // geometry.lane
+        if not _reaches(target, geometry.lane, segment) and typical(geometry.shared_run) < segment:
+            continue
+        src_boxes = _boxes(geometry.extents, geometry.src.chain, lanes)
+        dst_boxes = _boxes(geometry.extents, geometry.dst.chain, lanes)
+        unions = (
+            tuple(max(src.get(loop, 1), dst.get(loop, 1)) for loop in geometry.loops)
+            for src, dst in product(src_boxes, dst_boxes)
+        )
+        for counts in dict.fromkeys(unions):
+            if prod(counts) > tuning.MAX_TILE_VECTORS * lanes:
+                continue
+            sources = _vectors(geometry.extents, geometry.src, counts, lanes)
+            destinations = _vectors(geometry.extents, geometry.dst, counts, lanes)
+            tile = Tile(
+                counts,
+                width=segment,
+                segment=segment,
+                loads=tuple((vector[0],) for vector in sources),
+                network=derive_network(sources, destinations),
+                stores=tuple((vector[0],) for vector in destinations),
+            )
+            yield tile
+            if segment == tuning.SEGMENT:
+                yield from _side_by_side(tile, geometry, target)
+
+
+def _boxes(
+    extents: Sequence[Size], chain: Sequence[int], lanes: int, run: int = 1
+) -> Iterator[dict[int, int]]:
+    """The ways to take steps of the loops in `chain` so that `run` grows to fill a vector."""
+    if run >= lanes:
+        yield {}
+    if not chain or run % lanes == 0 or run > tuning.MAX_TILE_VECTORS * lanes:
+        return
+    loop, extent = chain[0], extents[chain[0]]
+    fewest, without_overlap = -(-lanes // run), lanes // gcd(run, lanes)
+    for count in {fewest, without_overlap} - {1}:
+        if not isinstance(extent, int) or count < extent:
+            yield {loop: count}
+    if isinstance(extent, int):
+        for rest in _boxes(extents, chain[1:], lanes, run * extent):
+            yield {loop: extent, **rest}
+
+
+def _vectors(extents: Sequence[Size], side: Side, counts: Index, lanes: int) -> list[Pieces]:
+    """The tile as this side's vectors, each a tuple of the indices that its lanes hold."""
+    run = 1
+    for loop in side.chain:
+        run *= counts[loop]
+        if counts[loop] != extents[loop]:
+            break
+    order = [*side.order, *(loop for loop in range(len(counts)) if loop not in side.order)]
+    cells = [(0,) * len(counts)]
+    for loop in (loop for loop in order if counts[loop] > 1):
+        steps = range(counts[loop])[:: -1 if side.runs_backwards(loop) else 1]
+        cells = [_moved(cell, loop, step) for step in steps for cell in cells]
+    starts = [min(start, run - lanes) for start in range(0, run, lanes)]
+    return [
+        tuple(cells[first + start : first + start + lanes])
+        for first in range(0, len(cells), run)
+        for start in starts
+    ]
+
+
+def _side_by_side(tile: Tile, geometry: Geometry, target: Target) -> Iterator[Tile]:
+    """Wider tiles, made by doubling this one along either side's first loop with room for it."""
+    if 2 * tile.width not in target.widths:
+        return
+    for side in (geometry.dst, geometry.src):
+        roomy = (n for n in side.order if _has_room(geometry.extents[n], 2 * tile.counts[n]))
+        if (loop := next(roomy, None)) is not None:
+            wider = replace(
+                tile,
+                counts=_moved(tile.counts, loop, tile.counts[loop]),
+                width=2 * tile.width,
+                loads=tuple(_doubled(v, tile, loop, geometry.src) for v in tile.loads),
+                stores=tuple(_doubled(v, tile, loop, geometry.dst) for v in tile.stores),
+            )
+            yield wider
+            yield from _side_by_side(wider, geometry, target)
+
+
+def _doubled(pieces: Pieces, tile: Tile, loop: int, side: Side) -> Pieces:
+    if side.strides[loop] * tile.counts[loop] == tile.width and len(pieces) == 1:
+        return pieces
+    return (*pieces, *(_moved(piece, loop, tile.counts[loop]) for piece in pieces))
+
+
+def _repeated(tile: Tile, geometry: Geometry, has_fallback: bool) -> Tile:
+    """Unroll a small tile along the source's first loop that it does not finish."""
+    unfinished = (n for n in geometry.source_order if tile.counts[n] != geometry.extents[n])
+    if (loop := next(unfinished, None)) is None:
+        return tile
+    extent = geometry.extents[loop]
+    if not (isinstance(extent, int) or has_fallback):
+        return tile
+    allowed_waste = tuning.REPEAT_WASTE * _waste(tile.counts, geometry.extents)
+    most = min(tuning.UNROLLED_BYTES // (geometry.lane * prod(tile.counts)), tuning.MAX_REPEATS)
+    for repeats in range(most, 1, -1):
+        counts = _moved(tile.counts, loop, (repeats - 1) * tile.counts[loop])
+        if counts[loop] <= typical(extent) and _waste(counts, geometry.extents) <= allowed_waste:
+            step = _moved((0,) * len(counts), loop, tile.counts[loop])
+            return replace(tile, counts=counts, repeats=repeats, repeat_step=step)
+    return tile
+
+
+def _cycles(tile: Tile, target: Target) -> float:
+    if tile.is_scalar:
+        whole, rest = divmod(tile.width, tuning.SEGMENT)
+        moves = whole + min(rest.bit_count(), 1 if whole else 2)
+        return tuning.LOOP_COST + moves * (tuning.LOAD_COST + tuning.STORE_COST)
+    shuffles = sum(_instructions(step, tile.segment, target) for step in tile.network.shuffles)
+    return (
+        tuning.LOOP_COST
+        + tuning.LOAD_COST * sum(map(len, tile.loads))
+        + tuning.STORE_COST * sum(map(len, tile.stores))
+        + tuning.SHUFFLE_COST * shuffles
+        + tuning.SPILL_COST * max(len(tile.loads) - target.registers, 0)
+    )
+
+
+def _instructions(shuffle: Shuffle, segment: int, target: Target) -> float:
+    """About how many instructions a compiler needs for it."""
+    lane = segment // len(shuffle.picks)
+    if segment == tuning.SEGMENT and shuffle.is_interleave:
+        return 1
+    if target.permutes_from is not None and lane >= target.permutes_from:
+        return 1.5 if lane >= 4 else 2
+    if segment > tuning.SEGMENT:
+        return inf
+    if lane >= 4:
+        return 2
+    if target.shuffles_bytes:
+        return 1 if shuffle.left == shuffle.right else 3
+    return 3 * len(shuffle.picks)
+
+
+def _reaches(target: Target, lane: int, segment: int) -> bool:
+    """Whether the target moves such lanes anywhere within such a segment."""
+    return segment == tuning.SEGMENT or lane >= (target.permutes_from or inf)
+
+
+def _waste(counts: Index, extents: Sequence[Size]) -> float:
+    """The work done for each unit needed, as the last tile of a loop steps back over others."""
+    return prod(
+        typical(ceil_divide(extent, count)) * count / extent
+        for count, extent in zip(counts, extents)
+        if isinstance(extent, int)
+    )
+
+
+def _has_room(extent: Size, count: int) -> bool:
+    return not isinstance(extent, int) or count <= extent
+
+
+def _moved(index: Index, loop: int, steps: int) -> Index:
+    return (*index[:loop], index[loop] + steps, *index[loop + 1 :])

@@ -1,0 +1,79 @@
+"""Every number that the planner chooses by, with its reason. Sizes are in bytes."""
+
+from codegen.targets import KIB
+
+LINE = 64
+"""A cache line: the unit of prefetching, and the least that a streaming store should fill."""
+
+SEGMENT = 16
+"""Cheap shuffles move lanes within this many bytes, however wide the vector."""
+
+# Tiles
+
+MAX_TILE_VECTORS = 32
+"""A larger tile spills more than it saves, and is slow to compile."""
+
+MAX_SCALAR_COPY = 64
+"""The longest `memcpy` that compilers reliably turn into a few moves."""
+
+UNROLLED_BYTES = 256
+"""A small tile is repeated up to this size, to spread the cost of its loop."""
+
+MAX_REPEATS = 8
+"""Further copies of a tile only lengthen the compile."""
+
+REPEAT_WASTE = 1.07
+"""Repeating a tile may add this much to the work that is done twice at the edges."""
+
+# Rough cycles. They only rank tiles against each other.
+LOAD_COST = 0.5
+STORE_COST = 1.0
+SHUFFLE_COST = 0.5
+SPILL_COST = 1.5
+LOOP_COST = 1.0
+
+# Strips and blocks
+
+ROW = 256
+"""The run that a strip writes in one go. Shorter ones leave memory banks half used."""
+
+LONG_RUN = 1 * KIB
+"""A run of this length that both arrays share is streamed as it is, with no stage."""
+
+LONG_ROW = 4 * KIB
+"""How much of such a run is streamed in one go."""
+
+STRIP = 16 * KIB
+"""Narrow items get shorter rows, so that a strip takes at most half the first-level cache."""
+
+MAX_STAGE = 48 * KIB
+"""The stage lives on the stack, and some C libraries give a thread only 128 KiB."""
+
+BLOCKS_PER_CACHE = 4
+"""The block at hand and the one being prefetched take half of the private cache."""
+
+PREFETCH_STREAMS = 4
+"""Hardware prefetchers run ahead of several streams at once, and give up on many."""
+
+PREFETCH_RUN = 2 * KIB
+"""Longer source runs are cut to this, so that even one run gives every stream its share."""
+
+PREFETCH_RUNS = 1024
+"""The most runs that are listed for one block; any further ones load on demand."""
+
+SHORT_EXTENT = 8
+"""Run-time extents shorter than this may leave a block smaller than it could be. Allowing for
+them would make every loop of a high-rank kernel a nest of its own."""
+
+# Threads
+
+BYTES_PER_THREAD = 2048 * KIB
+"""Waking a pool thread costs about as much as copying a tenth of this."""
+X_STAGE=False
+X_PF=False
+X_ROWPF=True
+X_HINT=2
+X_ENDS=0
+X_SRC=64
+X_BOTH=1
+X_DORD=0

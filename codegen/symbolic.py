@@ -1,0 +1,221 @@
+"""Integer arithmetic over values that may be known only at run time.
+
+A `Size` is a plain `int` wherever it can be, so one planner serves fixed and run-time extents:
+its formulas fold to numbers for the first, and print as expressions for the second. Sums and
+products have one canonical form, so `==` tells whether two loops merge for every shape.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from math import prod
+from typing import TypeAlias
+
+Size: TypeAlias = "int | Expression"
+
+
+class Expression:
+    """A size that is not known yet. Division is for values that are never negative."""
+
+    def __add__(self, other: Size) -> Size:
+        return total((self, other))
+
+    def __mul__(self, other: Size) -> Size:
+        return product((self, other))
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __neg__(self) -> Size:
+        return self * -1
+
+    def __sub__(self, other: Size) -> Size:
+        return self + -other
+
+    def __rsub__(self, other: Size) -> Size:
+        return other + -self
+
+    def __floordiv__(self, other: Size) -> Size:
+        return self if other == 1 else Operation("/", (self, other))
+
+    def __rfloordiv__(self, other: Size) -> Size:
+        return Operation("/", (other, self))
+
+    def __mod__(self, other: Size) -> Size:
+        return 0 if other == 1 else Operation("%", (self, other))
+
+
+@dataclass(frozen=True)
+class Variable(Expression):
+    """An input or a loop counter. The planner ranks its choices as if it were `typical`."""
+
+    name: str
+    typical: int = 0
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True)
+class Named(Expression):
+    """A value that is computed once and then goes by its name."""
+
+    name: str
+    value: Size = field(compare=False)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True)
+class Operation(Expression):
+    sign: str
+    operands: tuple[Size, ...]
+
+    def __str__(self) -> str:
+        if self.sign in ("min", "max"):
+            return "{}({}, {})".format(self.sign, *self.operands)
+        if self.sign == "if_less":
+            if self.operands[0] == 0:
+                return "({1} > 0 ? {2} : {3})".format(*self.operands)
+            return "({} < {} ? {} : {})".format(*self.operands)
+        if self.sign == "+":
+            terms = sorted(self.operands, key=lambda term: coefficient(term) < 0)
+            return " + ".join(map(str, terms)).replace("+ -", "- ")
+        if self.sign == "*":
+            text = " * ".join(_bracketed(factor, "+/%") for factor in self.operands)
+            return text.replace("-1 * ", "-", 1) if self.operands[0] == -1 else text
+        dividend, divisor = self.operands
+        return f"{_bracketed(dividend, '+')} {self.sign} {_bracketed(divisor, '+*/%')}"
+
+
+def named(name: str, value: Size) -> Size:
+    """`value` under a name, unless it is already as short as one."""
+    return Named(name, value) if isinstance(value, Operation) else value
+
+
+def product(factors: Iterable[Size]) -> Size:
+    flat = _flattened("*", factors)
+    coefficient = prod(factor for factor in flat if isinstance(factor, int))
+    unknown = sorted((factor for factor in flat if not isinstance(factor, int)), key=str)
+    if coefficient == 0 or not unknown:
+        return coefficient
+    if len(unknown) == 1 and _is(unknown[0], "+"):
+        return total(coefficient * term for term in _flattened("+", unknown))
+    return _joined("*", unknown if coefficient == 1 else [coefficient, *unknown])
+
+
+def total(terms: Iterable[Size]) -> Size:
+    like_terms: Counter[Size] = Counter()
+    for term in _flattened("+", terms):
+        like_terms[divide_exactly(term, coefficient(term) or 1)] += coefficient(term)
+    constant = like_terms.pop(1, 0)
+    unknown = [count * term for term, count in like_terms.items() if count]
+    return _joined("+", [*unknown, constant] if constant or not unknown else unknown)
+
+
+def coefficient(size: Size) -> int:
+    """The factor of `size` that is known now."""
+    return prod(factor for factor in _flattened("*", [size]) if isinstance(factor, int))
+
+
+def divide_exactly(size: Size, divisor: int) -> Size:
+    """`size / divisor`, where `divisor` divides its coefficient."""
+    unknown = (factor for factor in _flattened("*", [size]) if not isinstance(factor, int))
+    return product((coefficient(size) // divisor, *unknown))
+
+
+def minimum(a: Size, b: Size) -> Size:
+    return a if a == b else _folded("min", a, b)
+
+
+def maximum(a: Size, b: Size) -> Size:
+    return a if a == b else _folded("max", a, b)
+
+
+def if_less(a: Size, b: Size, then: Size, otherwise: Size) -> Size:
+    if isinstance(gap := b - a, int):
+        return then if gap > 0 else otherwise
+    return then if then == otherwise else Operation("if_less", (a, b, then, otherwise))
+
+
+def ceil_divide(size: Size, divisor: Size) -> Size:
+    return (size + divisor - 1) // divisor
+
+
+def magnitude(stride: Size) -> Size:
+    """The absolute value of a stride, whose sign is always known."""
+    return -stride if coefficient(stride) < 0 else stride
+
+
+def evaluate(size: Size, values: Mapping[str, int]) -> int:
+    """The number that `size` stands for. A variable that `values` lacks counts as typical."""
+    if isinstance(size, int):
+        return size
+    if isinstance(size, Variable):
+        return values.get(size.name, size.typical)
+    if isinstance(size, Named):
+        return values[size.name] if size.name in values else evaluate(size.value, values)
+    assert isinstance(size, Operation)
+    return _ARITHMETIC[size.sign](*(evaluate(operand, values) for operand in size.operands))
+
+
+def typical(size: Size) -> int:
+    return evaluate(size, {})
+
+
+def symbols(sizes: Iterable[Size], *, expand: bool = False) -> list[Variable | Named]:
+    """The names that `sizes` mention; with `expand`, each after those that its value mentions."""
+    found: dict[Variable | Named, None] = {}
+
+    def visit(size: Size) -> None:
+        if isinstance(size, Operation):
+            for operand in size.operands:
+                visit(operand)
+        elif isinstance(size, Variable | Named) and size not in found:
+            if expand and isinstance(size, Named):
+                visit(size.value)
+            found[size] = None
+
+    for size in sizes:
+        visit(size)
+    return list(found)
+
+
+_ARITHMETIC: dict[str, Callable[..., int]] = {
+    "+": lambda *terms: sum(terms),
+    "*": lambda *factors: prod(factors),
+    "/": operator.floordiv,
+    "%": operator.mod,
+    "min": min,
+    "max": max,
+    "if_less": lambda a, b, then, otherwise: then if a < b else otherwise,
+}
+
+
+def _folded(sign: str, a: Size, b: Size) -> Size:
+    known = isinstance(a, int) and isinstance(b, int)
+    return _ARITHMETIC[sign](a, b) if known else Operation(sign, (a, b))
+
+
+def _is(size: Size, *signs: str) -> bool:
+    return isinstance(size, Operation) and size.sign in signs
+
+
+def _flattened(sign: str, sizes: Iterable[Size]) -> list[Size]:
+    flat: list[Size] = []
+    for size in sizes:
+        flat += size.operands if isinstance(size, Operation) and size.sign == sign else [size]
+    return flat
+
+
+def _joined(sign: str, operands: Iterable[Size]) -> Size:
+    first, *rest = operands
+    return Operation(sign, (first, *rest)) if rest else first
+
+
+def _bracketed(size: Size, looser: str) -> str:
+    return f"({size})" if _is(size, *looser) else str(size)
