@@ -1,0 +1,1 @@
+"""The benchmark: cases, contenders, and a fair way to time them."""

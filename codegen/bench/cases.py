@@ -1,0 +1,80 @@
+"""Benchmark cases, and the JSON files that list them."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from codegen.describe import Axes, Shape, describe_transpose
+from codegen.targets import MIB
+
+WORKLOADS = Path(__file__).with_name("workloads.json")
+
+MAX_FILE_BYTES = 16 * MIB
+"""Some 100,000 cases, which would take days to time."""
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    perm: tuple[int, ...]
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * self.dtype.itemsize
+
+
+def make_case(perm: Axes, dtype: DTypeLike, shape: Shape, name: str | None = None) -> Case:
+    request = describe_transpose(perm, dtype, shape)
+    extents = tuple(extent for extent in request.shape if isinstance(extent, int))
+    if not request.is_fixed:
+        raise ValueError(f"shape {request.fixed_shape} leaves an extent open; timing needs them all")
+    case = Case(name or "x".join(map(str, extents)) or "scalar", request.perm, request.dtype, extents)
+    if case.nbytes == 0:
+        raise ValueError(f"shape {extents} of {case.dtype} holds no bytes, so there is nothing to time")
+    return case
+
+
+def read_cases(path: Path) -> list[Case]:
+    """Read `{"cases": [{"name": ..., "shape": ..., "perm": ..., "dtype": ...}, ...]}`."""
+    with path.open("rb") as file:
+        content = file.read(MAX_FILE_BYTES + 1)
+    if len(content) > MAX_FILE_BYTES:
+        raise ValueError(f"{path} is larger than {MAX_FILE_BYTES // MIB} MiB, the most for cases")
+    try:
+        document = json.loads(content, object_pairs_hook=_without_repeats)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path} cannot be read as JSON: {error}") from None
+    entries = document.get("cases") if isinstance(document, dict) else document
+    if not isinstance(entries, list) or not entries:
+        raise ValueError(f'{path} lists no cases; it should hold {{"cases": [...]}}')
+    return [_case(entry, f"{path}, case {number}") for number, entry in enumerate(entries, 1)]
+
+
+def _case(entry: object, place: str) -> Case:
+    if not isinstance(entry, dict):
+        raise ValueError(f"{place}: {entry!r} is not an object with a shape, perm and dtype")
+    for key in ("shape", "perm", "dtype"):
+        if entry.get(key) is None:
+            raise ValueError(f"{place} has no {key!r}; it has {list(entry)}")
+    name = None if entry.get("name") is None else str(entry["name"])
+    try:
+        return make_case(entry["perm"], entry["dtype"], entry["shape"], name)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{place}{f' ({name!r})' if name else ''}: {error}") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members: dict[str, Any] = {}
+    for key, value in pairs:
+        if members.setdefault(key, value) != value:
+            raise ValueError(f"{key!r} is given twice in one object")
+    return members

@@ -1,0 +1,1 @@
+"""Build: turn C text into a shared library on disk."""

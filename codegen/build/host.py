@@ -1,0 +1,37 @@
+"""Which targets this machine runs."""
+
+import os
+import platform
+from functools import cache
+from importlib import import_module
+
+from codegen.targets import TARGETS, Target, target_named
+
+
+@cache
+def cpu_features() -> frozenset[str]:
+    """What numpy found the CPU and the operating system to support."""
+    report = import_module("numpy._core._multiarray_umath").__cpu_features__
+    return frozenset(name for name, present in report.items() if present)
+
+
+def runs(target: Target) -> bool:
+    return cpu_features().issuperset(target.features)
+
+
+def choose_target(name: str | None) -> Target:
+    """The named target, else that of `CODEGEN_TARGET`, else the best that this machine runs."""
+    if name is not None:
+        return target_named(name)
+    if setting := os.environ.get("CODEGEN_TARGET", "").strip():
+        return target_named(setting, given_as="CODEGEN_TARGET")
+    return next(filter(runs, TARGETS.values()))
+
+
+def require_runnable(target: Target) -> None:
+    if not runs(target):
+        usable = ", ".join(name for name, other in TARGETS.items() if runs(other))
+        raise ValueError(
+            f"target {target.name!r} does not run on this {platform.machine()} CPU, "
+            f"which runs {usable}; its source can still be read and exported"
+        )

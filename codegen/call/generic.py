@@ -1,0 +1,46 @@
+"""The baseline: one C function for every rank, permutation and item size."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from codegen.build.host import choose_target
+from codegen.call.arrays import Array, aligned_empty, checked_input, copy_bytes, plain_output
+from codegen.call.library import ffi, load_library, pointer
+from codegen.describe import MAX_RANK, Axes, perm_or_reversed
+from codegen.render import render
+from codegen.targets import Target
+
+
+def generic_transpose(a: ArrayLike, axes: Axes | None = None, *, out: Array | None = None) -> Array:
+    """`a.transpose(axes).copy()` by C that learns the rank, extents and strides at run time.
+
+    >>> generic_transpose(np.arange(6).reshape(2, 3)).tolist()
+    [[0, 3], [1, 4], [2, 5]]
+    """
+    src = checked_input(a)
+    permuted = src.transpose(perm_or_reversed(axes, src.ndim))
+    dst = plain_output(out, permuted.shape, src.dtype)
+    if np.may_share_memory(permuted, dst):
+        saved = aligned_empty(permuted.shape, src.dtype)
+        copy_bytes(permuted, saved)
+        permuted = saved
+    prepare_generic_copy(permuted, dst)()
+    return dst
+
+
+def prepare_generic_copy(src: Array, dst: Array) -> Callable[[], None]:
+    """The call that copies between arrays of one shape. Its user must hold them."""
+    lists = (ffi().new("int64_t[]", values) for values in (src.shape, src.strides, dst.strides))
+    function = _library(choose_target(None)).generic_copy
+    return partial(function, pointer(src), pointer(dst), src.itemsize, src.ndim, *lists)
+
+
+@cache
+def _library(target: Target) -> Any:
+    return load_library(render("generic.c.j2", max_rank=MAX_RANK), render("generic.h.j2"), target)
