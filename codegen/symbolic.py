@@ -16,6 +16,9 @@ from typing import TypeAlias
 
 Size: TypeAlias = "int | Expression"
 
+FUNCTIONS = ("min", "max", "even_step")
+"""The operations that print as calls. templates/arithmetic.c.j2 defines them."""
+
 
 class Expression:
     """A size that is not known yet. Division is for values that are never negative."""
@@ -47,6 +50,9 @@ class Expression:
     def __mod__(self, other: Size) -> Size:
         return 0 if other == 1 else Operation("%", (self, other))
 
+    def __rmod__(self, other: Size) -> Size:
+        return Operation("%", (other, self))
+
 
 @dataclass(frozen=True)
 class Variable(Expression):
@@ -76,8 +82,8 @@ class Operation(Expression):
     operands: tuple[Size, ...]
 
     def __str__(self) -> str:
-        if self.sign in ("min", "max"):
-            return "{}({}, {})".format(self.sign, *self.operands)
+        if self.sign in FUNCTIONS:
+            return f"{self.sign}({', '.join(map(str, self.operands))})"
         if self.sign == "if_less":
             if self.operands[0] == 0:
                 return "({1} > 0 ? {2} : {3})".format(*self.operands)
@@ -136,6 +142,11 @@ def maximum(a: Size, b: Size) -> Size:
     return a if a == b else _folded("max", a, b)
 
 
+def even_step(extent: Size, units: Size, unit: Size, least: int) -> Size:
+    """A step of about `units` units that cuts `extent` evenly; all of it if `least` is not left."""
+    return _folded("even_step", extent, units, unit, least)
+
+
 def if_less(a: Size, b: Size, then: Size, otherwise: Size) -> Size:
     if isinstance(gap := b - a, int):
         return then if gap > 0 else otherwise
@@ -185,6 +196,12 @@ def symbols(sizes: Iterable[Size], *, expand: bool = False) -> list[Variable | N
     return list(found)
 
 
+def _even_step(extent: int, units: int, unit: int, least: int) -> int:
+    pieces = max((extent + units * unit // 2) // (units * unit), 1)
+    step = (extent + pieces * unit - 1) // (pieces * unit) * unit if units > 1 else unit
+    return extent if extent < step + least else step
+
+
 _ARITHMETIC: dict[str, Callable[..., int]] = {
     "+": lambda *terms: sum(terms),
     "*": lambda *factors: prod(factors),
@@ -192,13 +209,14 @@ _ARITHMETIC: dict[str, Callable[..., int]] = {
     "%": operator.mod,
     "min": min,
     "max": max,
+    "even_step": _even_step,
     "if_less": lambda a, b, then, otherwise: then if a < b else otherwise,
 }
 
 
-def _folded(sign: str, a: Size, b: Size) -> Size:
-    known = isinstance(a, int) and isinstance(b, int)
-    return _ARITHMETIC[sign](a, b) if known else Operation(sign, (a, b))
+def _folded(sign: str, *operands: Size) -> Size:
+    known = all(isinstance(operand, int) for operand in operands)
+    return _ARITHMETIC[sign](*operands) if known else Operation(sign, operands)
 
 
 def _is(size: Size, *signs: str) -> bool:

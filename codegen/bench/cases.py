@@ -36,10 +36,16 @@ def make_case(perm: Axes, dtype: DTypeLike, shape: Shape, name: str | None = Non
     request = describe_transpose(perm, dtype, shape)
     extents = tuple(extent for extent in request.shape if isinstance(extent, int))
     if not request.is_fixed:
-        raise ValueError(f"shape {request.fixed_shape} leaves an extent open; timing needs them all")
-    case = Case(name or "x".join(map(str, extents)) or "scalar", request.perm, request.dtype, extents)
+        raise ValueError(
+            f"shape {request.fixed_shape} leaves an extent open; timing needs them all"
+        )
+    case = Case(
+        name or "x".join(map(str, extents)) or "scalar", request.perm, request.dtype, extents
+    )
     if case.nbytes == 0:
-        raise ValueError(f"shape {extents} of {case.dtype} holds no bytes, so there is nothing to time")
+        raise ValueError(
+            f"shape {extents} of {case.dtype} holds no bytes, so there is nothing to time"
+        )
     return case
 
 
@@ -66,6 +72,8 @@ def _case(entry: object, place: str) -> Case:
         if entry.get(key) is None:
             raise ValueError(f"{place} has no {key!r}; it has {list(entry)}")
     name = None if entry.get("name") is None else str(entry["name"])
+    if name and not name.isprintable():
+        name = repr(name)
     try:
         return make_case(entry["perm"], entry["dtype"], entry["shape"], name)
     except (TypeError, ValueError) as error:

@@ -16,7 +16,7 @@ from codegen.call.kernel import transpose_kernel
 from codegen.call.library import load_library, pointer
 from codegen.call.threads import run_together
 from codegen.describe import short_axes_only
-from codegen.render import render
+from codegen.render.templates import render
 from codegen.targets import Target
 
 Run: TypeAlias = Callable[[], object]
@@ -42,7 +42,9 @@ def straight_copies(src: Array, dst: Array, threads: int) -> dict[str, Run]:
         function = getattr(_copy_library(target), f"{name}_copy")
         return partial(function, pointer(src), pointer(dst), src.nbytes)
 
-    return {name: _shared_out(partial(prepare, name), src, dst, threads) for name in _copies(target)}
+    return {
+        name: _shared_out(partial(prepare, name), src, dst, threads) for name in _copies(target)
+    }
 
 
 def _copies(target: Target) -> Iterator[str]:
@@ -65,7 +67,9 @@ def _prepare_numpy(src: Array, dst: Array) -> Run:
     return partial(np.copyto, dst, src)
 
 
-def _shared_out(prepare: Callable[[Array, Array], Run], src: Array, dst: Array, threads: int) -> Run:
+def _shared_out(
+    prepare: Callable[[Array, Array], Run], src: Array, dst: Array, threads: int
+) -> Run:
     """Give a one-thread contender its threads, by cutting the outermost axis that cuts evenly."""
     if threads == 1 or dst.ndim == 0:
         return prepare(src, dst)

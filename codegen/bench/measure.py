@@ -6,6 +6,7 @@ several rounds on the same buffers, and only ratios within one run mean much.
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from math import ceil
@@ -60,12 +61,10 @@ def benchmark(perm: Axes, dtype: DTypeLike, shape: Shape, *, threads: int = 1) -
 
 def measure(case: Case, threads: int) -> Benchmark:
     threads = thread_count(checked_threads(threads), case.nbytes)
-    src_bytes, dst_bytes = (aligned_empty([case.nbytes], np.dtype("u1"), PAGE) for _ in range(2))
-    src_bytes[:] = np.frombuffer(np.random.default_rng(0).bytes(case.nbytes), np.uint8)
+    src_bytes, dst_bytes, expected = _buffers(case)
     src = np.ndarray(case.shape, case.dtype, src_bytes)
     permuted = src.transpose(case.perm)
     dst = np.ndarray(permuted.shape, case.dtype, dst_bytes)
-    expected = np.empty_like(src_bytes)
     copy_bytes(permuted, np.ndarray(dst.shape, case.dtype, expected))
 
     contenders = transposes(case, src, dst, threads)
@@ -79,6 +78,19 @@ def measure(case: Case, threads: int) -> Benchmark:
     seconds = {name: medians[name] for name in contenders}
     seconds["copy"] = min(medians[name] for name in copies)
     return Benchmark(case.perm, case.dtype, case.shape, case.nbytes, threads, seconds)
+
+
+def _buffers(case: Case) -> list[Array]:
+    """Three page-aligned byte arrays, the first of them random."""
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if (needed := 4 * case.nbytes) > memory:  # the fourth is for filling and comparing
+        raise MemoryError(
+            f"timing shape {case.shape} of {case.dtype} takes {needed / 1e9:.3g} GB of memory, "
+            f"and this machine has {memory / 1e9:.3g} GB"
+        )
+    buffers = [aligned_empty([case.nbytes], np.dtype(np.uint8), PAGE) for _ in range(3)]
+    buffers[0][:] = np.random.default_rng(0).integers(256, size=case.nbytes, dtype=np.uint8)
+    return buffers
 
 
 def _checked(name: str, run: Run, result: Array, expected: Array) -> float:

@@ -40,6 +40,11 @@ class CompileError(RuntimeError):
         lines = (f"{self.problem}. {self.remedy}", shlex.join(self.command), self.output.strip())
         return "\n".join(filter(None, lines))
 
+    def in_one_line(self) -> str:
+        lines = self.output.strip().splitlines()
+        cause = [line for line in lines if "error" in line.lower()] or lines
+        return f"{self.problem}{f': {cause[0]}' if cause else ''}. {self.remedy}"
+
 
 @dataclass(frozen=True)
 class Compiler:
@@ -50,7 +55,9 @@ class Compiler:
     @property
     def identity(self) -> tuple[object, ...]:
         """Changes when the compiler is upgraded, and is known without running it."""
-        stats = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in self.programs]
+        stats = [
+            (str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in self.programs
+        ]
         return (self.command, *stats)
 
     def compile(self, source: Path, library: Path, flags: Sequence[str]) -> None:

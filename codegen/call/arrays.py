@@ -15,7 +15,7 @@ from codegen.plan.tuning import LINE
 
 Array: TypeAlias = NDArray[Any]
 
-OVERLAP_EFFORT = 100_000
+OVERLAP_EFFORT: Any = 100_000  # numpy takes any count, though its annotations say otherwise
 """Whether strides overlap is a knapsack problem. Past this many steps numpy stops looking."""
 
 

@@ -13,7 +13,7 @@ from codegen.build.host import choose_target
 from codegen.call.arrays import Array, aligned_empty, checked_input, copy_bytes, plain_output
 from codegen.call.library import ffi, load_library, pointer
 from codegen.describe import MAX_RANK, Axes, perm_or_reversed
-from codegen.render import render
+from codegen.render.templates import render
 from codegen.targets import Target
 
 

@@ -28,6 +28,7 @@ def transpose_kernel(
         shape: the input's extents. `None`, for one extent or all, means known at run time.
         target: an instruction set; by default the best that this machine runs.
 
+    >>> import numpy as np
     >>> to_planar = transpose_kernel((2, 0, 1), "uint8", shape=(None, None, 3))
     >>> to_planar(np.zeros((480, 640, 3), "uint8")).shape
     (3, 480, 640)

@@ -41,7 +41,11 @@ def transpose(
         kernel = transpose_kernel(perm, src.dtype, short_axes_only(src.shape))
         return kernel(src, out, threads=threads)
     permuted = src.transpose(perm)
-    dst = np.ndarray(permuted.shape, src.dtype) if out is None else plain_output(out, permuted.shape, src.dtype)
+    dst = (
+        np.ndarray(permuted.shape, src.dtype)
+        if out is None
+        else plain_output(out, permuted.shape, src.dtype)
+    )
     copy_bytes(permuted, dst)
     return dst
 

@@ -13,7 +13,8 @@ from codegen.call.threads import run_together
 from codegen.describe import Transpose
 from codegen.lower import lower_transpose
 from codegen.plan import Plan, make_plan
-from codegen.render import render, render_transpose
+from codegen.render import render_transpose
+from codegen.render.templates import render
 from codegen.targets import Target
 
 

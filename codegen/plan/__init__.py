@@ -25,6 +25,10 @@ class AtLeast:
     value: Size
     least: Size
 
+    def implies(self, other: AtLeast) -> bool:
+        margin = self.least - other.least
+        return self.value == other.value and isinstance(margin, int) and margin >= 0
+
     def __str__(self) -> str:
         if isinstance(self.value, int):
             return f"{self.least} <= {self.value}"
@@ -75,7 +79,7 @@ def _options(
         dst_run = product((geometry.lane, *(geometry.extents[n] for n in geometry.dst.chain)))
         yield (
             tiles[-1],
-            Method(Stores.ROWS, target.streams, prefetches=tuning.X_ROWPF),
+            Method(Stores.ROWS, target.streams, prefetches=True),
             [past_cache, AtLeast(geometry.shared_run, tuning.LONG_RUN)],
         )
         yield (
@@ -84,16 +88,16 @@ def _options(
             [past_cache, AtLeast(dst_run, tuning.ROW)],
         )
     for tile in tiles:
-        yield tile, Method(Stores.STAGED if tuning.X_STAGE else Stores.DIRECT, prefetches=tuning.X_PF), []
+        yield tile, Method(Stores.DIRECT), []
 
 
 def _open(conditions: list[AtLeast]) -> tuple[AtLeast, ...] | None:
     """The conditions that only run time can decide, or `None` if one is already false."""
-    undecided = []
+    undecided: list[AtLeast] = []
     for condition in conditions:
         if isinstance(margin := condition.value - condition.least, int):
             if margin < 0:
                 return None
-        elif condition.least != 1:
+        elif condition.least != 1 and not any(known.implies(condition) for known in undecided):
             undecided.append(condition)
     return tuple(undecided)

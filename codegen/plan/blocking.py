@@ -19,7 +19,7 @@ from codegen.symbolic import (
     Size,
     ceil_divide,
     evaluate,
-    if_less,
+    even_step,
     magnitude,
     maximum,
     named,
@@ -50,8 +50,11 @@ def _strip_step(geometry: Geometry, loop: int, tile: int, row_bytes: int) -> Siz
     if isinstance(dst_stride, int) and dst_stride < row_bytes:
         whole_lines = lcm(tile, tuning.LINE // gcd(dst_stride, tuning.LINE))
         unit = whole_lines if whole_lines * dst_stride <= 4 * row_bytes else tile
-    steps = _larger(_steps_over(tuning.X_SRC, src_stride), _steps_over(row_bytes, dst_stride))
-    return _even_step(f"{loop_name(loop)}_per_strip", geometry.extents[loop], ceil_divide(steps, unit), unit, tile)
+    steps = _larger(_steps_over(tuning.LINE, src_stride), _steps_over(row_bytes, dst_stride))
+    if loop == geometry.next_run:
+        steps = _larger(steps, tuning.STRIP_RUNS)
+    name = f"{loop_name(loop)}_per_strip"
+    return _even_step(name, geometry.extents[loop], ceil_divide(steps, unit), unit, tile)
 
 
 def _grown(
@@ -78,12 +81,9 @@ def _even_step(name: str, extent: Size, units: Size, unit: Size, tile: int) -> S
     """
     if units == unit == 1:
         return 1
-    step = unit
-    if units != 1:
-        wanted = named(f"{name}_wanted", units * unit)
-        pieces = maximum((extent + wanted // 2) // wanted, 1)
-        step = named(f"{name}_even", ceil_divide(extent, pieces * unit) * unit)
-    return named(name, if_less(extent, step + tile, extent, step))
+    if isinstance(extent, int) and extent < tile + (unit if isinstance(unit, int) else tile):
+        return extent
+    return named(name, even_step(extent, units, unit, tile))
 
 
 def _steps_over(span: int, stride: Size) -> Size:

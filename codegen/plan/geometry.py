@@ -8,13 +8,23 @@ from math import gcd
 
 from codegen.lower import Loop, Nest
 from codegen.plan import tuning
-from codegen.symbolic import Size, coefficient, divide_exactly, magnitude, total, typical
+from codegen.symbolic import (
+    Size,
+    coefficient,
+    divide_exactly,
+    magnitude,
+    named,
+    symbols,
+    total,
+    typical,
+)
 
 
 @dataclass(frozen=True)
 class Side:
     """One buffer's view of the loops. Loops go by their position in the nest."""
 
+    name: str
     strides: tuple[Size, ...]
     base: Size
     order: tuple[int, ...]
@@ -22,9 +32,28 @@ class Side:
     chain: tuple[int, ...]
     """The start of `order` that walks memory without a gap."""
 
+    @property
+    def short_strides(self) -> tuple[Size, ...]:
+        """The strides, with a name for each product of several run-time extents."""
+        return tuple(
+            named(f"{loop_name(loop)}_{self.name}_stride", stride)
+            if symbols([stride])[1:]
+            else stride
+            for loop, stride in enumerate(self.strides)
+        )
+
     def offset(self, index: Sequence[Size]) -> Size:
-        steps = [stride * at for stride, at in zip(self.strides, index)]
+        steps = [stride * at for stride, at in zip(self.short_strides, index)]
         return total((*reversed(steps), self.base))
+
+    def run(self, extents: Sequence[Size], counts: Sequence[int]) -> int:
+        """How many lanes of a box with these sides lie together."""
+        lanes = 1
+        for loop in self.chain:
+            lanes *= counts[loop]
+            if counts[loop] != extents[loop]:
+                break
+        return lanes
 
     def runs_backwards(self, loop: int) -> bool:
         return coefficient(self.strides[loop]) < 0
@@ -52,8 +81,8 @@ class Geometry:
         if run.extent != lane:
             loops.insert(0, Loop(divide_exactly(run.extent, lane), lane, lane))
         extents = tuple(loop.extent for loop in loops)
-        src = _side(lane, extents, tuple(loop.src_stride for loop in loops), nest.src_base)
-        dst = _side(lane, extents, tuple(loop.dst_stride for loop in loops), nest.dst_base)
+        src = _side("src", lane, extents, tuple(loop.src_stride for loop in loops), nest.src_base)
+        dst = _side("dst", lane, extents, tuple(loop.dst_stride for loop in loops), nest.dst_base)
         return cls(lane, extents, src, dst)
 
     @property
@@ -71,14 +100,21 @@ class Geometry:
         shared = self.src.strides[:1] == self.dst.strides[:1] == (self.lane,)
         return self.lane * self.extents[0] if shared else self.lane
 
+    @property
+    def next_run(self) -> int | None:
+        """The loop that leads from one shared run to its neighbour in the source."""
+        return None if self.shared_run == self.lane else next(filter(None, self.source_order), None)
+
 
 def loop_name(loop: int) -> str:
-    """`a` for the loop that is innermost in the destination, then `b`, and `a1` after `z`."""
+    """`a` for the loop that is innermost in the destination, then `b`, and `a_1` after `z`."""
     lap, letter = divmod(loop, 26)
     return f"{chr(ord('a') + letter)}{f'_{lap}' if lap else ''}"
 
 
-def _side(lane: int, extents: tuple[Size, ...], strides: tuple[Size, ...], base: Size) -> Side:
+def _side(
+    name: str, lane: int, extents: tuple[Size, ...], strides: tuple[Size, ...], base: Size
+) -> Side:
     moving = (loop for loop, stride in enumerate(strides) if stride != 0)
     order = sorted(moving, key=lambda loop: abs(typical(strides[loop])))
     chain = []
@@ -88,4 +124,4 @@ def _side(lane: int, extents: tuple[Size, ...], strides: tuple[Size, ...], base:
             break
         chain.append(loop)
         span *= extents[loop]
-    return Side(strides, base, tuple(order), tuple(chain))
+    return Side(name, strides, base, tuple(order), tuple(chain))

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from enum import Enum
-from math import isqrt
 
 from codegen.plan import tuning, walks
 from codegen.plan.blocking import Boxes, choose_boxes
 from codegen.plan.geometry import Geometry
 from codegen.plan.tile import Tile
 from codegen.plan.walks import Box, Definition, Walk
-from codegen.symbolic import Size, Variable, named, product
+from codegen.symbolic import Size, Variable, named, product, typical
 from codegen.targets import Target
 
 
@@ -47,7 +46,7 @@ class Lookahead:
     definitions: tuple[Definition, ...]
     runs: Pass
     work: Size
-    """The bytes that this block's passes move, over which the prefetches are spread."""
+    """The bytes in this block, over which the prefetches are spread."""
 
 
 @dataclass(frozen=True)
@@ -74,13 +73,14 @@ def make_schedule(geometry: Geometry, target: Target, tile: Tile, method: Method
     boxes = choose_boxes(geometry, tile.counts, _row_bytes(geometry, method), block_bytes)
     block_definitions, block = walks.locate_block(geometry, boxes, Variable("block"))
     strip_walks, strip = walks.walk_strips(block, boxes, geometry.source_order)
-    tile_walks, tile_at = walks.walk_tiles(strip, boxes, geometry.source_order)
+    tile_walks, tile_at = walks.walk_tiles(strip, boxes, _tile_order(geometry, tile, method))
     row_side = replace(dst, chain=dst.chain[:1]) if method.stores is Stores.ROWS else dst
     row_walks, row_at, row_bytes = walks.walk_rows(geometry, strip, row_side, "row")
     tile_bytes = product((geometry.lane, *tile.counts))
 
     tiles = rows = None
-    tile_strides, stage_bytes = dst.strides, 0
+    tile_strides = dst.short_strides
+    stage_bytes: Size = 0
     if method.stores is Stores.DIRECT:
         tiles = Pass(tile_walks, src.offset(tile_at), dst.offset(tile_at), tile_bytes)
     elif method.stores is Stores.ROWS:
@@ -92,7 +92,6 @@ def make_schedule(geometry: Geometry, target: Target, tile: Tile, method: Method
         tiles = Pass(tile_walks, src.offset(tile_at), into_stage, tile_bytes)
         rows = Pass(row_walks, from_stage, dst.offset(row_at), row_bytes)
 
-    passes = (tiles is not None) + (rows is not None) if tuning.X_BOTH else 1
     return Schedule(
         method,
         tile,
@@ -104,18 +103,30 @@ def make_schedule(geometry: Geometry, target: Target, tile: Tile, method: Method
         tiles=tiles,
         rows=rows,
         stage_bytes=stage_bytes,
-        lookahead=_lookahead(geometry, boxes, block, passes) if method.prefetches else None,
+        lookahead=_lookahead(geometry, boxes, block) if method.prefetches else None,
     )
+
+
+def _tile_order(geometry: Geometry, tile: Tile, method: Method) -> list[int]:
+    """Innermost first. The strip's longest loop leads, for least overhead."""
+    longest = geometry.next_run
+    src_run = geometry.lane * geometry.src.run(geometry.extents, tile.counts)
+    # Rows of a large array may evict each other, so there a source line is used up at once.
+    if longest is None and (src_run >= tuning.LINE or not method.prefetches):
+        longest = next((n for n in geometry.loops if tile.counts[n] != geometry.extents[n]), None)
+    return sorted(geometry.source_order, key=lambda loop: loop != longest)
 
 
 def _row_bytes(geometry: Geometry, method: Method) -> int:
     if method.stores is Stores.ROWS:
         return tuning.LONG_ROW
+    if typical(geometry.shared_run) >= tuning.SEGMENT:
+        return tuning.WIDE_ITEM_ROW
     return min(tuning.ROW, tuning.STRIP * geometry.lane // tuning.LINE)
 
 
-def _lookahead(geometry: Geometry, boxes: Boxes, block: Box, passes: int) -> Lookahead:
+def _lookahead(geometry: Geometry, boxes: Boxes, block: Box) -> Lookahead:
     definitions, following = walks.locate_block(geometry, boxes, Variable("next"))
     run_walks, run_at, run_bytes = walks.walk_rows(geometry, following, geometry.src, "run")
     runs = Pass(run_walks, geometry.src.offset(run_at), 0, run_bytes)
-    return Lookahead(definitions, runs, work=passes * geometry.lane * block.lanes)
+    return Lookahead(definitions, runs, work=geometry.lane * block.lanes)

@@ -44,8 +44,8 @@ class Shuffle:
 
 @dataclass(frozen=True)
 class Network:
-    shuffles: tuple[Shuffle, ...]
-    results: tuple[int, ...]
+    shuffles: tuple[Shuffle, ...] = ()
+    results: tuple[int, ...] = ()
     """The vector that ends up holding each destination."""
 
 
@@ -83,9 +83,10 @@ def derive_network(sources: Sequence[Contents], destinations: Sequence[Contents]
         return {need: made[pack] for need, pack in pack_of.items()}
 
     found = gather(list(destinations), range(len(sources)))
+    holders = [found[wanted] for wanted in destinations]
     results = [
-        found[wanted] if held[found[wanted]] == wanted else join(*[found[wanted]] * 2, wanted)
-        for wanted in destinations
+        holder if held[holder] == wanted else join(holder, holder, wanted)
+        for holder, wanted in zip(holders, destinations)
     ]
     return Network(tuple(shuffles), tuple(results))
 

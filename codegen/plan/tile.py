@@ -12,7 +12,7 @@ side, one in each segment, and is loaded or stored in pieces where they are not 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import product
 from math import gcd, inf, prod
 from typing import TypeAlias
@@ -37,7 +37,7 @@ class Tile:
     segment: int = 0
     """The bytes within which a shuffle moves lanes."""
     loads: tuple[Pieces, ...] = ()
-    network: Network = Network((), ())
+    network: Network = field(default_factory=Network)
     stores: tuple[Pieces, ...] = ()
     repeats: int = 1
     repeat_step: Index = ()
@@ -62,6 +62,7 @@ def choose_tiles(geometry: Geometry, target: Target) -> list[Tile]:
     for tile in sorted(candidates, key=cost):
         if all(fits_more_than(tile, better) for better in tiles):
             tiles.append(tile)
+    del tiles[1:-2]  # each costs compile time, and the smallest vector tile fits wherever they do
     return [_repeated(tile, geometry, tile is tiles[0] and tile is not tiles[-1]) for tile in tiles]
 
 
@@ -122,11 +123,7 @@ def _boxes(
 
 def _vectors(extents: Sequence[Size], side: Side, counts: Index, lanes: int) -> list[Pieces]:
     """The tile as this side's vectors, each a tuple of the indices that its lanes hold."""
-    run = 1
-    for loop in side.chain:
-        run *= counts[loop]
-        if counts[loop] != extents[loop]:
-            break
+    run = side.run(extents, counts)
     order = [*side.order, *(loop for loop in range(len(counts)) if loop not in side.order)]
     cells = [(0,) * len(counts)]
     for loop in (loop for loop in order if counts[loop] > 1):

@@ -16,7 +16,7 @@ MAX_TILE_VECTORS = 32
 MAX_SCALAR_COPY = 64
 """The longest `memcpy` that compilers reliably turn into a few moves."""
 
-UNROLLED_BYTES = 256
+UNROLLED_BYTES = 512
 """A small tile is repeated up to this size, to spread the cost of its loop."""
 
 MAX_REPEATS = 8
@@ -36,6 +36,12 @@ LOOP_COST = 1.0
 
 ROW = 256
 """The run that a strip writes in one go. Shorter ones leave memory banks half used."""
+
+WIDE_ITEM_ROW = 512
+"""Shared runs and 16-byte items come from few source rows, which leaves room for longer ones."""
+
+STRIP_RUNS = 8
+"""A strip holds at least this many neighbouring shared runs, to spread the cost of its loops."""
 
 LONG_RUN = 1 * KIB
 """A run of this length that both arrays share is streamed as it is, with no stage."""
@@ -69,11 +75,3 @@ them would make every loop of a high-rank kernel a nest of its own."""
 
 BYTES_PER_THREAD = 2048 * KIB
 """Waking a pool thread costs about as much as copying a tenth of this."""
-X_STAGE=False
-X_PF=False
-X_ROWPF=True
-X_HINT=2
-X_ENDS=0
-X_SRC=64
-X_BOTH=1
-X_DORD=0

@@ -6,10 +6,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from codegen.plan import tuning
 from codegen.plan.blocking import Boxes
 from codegen.plan.geometry import Geometry, Side, loop_name
-from codegen.symbolic import Size, Variable, if_less, minimum, named, product, total, typical
+from codegen.symbolic import (
+    Size,
+    Variable,
+    if_less,
+    minimum,
+    named,
+    product,
+    symbols,
+    total,
+    typical,
+)
 
 Definition: TypeAlias = tuple[Variable, Size]
 
@@ -52,12 +61,15 @@ class Box:
 
 def block_counts(geometry: Geometry, boxes: Boxes) -> list[Size]:
     """How many blocks lie along each loop."""
-    return [
-        1 if step == extent else named(f"{loop_name(loop)}_blocks", (extent - tile) // step + 1)
-        if step != 1
-        else extent
-        for loop, (extent, step, tile) in enumerate(zip(geometry.extents, boxes.block, boxes.tile))
-    ]
+
+    def count(loop: int, extent: Size, step: Size, tile: int) -> Size:
+        if step == extent:
+            return 1
+        if step == 1:
+            return extent
+        return named(f"{loop_name(loop)}_blocks", (extent - tile) // step + 1)
+
+    return list(map(count, geometry.loops, geometry.extents, boxes.block, boxes.tile))
 
 
 def locate_block(
@@ -66,11 +78,14 @@ def locate_block(
     """The block with this number. Numbers run in source order."""
     counts = block_counts(geometry, boxes)
     pieces = [Piece(0, extent, extent, is_even=True) for extent in geometry.extents]
-    cut_loops = [loop for loop in (geometry.loops if tuning.X_DORD else geometry.source_order) if counts[loop] != 1]
+    cut_loops = [loop for loop in geometry.source_order if counts[loop] != 1]
     definitions: list[Definition] = []
     rest: Size = number
     for loop in cut_loops:
         start = Variable(f"{loop_name(loop)}_{number}")
+        if len(symbols([rest])) > 2:  # or each loop repeats all the divisions before it
+            definitions.append((Variable(f"{start}_rest"), rest))
+            rest = definitions[-1][0]
         position = rest if loop == cut_loops[-1] else rest % counts[loop]
         pieces[loop], end = _cut(pieces[loop], start, boxes.block[loop], boxes.tile[loop])
         definitions += [(start, position * boxes.block[loop]), *end]
@@ -114,7 +129,7 @@ def walk_rows(
     geometry: Geometry, box: Box, side: Side, label: str
 ) -> tuple[tuple[Walk, ...], tuple[Size, ...], Size]:
     """The loops over a box's unbroken runs on one side, a run's lowest corner, and its bytes."""
-    walks: list[Walk] = []
+    walks: dict[int, Walk] = {}
     corner = list(box.corner)
     row_bytes: Size = geometry.lane
     joins: Size = 1  # 0 once a loop further in is cut, which may show only at run time
@@ -125,12 +140,14 @@ def walk_rows(
         step = if_less(0, joins, length, 1)
         if step != length:
             corner[loop] = index = Variable(name)
-            walks.insert(0, Walk(index, piece.start, piece.stop, step))
+            walks[loop] = Walk(index, piece.start, piece.stop, step)
         if side.runs_backwards(loop):
             corner[loop] += step - 1
         row_bytes *= step
         joins = if_less(piece.step, geometry.extents[loop], 0, joins)
-    return tuple(walks), tuple(corner), row_bytes
+    # Nearest in the source goes innermost. A loop that joins at run time is then not in the way.
+    outermost_first = (walks[loop] for loop in reversed(geometry.source_order) if loop in walks)
+    return tuple(outermost_first), tuple(corner), row_bytes
 
 
 def stage_strides(geometry: Geometry, boxes: Boxes) -> tuple[tuple[Size, ...], Size]:
