@@ -1,0 +1,38 @@
+"""The command line. `import codegen` does not load it."""
+
+import sys
+from typing import NoReturn
+
+import typer
+
+from codegen.build.compiler import CompileError
+from codegen.cli.bench import bench
+from codegen.cli.emit import emit, explain
+
+app = typer.Typer(
+    help="Generate, read and time C that changes the layout of an array.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.add_typer(emit, name="emit")
+app.command()(explain)
+app.command()(bench)
+
+
+def main() -> NoReturn:
+    try:
+        sys.exit(app(sys.argv[1:] or ["--help"], standalone_mode=False))
+    except typer.TyperException as error:
+        _fail(f"{error.format_message()} See --help.", error.exit_code)
+    except CompileError as error:
+        _fail(error.in_one_line(), 1)
+    except (OSError, MemoryError) as error:
+        _fail(str(error) or "out of memory", 1)
+    except (ValueError, TypeError) as error:
+        _fail(str(error), 2)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    print("error:", *message.splitlines(), file=sys.stderr)
+    sys.exit(status)

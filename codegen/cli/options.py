@@ -1,0 +1,50 @@
+"""The options that commands share, read as people type them."""
+
+import re
+from typing import Annotated
+
+import typer
+
+from codegen.targets import TARGETS
+
+PERM = typer.Option(help="The input's axes in the output's order, as in numpy: 0,2,3,1.")
+DTYPE = typer.Option(help="A numpy dtype, such as float32 or uint8.")
+SHAPE = typer.Option(help="The input's extents: 1,3,224,224. Write n for one known at run time.")
+
+TargetOption = Annotated[
+    str | None, typer.Option(help=f"{', '.join(TARGETS)}. By default the best that runs here.")
+]
+
+_BRACKETED = re.compile(r"\((.*)\)|\[(.*)\]", re.DOTALL)
+_SEPARATOR = re.compile(r"\s*[,xX\N{MULTIPLICATION SIGN}]\s*|\s+")
+_INTEGER = re.compile(r"[-+]?\d{1,30}")
+
+
+def parse_perm(text: str) -> list[int]:
+    return [_integer(entry, "perm", text, "an axis number") for entry in _entries(text)]
+
+
+def parse_shape(text: str) -> list[int | None]:
+    expected = "an extent, or n for one known at run time"
+    return [
+        None if entry.lower() in ("n", "none") else _integer(entry, "shape", text, expected)
+        for entry in _entries(text)
+    ]
+
+
+def _entries(text: str) -> list[str]:
+    """Split `1,3,8`, `1x3x8`, `(1, 3, 8)` or `[1 3 8]`."""
+    text = text.strip()
+    if bracketed := _BRACKETED.fullmatch(text):
+        text = (bracketed[1] or bracketed[2] or "").strip()
+    if re.search(
+        r"\d,\d{3}\s*[xX\N{MULTIPLICATION SIGN}]|[xX\N{MULTIPLICATION SIGN}]\s*\d+,\d", text
+    ):
+        raise ValueError(f"{text!r} mixes commas with x; write numbers without separators")
+    return _SEPARATOR.split(text.removesuffix(",").rstrip()) if text else []
+
+
+def _integer(entry: str, what: str, whole: str, expected: str) -> int:
+    if not _INTEGER.fullmatch(entry):
+        raise ValueError(f"{what} {whole!r} holds {entry!r}, which is not {expected}")
+    return int(entry)
