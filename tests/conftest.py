@@ -1,0 +1,23 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    for name in ("CODEGEN_TARGET", "CODEGEN_NUM_THREADS", "OMP_NUM_THREADS"):
+        os.environ.pop(name, None)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["CODEGEN_CACHE_DIR"] = str(tmp_path_factory.mktemp("kernels"))

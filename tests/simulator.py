@@ -1,0 +1,129 @@
+"""Run a plan in Python, as the templates print it, so that any target is checked with no compiler.
+
+Memory holds the source address that each byte came from. Every access is checked for bounds.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from codegen.plan import tuning
+from codegen.render.templates import constants
+from codegen.render.tile import tile_function
+from codegen.symbolic import evaluate
+
+
+def with_tiny_caches(target):
+    """Small arrays then get the blocks, stages and streaming that large ones do."""
+    return replace(target, private_cache=4096, shared_cache=512)
+
+
+def simulate(plan, inputs, src_span, dst_span, parts=1):
+    """For each destination byte in `dst_span`, the source offset that it gets, or a huge one."""
+    dst = np.full(len(dst_span), UNWRITTEN)
+    if not plan.choices:
+        return dst
+    values = {f"shape[{position}]": value for position, value in enumerate(inputs)}
+    schedule = chosen_schedule(plan, inputs)
+    for constant in constants(schedule):
+        values[constant.name] = evaluate(constant.value, values)
+    blocks = evaluate(schedule.blocks, values)
+    src = Memory(np.array(src_span), src_span.start)
+    for part in range(parts):
+        share = Memory(np.full(len(dst_span), UNWRITTEN), dst_span.start)
+        numbers = range(blocks * part // parts, blocks * (part + 1) // parts)
+        _run_blocks(plan, schedule, values, numbers, src, share)
+        written = share.cells != UNWRITTEN
+        assert (dst[written] == UNWRITTEN).all(), "two threads write the same byte"
+        dst[written] = share.cells[written]
+    return dst
+
+
+def chosen_schedule(plan, inputs):
+    values = {f"shape[{position}]": value for position, value in enumerate(inputs)}
+    return next(
+        choice.schedule
+        for choice in plan.choices
+        if all(evaluate(when.value - when.least, values) >= 0 for when in choice.conditions)
+    )
+
+
+UNWRITTEN = 2**62
+
+
+class Memory:
+    def __init__(self, cells, lowest=0):
+        self.cells, self.lowest = cells, lowest
+
+    def at(self, offsets):
+        index = np.asarray(offsets) - self.lowest
+        assert 0 <= index.min() <= index.max() < len(self.cells), "out of bounds"
+        return index
+
+    def read(self, offsets):
+        return self.cells[self.at(offsets)]
+
+    def write(self, offsets, contents):
+        self.cells[self.at(offsets)] = contents
+
+
+def _run_blocks(plan, schedule, values, numbers, src, dst):
+    stage_bytes = evaluate(schedule.stage_bytes, values)
+    assert stage_bytes <= tuning.MAX_STAGE
+    if schedule.tiles:
+        reads, writes = _tile_moves(tile_function(plan.geometry, schedule), values)
+    for values["block"] in numbers:
+        _define(schedule.block, values)
+        if schedule.lookahead and values["block"] + 1 in numbers:
+            values["next"] = values["block"] + 1
+            _define(schedule.lookahead.definitions, values)
+            for start, _, length in _visits(schedule.lookahead.runs, values):
+                src.at([start, start + length - 1])
+        for _ in _walk(schedule.strips, values):
+            stage = Memory(np.full(stage_bytes, UNWRITTEN))
+            for start, to, _ in _visits(schedule.tiles, values):
+                (stage if schedule.rows else dst).write(to + writes, src.read(start + reads))
+            for start, to, length in _visits(schedule.rows, values):
+                row = np.arange(length)
+                dst.write(to + row, (stage if schedule.tiles else src).read(start + row))
+
+
+def _tile_moves(tile, values):
+    """The source and destination offset of each byte that one call of the tile stores."""
+
+    def offsets(access):
+        piece = np.arange(tile.width // len(access.offsets))
+        return np.concatenate([evaluate(offset, values) + piece for offset in access.offsets])
+
+    reads = writes = np.arange(tile.width)
+    if tile.loads:
+        vectors = [offsets(load) for load in tile.loads]
+        for shuffle in tile.shuffles:
+            both = np.concatenate([vectors[shuffle.left], vectors[shuffle.right]])
+            vectors.append(both.reshape(2 * len(shuffle.picks), -1)[list(shuffle.picks)].ravel())
+        reads = np.concatenate([vectors[store.vector] for store in tile.stores])
+        writes = np.concatenate([offsets(store) for store in tile.stores])
+    repeats = np.arange(tile.repeats)[:, None]
+    src_step, dst_step = evaluate(tile.src_step, values), evaluate(tile.dst_step, values)
+    return (reads + repeats * src_step).ravel(), (writes + repeats * dst_step).ravel()
+
+
+def _visits(one_pass, values):
+    for _ in _walk(one_pass.walks, values) if one_pass else ():
+        yield [evaluate(size, values) for size in (one_pass.src, one_pass.dst, one_pass.bytes)]
+
+
+def _walk(walks, values):
+    if not walks:
+        yield
+        return
+    walk = walks[0]
+    bounds = [evaluate(size, values) for size in (walk.start, walk.stop, walk.step)]
+    for values[walk.index.name] in range(*bounds):
+        _define(walk.definitions, values)
+        yield from _walk(walks[1:], values)
+
+
+def _define(definitions, values):
+    for variable, value in definitions:
+        values[variable.name] = evaluate(value, values)

@@ -1,0 +1,98 @@
+"""Plans for every target, checked by simulation."""
+
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from codegen.bench.cases import WORKLOADS
+from codegen.describe import describe_transpose, short_axes_only, with_strides
+from codegen.lower import Loop, lower_transpose
+from codegen.plan import make_plan
+from codegen.plan.schedule import Stores
+from codegen.targets import TARGETS
+from tests.arrays import item_dtypes, shapes, views
+from tests.simulator import UNWRITTEN, chosen_schedule, simulate, with_tiny_caches
+
+
+def byte_offsets(array):
+    """The offset of each byte of each item from the first item."""
+    offsets = np.arange(array.itemsize)
+    for extent, stride in zip(array.shape[::-1], array.strides[::-1]):
+        offsets = np.add.outer(np.arange(extent) * stride, offsets)
+    return offsets
+
+
+def check_plan(request, inputs, target, src, dst, parts):
+    reads = byte_offsets(src.transpose(request.perm)).ravel()
+    writes = byte_offsets(dst).ravel()
+    src_span, dst_span = (range(used.min(), used.max() + 1) for used in (reads, writes))
+    expected = np.full(len(dst_span), UNWRITTEN)
+    expected[writes - dst_span.start] = reads
+    plan = make_plan(lower_transpose(request), target)
+    assert np.array_equal(simulate(plan, inputs, src_span, dst_span, parts), expected)
+
+
+@pytest.mark.parametrize("strided", [False, True])
+@pytest.mark.parametrize("target", TARGETS)
+@settings(max_examples=120)
+@given(data=st.data(), dtype=item_dtypes, shape=shapes(6000), parts=st.integers(1, 3))
+def test_every_byte_lands_in_its_place(target, strided, data, dtype, shape, parts):
+    perm = tuple(data.draw(st.permutations(range(len(shape)))))
+    fixed = data.draw(st.sampled_from([shape, shape, short_axes_only(shape), None]))
+    target = data.draw(st.sampled_from([with_tiny_caches(TARGETS[target]), TARGETS[target]]))
+    request, inputs = describe_transpose(perm, dtype, fixed), shape
+    src = np.empty(shape, dtype)
+    dst = np.empty(src.transpose(perm).shape, dtype)
+    if strided:
+        src, _ = data.draw(views(src.shape, dtype, broadcasts=True))
+        dst, _ = data.draw(views(dst.shape, dtype))
+        request, inputs = with_strides(request, shape, src.strides, dst.strides)
+    check_plan(request, inputs, target, src, dst, parts)
+
+
+def plan_for(perm, dtype, shape, target="avx2"):
+    return make_plan(lower_transpose(describe_transpose(perm, dtype, shape)), TARGETS[target])
+
+
+def test_axes_that_stay_together_merge():
+    nest = lower_transpose(describe_transpose((0, 2, 3, 1), "float32", (1, 32, 28, 48)))
+    assert nest.loops == (Loop(32, 5376, 4), Loop(1344, 4, 128))
+    assert len(lower_transpose(describe_transpose((0, 2, 3, 1), "float32")).loops) == 3
+
+
+def test_equivalent_requests_have_one_plan():
+    assert plan_for((0, 2, 3, 1), "float32", (1, 32, 28, 48)) == plan_for((1, 0), "i4", (32, 1344))
+
+
+@pytest.mark.parametrize("target", ["avx512vbmi", "avx512", "avx2", "neon"])
+def test_every_workload_is_vectorised(target):
+    for case in json.loads(WORKLOADS.read_text())["cases"]:
+        for shape in (case["shape"], short_axes_only(case["shape"])):
+            plan = plan_for(case["perm"], case["dtype"], shape, target)
+            schedule = chosen_schedule(plan, case["shape"])
+            assert schedule.tiles is None or schedule.tile.width >= 16, case["name"]
+
+
+@pytest.mark.parametrize("item", [1, 2, 4, 8])
+def test_run_time_extents_take_the_vector_path_wherever_a_tile_fits(item):
+    plan, side = plan_for((1, 0), f"u{item}", None), 16 // item
+    for shape in [(side, side), (side, 1000), (1000, side), (side + 1, side + 3)]:
+        assert not chosen_schedule(plan, shape).tile.is_scalar
+
+
+@pytest.mark.parametrize("fixed", [True, False])
+@pytest.mark.parametrize(
+    ("perm", "shape", "stores"),
+    [
+        ((1, 0), (256, 256), Stores.DIRECT),
+        ((1, 0), (4096, 4096), Stores.STAGED),
+        ((1, 0, 2), (128, 128, 1024), Stores.ROWS),
+    ],
+)
+def test_only_arrays_past_the_cache_are_streamed(perm, shape, stores, fixed):
+    schedule = chosen_schedule(plan_for(perm, "float32", shape if fixed else None), shape)
+    assert schedule.method.stores is stores
+    assert schedule.method.streams == (stores is not Stores.DIRECT)

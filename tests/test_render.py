@@ -1,0 +1,70 @@
+"""Emitted C is a product: it builds cleanly, reads well, and the gallery is current."""
+
+import platform
+import re
+import runpy
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import codegen as cg
+from codegen.build.compiler import find_compiler
+from codegen.render.names import checked_name
+from codegen.targets import TARGETS
+
+GENERATED = Path(__file__).parents[1] / "generated"
+REFRESH = runpy.run_path(str(GENERATED / "refresh.py"))
+
+REQUESTS = [
+    ((1, 0), "float32", None),
+    ((1, 0), "uint8", (5000, 3001)),
+    ((2, 0, 1), "uint8", (None, None, 3)),
+    ((1, 2, 0), "float32", (3, 224, 224)),
+    ((1, 0, 2), "int16", None),
+    ((1, 0), "V3", (None, 0)),
+    ((0,), "complex128", (None,)),
+    ((), "float64", ()),
+]
+
+
+def builds_here(target):
+    return not TARGETS[target].flags or platform.machine() == "x86_64"
+
+
+@pytest.mark.parametrize("target", list(filter(builds_here, TARGETS)))
+@pytest.mark.parametrize("request_", REQUESTS, ids=str)
+def test_c_builds_without_warnings(request_, target, tmp_path):
+    source = tmp_path / "kernel.c"
+    source.write_text(cg.transpose_kernel(*request_, target=target).source)
+    flags = ["-O2", "-Wall", "-Wextra", "-Werror", *TARGETS[target].flags]
+    flags += ["-std=c99", "-pedantic"] if target == "portable" else []
+    command = [*find_compiler().command, *flags, "-c", source, "-o", tmp_path / "kernel.o"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+
+
+def test_c_opens_with_the_request_and_the_plan():
+    source = cg.transpose_kernel((0, 2, 3, 1), "float32", (1, 32, 28, 48), target="avx512").source
+    request, loops, *_ = source.splitlines()
+    assert (
+        request == "/* float32 [1, 32, 28, 48] -> [1, 28, 48, 32], perm (0, 2, 3, 1), for avx512."
+    )
+    assert "b < 1344, a < 32" in loops
+    assert "void transpose(const void *src, void *dst)" in source
+
+
+def test_every_name_that_the_c_defines_is_reserved():
+    definition = r"^(?:#define (\w+)|static [^(]*?(\w+)\(|typedef .*? (\w+) __attribute__)"
+    sources = [cg.transpose_kernel(*r, target=t).source for r in REQUESTS for t in TARGETS]
+    names = {"".join(found) for found in re.findall(definition, "\n".join(sources), re.MULTILINE)}
+    assert {"tile_1", "vec32", "SHUFFLE"} <= names
+    for name in names:
+        with pytest.raises(ValueError, match="helper"):
+            checked_name(name)
+
+
+def test_the_gallery_is_current():
+    stored = {path.stem: path.read_bytes() for path in GENERATED.glob("*.c")}
+    current = {name: REFRESH["emitted"](name) for name in REFRESH["GALLERY"]}
+    assert stored == current, "run: make gallery"
