@@ -11,7 +11,7 @@ from typing import Any, SupportsIndex, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
-from codegen.symbolic import Named, Size, Variable, typical
+from codegen.symbolic import Input, Size, Variable, typical
 
 Axes: TypeAlias = Iterable[SupportsIndex]
 Shape: TypeAlias = Iterable[SupportsIndex | None]
@@ -176,8 +176,8 @@ def _row_major(shape: Sequence[Size], item_bytes: int) -> tuple[Size, ...]:
     return tuple(strides[1:])
 
 
-def _input(name: str, position: int, typical_value: int) -> Named:
-    return Named(name, Variable(f"shape[{position}]", typical_value))
+def _input(name: str, position: int, typical_value: int) -> Input:
+    return Input(name, Variable(f"shape[{position}]", typical_value))
 
 
 def _entries(values: Any, what: str) -> tuple[Any, ...]:

@@ -67,13 +67,20 @@ class Variable(Expression):
 
 @dataclass(frozen=True)
 class Named(Expression):
-    """A value that is computed once and then goes by its name."""
+    """A value that is computed once and then goes by its name, which is unique in its schedule."""
 
     name: str
     value: Size = field(compare=False)
 
     def __str__(self) -> str:
         return self.name
+
+
+@dataclass(frozen=True)
+class Input(Named):
+    """A name for an argument. Requests are cache keys, so which argument is part of equality."""
+
+    value: Variable = field(compare=True)
 
 
 @dataclass(frozen=True)

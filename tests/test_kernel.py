@@ -164,6 +164,13 @@ def test_crops_of_any_size_share_one_variant():
     assert len(sources) == 1
 
 
+def test_variants_that_differ_only_in_where_their_strides_are_passed():
+    memory = random_array((60, 70), "int16")
+    for a in (memory[::2, ::2], memory.T[::2, ::2], memory[::2, 0], memory[::2, :1]):
+        perm = tuple(range(a.ndim))
+        check_kernel(cg.transpose_kernel(perm, a.dtype), a, perm)
+
+
 def test_record_padding_survives_an_overlap():
     a = random_array((9, 9), np.dtype([("tag", "u1"), ("value", "f8")], align=True))
     expected = raw(a).T.copy()

@@ -1,5 +1,6 @@
 """Emitted C is a product: it builds cleanly, reads well, and the gallery is current."""
 
+import os
 import platform
 import re
 import runpy
@@ -7,11 +8,17 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import codegen as cg
 from codegen.build.compiler import find_compiler
+from codegen.call.program import Program
+from codegen.describe import describe_transpose
 from codegen.render.names import checked_name
 from codegen.targets import TARGETS
+from tests.arrays import item_dtypes, shapes
+from tests.simulator import with_tiny_caches
 
 GENERATED = Path(__file__).parents[1] / "generated"
 REFRESH = runpy.run_path(str(GENERATED / "refresh.py"))
@@ -22,6 +29,7 @@ REQUESTS = [
     ((2, 0, 1), "uint8", (None, None, 3)),
     ((1, 2, 0), "float32", (3, 224, 224)),
     ((1, 0, 2), "int16", None),
+    ((1, 0), "complex128", (8, 12)),
     ((1, 0), "V3", (None, 0)),
     ((0,), "complex128", (None,)),
     ((), "float64", ()),
@@ -32,16 +40,29 @@ def builds_here(target):
     return not TARGETS[target].flags or platform.machine() == "x86_64"
 
 
-@pytest.mark.parametrize("target", list(filter(builds_here, TARGETS)))
-@pytest.mark.parametrize("request_", REQUESTS, ids=str)
-def test_c_builds_without_warnings(request_, target, tmp_path):
-    source = tmp_path / "kernel.c"
-    source.write_text(cg.transpose_kernel(*request_, target=target).source)
+def check_builds(source, target):
     flags = ["-O2", "-Wall", "-Wextra", "-Werror", *TARGETS[target].flags]
     flags += ["-std=c99", "-pedantic"] if target == "portable" else []
-    command = [*find_compiler().command, *flags, "-c", source, "-o", tmp_path / "kernel.o"]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    command = [*find_compiler().command, *flags, "-c", "-xc", "-", "-o", os.devnull]
+    done = subprocess.run(command, input=source, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
+
+
+every_target = pytest.mark.parametrize("target", list(filter(builds_here, TARGETS)))
+
+
+@every_target
+@pytest.mark.parametrize("request_", REQUESTS, ids=str)
+def test_c_builds_without_warnings(request_, target):
+    check_builds(cg.transpose_kernel(*request_, target=target).source, target)
+
+
+@every_target
+@settings(max_examples=20)
+@given(data=st.data(), dtype=item_dtypes, shape=shapes(20_000))
+def test_streamed_c_builds_without_warnings(target, data, dtype, shape):
+    request = describe_transpose(data.draw(st.permutations(range(len(shape)))), dtype, shape)
+    check_builds(Program(request, with_tiny_caches(TARGETS[target])).source, target)
 
 
 def test_c_opens_with_the_request_and_the_plan():

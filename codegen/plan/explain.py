@@ -93,7 +93,7 @@ def _stores(schedule: Schedule) -> str:
     return (
         method.stores.value
         + (", streamed past the cache" if method.streams else "")
-        + (", with the next block prefetched" if method.prefetches else "")
+        + (", with the next block prefetched" if schedule.lookahead else "")
     )
 
 

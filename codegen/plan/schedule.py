@@ -92,18 +92,20 @@ def make_schedule(geometry: Geometry, target: Target, tile: Tile, method: Method
         tiles = Pass(tile_walks, src.offset(tile_at), into_stage, tile_bytes)
         rows = Pass(row_walks, from_stage, dst.offset(row_at), row_bytes)
 
+    blocks = named("blocks", product(walks.block_counts(geometry, boxes)))
+    looks_ahead = method.prefetches and blocks != 1
     return Schedule(
         method,
         tile,
         boxes,
-        blocks=named("blocks", product(walks.block_counts(geometry, boxes))),
+        blocks=blocks,
         block=block_definitions,
         strips=strip_walks,
         tile_strides=tile_strides,
         tiles=tiles,
         rows=rows,
         stage_bytes=stage_bytes,
-        lookahead=_lookahead(geometry, boxes, block) if method.prefetches else None,
+        lookahead=_lookahead(geometry, boxes, block) if looks_ahead else None,
     )
 
 

@@ -12,6 +12,9 @@ from codegen.plan.tile import Index, Pieces, Tile
 from codegen.render.templates import sizes_in
 from codegen.symbolic import Named, Size, Variable, symbols, total
 
+WIDEST_LANE = 8
+"""C has no vectors of wider items."""
+
 
 @dataclass(frozen=True)
 class Access:
@@ -91,10 +94,12 @@ def _offset(index: Index, strides: Sequence[Size]) -> Size:
 
 
 def _in_every_segment(shuffle: Shuffle, tile: Tile) -> Shuffle:
-    lanes, segments = len(shuffle.picks), tile.width // tile.segment
+    parts = max(tile.segment // len(shuffle.picks) // WIDEST_LANE, 1)
+    narrow = [pick * parts + part for pick in shuffle.picks for part in range(parts)]
+    lanes, segments = len(narrow), tile.width // tile.segment
     picks = (
         (pick // lanes * segments + segment) * lanes + pick % lanes
         for segment in range(segments)
-        for pick in shuffle.picks
+        for pick in narrow
     )
     return Shuffle(shuffle.left, shuffle.right, tuple(picks))
