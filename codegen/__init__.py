@@ -3,22 +3,36 @@
 The names in `__all__` are the whole public interface. The modules behind them are private.
 """
 
-from codegen.bench.measure import Benchmark, benchmark
+from codegen.bench.transposes import Benchmark, benchmark
 from codegen.build.compiler import CompileError
+from codegen.call.access import access_kernel
 from codegen.call.generic import generic_transpose
-from codegen.call.kernel import Kernel, transpose_kernel
-from codegen.call.one_call import transpose
+from codegen.call.kernel import Kernel
+from codegen.call.one_call import relayout, transpose
+from codegen.call.relayout import relayout_kernel
+from codegen.call.transpose import transpose_kernel
+from codegen.call.view import FeatureView, Reader, View
+from codegen.describe.index import Index
+from codegen.describe.layout import Layout
 
 __all__ = [
     "Benchmark",
     "CompileError",
+    "FeatureView",
+    "Index",
     "Kernel",
+    "Layout",
+    "Reader",
+    "View",
+    "access_kernel",
     "benchmark",
     "generic_transpose",
+    "relayout",
+    "relayout_kernel",
     "transpose",
     "transpose_kernel",
 ]
 
 # Pickles and tracebacks then use the public names, which never move.
-for _public in (Benchmark, CompileError, Kernel, transpose_kernel):
-    _public.__module__ = __name__
+for _name in __all__:
+    globals()[_name].__module__ = __name__

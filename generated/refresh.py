@@ -5,15 +5,20 @@ import sys
 from pathlib import Path
 
 GALLERY = {
-    "nchw_to_nhwc_f32_avx512": "transpose --perm 0,2,3,1 --dtype float32 --shape 1,32,28,48",
-    "rgb_to_planar_u8_neon": "transpose --perm 2,0,1 --dtype uint8 --shape 224,224,3",
-    "any_matrix_f32_avx2": "transpose --perm 1,0 --dtype float32",
+    "nchw_to_nhwc_f32_avx512": (
+        "transpose --perm 0,2,3,1 --dtype float32 --shape 1,32,28,48 --target avx512"
+    ),
+    "rgb_to_planar_u8_neon": "transpose --perm 2,0,1 --dtype uint8 --shape 224,224,3 --target neon",
+    "any_matrix_f32_avx2": "transpose --perm 1,0 --dtype float32 --target avx2",
+    "nchw_to_nchw8c_f32_avx2": (
+        "relayout --shape 1,19,28,28 --dtype float32 --from NCHW --to NCHW8c --target avx2"
+    ),
+    "filter_ohwi": "access --shape 64,3,7,7 --dtype float32 --axes OIHW --order OHWI",
 }
 
 
 def emitted(name: str) -> bytes:
-    target = name.rpartition("_")[2]
-    options = [*GALLERY[name].split(), "--target", target, "--name", name]
+    options = [*GALLERY[name].split(), "--name", name]
     return subprocess.check_output([sys.executable, "-m", "codegen", "emit", *options])
 
 

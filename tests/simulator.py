@@ -4,6 +4,7 @@ Memory holds the source address that each byte came from. Every access is checke
 """
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -12,29 +13,29 @@ from codegen.render.templates import constants
 from codegen.render.tile import tile_function
 from codegen.symbolic import evaluate
 
+UNWRITTEN, ZERO = 2**62, -(2**61)
+
 
 def with_tiny_caches(target):
     """Small arrays then get the blocks, stages and streaming that large ones do."""
     return replace(target, private_cache=4096, shared_cache=512)
 
 
-def simulate(plan, inputs, src_span, dst_span, parts=1):
-    """For each destination byte in `dst_span`, the source offset that it gets, or a huge one."""
+def simulate(plans, inputs, src_span, dst_span, parts=1):
+    """For each byte in `dst_span`, the source offset that it gets, or `ZERO` or `UNWRITTEN`."""
     dst = np.full(len(dst_span), UNWRITTEN)
-    if not plan.choices:
-        return dst
-    values = {f"shape[{position}]": value for position, value in enumerate(inputs)}
-    schedule = chosen_schedule(plan, inputs)
-    for constant in constants(schedule):
-        values[constant.name] = evaluate(constant.value, values)
-    blocks = evaluate(schedule.blocks, values)
     src = Memory(np.array(src_span), src_span.start)
-    for part in range(parts):
+    for plan, part in product(plans, range(parts)):
+        values = {f"shape[{position}]": value for position, value in enumerate(inputs)}
+        schedule = chosen_schedule(plan, inputs)
+        for constant in constants(schedule):
+            values[constant.name] = evaluate(constant.value, values)
+        blocks = evaluate(schedule.blocks, values)
         share = Memory(np.full(len(dst_span), UNWRITTEN), dst_span.start)
         numbers = range(blocks * part // parts, blocks * (part + 1) // parts)
         _run_blocks(plan, schedule, values, numbers, src, share)
         written = share.cells != UNWRITTEN
-        assert (dst[written] == UNWRITTEN).all(), "two threads write the same byte"
+        assert (dst[written] == UNWRITTEN).all(), "two threads or nests write the same byte"
         dst[written] = share.cells[written]
     return dst
 
@@ -46,9 +47,6 @@ def chosen_schedule(plan, inputs):
         for choice in plan.choices
         if all(evaluate(when.value - when.least, values) >= 0 for when in choice.conditions)
     )
-
-
-UNWRITTEN = 2**62
 
 
 class Memory:
@@ -71,7 +69,9 @@ def _run_blocks(plan, schedule, values, numbers, src, dst):
     stage_bytes = evaluate(schedule.stage_bytes, values)
     assert stage_bytes <= tuning.MAX_STAGE
     if schedule.tiles:
-        reads, writes = _tile_moves(tile_function(plan.geometry, schedule), values)
+        tile = tile_function(plan.geometry, schedule)
+        loads, reads, writes = _tile_moves(tile, values)
+        is_zero = reads < ZERO // 2
     for values["block"] in numbers:
         _define(schedule.block, values)
         if schedule.lookahead and values["block"] + 1 in numbers:
@@ -82,22 +82,28 @@ def _run_blocks(plan, schedule, values, numbers, src, dst):
         for _ in _walk(schedule.strips, values):
             stage = Memory(np.full(stage_bytes, UNWRITTEN))
             for start, to, _ in _visits(schedule.tiles, values):
-                (stage if schedule.rows else dst).write(to + writes, src.read(start + reads))
+                src.at(start + loads)
+                moved = np.where(is_zero, ZERO, start + reads)
+                (stage if schedule.rows else dst).write(to + writes, moved)
             for start, to, length in _visits(schedule.rows, values):
                 row = np.arange(length)
-                dst.write(to + row, (stage if schedule.tiles else src).read(start + row))
+                origin = stage if schedule.tiles else src
+                dst.write(to + row, ZERO if plan.nest.is_zeros else origin.read(start + row))
 
 
 def _tile_moves(tile, values):
-    """The source and destination offset of each byte that one call of the tile stores."""
+    """The offsets that one call loads; and the source and destination of each byte it stores."""
 
     def offsets(access):
+        if not access.offsets:
+            return np.full(tile.width, ZERO)
         piece = np.arange(tile.width // len(access.offsets))
         return np.concatenate([evaluate(offset, values) + piece for offset in access.offsets])
 
-    reads = writes = np.arange(tile.width)
+    loads = reads = writes = np.arange(tile.width)
     if tile.loads:
         vectors = [offsets(load) for load in tile.loads]
+        loads = np.concatenate([offsets(load) for load in tile.loads if load.offsets])
         for shuffle in tile.shuffles:
             both = np.concatenate([vectors[shuffle.left], vectors[shuffle.right]])
             vectors.append(both.reshape(2 * len(shuffle.picks), -1)[list(shuffle.picks)].ravel())
@@ -105,7 +111,8 @@ def _tile_moves(tile, values):
         writes = np.concatenate([offsets(store) for store in tile.stores])
     repeats = np.arange(tile.repeats)[:, None]
     src_step, dst_step = evaluate(tile.src_step, values), evaluate(tile.dst_step, values)
-    return (reads + repeats * src_step).ravel(), (writes + repeats * dst_step).ravel()
+    moves = ((loads, src_step), (reads, src_step), (writes, dst_step))
+    return [(offsets + repeats * step).ravel() for offsets, step in moves]
 
 
 def _visits(one_pass, values):

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import codegen as cg
-from codegen.bench import measure
+from codegen.bench import transposes
 from codegen.bench.cases import WORKLOADS, make_case, read_cases
+from codegen.bench.relayouts import measure_relayout, relayout_cases
 
 CASE = {"name": "caf\u00e9", "shape": [4, 6], "perm": [1, 0], "dtype": "uint8"}
 
@@ -18,6 +19,12 @@ def test_a_benchmark_times_every_contender(shape, threads):
     assert (result.threads, result.nbytes) == (threads, np.prod(shape))
 
 
+def test_a_relayout_is_timed_against_a_copy_of_its_mean_bytes():
+    case = relayout_cases()[0]
+    assert case.nbytes == (3 + 16) * 224 * 224 * 4 // 2
+    assert list(measure_relayout(case, threads=1)) == ["specialised", "numpy", "copy"]
+
+
 def test_figures_follow_from_the_times():
     result = cg.Benchmark(
         (0,), np.dtype("u1"), (10**9,), 10**9, 1, {"specialised": 0.5, "copy": 0.4}
@@ -26,7 +33,7 @@ def test_figures_follow_from_the_times():
 
 
 def test_a_wrong_contender_is_not_timed(monkeypatch):
-    monkeypatch.setattr(measure, "transposes", lambda *_: {"idle": lambda: None})
+    monkeypatch.setattr(transposes, "_contenders", lambda *_: {"idle": lambda: None})
     with pytest.raises(RuntimeError, match="idle contender gave a wrong result"):
         cg.benchmark((1, 0), "uint8", (4, 6))
 

@@ -4,7 +4,7 @@ import shlex
 import pytest
 
 import codegen as cg
-from codegen.cli.options import parse_perm, parse_shape
+from codegen.cli.options import parse_integers, parse_shape
 from tests.processes import run_python
 
 
@@ -18,6 +18,25 @@ def test_emit_prints_the_kernels_source_with_no_compiler():
     assert run(line, CC="none").stdout == kernel.source
     named = run(f"{line} --name to_nhwc").stdout
     assert "void to_nhwc(const void *src, void *dst, const int64_t *shape)" in named
+
+
+def test_emit_access_and_relayout():
+    filters = cg.Layout((64, 3, 7, 7), "float32", axes="OIHW", order="OHWI")
+    printed = run("emit access --shape 64,3,7,7 --dtype float32 --axes OIHW --order OHWI").stdout
+    assert printed == cg.access_kernel(filters).source
+    assert (
+        "static inline int64_t access_offset(int64_t o, int64_t i, int64_t h, int64_t w)" in printed
+    )
+
+    pair = (cg.Layout((1, 3, 8, 8), "int8", axes="NCHW", order=o) for o in ("NCHW", "NCHW16c"))
+    printed = run("emit relayout --shape 1,3,8,8 --dtype int8 --from nchw --to nChw16c").stdout
+    assert printed == cg.relayout_kernel(*pair).source
+
+
+def test_bench_times_access():
+    printed = run("bench --suite access").stdout
+    for word in ("offsets", "indices", "gather", "one item", "generic", "over numpy"):
+        assert word in printed
 
 
 def test_explain_prints_the_plan():
@@ -46,12 +65,12 @@ def test_bench_sums_up_a_file(tmp_path):
     ["1,3,224", "1x3x224", "(1, 3, 224)", "[1 3 224]", " 1 \u00d7 3 \u00d7 224 ", "1,3,224,"],
 )
 def test_lists_as_people_type_them(text):
-    assert parse_shape(text) == parse_perm(text) == [1, 3, 224]
+    assert parse_shape(text) == parse_integers(text, "perm") == [1, 3, 224]
 
 
 def test_open_extents_and_rank_zero():
     assert parse_shape("NxnX3") == parse_shape("(None, None, 3)") == [None, None, 3]
-    assert parse_shape("()") == parse_perm("") == []
+    assert parse_shape("()") == parse_integers("", "perm") == []
 
 
 @pytest.mark.parametrize(
@@ -68,6 +87,9 @@ def test_open_extents_and_rank_zero():
         ("emit transpose --perm 1,0 --dtype f4 --name int", "keyword"),
         ("emit transpose --perm 1,0 --dtype f4 --name memcpy", "reserved"),
         ("emit transpose --dtype f4", "--perm"),
+        ("emit access --shape 2,2 --dtype f4 --axes HW --order HW4", "'4' at position 2"),
+        ("emit access --shape 2,2 --dtype f4 --name 2d", "'2d'"),
+        ("emit relayout --shape 2,n --dtype f4 --from HW --to WH", "run time"),
         ("explain --prem 1,0", "--prem"),
         ("bench --perm 1,0", "--shape and --dtype"),
         ("bench --cases missing.json", "missing.json"),

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import codegen as cg
 from codegen.build.host import runs
 from codegen.call.program import Program
-from codegen.describe import describe_transpose, short_axes_only
+from codegen.describe.transpose import describe_transpose, short_axes_only
 from codegen.targets import TARGETS
 from tests.arrays import (
     assert_same,

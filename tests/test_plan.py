@@ -8,9 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from codegen.bench.cases import WORKLOADS
-from codegen.describe import describe_transpose, short_axes_only, with_strides
-from codegen.lower import Loop, lower_transpose
-from codegen.plan import make_plan
+from codegen.describe.transpose import describe_transpose, short_axes_only, with_strides
+from codegen.lower.nest import Loop
+from codegen.lower.transpose import lower_transpose
+from codegen.plan import make_plans
 from codegen.plan.schedule import Stores
 from codegen.targets import TARGETS
 from tests.arrays import item_dtypes, shapes, views
@@ -31,8 +32,8 @@ def check_plan(request, inputs, target, src, dst, parts):
     src_span, dst_span = (range(used.min(), used.max() + 1) for used in (reads, writes))
     expected = np.full(len(dst_span), UNWRITTEN)
     expected[writes - dst_span.start] = reads
-    plan = make_plan(lower_transpose(request), target)
-    assert np.array_equal(simulate(plan, inputs, src_span, dst_span, parts), expected)
+    plans = make_plans([lower_transpose(request)], target)
+    assert np.array_equal(simulate(plans, inputs, src_span, dst_span, parts), expected)
 
 
 @pytest.mark.parametrize("strided", [False, True])
@@ -54,7 +55,7 @@ def test_every_byte_lands_in_its_place(target, strided, data, dtype, shape, part
 
 
 def plan_for(perm, dtype, shape, target="avx2"):
-    return make_plan(lower_transpose(describe_transpose(perm, dtype, shape)), TARGETS[target])
+    return make_plans([lower_transpose(describe_transpose(perm, dtype, shape))], TARGETS[target])[0]
 
 
 def test_axes_that_stay_together_merge():

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import codegen as cg
 from codegen.build.compiler import find_compiler
 from codegen.call.program import Program
-from codegen.describe import describe_transpose
+from codegen.describe.transpose import describe_transpose
 from codegen.render.names import checked_name
 from codegen.targets import TARGETS
 from tests.arrays import item_dtypes, shapes
@@ -63,6 +63,48 @@ def test_c_builds_without_warnings(request_, target):
 def test_streamed_c_builds_without_warnings(target, data, dtype, shape):
     request = describe_transpose(data.draw(st.permutations(range(len(shape)))), dtype, shape)
     check_builds(Program(request, with_tiny_caches(TARGETS[target])).source, target)
+
+
+@every_target
+@pytest.mark.parametrize("destination", ["NCHW16c", "NCHW12c4n", "NHWC"])
+def test_relayouts_build_without_warnings(destination, target):
+    pair = (
+        cg.Layout((3, 19, 5, 8), "int16", axes="NCHW", order=o) for o in ("NCHW8c", destination)
+    )
+    check_builds(cg.relayout_kernel(*pair, target=target).source, target)
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        cg.Layout((), "float64"),
+        cg.Layout((0, None), "bool"),
+        cg.Layout((None,), "float16"),
+        cg.Layout((1, 4), ">f4", strides=(0, 0)),
+        cg.Layout((None, 3), "complex64", strides=(16, 24)),
+        cg.Layout((None, None, 5), [("*/", "i4")], axes="OIW", order="OIw4i16o4i"),
+    ],
+    ids=repr,
+)
+def test_access_builds_without_warnings(layout):
+    check_builds(cg.access_kernel(layout).source, "portable")
+
+
+def test_a_c_program_uses_the_gallery(tmp_path):
+    program = """
+#include "filter_ohwi.c"
+static float filters[64][7][7][3];
+int main(void)
+{
+    filter_ohwi_write(filters, 9, 2, 5, 6, 1.5f);
+    filters[1][2][3][0] = 4;
+    return !(filters[9][5][6][2] == 1.5f && filter_ohwi_read(filters, 1, 0, 2, 3) == 4);
+}
+"""
+    (tmp_path / "main.c").write_text(program)
+    command = [*find_compiler().command, f"-I{GENERATED}", "main.c", "-o", "main"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    assert subprocess.run([tmp_path / "main"], check=False).returncode == 0
 
 
 def test_c_opens_with_the_request_and_the_plan():

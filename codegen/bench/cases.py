@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from codegen.describe import Axes, Shape, describe_transpose
+from codegen.describe.arguments import Axes, Shape
+from codegen.describe.transpose import describe_transpose
 from codegen.targets import MIB
 
 WORKLOADS = Path(__file__).with_name("workloads.json")

@@ -10,13 +10,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from codegen.describe import plain_dtype
+from codegen.describe.arguments import plain_dtype
+from codegen.describe.overlap import items_overlap
 from codegen.plan.tuning import LINE
 
 Array: TypeAlias = NDArray[Any]
-
-OVERLAP_EFFORT: Any = 100_000  # numpy takes any count, though its annotations say otherwise
-"""Whether strides overlap is a knapsack problem. Past this many steps numpy stops looking."""
 
 
 def is_masked(value: object) -> bool:
@@ -24,10 +22,10 @@ def is_masked(value: object) -> bool:
     return masked is not None and isinstance(value, masked.MaskedArray)
 
 
-def checked_input(a: ArrayLike) -> Array:
+def checked_input(a: ArrayLike, what: str = "a") -> Array:
     if is_masked(a):
         raise TypeError(
-            "a is a masked array, whose mask a kernel would drop; pass its data and mask in turn"
+            f"{what} is a masked array, whose mask would be dropped; pass its data and mask in turn"
         )
     array = np.asarray(a)
     if array.dtype.hasobject:
@@ -43,7 +41,7 @@ def check_output(out: Array, shape: tuple[int, ...], dtype: np.dtype[Any]) -> No
     if out.shape != shape:
         raise ValueError(f"out has shape {out.shape}, but the result has shape {shape}")
     flags = out.flags
-    if not flags.forc and _overlaps_itself(np.asarray(out)):
+    if not flags.forc and items_overlap(out.shape, out.strides, out.itemsize):
         raise ValueError(
             f"out has strides {out.strides} for shape {out.shape}, so its items overlap; "
             "is it a broadcast view?"
@@ -69,27 +67,9 @@ def aligned_empty(shape: Sequence[int], dtype: np.dtype[Any], alignment: int = L
 
 
 def copy_bytes(src: Array, dst: Array) -> None:
-    """`np.copyto`, with the padding between a record's fields too."""
-    if src.dtype.names is not None:
-        raw = np.dtype((np.void, src.itemsize))
-        src, dst = src.view(raw), dst.view(raw)
-    np.copyto(dst, src)
+    np.copyto(opaque(dst), opaque(src))
 
 
-def _overlaps_itself(array: Array) -> bool:
-    span = array.itemsize
-    for stride, extent in sorted(zip(map(abs, array.strides), array.shape)):
-        if extent > 1 and stride < span:
-            break
-        span += stride * (extent - 1)
-    else:
-        return False
-    # The axes interleave. Two items that clash first differ at some axis; try each.
-    for axis in range(array.ndim):
-        rest = array[(0,) * axis]
-        try:
-            if np.shares_memory(rest[:1], rest[1:], max_work=OVERLAP_EFFORT):
-                return True
-        except np.exceptions.TooHardError:
-            return True
-    return False
+def opaque(array: Array) -> Array:
+    """A view that numpy copies whole, with the padding between a record's fields."""
+    return array if array.dtype.names is None else array.view((np.void, array.itemsize))

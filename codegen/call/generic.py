@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from codegen.build.host import choose_target
 from codegen.call.arrays import Array, aligned_empty, checked_input, copy_bytes, plain_output
 from codegen.call.library import ffi, load_library, pointer
-from codegen.describe import MAX_RANK, Axes, perm_or_reversed
+from codegen.describe.arguments import MAX_RANK, Axes, perm_or_reversed
 from codegen.render.templates import render
 from codegen.targets import Target
 
@@ -20,6 +20,7 @@ from codegen.targets import Target
 def generic_transpose(a: ArrayLike, axes: Axes | None = None, *, out: Array | None = None) -> Array:
     """`a.transpose(axes).copy()` by C that learns the rank, extents and strides at run time.
 
+    >>> import numpy as np
     >>> generic_transpose(np.arange(6).reshape(2, 3)).tolist()
     [[0, 3], [1, 4], [2, 5]]
     """

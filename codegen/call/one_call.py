@@ -2,13 +2,33 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any, cast
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from codegen.call.arrays import Array, check_output, copy_bytes, is_masked, plain_output
-from codegen.call.kernel import transpose_kernel
-from codegen.call.threads import checked_threads
-from codegen.describe import Axes, perm_or_reversed, short_axes_only
+from codegen.build.host import choose_target
+from codegen.call.arrays import (
+    Array,
+    aligned_empty,
+    check_output,
+    checked_input,
+    copy_bytes,
+    is_masked,
+    plain_output,
+)
+from codegen.call.in_numpy import relayout_in_numpy
+from codegen.call.program import program_for
+from codegen.call.relayout import relayout_kernel
+from codegen.call.threads import checked_threads, thread_count
+from codegen.call.transpose import transpose_kernel
+from codegen.describe.addressing import Addressing
+from codegen.describe.arguments import Axes, dtype_label, perm_or_reversed
+from codegen.describe.layout import Layout
+from codegen.describe.order import parse_order, spelled
+from codegen.describe.relayout import Relayout, logical_shape
+from codegen.describe.transpose import short_axes_only
 from codegen.targets import KIB
 
 SMALL_BYTES = 128 * KIB
@@ -28,6 +48,7 @@ def transpose(
     Large arrays go through a kernel that all shapes with the same short axes share. Small arrays,
     masked arrays and dtypes that hold references go through numpy.
 
+    >>> import numpy as np
     >>> transpose(np.arange(24).reshape(2, 3, 4), (2, 0, 1))[0].tolist()
     [[0, 4, 8], [12, 16, 20]]
     """
@@ -39,7 +60,7 @@ def transpose(
         return _by_assignment(src.transpose(perm), out)
     if src.nbytes >= SMALL_BYTES:
         kernel = transpose_kernel(perm, src.dtype, short_axes_only(src.shape))
-        return kernel(src, out, threads=threads)
+        return cast(Array, kernel(src, out, threads=threads))
     permuted = src.transpose(perm)
     dst = (
         np.ndarray(permuted.shape, src.dtype)
@@ -47,6 +68,58 @@ def transpose(
         else plain_output(out, permuted.shape, src.dtype)
     )
     copy_bytes(permuted, dst)
+    return dst
+
+
+def relayout(
+    a: Any,
+    source: str | Layout,
+    destination: str | Layout,
+    /,
+    *,
+    sizes: Mapping[str, int] | None = None,
+    out: Any = None,
+    threads: int | None = None,
+) -> Any:
+    """`a`, which is stored in the order `source`, as an array stored in the order `destination`.
+
+    Block padding is written as zero. The source's padding counts as data, unless `sizes` gives the
+    true extent of its axis. With two `Layout`s this is a call of `relayout_kernel`.
+
+    >>> import numpy as np
+    >>> blocked = relayout(np.ones((1, 3, 8, 8)), "NCHW", "NCHW16c")
+    >>> blocked.shape, relayout(blocked, "NCHW16c", "NHWC", sizes={"C": 3}).shape
+    ((1, 1, 8, 8, 16), (1, 8, 8, 3))
+    """
+    if isinstance(source, Layout) or isinstance(destination, Layout):
+        if not (isinstance(source, Layout) and isinstance(destination, Layout) and sizes is None):
+            raise TypeError(
+                f"source {source!r} and destination {destination!r} must be two orders, "
+                "or two Layouts with no sizes"
+            )
+        return relayout_kernel(source, destination)(a, out, threads=threads)
+    axes, src_order = parse_order(source, what="source")
+    _, dst_order = parse_order(destination, axes, what="destination")
+    a = np.asanyarray(a)
+    shape = logical_shape(a.shape, axes, src_order, {} if sizes is None else sizes)
+    if len(src_order) == len(dst_order) == len(axes):
+        return transpose(a, [part.axis for part in dst_order], out=out, threads=threads)
+
+    src = checked_input(a)
+    dense = Addressing.of(src.itemsize, shape, dst_order)
+    count = thread_count(threads, dense.nbytes)
+    dst = plain_output(out, dense.storage_shape, src.dtype)
+    if np.may_share_memory(src, dst):
+        src, original = aligned_empty(src.shape, src.dtype), src
+        copy_bytes(original, src)
+    reads = Addressing.of(src.itemsize, shape, src_order, src.strides)
+    writes = Addressing.of(src.itemsize, shape, dst_order, dst.strides)
+    if max(src.nbytes, dst.nbytes) < SMALL_BYTES:
+        relayout_in_numpy(src, reads, np.asarray(dst), writes)
+    else:
+        text = f"{dtype_label(src.dtype)} {spelled(axes, src_order)} -> {spelled(axes, dst_order)}"
+        program = program_for(Relayout(reads, writes, text), choose_target(None))
+        program.prepare(src, dst, (), count)()
     return dst
 
 

@@ -1,4 +1,4 @@
-"""One request for one target, taken through every stage as far as it is needed."""
+"""One copy for one target, taken through every stage as far as it is needed."""
 
 from __future__ import annotations
 
@@ -10,30 +10,46 @@ from typing import Any
 from codegen.call.arrays import Array
 from codegen.call.library import ffi, load_library, pointer
 from codegen.call.threads import run_together
-from codegen.describe import Transpose
-from codegen.lower import lower_transpose
-from codegen.plan import Plan, make_plan
-from codegen.render import render_transpose
+from codegen.describe.relayout import Relayout
+from codegen.describe.transpose import Transpose
+from codegen.lower.relayout import lower_relayout
+from codegen.lower.transpose import lower_transpose
+from codegen.plan import Plan, make_plans
+from codegen.plan.explain import Explanation
+from codegen.render.copy import render_copy
 from codegen.render.templates import render
 from codegen.targets import Target
 
 
 @dataclass(frozen=True)
 class Program:
-    request: Transpose
+    request: Transpose | Relayout
     target: Target
 
+    @property
+    def name(self) -> str:
+        return "transpose" if isinstance(self.request, Transpose) else "relayout"
+
     @cached_property
-    def plan(self) -> Plan:
-        return make_plan(lower_transpose(self.request), self.target)
+    def plans(self) -> tuple[Plan, ...]:
+        if isinstance(self.request, Transpose):
+            return make_plans([lower_transpose(self.request)], self.target)
+        return make_plans(lower_relayout(self.request), self.target)
+
+    @property
+    def explanation(self) -> Explanation:
+        return Explanation(self.plans, self.target)
+
+    def source_as(self, name: str) -> str:
+        return render_copy(self.request, self.plans, self.target, name)
 
     @cached_property
     def source(self) -> str:
-        return render_transpose(self.request, self.plan)
+        return self.source_as(self.name)
 
     @cached_property
     def library(self) -> Any:
-        declarations = render("transpose.h.j2", request=self.request)
+        declarations = render("copy.h.j2", name=self.name, is_fixed=self.request.is_fixed)
         return load_library(self.source, declarations, self.target)
 
     def prepare(
@@ -44,8 +60,8 @@ class Program:
         if not self.request.is_fixed:
             arguments.append(ffi().new("int64_t[]", inputs))
         if threads == 1:
-            return partial(self.library.transpose, *arguments)
-        share = partial(self.library.transpose_part, *arguments)
+            return partial(getattr(self.library, self.name), *arguments)
+        share = partial(getattr(self.library, f"{self.name}_part"), *arguments)
 
         def run_share(part: int, _held: object = (self, src, dst)) -> None:
             share(part, threads)

@@ -1,28 +1,26 @@
-"""`bench`: time cases, and print each as soon as it is done."""
+"""`bench`: time one case, a file of them, or the built-in suites."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
+from enum import Enum
 from pathlib import Path
-from statistics import geometric_mean
 from typing import Annotated
 
 import typer
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
+from codegen.bench.access import COUNT, SHAPE, measure_access
 from codegen.bench.cases import WORKLOADS, Case, make_case, read_cases
-from codegen.bench.measure import Benchmark, measure
+from codegen.bench.relayouts import measure_relayout, relayout_cases
+from codegen.bench.transposes import measure
 from codegen.build.host import choose_target
 from codegen.call.threads import checked_threads
-from codegen.cli.options import DTYPE, PERM, parse_perm, parse_shape
+from codegen.cli.options import DTYPE, PERM, parse_integers, parse_shape
+from codegen.cli.tables import CopyTable, duration, print_headings, print_row, progress
 
-HEADINGS = {
-    "specialised": "specialised",
-    "runtime_extents": "run-time",
-    "generic": "generic",
-    "numpy": "numpy",
-    "copy": "copy limit",
-}
+
+class Suite(Enum):
+    TRANSPOSE = "transpose"
+    RELAYOUT = "relayout"
+    ACCESS = "access"
 
 
 def bench(
@@ -30,75 +28,63 @@ def bench(
     shape: Annotated[str | None, typer.Option(help="The input's extents: 1,3,224,224.")] = None,
     dtype: Annotated[str | None, DTYPE] = None,
     cases: Annotated[Path | None, typer.Option(help="A JSON file that lists cases.")] = None,
+    suite: Annotated[Suite | None, typer.Option(help="Only these built-in cases.")] = None,
     threads: Annotated[int, typer.Option(help="The most threads that a contender gets.")] = 1,
 ) -> None:
     """Time kernels beside numpy and a straight copy: one case, a file's, or the built-in ones."""
-    chosen = _chosen(perm, shape, dtype, cases)
     checked_threads(threads)
-    target = choose_target(None).name
-    results: list[Benchmark] = []
-    for case in chosen:
-        with _progress(case.name, len(results), len(chosen)):
-            results.append(measure(case, threads))
-        if len(results) == 1:
-            print(f"Target {target}. The run-time kernel has only its axes under 16 fixed.\n")
-            print(_row("", HEADINGS.values()))
-        print(*_case_lines(case, results[-1]), sep="\n", flush=True)
-    print(*_summary_lines(chosen, results), sep="\n")
+    one_case = {"--perm": perm, "--shape": shape, "--dtype": dtype}
+    given = [option for option, value in one_case.items() if value is not None]
+    ways = given[:1] + ["--cases"] * (cases is not None) + ["--suite"] * (suite is not None)
+    if len(ways) > 1:
+        raise ValueError(f"{ways[0]} and {ways[1]} both say what to time; give one or the other")
 
-
-def _chosen(
-    perm: str | None, shape: str | None, dtype: str | None, file: Path | None
-) -> list[Case]:
-    options = {"--perm": perm, "--shape": shape, "--dtype": dtype}
-    given = [option for option, value in options.items() if value is not None]
-    if not given:
-        return read_cases(file or WORKLOADS)
-    if file is not None:
-        raise ValueError(f"--cases and {given[0]} both say what to time; give one or the other")
-    if perm is None or shape is None or dtype is None:
-        missing = " and ".join(option for option in options if option not in given)
+    if perm is not None and shape is not None and dtype is not None:
+        _transposes([make_case(parse_integers(perm, "perm"), dtype, parse_shape(shape))], threads)
+    elif given:
+        missing = " and ".join(option for option in one_case if option not in given)
         raise ValueError(f"one case needs --perm, --shape and --dtype; add {missing}")
-    return [make_case(parse_perm(perm), dtype, parse_shape(shape))]
+    elif cases is not None:
+        _transposes(read_cases(cases), threads)
+    else:
+        if suite in (None, Suite.TRANSPOSE):
+            _transposes(read_cases(WORKLOADS), threads)
+        if suite in (None, Suite.RELAYOUT):
+            _relayouts(threads)
+        if suite in (None, Suite.ACCESS):
+            _access()
 
 
-@contextmanager
-def _progress(name: str, done: int, total: int) -> Iterator[None]:
-    """Drawn once for each case: a refreshing thread would disturb the timing."""
-    console = Console(stderr=True)
-    columns = BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}", markup=False)
-    bar = Progress(*columns, console=console, auto_refresh=False, transient=True)
-    bar.add_task(name, total=total, completed=done)
-    with bar if console.is_terminal else nullcontext():
-        yield
+def _transposes(cases: Sequence[Case], threads: int) -> None:
+    target = choose_target(None).name
+    table = CopyTable(f"Transposes, for {target}. The run-time kernel fixes only axes under 16.")
+    for done, case in enumerate(cases):
+        with progress(case.name, done, len(cases)):
+            result = measure(case, threads)
+        details = f": {case.dtype} {case.shape}, perm {case.perm}"
+        details += f", {result.threads} threads" if result.threads > 1 else ""
+        table.add(case.name, details, case.nbytes, result.seconds)
+    table.sum_up()
 
 
-def _case_lines(case: Case, result: Benchmark) -> Iterator[str]:
-    threads = f", {result.threads} threads" if result.threads > 1 else ""
-    yield f"{case.name}: {case.dtype} {case.shape}, perm {case.perm}{threads}"
-    yield _row("time", (_duration(result.seconds[name]) for name in HEADINGS))
-    yield _row("GB/s", (f"{result.gigabytes_per_second(name):.2f}" for name in HEADINGS))
-    yield _row("of the copy", (f"{result.share_of_copy(name):.2f}" for name in HEADINGS))
+def _relayouts(threads: int) -> None:
+    target, cases = choose_target(None).name, relayout_cases()
+    table = CopyTable(f"Relayouts, for {target}. Bytes are the mean of both sides.")
+    for done, case in enumerate(cases):
+        with progress(case.name, done, len(cases)):
+            seconds = measure_relayout(case, threads)
+        table.add(case.name, "", case.nbytes, seconds)
+    table.sum_up()
 
 
-def _summary_lines(cases: Sequence[Case], results: Sequence[Benchmark]) -> Iterator[str]:
-    shares = {name: [result.share_of_copy(name) for result in results] for name in HEADINGS}
-    means = {name: geometric_mean(values) for name, values in shares.items()}
-    yield ""
-    if len(results) > 1:
-        yield _row(f"{len(results)} cases", HEADINGS.values())
-        yield _row("geometric mean", (f"{mean:.2f}" for mean in means.values()))
-        yield _row("worst", (f"{min(values):.2f}" for values in shares.values()))
-        worst, _ = min(zip(cases, shares["specialised"]), key=lambda pair: pair[1])
-        yield f"\nThe specialised kernel's worst case is {worst.name}."
-    generic, numpy = (means["specialised"] / means[name] for name in ("generic", "numpy"))
-    yield f"Specialised runs at {generic:.1f}x the generic kernel's speed and {numpy:.1f}x numpy's."
-
-
-def _row(label: str, cells: Iterable[str]) -> str:
-    return f"  {label:<14}" + "".join(f"{cell:>12}" for cell in cells)
-
-
-def _duration(seconds: float) -> str:
-    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "us")
-    return f"{seconds * scale:.2f} {unit}"
+def _access() -> None:
+    results = dict(measure_access())
+    print(f"Access to float32 {SHAPE} at {COUNT:,} random indices, on one thread.\n")
+    contenders = ("specialised", "generic", "numpy")
+    print_headings("", contenders)
+    for operation, seconds in results.items():
+        times = [seconds.get(name) for name in contenders]
+        print_row(operation, (duration(time) if time else "" for time in times))
+        print_row(
+            "  over numpy", (f"{seconds['numpy'] / time:.2f}x" if time else "" for time in times)
+        )

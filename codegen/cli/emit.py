@@ -6,13 +6,18 @@ import typer
 
 from codegen.build.host import choose_target
 from codegen.call.program import Program
-from codegen.cli.options import DTYPE, PERM, SHAPE, TargetOption, parse_perm, parse_shape
-from codegen.describe import describe_transpose
-from codegen.plan.explain import Explanation
-from codegen.render import DEFAULT_NAME, render_transpose
+from codegen.cli.options import DTYPE, PERM, SHAPE, TargetOption, parse_integers, parse_shape
+from codegen.describe.access import describe_access
+from codegen.describe.layout import Layout
+from codegen.describe.order import parse_order
+from codegen.describe.relayout import describe_relayout
+from codegen.describe.transpose import describe_transpose
+from codegen.render.access import render_access
 from codegen.render.names import checked_name
 
 emit = typer.Typer(help="Print a kernel's C.")
+
+Name = Annotated[str, typer.Option(help="The name of the C function, or the start of each.")]
 
 
 @emit.command()
@@ -21,11 +26,48 @@ def transpose(
     dtype: Annotated[str, DTYPE],
     shape: Annotated[str | None, SHAPE] = None,
     target: TargetOption = None,
-    name: Annotated[str, typer.Option(help="The C function's name.")] = DEFAULT_NAME,
+    name: Name = "transpose",
 ) -> None:
     """Print the C for a transpose. Without --shape, all extents are left to run time."""
-    program = _program(perm, dtype, shape, target)
-    print(render_transpose(program.request, program.plan, checked_name(name)), end="")
+    print(_transpose(perm, dtype, shape, target).source_as(checked_name(name)), end="")
+
+
+@emit.command()
+def access(
+    shape: Annotated[str, SHAPE],
+    dtype: Annotated[str, DTYPE],
+    axes: Annotated[str | None, typer.Option(help="A letter for each extent: OIHW.")] = None,
+    order: Annotated[str | None, typer.Option(help="How they are stored: OHWI, OIHW8o.")] = None,
+    strides: Annotated[str | None, typer.Option(help="Or a stride for each, in bytes.")] = None,
+    base: Annotated[int, typer.Option(help="The offset of the first item, in bytes.")] = 0,
+    name: Name = "access",
+) -> None:
+    """Print the C offset, read and write functions of a layout."""
+    steps = None if strides is None else parse_integers(strides, "strides")
+    layout = Layout(parse_shape(shape), dtype, axes=axes, order=order, strides=steps, base=base)
+    print(render_access(describe_access(layout), checked_name(name)), end="")
+
+
+@emit.command()
+def relayout(
+    shape: Annotated[str, typer.Option(help="The extents, without padding: 1,3,224,224.")],
+    dtype: Annotated[str, DTYPE],
+    source: Annotated[str, typer.Option("--from", help="The source's order: NCHW.")],
+    destination: Annotated[str, typer.Option("--to", help="The destination's order: NCHW16c.")],
+    axes: Annotated[
+        str | None, typer.Option(help="A letter for each extent. By default those of --from.")
+    ] = None,
+    target: TargetOption = None,
+    name: Name = "relayout",
+) -> None:
+    """Print the C that converts one storage order to another."""
+    names = parse_order(source, what="--from")[0] if axes is None else axes
+    layouts = (
+        Layout(parse_shape(shape), dtype, axes=names, order=order)
+        for order in (source, destination)
+    )
+    program = Program(describe_relayout(*layouts), choose_target(target))
+    print(program.source_as(checked_name(name)), end="")
 
 
 def explain(
@@ -35,10 +77,11 @@ def explain(
     target: TargetOption = None,
 ) -> None:
     """Print how a transpose is done: its loops, tile, stores and thread split."""
-    program = _program(perm, dtype, shape, target)
-    print(program.request, Explanation(program.plan), sep="\n")
+    program = _transpose(perm, dtype, shape, target)
+    print(program.request, program.explanation, sep="\n")
 
 
-def _program(perm: str, dtype: str, shape: str | None, target: str | None) -> Program:
+def _transpose(perm: str, dtype: str, shape: str | None, target: str | None) -> Program:
     extents = None if shape is None else parse_shape(shape)
-    return Program(describe_transpose(parse_perm(perm), dtype, extents), choose_target(target))
+    request = describe_transpose(parse_integers(perm, "perm"), dtype, extents)
+    return Program(request, choose_target(target))

@@ -9,7 +9,7 @@ from codegen.targets import TARGETS
 
 PERM = typer.Option(help="The input's axes in the output's order, as in numpy: 0,2,3,1.")
 DTYPE = typer.Option(help="A numpy dtype, such as float32 or uint8.")
-SHAPE = typer.Option(help="The input's extents: 1,3,224,224. Write n for one known at run time.")
+SHAPE = typer.Option(help="The extents: 1,3,224,224. Write n for one known at run time.")
 
 TargetOption = Annotated[
     str | None, typer.Option(help=f"{', '.join(TARGETS)}. By default the best that runs here.")
@@ -20,8 +20,8 @@ _SEPARATOR = re.compile(r"\s*[,xX\N{MULTIPLICATION SIGN}]\s*|\s+")
 _INTEGER = re.compile(r"[-+]?\d{1,30}")
 
 
-def parse_perm(text: str) -> list[int]:
-    return [_integer(entry, "perm", text, "an axis number") for entry in _entries(text)]
+def parse_integers(text: str, what: str) -> list[int]:
+    return [_integer(entry, what, text, "an integer") for entry in _entries(text)]
 
 
 def parse_shape(text: str) -> list[int | None]:

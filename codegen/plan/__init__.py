@@ -7,16 +7,16 @@ these. With run-time extents there are a few, and the kernel takes the first tha
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from codegen.lower import Nest
+from codegen.lower.nest import Nest, zeros_apart
 from codegen.plan import tuning
 from codegen.plan.geometry import Geometry
 from codegen.plan.schedule import Method, Schedule, Stores, make_schedule
 from codegen.plan.tile import Tile, choose_tiles
-from codegen.symbolic import Size, product
+from codegen.symbolic import Size, product, total
 from codegen.targets import Target
 
 
@@ -45,18 +45,26 @@ class Choice:
 class Plan:
     nest: Nest
     geometry: Geometry
-    target: Target
     choices: tuple[Choice, ...]
-    """The last has no conditions. An empty copy has none at all."""
+    """The last has no conditions."""
+
+
+def make_plans(nests: Sequence[Nest], target: Target) -> tuple[Plan, ...]:
+    """A plan for each nest that is not empty. Together the nests are one copy."""
+    all_bytes = total(nest.bytes for nest in nests)
+    return tuple(plan for nest in nests for plan in _plans(nest, target, all_bytes))
 
 
 @lru_cache(maxsize=256)
-def make_plan(nest: Nest, target: Target) -> Plan:
+def _plans(nest: Nest, target: Target, all_bytes: Size) -> tuple[Plan, ...]:
     if nest.bytes == 0:
-        return Plan(nest, Geometry.of(Nest(1, ())), target, ())
+        return ()
     geometry = Geometry.of(nest)
+    tiles = choose_tiles(geometry, target)
+    if not tiles:
+        return tuple(plan for part in zeros_apart(nest) for plan in _plans(part, target, all_bytes))
     choices = []
-    for tile, method, conditions in _options(nest, geometry, target):
+    for tile, method, conditions in _options(nest, geometry, target, tiles, all_bytes):
         if _open(conditions) is None:
             continue
         schedule = make_schedule(geometry, target, tile, method)
@@ -66,22 +74,25 @@ def make_plan(nest: Nest, target: Target) -> Plan:
             choices.append(Choice(undecided, schedule))
             if not undecided:
                 break
-    return Plan(nest, geometry, target, tuple(choices))
+    return (Plan(nest, geometry, tuple(choices)),)
 
 
 def _options(
-    nest: Nest, geometry: Geometry, target: Target
+    nest: Nest, geometry: Geometry, target: Target, tiles: Sequence[Tile], all_bytes: Size
 ) -> Iterator[tuple[Tile, Method, list[AtLeast]]]:
     """Ways to run the nest and when each pays, in order of preference."""
-    tiles = choose_tiles(geometry, target)
+    if nest.is_zeros:
+        yield tiles[-1], Method(Stores.ZEROS), []
     if target.widths:
-        past_cache = AtLeast(nest.bytes, target.shared_cache // 2)
-        dst_run = product((geometry.lane, *(geometry.extents[n] for n in geometry.dst.chain)))
-        yield (
-            tiles[-1],
-            Method(Stores.ROWS, target.streams, prefetches=True),
-            [past_cache, AtLeast(geometry.shared_run, tuning.LONG_RUN)],
-        )
+        dst = geometry.dst
+        past_cache = AtLeast(all_bytes, target.shared_cache // 2)
+        dst_run = product((geometry.lane, *(dst.padded_extents[loop] for loop in dst.chain)))
+        if not any(dst.padding):
+            yield (
+                tiles[-1],
+                Method(Stores.ROWS, target.streams, prefetches=True),
+                [past_cache, AtLeast(geometry.shared_run, tuning.LONG_RUN)],
+            )
         yield (
             tiles[0],
             Method(Stores.STAGED, target.streams, prefetches=True),

@@ -2,52 +2,55 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from codegen.plan import Choice, Plan, tuning
-from codegen.plan.geometry import loop_name
+from codegen.plan.geometry import Geometry, loop_name
 from codegen.plan.schedule import Schedule
 from codegen.plan.tile import Tile
 from codegen.symbolic import Size
-from codegen.targets import MIB
+from codegen.targets import MIB, Target
 
 
 @dataclass(frozen=True, repr=False)
 class Explanation:
     """A plan, to be printed. The wording is for people and may change."""
 
-    _plan: Plan
+    _plans: tuple[Plan, ...]
+    _target: Target
 
     def __repr__(self) -> str:
-        return "\n".join(_lines(self._plan))
+        nests = ["\n".join(_lines(plan)) for plan in self._plans]
+        nothing = "loops    none: there is nothing to copy"
+        return f"target   {self._target.name}\n" + ("\n\n".join(nests) or nothing)
 
 
-def summary(plan: Plan) -> list[str]:
-    if not plan.choices:
-        return ["Nothing to copy."]
-    geometry = plan.geometry
-    loops = ", ".join(f"{loop_name(n)} < {geometry.extents[n]}" for n in reversed(geometry.loops))
-    return [
-        f"Merged to {f'loops {loops}' if loops else 'no loops'} over {geometry.lane}-byte lanes.",
-        *(
-            f"{_when(plan, choice)}{_tile(choice.schedule)}; {_stores(choice.schedule)}."
-            for choice in plan.choices
-        ),
-    ]
+def summary(plans: Sequence[Plan]) -> Iterator[str]:
+    if not plans:
+        yield "Nothing to copy."
+    for number, plan in enumerate(plans, 1):
+        geometry = plan.geometry
+        loops = [f"{loop_name(n)} < {_extent(geometry, n)}" for n in reversed(geometry.loops)]
+        subject = f"Nest {number} has" if len(plans) > 1 else "Merged to"
+        listed = f"loops {', '.join(loops)}" if loops else "no loops"
+        yield f"{subject} {listed} over {geometry.lane}-byte lanes."
+        for choice in plan.choices:
+            yield f"{_when(plan, choice)}{_tile(choice.schedule)}; {_stores(choice.schedule)}."
+
+
+def _extent(geometry: Geometry, loop: int) -> str:
+    zeros = geometry.dst.padding[loop]
+    return f"{geometry.extents[loop]}{f' (then {zeros} of zeros)' if zeros else ''}"
 
 
 def _lines(plan: Plan) -> Iterator[str]:
-    yield f"target   {plan.target.name}"
-    if not plan.choices:
-        yield "loops    none: there is nothing to copy"
-        return
     geometry = plan.geometry
     yield f"loops    over {geometry.lane}-byte lanes, outermost first; strides in bytes"
     yield from _table(
         ("", "extent", "src stride", "dst stride"),
         *(
-            (loop_name(n), geometry.extents[n], geometry.src.strides[n], geometry.dst.strides[n])
+            (loop_name(n), _extent(geometry, n), geometry.src.strides[n], geometry.dst.strides[n])
             for n in reversed(geometry.loops)
         ),
     )

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import gcd
 
-from codegen.lower import Loop, Nest
+from codegen.lower.nest import Loop, Nest
 from codegen.plan import tuning
 from codegen.symbolic import (
     Size,
@@ -25,12 +26,41 @@ class Side:
     """One buffer's view of the loops. Loops go by their position in the nest."""
 
     name: str
+    lane: int
+    extents: tuple[Size, ...]
+    padding: tuple[int, ...]
+    """The steps of each loop that lie past its extent in this buffer, as block padding."""
     strides: tuple[Size, ...]
     base: Size
-    order: tuple[int, ...]
-    """The loops that move in this buffer, nearest first."""
-    chain: tuple[int, ...]
-    """The start of `order` that walks memory without a gap."""
+
+    @cached_property
+    def order(self) -> tuple[int, ...]:
+        """The loops that move in this buffer, nearest first."""
+        moving = (loop for loop, stride in enumerate(self.strides) if stride != 0)
+        return tuple(sorted(moving, key=lambda loop: abs(typical(self.strides[loop]))))
+
+    @cached_property
+    def chain(self) -> tuple[int, ...]:
+        """The start of `order` that walks memory without a gap."""
+        chain = []
+        span: Size = self.lane
+        for loop in self.order:
+            if magnitude(self.strides[loop]) != span:
+                break
+            chain.append(loop)
+            span *= self.padded_extents[loop]
+        return tuple(chain)
+
+    @property
+    def padded_extents(self) -> tuple[Size, ...]:
+        return tuple(extent + more for extent, more in zip(self.extents, self.padding))
+
+    def padding_with(self, loop: int, steps: Size) -> int:
+        """A box that takes a whole loop takes its padding too."""
+        return self.padding[loop] if steps == self.extents[loop] else 0
+
+    def padded(self, counts: Sequence[int]) -> tuple[int, ...]:
+        return tuple(count + self.padding_with(loop, count) for loop, count in enumerate(counts))
 
     @property
     def short_strides(self) -> tuple[Size, ...]:
@@ -46,12 +76,12 @@ class Side:
         steps = [stride * at for stride, at in zip(self.short_strides, index)]
         return total((*reversed(steps), self.base))
 
-    def run(self, extents: Sequence[Size], counts: Sequence[int]) -> int:
+    def run(self, counts: Sequence[int]) -> int:
         """How many lanes of a box with these sides lie together."""
         lanes = 1
         for loop in self.chain:
-            lanes *= counts[loop]
-            if counts[loop] != extents[loop]:
+            lanes *= self.padded(counts)[loop]
+            if counts[loop] != self.extents[loop]:
                 break
         return lanes
 
@@ -81,8 +111,9 @@ class Geometry:
         if run.extent != lane:
             loops.insert(0, Loop(divide_exactly(run.extent, lane), lane, lane))
         extents = tuple(loop.extent for loop in loops)
-        src = _side("src", lane, extents, tuple(loop.src_stride for loop in loops), nest.src_base)
-        dst = _side("dst", lane, extents, tuple(loop.dst_stride for loop in loops), nest.dst_base)
+        spare, zeros = tuple(n.src_spare for n in loops), tuple(n.dst_zeros for n in loops)
+        src = Side("src", lane, extents, spare, tuple(n.src_stride for n in loops), nest.src_base)
+        dst = Side("dst", lane, extents, zeros, tuple(n.dst_stride for n in loops), nest.dst_base)
         return cls(lane, extents, src, dst)
 
     @property
@@ -110,18 +141,3 @@ def loop_name(loop: int) -> str:
     """`a` for the loop that is innermost in the destination, then `b`, and `a_1` after `z`."""
     lap, letter = divmod(loop, 26)
     return f"{chr(ord('a') + letter)}{f'_{lap}' if lap else ''}"
-
-
-def _side(
-    name: str, lane: int, extents: tuple[Size, ...], strides: tuple[Size, ...], base: Size
-) -> Side:
-    moving = (loop for loop, stride in enumerate(strides) if stride != 0)
-    order = sorted(moving, key=lambda loop: abs(typical(strides[loop])))
-    chain = []
-    span: Size = lane
-    for loop in order:
-        if magnitude(strides[loop]) != span:
-            break
-        chain.append(loop)
-        span *= extents[loop]
-    return Side(name, strides, base, tuple(order), tuple(chain))

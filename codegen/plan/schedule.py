@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum
 
 from codegen.plan import tuning, walks
@@ -18,6 +18,7 @@ class Stores(Enum):
     DIRECT = "stored in place"
     STAGED = "put together on the stack a strip at a time, then written row by row"
     ROWS = "copied straight from the source"
+    ZEROS = "filled with zeros"
 
 
 @dataclass(frozen=True)
@@ -74,8 +75,8 @@ def make_schedule(geometry: Geometry, target: Target, tile: Tile, method: Method
     block_definitions, block = walks.locate_block(geometry, boxes, Variable("block"))
     strip_walks, strip = walks.walk_strips(block, boxes, geometry.source_order)
     tile_walks, tile_at = walks.walk_tiles(strip, boxes, _tile_order(geometry, tile, method))
-    row_side = replace(dst, chain=dst.chain[:1]) if method.stores is Stores.ROWS else dst
-    row_walks, row_at, row_bytes = walks.walk_rows(geometry, strip, row_side, "row")
+    most_joined = 1 if method.stores is Stores.ROWS else None
+    row_walks, row_at, row_bytes = walks.walk_rows(geometry, strip, dst, "row", most_joined)
     tile_bytes = product((geometry.lane, *tile.counts))
 
     tiles = rows = None
@@ -83,7 +84,7 @@ def make_schedule(geometry: Geometry, target: Target, tile: Tile, method: Method
     stage_bytes: Size = 0
     if method.stores is Stores.DIRECT:
         tiles = Pass(tile_walks, src.offset(tile_at), dst.offset(tile_at), tile_bytes)
-    elif method.stores is Stores.ROWS:
+    elif method.stores in (Stores.ROWS, Stores.ZEROS):
         rows = Pass(row_walks, src.offset(row_at), dst.offset(row_at), row_bytes)
     else:
         tile_strides, stage_bytes = walks.stage_strides(geometry, boxes)
@@ -112,7 +113,7 @@ def make_schedule(geometry: Geometry, target: Target, tile: Tile, method: Method
 def _tile_order(geometry: Geometry, tile: Tile, method: Method) -> list[int]:
     """Innermost first. The strip's longest loop leads, for least overhead."""
     longest = geometry.next_run
-    src_run = geometry.lane * geometry.src.run(geometry.extents, tile.counts)
+    src_run = geometry.lane * geometry.src.run(tile.counts)
     # Rows of a large array may evict each other, so there a source line is used up at once.
     if longest is None and (src_run >= tuning.LINE or not method.prefetches):
         longest = next((n for n in geometry.loops if tile.counts[n] != geometry.extents[n]), None)
@@ -120,7 +121,7 @@ def _tile_order(geometry: Geometry, tile: Tile, method: Method) -> list[int]:
 
 
 def _row_bytes(geometry: Geometry, method: Method) -> int:
-    if method.stores is Stores.ROWS:
+    if method.stores in (Stores.ROWS, Stores.ZEROS):
         return tuning.LONG_ROW
     if typical(geometry.shared_run) >= tuning.SEGMENT:
         return tuning.WIDE_ITEM_ROW

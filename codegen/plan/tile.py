@@ -7,6 +7,9 @@ such tile is priced, and the cheapest wins.
 
 Most shuffles cannot cross a 16-byte segment. A wider vector then holds several tiles side by
 side, one in each segment, and is loaded or stored in pieces where they are not adjacent.
+
+Block padding counts towards filling a vector. In the source it is loaded and dropped; in the
+destination it is shuffled in from vectors of zeros.
 """
 
 from __future__ import annotations
@@ -25,7 +28,7 @@ from codegen.targets import Target
 
 Index: TypeAlias = tuple[int, ...]
 Pieces: TypeAlias = tuple[Index, ...]
-"""Where each equal part of a vector starts in memory."""
+"""Where each equal part of a vector starts in memory. A vector of zeros has none."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,10 @@ class Tile:
 
 
 def choose_tiles(geometry: Geometry, target: Target) -> list[Tile]:
-    """The best tile, then smaller ones for run-time extents that are too short for it."""
+    """The best tile, then smaller ones for run-time extents that are too short for it.
+
+    There is none where the destination's padding is too large for a tile, or vectors are no use.
+    """
 
     def cost(tile: Tile) -> float:
         return _cycles(tile, target) / prod(tile.counts) * _waste(tile.counts, geometry.extents)
@@ -67,6 +73,8 @@ def choose_tiles(geometry: Geometry, target: Target) -> list[Tile]:
 
 
 def _scalar_tiles(geometry: Geometry) -> Iterator[Tile]:
+    if any(geometry.dst.padding):
+        return
     single = (1,) * len(geometry.extents)
     yield Tile(single, geometry.lane)
     run = min(typical(geometry.shared_run), tuning.MAX_SCALAR_COPY)
@@ -79,28 +87,57 @@ def _vector_tiles(geometry: Geometry, target: Target) -> Iterator[Tile]:
         lanes = segment // geometry.lane
         if not _reaches(target, geometry.lane, segment) and typical(geometry.shared_run) < segment:
             continue
-        src_boxes = _boxes(geometry.extents, geometry.src.chain, lanes)
-        dst_boxes = _boxes(geometry.extents, geometry.dst.chain, lanes)
-        unions = (
-            tuple(max(src.get(loop, 1), dst.get(loop, 1)) for loop in geometry.loops)
-            for src, dst in product(src_boxes, dst_boxes)
-        )
-        for counts in dict.fromkeys(unions):
-            if prod(counts) > tuning.MAX_TILE_VECTORS * lanes:
+        sides = geometry.src, geometry.dst
+        boxes = product(*(_boxes(side.padded_extents, side.chain, lanes) for side in sides))
+        for counts in dict.fromkeys(_union(geometry, src, dst) for src, dst in boxes):
+            if any(prod(side.padded(counts)) > tuning.MAX_TILE_VECTORS * lanes for side in sides):
                 continue
-            sources = _vectors(geometry.extents, geometry.src, counts, lanes)
-            destinations = _vectors(geometry.extents, geometry.dst, counts, lanes)
-            tile = Tile(
-                counts,
-                width=segment,
-                segment=segment,
-                loads=tuple((vector[0],) for vector in sources),
-                network=derive_network(sources, destinations),
-                stores=tuple((vector[0],) for vector in destinations),
-            )
+            tile = _shuffled(geometry, counts, segment)
             yield tile
             if segment == tuning.SEGMENT:
                 yield from _side_by_side(tile, geometry, target)
+
+
+def _union(geometry: Geometry, src: dict[int, int], dst: dict[int, int]) -> Index:
+    def count(loop: int, extent: Size) -> int:
+        wanted = max(src.get(loop, 1), dst.get(loop, 1))
+        if isinstance(extent, int) and (wanted > extent or geometry.dst.padding[loop]):
+            return extent
+        return wanted
+
+    return tuple(map(count, geometry.loops, geometry.extents))
+
+
+def _shuffled(geometry: Geometry, counts: Index, segment: int) -> Tile:
+    def is_data(cell: Index) -> bool:
+        return all(at < count for at, count in zip(cell, counts))
+
+    lanes = segment // geometry.lane
+    loaded = [v for v in _vectors(geometry.src, counts, lanes) if any(map(is_data, v))]
+    stored = _vectors(geometry.dst, counts, lanes)
+    # Zeros get labels of their own, since the source's padding may hold anything. Packed in source
+    # order, they are the rows that would make the tile a plain transpose.
+    mixed = [vector for vector in stored if any(map(is_data, vector))]
+    padding = sorted(
+        {cell for vector in mixed for cell in vector if not is_data(cell)},
+        key=lambda cell: [cell[loop] for loop in reversed(geometry.source_order)],
+    )
+    labels = [("zero", cell) for cell in padding]
+    unused = -len(labels) % lanes if labels or mixed == stored else lanes
+    labels += [("unused", (lane,)) for lane in range(unused)]
+    zeros = [tuple(labels[start : start + lanes]) for start in range(0, len(labels), lanes)]
+    wanted = [
+        tuple(cell if is_data(cell) else ("zero", cell) for cell in v) if v in mixed else zeros[0]
+        for v in stored
+    ]
+    return Tile(
+        counts,
+        width=segment,
+        segment=segment,
+        loads=(*((vector[0],) for vector in loaded), *(() for _ in zeros)),
+        network=derive_network([*loaded, *zeros], wanted),
+        stores=tuple((vector[0],) for vector in stored),
+    )
 
 
 def _boxes(
@@ -121,9 +158,9 @@ def _boxes(
             yield {loop: extent, **rest}
 
 
-def _vectors(extents: Sequence[Size], side: Side, counts: Index, lanes: int) -> list[Pieces]:
+def _vectors(side: Side, counts: Index, lanes: int) -> list[Pieces]:
     """The tile as this side's vectors, each a tuple of the indices that its lanes hold."""
-    run = side.run(extents, counts)
+    run, counts = side.run(counts), side.padded(counts)
     order = [*side.order, *(loop for loop in range(len(counts)) if loop not in side.order)]
     cells = [(0,) * len(counts)]
     for loop in (loop for loop in order if counts[loop] > 1):
@@ -190,7 +227,7 @@ def _cycles(tile: Tile, target: Target) -> float:
         + tuning.LOAD_COST * sum(map(len, tile.loads))
         + tuning.STORE_COST * sum(map(len, tile.stores))
         + tuning.SHUFFLE_COST * shuffles
-        + tuning.SPILL_COST * max(len(tile.loads) - target.registers, 0)
+        + tuning.SPILL_COST * max(sum(map(bool, tile.loads)) - target.registers, 0)
     )
 
 

@@ -126,7 +126,7 @@ def walk_tiles(
 
 
 def walk_rows(
-    geometry: Geometry, box: Box, side: Side, label: str
+    geometry: Geometry, box: Box, side: Side, label: str, most_joined: int | None = None
 ) -> tuple[tuple[Walk, ...], tuple[Size, ...], Size]:
     """The loops over a box's unbroken runs on one side, a run's lowest corner, and its bytes."""
     walks: dict[int, Walk] = {}
@@ -135,12 +135,13 @@ def walk_rows(
     joins: Size = 1  # 0 once a loop further in is cut, which may show only at run time
     for loop in side.order:
         piece, name = box.pieces[loop], f"{loop_name(loop)}_{label}"
-        joins = named(f"{name}_joins", joins) if loop in side.chain else 0
-        length = piece.stop - piece.start
+        joins = named(f"{name}_joins", joins) if loop in side.chain[:most_joined] else 0
+        stop = piece.stop + side.padding_with(loop, piece.step)
+        length = stop - piece.start
         step = if_less(0, joins, length, 1)
         if step != length:
             corner[loop] = index = Variable(name)
-            walks[loop] = Walk(index, piece.start, piece.stop, step)
+            walks[loop] = Walk(index, piece.start, stop, step)
         if side.runs_backwards(loop):
             corner[loop] += step - 1
         row_bytes *= step
@@ -158,7 +159,8 @@ def stage_strides(geometry: Geometry, boxes: Boxes) -> tuple[tuple[Size, ...], S
         span = named(f"{loop_name(loop)}_stage_stride", span)
         strides.append(span)
         is_even = _divides(step, Piece(0, extent, extent, is_even=True))
-        span *= step if is_even or tile == 1 else minimum(extent, step + tile)
+        longest = step if is_even or tile == 1 else minimum(extent, step + tile)
+        span *= longest + geometry.dst.padding_with(loop, step)
     return tuple(strides), span
 
 

@@ -59,5 +59,7 @@ def _environment() -> jinja2.Environment:
         auto_reload=False,
     )
     environment.filters["plus"] = _plus
+    environment.filters["prefixed"] = lambda value, prefix: f"{prefix}{value}"
+    environment.filters["suffixed"] = lambda value, suffix: f"{value}{suffix}"
     environment.globals.update(constants=constants, tuning=tuning)
     return environment

@@ -18,7 +18,7 @@ WIDEST_LANE = 8
 
 @dataclass(frozen=True)
 class Access:
-    """A vector, and the offset of each of its pieces."""
+    """A vector, and the offset of each of its pieces. A vector of zeros has none."""
 
     vector: int
     offsets: tuple[Size, ...]
@@ -53,7 +53,9 @@ class VectorHelpers:
 
     @classmethod
     def of(cls, tiles: Sequence[TileFunction]) -> VectorHelpers:
-        loads = {(tile.width, len(load.offsets)) for tile in tiles for load in tile.loads}
+        loads = {
+            (tile.width, len(load.offsets)) for tile in tiles for load in tile.loads if load.offsets
+        }
         stores = {(tile.width, len(store.offsets)) for tile in tiles for store in tile.stores}
         joins = {width >> n for width, pieces in loads for n in range(pieces.bit_length() - 1)}
         widths = {width // part for width, pieces in loads | stores for part in (1, pieces)}

@@ -1,0 +1,175 @@
+"""Access kernels: offsets, their inverse, gather and scatter, through generated C."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from codegen.call.arrays import Array, is_masked, opaque
+from codegen.call.library import ffi, load_library, pointer
+from codegen.describe.access import Access, describe_access
+from codegen.describe.arguments import MAX_BYTES, Shape, integers
+from codegen.describe.index import IndexLike, checked_index
+from codegen.describe.layout import Layout, fixed_addressing, fixed_shape, with_shape
+from codegen.describe.overlap import items_overlap
+from codegen.render.access import render_access
+from codegen.targets import TARGETS
+
+NAME = "access"
+
+
+class NoIndexError(IndexError, ValueError):
+    """No item starts at an offset. `np.unravel_index` would raise a `ValueError`."""
+
+
+def access_kernel(layout: Layout) -> AccessKernel:
+    """The C offset, read and write functions of a layout. They compile on their first call.
+
+    >>> from codegen import Layout
+    >>> access = access_kernel(Layout((2, 3), "int16", axes="HW", order="WH"))
+    >>> access.offset((1, 2)), access.indices([10, 2]).tolist()
+    (10, [[1, 2], [1, 0]])
+    """
+    return AccessKernel(layout)
+
+
+class AccessKernel:
+    """Where the layout leaves extents to run time, each call takes them all as `shape`."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout, self._request = layout, describe_access(layout)
+        self._for_shape = lru_cache(maxsize=64)(self._bound)
+
+    @property
+    def layout(self) -> Layout:
+        return self._layout
+
+    @cached_property
+    def source(self) -> str:
+        """The C. Reading it needs no compiler."""
+        return render_access(self._request, NAME)
+
+    def offset(self, index: IndexLike, shape: Shape | None = None) -> int:
+        return self._functions(shape).offset(index)
+
+    def offsets(self, indices: ArrayLike, shape: Shape | None = None) -> Array:
+        """The offset for each row of `indices`, which has shape (count, rank)."""
+        return self._functions(shape).offsets(indices)
+
+    def indices(self, offsets: ArrayLike, shape: Shape | None = None) -> Array:
+        """The inverse of `offsets`."""
+        return self._functions(shape).indices(offsets)
+
+    def __repr__(self) -> str:
+        return f"<AccessKernel {self._request.label}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return access_kernel, (self._layout,)
+
+    def _functions(self, shape: Shape | None) -> AccessFunctions:
+        if shape is None:
+            return self._for_shape()
+        if type(shape) is tuple and set(map(type, shape)) <= {int}:  # spares a slower check
+            return self._for_shape(shape)
+        return self._for_shape(integers(shape, "shape"))
+
+    def _bound(self, shape: tuple[int, ...] | None = None) -> AccessFunctions:
+        whole = with_shape(self._layout, shape)
+        return AccessFunctions(self._request, whole, fixed_shape(whole))
+
+
+class AccessFunctions:
+    """Compiled access functions, tied to one fixed layout that they serve."""
+
+    def __init__(self, request: Access, layout: Layout, inputs: Sequence[int]) -> None:
+        self._layout, self.shape = layout, fixed_shape(layout)
+        self._library = _library(request)
+        self._locate = self._library.access_locate
+        self._inputs = (ffi().new("int64_t[]", inputs),) if request.takes_shape else ()
+
+    def offset(self, index: Any) -> int:
+        try:
+            positions = (index,) if type(index) is int else map(operator.index, index)
+            offset: int = self._locate(*positions, *self._inputs)
+        except (TypeError, OverflowError):
+            offset = -1
+        return offset if offset >= 0 else self.offset(checked_index(index, self.shape))
+
+    def offsets(self, indices: ArrayLike) -> Array:
+        rows = self.rows(indices)
+        offsets = np.empty(len(rows), np.int64)
+        self._check(self._run("offsets", len(rows), rows, offsets), rows)
+        return offsets
+
+    def indices(self, offsets: ArrayLike) -> Array:
+        given = int64_array(offsets, "offsets")
+        if given.ndim != 1:
+            raise ValueError(f"offsets has shape {given.shape}; it must have one axis")
+        own = fixed_addressing(self._layout)
+        if items_overlap(own.storage_shape, own.storage_strides, 1):
+            raise ValueError(
+                f"{self._layout!r} gives several indices one offset, so has no inverse"
+            )
+        rows = np.empty((len(given), len(self.shape)), np.int64)
+        if (done := self._run("indices", len(given), given, rows)) < len(given):
+            raise NoIndexError(
+                f"offset {given[done]} (number {done}) has no index in {self._layout!r}: it is in "
+                "padding, inside an item or out of range"
+            )
+        return rows
+
+    def gather(self, memory: Array, rows: Array) -> Array:
+        values = np.empty(len(rows), self._layout.dtype)
+        self._check(self._run("gather", len(rows), memory, rows, values), rows)
+        return values
+
+    def scatter(self, memory: Array, rows: Array, values: Array) -> None:
+        rows, values = (
+            opaque(array).copy() if np.may_share_memory(array, memory) else array
+            for array in (rows, values)
+        )
+        self._check(self._run("scatter", len(rows), memory, rows, values), rows)
+
+    def rows(self, indices: ArrayLike) -> Array:
+        rows, rank = int64_array(indices, "indices"), len(self.shape)
+        if rows.ndim == 1 and (rank == 1 or rows.size == 0):
+            return rows.reshape(rows.size, rank)
+        if rows.shape[1:] != (rank,):
+            raise ValueError(f"indices has shape {rows.shape}; it must be (count, {rank})")
+        return rows
+
+    def _run(self, function: str, count: int, *arrays: Array) -> int:
+        run = getattr(self._library, f"{NAME}_{function}")
+        return int(run(*map(pointer, arrays), count, *self._inputs))
+
+    def _check(self, done: int, rows: Array) -> None:
+        if done < len(rows):
+            index = tuple(rows[done].tolist())
+            raise IndexError(
+                f"index {index}, in row {done}, is out of range for shape {self.shape}"
+            )
+
+
+@lru_cache(maxsize=256)
+def _library(request: Access) -> Any:
+    source, declarations = (render_access(request, NAME, f"access.{kind}.j2") for kind in "ch")
+    return load_library(source, declarations, TARGETS["portable"])
+
+
+def int64_array(values: ArrayLike, what: str) -> Array:
+    if is_masked(values):
+        raise TypeError(f"{what} is a masked array, whose mask would be ignored")
+    array = np.asarray(values)
+    if array.size and array.dtype.kind != "i":
+        # numpy takes a list with a huge integer for objects or floats.
+        exact = array if array.dtype.kind == "u" else np.asarray(values, object)
+        if exact.dtype.hasobject and not all(type(value) is int for value in exact.flat):
+            raise TypeError(f"{what} has dtype {array.dtype}; it must hold integers")
+        if abs(furthest := max(int(exact.max()), int(exact.min()), key=abs)) > MAX_BYTES:
+            raise IndexError(f"{what} holds {furthest}, which is out of range")
+    return np.require(array, np.int64, ["C", "A"])

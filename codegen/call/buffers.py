@@ -1,0 +1,61 @@
+"""Take any buffer as the raw bytes of a layout, without copying."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from codegen.call.arrays import Array, checked_input
+from codegen.describe.layout import Layout, fixed_addressing
+
+
+def as_array(buffer: Any, what: str) -> Array:
+    """An array over the buffer's own memory. It stops the buffer from being resized or closed."""
+    if not isinstance(buffer, np.ndarray):
+        try:
+            buffer = memoryview(buffer)
+        except TypeError:
+            raise TypeError(
+                f"{what} is of type {type(buffer).__name__}; it must be a numpy array or a buffer"
+            ) from None
+    return checked_input(buffer, what)
+
+
+def bytes_of(buffer: Any, layout: Layout, what: str, *, writable: bool = False) -> Array:
+    """The `layout.nbytes` bytes that the layout's offsets count in."""
+    addressing, array = fixed_addressing(layout), as_array(buffer, what)
+    if writable and not array.flags.writeable:
+        raise ValueError(f"{what} ({type(buffer).__name__} of {array.nbytes} bytes) is read-only")
+    if not array.flags.c_contiguous:
+        return _behind_strides(array, layout, what)
+    needed, is_dense = addressing.nbytes, addressing.is_dense
+    if array.nbytes < needed or (is_dense and array.nbytes > needed):
+        raise ValueError(
+            f"{what} has {array.nbytes} bytes, but {layout!r} needs "
+            f"{'exactly' if is_dense else 'at least'} {needed}"
+        )
+    return _flat(array)[:needed]
+
+
+def _behind_strides(array: Array, layout: Layout, what: str) -> Array:
+    """The gaps in a strided array belong to someone else, so only its own layout will do."""
+    if _placement(layout) != _placement(Layout.of(array)):
+        raise ValueError(
+            f"{what} has shape {array.shape} and strides {array.strides}, so it is neither "
+            f"C-contiguous nor laid out as {layout!r}; Layout.of gives its own layout"
+        )
+    lowest = array[tuple(slice(-1, None) if step < 0 else slice(1) for step in array.strides)]
+    return as_strided(_flat(lowest), (layout.nbytes,), (1,))
+
+
+def _placement(layout: Layout) -> tuple[object, ...]:
+    addressing = fixed_addressing(layout)
+    digits = (addressing.digits[position] for position in addressing.logical_order)
+    steps = [(digit.extent, digit.stride) for digit in digits if digit.extent != 1]
+    return addressing.item_bytes, addressing.base, steps
+
+
+def _flat(array: Array) -> Array:
+    return array.reshape(-1).view(np.uint8)

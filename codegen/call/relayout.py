@@ -1,0 +1,65 @@
+"""Relayout kernels, which take raw buffers."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from codegen.build.host import choose_target
+from codegen.call.arrays import Array, aligned_empty
+from codegen.call.buffers import bytes_of
+from codegen.call.kernel import Kernel, Prepared, saving_first
+from codegen.call.program import program_for
+from codegen.call.threads import thread_count
+from codegen.describe.layout import Layout, fixed_addressing
+from codegen.describe.relayout import describe_relayout
+
+
+def relayout_kernel(
+    source_layout: Layout, destination_layout: Layout, *, target: str | None = None
+) -> Kernel:
+    """A kernel that copies between two fixed layouts of one shape and dtype.
+
+    Axes match by name where both layouts have names, and otherwise by position. Block padding is
+    written as zero, and gaps between strides are never written.
+
+    >>> from codegen import Layout
+    >>> plain = Layout((2, 3), "uint8", axes="NC")
+    >>> blocked = Layout((2, 3), "uint8", axes="NC", order="NC4c")
+    >>> relayout_kernel(plain, blocked)(b"abcdef").tobytes()
+    b'abc\\x00def\\x00'
+    """
+    return RelayoutKernel(source_layout, destination_layout, target)
+
+
+class RelayoutKernel(Kernel):
+    def __init__(self, source: Layout, destination: Layout, target: str | None) -> None:
+        self._source, self._destination = source, destination
+        self._named_target = target
+        self._program = program_for(describe_relayout(source, destination), choose_target(target))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        make = partial(relayout_kernel, target=self._named_target)
+        return make, (self._source, self._destination)
+
+    def _prepare(self, a: Any, out: Any, threads: int | None) -> Prepared:
+        src = bytes_of(a, self._source, "a")
+        count = thread_count(threads, self._destination.nbytes)
+        result = _new_storage(self._destination) if out is None else out
+        dst = bytes_of(result, self._destination, "out", writable=True)
+        read = aligned_empty(src.shape, src.dtype) if np.may_share_memory(src, dst) else src
+        call = saving_first(self._program.prepare(read, dst, (), count), src, read)
+        return Prepared(call, self._program, result, held=(src, read, dst))
+
+
+def _new_storage(layout: Layout) -> Array:
+    addressing = fixed_addressing(layout)
+    if not addressing.is_dense:
+        return np.zeros(layout.nbytes, np.uint8)
+    shape, strides = addressing.storage_shape, addressing.storage_strides
+    if layout.strides:
+        outermost_first = sorted(range(layout.rank), key=lambda axis: -abs(strides[axis]))
+        shape = tuple(shape[axis] for axis in outermost_first)
+    return aligned_empty(shape, layout.dtype)

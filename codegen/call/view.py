@@ -1,0 +1,142 @@
+"""Readers and views: a buffer seen through a layout."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from codegen.call.access import AccessFunctions, int64_array
+from codegen.call.arrays import Array, is_masked
+from codegen.call.buffers import as_array, bytes_of
+from codegen.call.one_call import relayout
+from codegen.describe.access import describe_shared_access
+from codegen.describe.index import IndexLike
+from codegen.describe.layout import Layout, checked_layout, fixed_addressing, reindexed
+
+
+class Reader:
+    """Reads a buffer by index, without copying it. Without a layout, an array has its own.
+
+    >>> from codegen import Layout, Reader
+    >>> filters = Reader(bytes(range(24)), Layout((2, 3, 2, 2), "uint8", axes="OIHW", order="OHWI"))
+    >>> int(filters[1, 2, 0, -1])
+    17
+    """
+
+    _is_writable = False
+    __iter__ = None  # or Python would iterate by single indices, and silently find nothing
+
+    def __init__(self, buffer: Any, layout: Layout | None = None) -> None:
+        self._layout = Layout.of(as_array(buffer, "buffer")) if layout is None else layout
+        self._attach(bytes_of(buffer, self._layout, "buffer", writable=self._is_writable))
+
+    def _attach(self, memory: Array) -> None:
+        self._memory, dtype = memory, self._layout.dtype
+        memory.flags.writeable = self._is_writable
+        request, inputs = describe_shared_access(self._layout)
+        self._functions = AccessFunctions(request, self._layout, inputs)
+        self._offset = self._functions.offset
+        # An item at every byte: the C's offset picks one, and numpy makes it a scalar.
+        starts = max(memory.size - dtype.itemsize + 1, 0)
+        self._item_at = np.ndarray((starts,), dtype, memory, strides=(1,))
+
+    @property
+    def layout(self) -> Layout:
+        return self._layout
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._functions.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._layout.dtype
+
+    def __getitem__(self, index: IndexLike) -> Any:
+        return self._item_at[self._offset(index)]
+
+    def gather(self, indices: ArrayLike) -> Array:
+        """The item for each row of `indices`, which has shape (count, rank)."""
+        return self._functions.gather(self._memory, self._rows(indices))
+
+    def __setitem__(self, index: IndexLike, value: Any) -> None:
+        raise TypeError("a Reader is read-only; use a View to write")
+
+    def scatter(self, indices: ArrayLike, values: ArrayLike) -> None:
+        raise TypeError("a Reader is read-only; use a View to write")
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        """The buffer itself, with strides; or, where the layout is blocked, a read-only copy."""
+        layout, own = self._layout, fixed_addressing(self._layout)
+        start = layout.base if self._memory.size else 0
+        strides = own.storage_strides if self._memory.size else None
+        stored = np.ndarray(own.storage_shape, layout.dtype, self._memory, start, strides)
+        if len(own.digits) == layout.rank:
+            return np.array(stored.transpose(own.logical_order), dtype, copy=copy)
+        if copy is False:
+            raise ValueError(f"{layout!r} is blocked, so only a copy can be a numpy array")
+        axes = str(layout.axes)
+        items = relayout(stored, str(layout.order), axes, sizes=dict(zip(axes, self.shape)))
+        items = np.asarray(items, dtype)
+        items.flags.writeable = bool(copy)  # a write to a silent copy would be lost
+        return items
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {self._layout!r}>"
+
+    def _rows(self, indices: ArrayLike) -> Array:
+        return self._functions.rows(indices)
+
+
+class View(Reader):
+    """Reads and writes a buffer by index, without copying it."""
+
+    _is_writable = True
+
+    def __setitem__(self, index: IndexLike, value: Any) -> None:
+        self._item_at[self._offset(index)] = value
+
+    def scatter(self, indices: ArrayLike, values: ArrayLike) -> None:
+        """Write one value for each row of `indices`, or one for all. A bad row stops all writes."""
+        rows = self._rows(indices)
+        if is_masked(values):
+            raise TypeError("values is a masked array, whose mask would be dropped")
+        items = np.asarray(values, self.dtype)
+        if items.shape not in ((), (1,), (len(rows),)):
+            raise ValueError(f"values has shape {items.shape}, but there are {len(rows)} indices")
+        items = np.ascontiguousarray(np.broadcast_to(items, len(rows)))
+        self._functions.scatter(self._memory, rows, items)
+
+
+class FeatureView(View):
+    """A feature map, indexed (batch, channel, row, column), or (channel, row, column) in batch 0.
+
+    The layout's axes are N, C, H and W. If it lists them in another order, `shape` and `layout`
+    restate it as NCHW.
+    """
+
+    def __init__(self, buffer: Any, layout: Layout) -> None:
+        if sorted(checked_layout(layout).axes or "") != sorted("NCHW"):
+            raise ValueError(f"{layout!r} is not a feature map, whose axes are N, C, H and W")
+        self._layout = reindexed(layout, "NCHW")
+        self._attach(bytes_of(buffer, layout, "buffer", writable=True))
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._item_at[self._offset(_with_batch(index))]
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self._item_at[self._offset(_with_batch(index))] = value
+
+    def _rows(self, indices: ArrayLike) -> Array:
+        if np.shape(indices)[1:] == (3,):
+            return np.insert(int64_array(indices, "indices"), 0, 0, axis=1)
+        return super()._rows(indices)
+
+
+def _with_batch(index: Any) -> Any:
+    try:
+        return (0, *index) if len(index) == 3 else index
+    except TypeError:
+        return index

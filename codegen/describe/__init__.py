@@ -1,0 +1,1 @@
+"""Describe: check what the user asked for, and state it as a frozen value."""

@@ -1,0 +1,105 @@
+"""The position of one item."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, MutableSequence, Sequence
+from typing import Any, SupportsIndex, TypeAlias
+
+import numpy as np
+
+from codegen.describe.arguments import MAX_RANK, entries, integer, integers
+
+IndexLike: TypeAlias = Iterable[SupportsIndex] | SupportsIndex
+
+
+class Index(MutableSequence[int]):
+    """A short, mutable list of integers, accepted wherever a tuple is.
+
+    >>> print(Index([1, 2]).resize(3))
+    [ 1, 2, 0]
+    """
+
+    def __init__(self, values: Iterable[SupportsIndex] = ()) -> None:
+        if isinstance(values, int | np.integer):
+            raise TypeError(
+                f"Index({values}) could mean Index([{values}]) or Index.zeros({values})"
+            )
+        self._values = list(integers(values, "index"))
+
+    @classmethod
+    def zeros(cls, rank: int) -> Index:
+        return cls().resize(rank)
+
+    @property
+    def rank(self) -> int:
+        return len(self._values)
+
+    def resize(self, rank: int) -> Index:
+        """Drop the last entries or add zeros, in place."""
+        if not 0 <= integer(rank, "rank", rank) <= MAX_RANK:
+            raise ValueError(f"rank {rank} is not between 0 and {MAX_RANK}")
+        self._values = (self._values + [0] * rank)[:rank]
+        return self
+
+    def fill(self, value: SupportsIndex) -> Index:
+        self._values = [integer(value, "value", value)] * self.rank
+        return self
+
+    def insert(self, axis: int, value: int) -> None:
+        self[axis:axis] = [value]
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __iter__(self) -> Any:
+        return iter(self._values)
+
+    def __getitem__(self, axis: Any) -> Any:
+        found = self._values[self._checked(axis)]
+        return Index(found) if isinstance(axis, slice) else found
+
+    def __setitem__(self, axis: Any, value: Any) -> None:
+        changed = self._values.copy()
+        changed[self._checked(axis)] = value
+        self._values = list(integers(changed, "index"))
+
+    def __delitem__(self, axis: Any) -> None:
+        del self._values[self._checked(axis)]
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Index | tuple | list):
+            return NotImplemented
+        return self._values == list(other)
+
+    def __str__(self) -> str:
+        return f"[ {', '.join(map(str, self._values))}]"
+
+    def __repr__(self) -> str:
+        return f"Index({self._values})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Index, (self._values,)
+
+    def _checked(self, axis: Any) -> Any:
+        if not isinstance(axis, slice) and not -self.rank <= operator.index(axis) < self.rank:
+            raise IndexError(f"axis {axis} is out of range for an index of rank {self.rank}")
+        return axis
+
+
+def checked_index(index: IndexLike, shape: Sequence[int]) -> tuple[int, ...]:
+    """`index` with negative entries wrapped, as numpy wraps them."""
+    try:
+        given = tuple(map(operator.index, entries(index, "index")))
+    except (TypeError, ValueError):
+        raise IndexError(
+            f"index {index!r} is not one integer for each axis of shape {tuple(shape)}"
+        ) from None
+    if len(given) != len(shape):
+        raise IndexError(f"index {given} has rank {len(given)}, but the shape is {tuple(shape)}")
+    for axis, (at, extent) in enumerate(zip(given, shape)):
+        if not -extent <= at < extent:
+            raise IndexError(
+                f"index {given} is out of range on axis {axis} of shape {tuple(shape)}"
+            )
+    return tuple(at % extent for at, extent in zip(given, shape))

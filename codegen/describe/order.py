@@ -1,0 +1,77 @@
+"""Read axis names and storage orders, such as NHWC, NCHW16c and OIhw4i16o4i."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple, NoReturn
+
+from codegen.describe.arguments import MAX_RANK
+
+_PART = re.compile(r"(?P<block>[0-9]*)(?P<letter>.?)", re.DOTALL)
+_MAX_BLOCK_DIGITS = 18
+
+
+class Stored(NamedTuple):
+    """One axis of the storage: a block of a logical axis, or (block 0) its outer part."""
+
+    axis: int
+    block: int = 0
+
+
+def checked_axes(axes: str, rank: int) -> str:
+    """`axes` in capitals."""
+    names, order = parse_order(axes, what="axes")
+    if any(part.block for part in order):
+        raise ValueError(f"axes {axes!r} has a block; blocks belong in order")
+    if len(names) != rank:
+        raise ValueError(f"axes {axes!r} names {len(names)} axes, but the shape has {rank}")
+    return names
+
+
+def parse_order(
+    text: str, axes: str | None = None, *, what: str = "order"
+) -> tuple[str, tuple[Stored, ...]]:
+    """The axes, which by default are those that `text` names, and how `text` stores them.
+
+    A letter alone is an axis, and a letter after a number is a block of it. Case does not matter.
+    """
+    if not isinstance(text, str):
+        raise TypeError(f"{what} {text!r} is not a string of axis letters, such as 'NCHW'")
+
+    def refuse(part: re.Match[str], problem: str) -> NoReturn:
+        raise ValueError(f"{what} {text!r} has {part[0]!r} at position {part.start()}, {problem}")
+
+    parts: list[tuple[re.Match[str], str, int]] = []
+    outer = ""
+    for part in _PART.finditer(text, len(text) - len(text.lstrip()), len(text.rstrip())):
+        size, letter = part["block"], part["letter"].upper()
+        if not part[0]:
+            break
+        if not letter:
+            refuse(part, "with no axis letter after it")
+        if not (part["letter"].isascii() and letter.isalpha()):
+            refuse(part, "where an axis letter or a block such as 16c should be")
+        if size and (len(size) > _MAX_BLOCK_DIGITS or int(size) == 0):
+            refuse(part, f"but a block's size is from 1 to {_MAX_BLOCK_DIGITS} digits, and not 0")
+        if not size and letter in outer:
+            refuse(
+                part, f"which names {letter} again; a block has a size, as in 16{letter.lower()}"
+            )
+        if len(parts) == MAX_RANK:
+            refuse(part, f"past numpy's limit of {MAX_RANK} axes")
+        outer += "" if size else letter
+        parts.append((part, letter, int(size or 0)))
+
+    names = outer if axes is None else axes
+    for part, letter, _ in parts:
+        if letter not in names:
+            refuse(part, f"which is none of the axes {names!r}")
+    for letter in names:
+        if letter not in outer:
+            raise ValueError(f"{what} {text!r} leaves out axis {letter} of {names!r}")
+    return names, tuple(Stored(names.index(letter), block) for _, letter, block in parts)
+
+
+def spelled(axes: str, order: Sequence[Stored]) -> str:
+    return "".join(f"{block}{axes[axis].lower()}" if block else axes[axis] for axis, block in order)

@@ -1,0 +1,73 @@
+"""A copy from one layout to another of the same shape."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import ClassVar
+
+from codegen.describe.addressing import Addressing
+from codegen.describe.arguments import integer
+from codegen.describe.layout import Layout, fixed_addressing, label
+from codegen.describe.order import Stored, spelled
+from codegen.describe.overlap import items_overlap
+
+
+@dataclass(frozen=True)
+class Relayout:
+    """Both sides number their axes alike."""
+
+    src: Addressing
+    dst: Addressing
+    label: str
+
+    is_fixed: ClassVar[bool] = True
+
+    def __str__(self) -> str:
+        return self.label
+
+
+def describe_relayout(source: Layout, destination: Layout) -> Relayout:
+    """Axes match by name where both layouts have names, and otherwise by position."""
+    src, dst = fixed_addressing(source), fixed_addressing(destination)
+    if source.dtype != destination.dtype:
+        raise TypeError(
+            f"the source has dtype {source.dtype}, but the destination has {destination.dtype}"
+        )
+    if source.axes and destination.axes:
+        if sorted(source.axes) != sorted(destination.axes):
+            raise ValueError(
+                f"the source has axes {source.axes!r}, but the destination has {destination.axes!r}"
+            )
+        dst = dst.reindexed([destination.axes.index(name) for name in source.axes])
+    if src.shape != dst.shape:
+        axes = f" on axes {source.axes!r}" if source.axes and destination.axes else ""
+        raise ValueError(f"the source has shape {src.shape}{axes}, but the destination {dst.shape}")
+    if items_overlap(dst.storage_shape, dst.storage_strides, dst.item_bytes):
+        raise ValueError(f"the destination, {destination!r}, has strides whose items overlap")
+    return Relayout(src, dst, f"{label(source)} -> {label(destination)}")
+
+
+def logical_shape(
+    stored: tuple[int, ...], axes: str, order: Sequence[Stored], sizes: Mapping[str, int]
+) -> tuple[int, ...]:
+    """Each axis's extent in an array of shape `stored`, less the padding that `sizes` drops."""
+    text = spelled(axes, order)
+    if len(stored) != len(order) or any(p.block not in (0, n) for p, n in zip(order, stored)):
+        expected = ", ".join(str(part.block or axes[part.axis]) for part in order)
+        raise ValueError(f"a has shape {stored}, but {text!r} is stored as ({expected})")
+    shape = [prod(n for p, n in zip(order, stored) if p.axis == axis) for axis in range(len(axes))]
+    if not isinstance(sizes, Mapping):
+        raise TypeError(f"sizes {sizes!r} is not a dict of extents, such as {{'C': 3}}")
+    unnamed = {letter: axis for axis, letter in enumerate(axes)}
+    for name, size in sizes.items():
+        if (axis := unnamed.pop(str(name).upper(), None)) is None:
+            raise ValueError(f"sizes has {name!r}, but it may name each of the axes {axes!r} once")
+        most = shape[axis]
+        least = max(most - prod(p.block for p in order if p.axis == axis and p.block) + 1, 0)
+        shape[axis] = integer(size, "sizes", sizes)
+        if not least <= shape[axis] <= most:
+            held = most if least == most else f"from {least} to {most}"
+            raise ValueError(f"sizes gives {name} as {size}, but {text} {stored} holds {held}")
+    return tuple(shape)

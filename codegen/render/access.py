@@ -1,0 +1,70 @@
+"""The C for a layout's offset, read and write functions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from codegen.describe.access import Access
+from codegen.plan.inverse import Division, plan_inverse
+from codegen.render.templates import render
+from codegen.symbolic import Size, Variable, symbols, total
+
+
+@dataclass(frozen=True)
+class NamedDivision:
+    name: Variable
+    division: Division
+
+    @property
+    def position(self) -> Size:
+        """What the digit adds to its axis's index."""
+        digit = self.division.digit
+        return (
+            digit.extent - 1 - self.name if self.division.is_flipped else self.name
+        ) * digit.weight
+
+
+def render_access(request: Access, name: str, template: str = "access.c.j2") -> str:
+    addressing = request.addressing
+    letters = (request.axes or "").lower() or [f"i{n}" for n in range(len(addressing.shape))]
+    axes = [Variable(letter) for letter in letters]
+    blocked = {digit.axis for digit in addressing.digits if digit.is_block}
+    divisions = []
+    for division in plan_inverse(addressing) if request.has_inverse else ():
+        digit = division.digit
+        suffix = f"_by{digit.weight}" if digit.axis in blocked else ""
+        divisions.append(NamedDivision(Variable(f"{axes[digit.axis]}{suffix}"), division))
+
+    offset = addressing.offset(axes)
+    unused = [str(axis) for axis in axes if axis not in symbols([offset])]
+    if request.takes_shape and set(symbols([offset])) <= set(axes):
+        unused.append("shape")
+    return render(
+        template,
+        name=name,
+        request=request,
+        addressing=addressing,
+        axes=axes,
+        offset=offset,
+        unused=unused,
+        blocked=blocked,
+        divisions=divisions,
+        index=[
+            total(named.position for named in divisions if named.division.digit.axis == axis)
+            for axis in range(len(axes))
+        ],
+        c_type=_c_type(request.dtype),
+    )
+
+
+def _c_type(dtype: np.dtype[Any]) -> str | None:
+    """float16 is given as its bits. `None` is for what C has no type for."""
+    bits = 8 * dtype.itemsize
+    if not dtype.isnative or dtype.kind not in "biufmM" or bits > 64:
+        return None
+    if dtype.kind == "f" and bits >= 32:
+        return "float" if bits == 32 else "double"
+    return f"int{bits}_t" if dtype.kind in "imM" else f"uint{bits}_t"
