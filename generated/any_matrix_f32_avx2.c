@@ -67,16 +67,26 @@ typedef chunk loose_chunk __attribute__((aligned(1), may_alias));
 #endif
 #define FENCE() __builtin_ia32_sfence()
 
+static inline void stream_line(char *dst, const char *src)
+{
+    STREAM((chunk *)(dst), *(const loose_chunk *)(src));
+    STREAM((chunk *)(dst + 32), *(const loose_chunk *)(src + 32));
+}
+
 /* Copies past the cache. Only whole aligned lines can go that way; the ends are stored as usual. */
 static inline void stream(char *dst, const char *src, int64_t bytes)
 {
+    if (__builtin_expect(((uintptr_t)dst | (uintptr_t)bytes) % 64 == 0, 1)) {
+#pragma GCC unroll 4
+        for (int64_t at = 0; at < bytes; at += 64)
+            stream_line(dst + at, src + at);
+        return;
+    }
     int64_t at = (int64_t)(-(uintptr_t)dst % 64);
     if (at > 0)
         memcpy(dst, src, (size_t)(at < bytes ? at : bytes));
-    for (; at + 64 <= bytes; at += 64) {
-        STREAM((chunk *)(dst + at), *(const loose_chunk *)(src + at));
-        STREAM((chunk *)(dst + at + 32), *(const loose_chunk *)(src + at + 32));
-    }
+    for (; at + 64 <= bytes; at += 64)
+        stream_line(dst + at, src + at);
     if (at < bytes)
         memcpy(dst + at, src + at, (size_t)(bytes - at));
 }

@@ -5,6 +5,22 @@
 #include <stdint.h>
 #include <string.h>
 
+/* Hints for speed, where the compiler has them. */
+#ifdef __GNUC__
+#define RARELY(condition) __builtin_expect(condition, 0)
+#define PREFETCH(p) __builtin_prefetch(p)
+#else
+#define RARELY(condition) (condition)
+#define PREFETCH(p) ((void)0)
+#endif
+#if defined(__x86_64__) && defined(__GNUC__)
+#define STREAM_INT64(p, value) __builtin_ia32_movnti64((long long *)(p), value)
+#define STREAM_FENCE() __builtin_ia32_sfence()
+#else
+#define STREAM_INT64(p, value) (*(p) = (value))
+#define STREAM_FENCE() ((void)0)
+#endif
+
 /* One item, unchecked. */
 
 static inline int64_t filter_ohwi_offset(int64_t o, int64_t i, int64_t h, int64_t w)
@@ -28,44 +44,27 @@ static inline void filter_ohwi_write(void *buffer, int64_t o, int64_t i, int64_t
 
 static inline int64_t filter_ohwi_checked_offset(int64_t o, int64_t i, int64_t h, int64_t w)
 {
-    o += o < 0 ? 64 : 0;
-    if ((uint64_t)o >= 64)
+    if (RARELY((uint64_t)o >= 64) && (o >= 0 || (o += 64) < 0))
         return -1;
-    i += i < 0 ? 3 : 0;
-    if ((uint64_t)i >= 3)
+    if (RARELY((uint64_t)i >= 3) && (i >= 0 || (i += 3) < 0))
         return -1;
-    h += h < 0 ? 7 : 0;
-    if ((uint64_t)h >= 7)
+    if (RARELY((uint64_t)h >= 7) && (h >= 0 || (h += 7) < 0))
         return -1;
-    w += w < 0 ? 7 : 0;
-    if ((uint64_t)w >= 7)
+    if (RARELY((uint64_t)w >= 7) && (w >= 0 || (w += 7) < 0))
         return -1;
     return filter_ohwi_offset(o, i, h, w);
-}
-
-int64_t filter_ohwi_locate(int64_t o, int64_t i, int64_t h, int64_t w)
-{
-    return filter_ohwi_checked_offset(o, i, h, w);
 }
 
 /* Gives 1 and the index of the item that starts at an offset, or 0 if none does. */
 static inline int filter_ohwi_index_at(int64_t offset, int64_t *index)
 {
-    if (offset < 0)
+    if (offset < 0 || offset > 37628)
         return 0;
-    const int64_t rest0 = offset;
-    const int64_t o = rest0 / 588, rest1 = rest0 % 588;
-    if (o >= 64)
-        return 0;
-    const int64_t h = rest1 / 84, rest2 = rest1 % 84;
-    if (h >= 7)
-        return 0;
-    const int64_t w = rest2 / 12, rest3 = rest2 % 12;
-    if (w >= 7)
-        return 0;
-    const int64_t i = rest3 / 4, rest4 = rest3 % 4;
-    if (i >= 3)
-        return 0;
+    const uint32_t rest0 = (uint32_t)offset;
+    const uint32_t o = rest0 / 588, rest1 = rest0 % 588;
+    const uint32_t h = rest1 / 84, rest2 = rest1 % 84;
+    const uint32_t w = rest2 / 12, rest3 = rest2 % 12;
+    const uint32_t i = rest3 / 4, rest4 = rest3 % 4;
     if (rest4 != 0)
         return 0;
     index[0] = o;
@@ -75,13 +74,36 @@ static inline int filter_ohwi_index_at(int64_t offset, int64_t *index)
     return 1;
 }
 
+static inline int64_t filter_ohwi_row_offset(const int64_t *indices, int64_t row)
+{
+    const int64_t *index = indices + 4 * row;
+    return filter_ohwi_checked_offset(index[0], index[1], index[2], index[3]);
+}
+
+int64_t filter_ohwi_locate(const int64_t *index)
+{
+    return filter_ohwi_row_offset(index, 0);
+}
+
 /* Batches, checked. indices has `count` rows of 4. Each returns `count`, or its first bad row. */
 
 int64_t filter_ohwi_offsets(const int64_t *indices, int64_t *__restrict offsets, int64_t count)
 {
-    for (int64_t row = 0; row < count; row++) {
-        offsets[row] = filter_ohwi_checked_offset(indices[4 * row + 0], indices[4 * row + 1], indices[4 * row + 2], indices[4 * row + 3]);
-        if (offsets[row] < 0)
+    /* Memory is read faster at 4 places than at one. The last loop ends the job, or finds the fault. */
+    const int64_t share = count > 32 ? (count - 32) / 4 : 0;
+    int64_t signs = 0;
+    for (int64_t row = 0; row < share; row++) {
+        PREFETCH(indices + 4 * (row + 32));
+        signs |= offsets[row] = filter_ohwi_row_offset(indices, row);
+        PREFETCH(indices + 4 * (row + share + 32));
+        signs |= offsets[row + share] = filter_ohwi_row_offset(indices, row + share);
+        PREFETCH(indices + 4 * (row + 2 * share + 32));
+        signs |= offsets[row + 2 * share] = filter_ohwi_row_offset(indices, row + 2 * share);
+        PREFETCH(indices + 4 * (row + 3 * share + 32));
+        signs |= offsets[row + 3 * share] = filter_ohwi_row_offset(indices, row + 3 * share);
+    }
+    for (int64_t row = signs < 0 ? 0 : 4 * share; row < count; row++) {
+        if ((offsets[row] = filter_ohwi_row_offset(indices, row)) < 0)
             return row;
     }
     return count;
@@ -89,35 +111,59 @@ int64_t filter_ohwi_offsets(const int64_t *indices, int64_t *__restrict offsets,
 
 int64_t filter_ohwi_indices(const int64_t *offsets, int64_t *__restrict indices, int64_t count)
 {
-    for (int64_t row = 0; row < count; row++) {
-        if (!filter_ohwi_index_at(offsets[row], indices + 4 * row))
-            return row;
+    const int is_past_cache = count > 262144;
+    int64_t row = 0, index[4];
+    for (; row < count && filter_ohwi_index_at(offsets[row], index); row++) {
+        if (is_past_cache) {
+            STREAM_INT64(&indices[4 * row + 0], index[0]);
+            STREAM_INT64(&indices[4 * row + 1], index[1]);
+            STREAM_INT64(&indices[4 * row + 2], index[2]);
+            STREAM_INT64(&indices[4 * row + 3], index[3]);
+        } else {
+            indices[4 * row + 0] = index[0];
+            indices[4 * row + 1] = index[1];
+            indices[4 * row + 2] = index[2];
+            indices[4 * row + 3] = index[3];
+        }
     }
-    return count;
+    STREAM_FENCE();
+    return row;
 }
 
+/* Items are asked for some rows before they are used, so that their cache misses overlap. */
 int64_t filter_ohwi_gather(const void *buffer, const int64_t *indices, void *__restrict values, int64_t count)
 {
-    for (int64_t row = 0; row < count; row++) {
-        const int64_t offset = filter_ohwi_checked_offset(indices[4 * row + 0], indices[4 * row + 1], indices[4 * row + 2], indices[4 * row + 3]);
-        if (offset < 0)
-            return row;
-        memcpy((char *)values + 4 * row, (const char *)buffer + offset, 4);
+    for (int64_t first = 0; first < count; first += 256) {
+        const int64_t rows = count - first < 256 ? count - first : 256;
+        int64_t offsets[256];
+        for (int64_t row = 0; row < rows; row++) {
+            if ((offsets[row] = filter_ohwi_row_offset(indices, first + row)) < 0)
+                return first + row;
+            PREFETCH((const char *)buffer + offsets[row]);
+        }
+        for (int64_t row = 0; row < rows; row++)
+            memcpy((char *)values + 4 * (first + row), (const char *)buffer + offsets[row], 4);
     }
     return count;
 }
 
-/* The first pass only checks, so that a bad row leaves the buffer as it was. */
+/* A bad row leaves the buffer as it was. */
 int64_t filter_ohwi_scatter(void *buffer, const int64_t *indices, const void *values, int64_t count)
 {
-    for (int writes = 0; writes <= 1; writes++) {
-        for (int64_t row = 0; row < count; row++) {
-            const int64_t offset = filter_ohwi_checked_offset(indices[4 * row + 0], indices[4 * row + 1], indices[4 * row + 2], indices[4 * row + 3]);
-            if (offset < 0)
-                return row;
-            if (writes)
-                memcpy((char *)buffer + offset, (const char *)values + 4 * row, 4);
+    for (int64_t row = 0; row < count; row++) {
+        if (filter_ohwi_row_offset(indices, row) < 0)
+            return row;
+    }
+    for (int64_t first = 0; first < count; first += 256) {
+        const int64_t rows = count - first < 256 ? count - first : 256;
+        int64_t offsets[256];
+        for (int64_t row = 0; row < rows; row++) {
+            if ((offsets[row] = filter_ohwi_row_offset(indices, first + row)) < 0)
+                return first + row;
+            PREFETCH((const char *)buffer + offsets[row]);
         }
+        for (int64_t row = 0; row < rows; row++)
+            memcpy((char *)buffer + offsets[row], (const char *)values + 4 * (first + row), 4);
     }
     return count;
 }

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Sequence
+import struct
+from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -14,7 +14,7 @@ from codegen.call.arrays import Array, is_masked, opaque
 from codegen.call.library import ffi, load_library, pointer
 from codegen.describe.access import Access, describe_access
 from codegen.describe.arguments import MAX_BYTES, Shape, integers
-from codegen.describe.index import IndexLike, checked_index
+from codegen.describe.index import IndexLike, checked_index, out_of_range
 from codegen.describe.layout import Layout, fixed_addressing, fixed_shape, with_shape
 from codegen.describe.overlap import items_overlap
 from codegen.render.access import render_access
@@ -89,16 +89,8 @@ class AccessFunctions:
     def __init__(self, request: Access, layout: Layout, inputs: Sequence[int]) -> None:
         self._layout, self.shape = layout, fixed_shape(layout)
         self._library = _library(request)
-        self._locate = self._library.access_locate
         self._inputs = (ffi().new("int64_t[]", inputs),) if request.takes_shape else ()
-
-    def offset(self, index: Any) -> int:
-        try:
-            positions = (index,) if type(index) is int else map(operator.index, index)
-            offset: int = self._locate(*positions, *self._inputs)
-        except (TypeError, OverflowError):
-            offset = -1
-        return offset if offset >= 0 else self.offset(checked_index(index, self.shape))
+        self.offset = _offset_function(self._library, self.shape, *self._inputs)
 
     def offsets(self, indices: ArrayLike) -> Array:
         rows = self.rows(indices)
@@ -149,10 +141,26 @@ class AccessFunctions:
 
     def _check(self, done: int, rows: Array) -> None:
         if done < len(rows):
-            index = tuple(rows[done].tolist())
-            raise IndexError(
-                f"index {index}, in row {done}, is out of range for shape {self.shape}"
-            )
+            raise out_of_range(rows[done].tolist(), self.shape, f", in row {done},")
+
+
+def _offset_function(
+    library: Any, shape: tuple[int, ...], inputs: Any = None
+) -> Callable[[Any], int]:
+    """A closure, since one item's time goes to Python. Packing checks the count, type and size."""
+    pack, locate = struct.Struct(f"{len(shape)}q").pack, library.access_locate
+
+    def offset(index: Any, _held: object = library) -> int:
+        try:
+            packed = pack(index) if type(index) is int else pack(*index)
+        except (struct.error, TypeError):
+            packed = pack(*checked_index(index, shape))
+        found: int = locate(packed) if inputs is None else locate(packed, inputs)
+        if found < 0:
+            raise out_of_range(struct.unpack(f"{len(shape)}q", packed), shape)
+        return found
+
+    return offset
 
 
 @lru_cache(maxsize=256)

@@ -97,9 +97,10 @@ def checked_index(index: IndexLike, shape: Sequence[int]) -> tuple[int, ...]:
         ) from None
     if len(given) != len(shape):
         raise IndexError(f"index {given} has rank {len(given)}, but the shape is {tuple(shape)}")
-    for axis, (at, extent) in enumerate(zip(given, shape)):
-        if not -extent <= at < extent:
-            raise IndexError(
-                f"index {given} is out of range on axis {axis} of shape {tuple(shape)}"
-            )
+    if not all(-extent <= at < extent for at, extent in zip(given, shape)):
+        raise out_of_range(given, shape)
     return tuple(at % extent for at, extent in zip(given, shape))
+
+
+def out_of_range(index: Sequence[int], shape: Sequence[int], place: str = "") -> IndexError:
+    return IndexError(f"index {tuple(index)}{place} is out of range for shape {tuple(shape)}")

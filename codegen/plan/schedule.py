@@ -8,7 +8,7 @@ from enum import Enum
 from codegen.plan import tuning, walks
 from codegen.plan.blocking import Boxes, choose_boxes
 from codegen.plan.geometry import Geometry
-from codegen.plan.tile import Tile
+from codegen.plan.tile import Tile, narrowed
 from codegen.plan.walks import Box, Definition, Walk
 from codegen.symbolic import Size, Variable, named, product, typical
 from codegen.targets import Target
@@ -71,7 +71,12 @@ class Schedule:
 def make_schedule(geometry: Geometry, target: Target, tile: Tile, method: Method) -> Schedule:
     src, dst = geometry.src, geometry.dst
     block_bytes = target.private_cache // tuning.BLOCKS_PER_CACHE
-    boxes = choose_boxes(geometry, tile.counts, _row_bytes(geometry, method), block_bytes)
+    src_bytes = _source_bytes(geometry, method)
+    if src_bytes < tuning.LINE:
+        tile = narrowed(tile, geometry, src_bytes)
+    boxes = choose_boxes(
+        geometry, tile.counts, src_bytes, _row_bytes(geometry, method), block_bytes
+    )
     block_definitions, block = walks.locate_block(geometry, boxes, Variable("block"))
     strip_walks, strip = walks.walk_strips(block, boxes, geometry.source_order)
     tile_walks, tile_at = walks.walk_tiles(strip, boxes, _tile_order(geometry, tile, method))
@@ -118,6 +123,17 @@ def _tile_order(geometry: Geometry, tile: Tile, method: Method) -> list[int]:
     if longest is None and (src_run >= tuning.LINE or not method.prefetches):
         longest = next((n for n in geometry.loops if tile.counts[n] != geometry.extents[n]), None)
     return sorted(geometry.source_order, key=lambda loop: loop != longest)
+
+
+def _source_bytes(geometry: Geometry, method: Method) -> int:
+    """How much of each source row a strip reads."""
+    if method.stores is not Stores.STAGED or geometry.shared_run != geometry.lane:
+        return tuning.LINE
+    for rows, stride in zip(geometry.extents[:1], geometry.src.strides):
+        is_fixed = isinstance(rows, int) and isinstance(stride, int)
+        if is_fixed and typical(rows) >= tuning.MANY_ROWS and stride % tuning.ALIASING_STRIDE != 0:
+            return tuning.NARROW_STRIP
+    return tuning.LINE
 
 
 def _row_bytes(geometry: Geometry, method: Method) -> int:

@@ -37,6 +37,15 @@ LOOP_COST = 1.0
 ROW = 256
 """The run that a strip writes in one go. Shorter ones leave memory banks half used."""
 
+NARROW_STRIP = LINE // 2
+"""A staged strip this narrow is shuffled while the last one's streaming stores still drain."""
+
+ALIASING_STRIDE = 2 * KIB
+"""Rows a multiple of this apart evict each other before a second strip can read their lines."""
+
+MANY_ROWS = 16
+"""A strip with fewer source rows is small enough without being narrowed."""
+
 WIDE_ITEM_ROW = 512
 """Shared runs and 16-byte items come from few source rows, which leaves room for longer ones."""
 
@@ -70,6 +79,17 @@ PREFETCH_RUNS = 1024
 SHORT_EXTENT = 8
 """Run-time extents shorter than this may leave a block smaller than it could be. Allowing for
 them would make every loop of a high-rank kernel a nest of its own."""
+
+# Batches of indices
+
+ROWS_AHEAD = 32
+"""How far ahead rows of indices are prefetched: about the time that memory takes to answer."""
+
+ROWS_AT_ONCE = 256
+"""A gather prefetches this many items, then copies them. Their lines fit the first-level cache."""
+
+STREAMED_INDICES = 1024 * KIB
+"""A result of more entries than this, at 8 bytes each, is past the cache."""
 
 # Threads
 

@@ -33,7 +33,8 @@ def render_access(request: Access, name: str, template: str = "access.c.j2") -> 
     axes = [Variable(letter) for letter in letters]
     blocked = {digit.axis for digit in addressing.digits if digit.is_block}
     divisions = []
-    for division in plan_inverse(addressing) if request.has_inverse else ():
+    inverse = plan_inverse(addressing) if request.has_inverse else None
+    for division in inverse.divisions if inverse else ():
         digit = division.digit
         suffix = f"_by{digit.weight}" if digit.axis in blocked else ""
         divisions.append(NamedDivision(Variable(f"{axes[digit.axis]}{suffix}"), division))
@@ -51,6 +52,7 @@ def render_access(request: Access, name: str, template: str = "access.c.j2") -> 
         offset=offset,
         unused=unused,
         blocked=blocked,
+        inverse=inverse,
         divisions=divisions,
         index=[
             total(named.position for named in divisions if named.division.digit.axis == axis)

@@ -59,7 +59,6 @@ def _environment() -> jinja2.Environment:
         auto_reload=False,
     )
     environment.filters["plus"] = _plus
-    environment.filters["prefixed"] = lambda value, prefix: f"{prefix}{value}"
-    environment.filters["suffixed"] = lambda value, suffix: f"{value}{suffix}"
+    environment.filters["formatted"] = lambda value, pattern: pattern.format(value)
     environment.globals.update(constants=constants, tuning=tuning)
     return environment
