@@ -194,7 +194,7 @@ static void schedule_1(const char *restrict src, char *restrict dst, const int64
             for (int64_t a_run = a_next; a_run < a_next_end; a_run += (a_run_joins > 0 ? a_next_end - a_next : 1)) {
                 list_run(&ahead, src + (4 * b_next + 4 * a_run * n1), (a_run_joins > 0 ? a_next_end - a_next : 1) * (4 * b_next_end - 4 * b_next));
             }
-            spread_over(&ahead, 4 * (a_block_end - a_block) * (b_block_end - b_block));
+            spread_over(&ahead, 8 * (a_block_end - a_block) * (b_block_end - b_block));
         }
         for (int64_t a_strip = a_block; a_strip < a_block_end - 7; a_strip += a_per_strip) {
             const int64_t a_strip_end = (a_block_end - a_strip < a_per_strip + 8 ? a_block_end : a_strip + a_per_strip);
@@ -209,6 +209,7 @@ static void schedule_1(const char *restrict src, char *restrict dst, const int64
                     }
                 }
                 for (int64_t b_row = b_strip; b_row < b_strip_end; b_row += (b_row_joins > 0 ? b_strip_end - b_strip : 1)) {
+                    prefetch(&ahead, (b_row_joins > 0 ? b_strip_end - b_strip : 1) * (4 * a_strip_end - 4 * a_strip));
                     stream(dst + (4 * b_row * n0 + 4 * a_strip), stage + ((b_row - b_strip) * b_stage_stride), (b_row_joins > 0 ? b_strip_end - b_strip : 1) * (4 * a_strip_end - 4 * a_strip));
                 }
             }

@@ -1,6 +1,6 @@
 """Choose the two boxes around the tile, which decide how memory is read and written.
 
-A strip reads up to a cache line from each of its source rows and writes whole destination rows. A
+A strip reads one cache line from each of its source rows and writes whole destination rows. A
 block is a strip grown along the source until its rows there are long enough to load quickly.
 Blocks are also what threads share out.
 
@@ -38,21 +38,19 @@ class Boxes:
 
 
 def choose_boxes(
-    geometry: Geometry, tile: tuple[int, ...], src_bytes: int, row_bytes: int, block_bytes: int
+    geometry: Geometry, tile: tuple[int, ...], row_bytes: int, block_bytes: int
 ) -> Boxes:
-    strip = tuple(
-        _strip_step(geometry, loop, tile[loop], src_bytes, row_bytes) for loop in geometry.loops
-    )
+    strip = tuple(_strip_step(geometry, loop, tile[loop], row_bytes) for loop in geometry.loops)
     return Boxes(tile, strip, _grown(geometry, tile, strip, block_bytes))
 
 
-def _strip_step(geometry: Geometry, loop: int, tile: int, src_bytes: int, row_bytes: int) -> Size:
+def _strip_step(geometry: Geometry, loop: int, tile: int, row_bytes: int) -> Size:
     src_stride, dst_stride = magnitude(geometry.src.strides[loop]), geometry.dst.strides[loop]
     unit = tile
     if isinstance(dst_stride, int) and dst_stride < row_bytes:
         whole_lines = lcm(tile, tuning.LINE // gcd(dst_stride, tuning.LINE))
         unit = whole_lines if whole_lines * dst_stride <= 4 * row_bytes else tile
-    steps = _larger(_steps_over(src_bytes, src_stride), _steps_over(row_bytes, dst_stride))
+    steps = _larger(_steps_over(tuning.LINE, src_stride), _steps_over(row_bytes, dst_stride))
     if loop == geometry.next_run:
         steps = _larger(steps, tuning.STRIP_RUNS)
     name = f"{loop_name(loop)}_per_strip"

@@ -8,7 +8,7 @@ from enum import Enum
 from codegen.plan import tuning, walks
 from codegen.plan.blocking import Boxes, choose_boxes
 from codegen.plan.geometry import Geometry
-from codegen.plan.tile import Tile, narrowed
+from codegen.plan.tile import Tile
 from codegen.plan.walks import Box, Definition, Walk
 from codegen.symbolic import Size, Variable, named, product, typical
 from codegen.targets import Target
@@ -47,7 +47,7 @@ class Lookahead:
     definitions: tuple[Definition, ...]
     runs: Pass
     work: Size
-    """The bytes in this block, over which the prefetches are spread."""
+    """The bytes that this block's passes move. Prefetching in only one pass leaves memory idle."""
 
 
 @dataclass(frozen=True)
@@ -71,12 +71,7 @@ class Schedule:
 def make_schedule(geometry: Geometry, target: Target, tile: Tile, method: Method) -> Schedule:
     src, dst = geometry.src, geometry.dst
     block_bytes = target.private_cache // tuning.BLOCKS_PER_CACHE
-    src_bytes = _source_bytes(geometry, method)
-    if src_bytes < tuning.LINE:
-        tile = narrowed(tile, geometry, src_bytes)
-    boxes = choose_boxes(
-        geometry, tile.counts, src_bytes, _row_bytes(geometry, method), block_bytes
-    )
+    boxes = choose_boxes(geometry, tile.counts, _row_bytes(geometry, method), block_bytes)
     block_definitions, block = walks.locate_block(geometry, boxes, Variable("block"))
     strip_walks, strip = walks.walk_strips(block, boxes, geometry.source_order)
     tile_walks, tile_at = walks.walk_tiles(strip, boxes, _tile_order(geometry, tile, method))
@@ -99,6 +94,7 @@ def make_schedule(geometry: Geometry, target: Target, tile: Tile, method: Method
         rows = Pass(row_walks, from_stage, dst.offset(row_at), row_bytes)
 
     blocks = named("blocks", product(walks.block_counts(geometry, boxes)))
+    passes = 2 if method.stores is Stores.STAGED else 1
     looks_ahead = method.prefetches and blocks != 1
     return Schedule(
         method,
@@ -111,7 +107,7 @@ def make_schedule(geometry: Geometry, target: Target, tile: Tile, method: Method
         tiles=tiles,
         rows=rows,
         stage_bytes=stage_bytes,
-        lookahead=_lookahead(geometry, boxes, block) if looks_ahead else None,
+        lookahead=_lookahead(geometry, boxes, block, passes) if looks_ahead else None,
     )
 
 
@@ -125,17 +121,6 @@ def _tile_order(geometry: Geometry, tile: Tile, method: Method) -> list[int]:
     return sorted(geometry.source_order, key=lambda loop: loop != longest)
 
 
-def _source_bytes(geometry: Geometry, method: Method) -> int:
-    """How much of each source row a strip reads."""
-    if method.stores is not Stores.STAGED or geometry.shared_run != geometry.lane:
-        return tuning.LINE
-    for rows, stride in zip(geometry.extents[:1], geometry.src.strides):
-        is_fixed = isinstance(rows, int) and isinstance(stride, int)
-        if is_fixed and typical(rows) >= tuning.MANY_ROWS and stride % tuning.ALIASING_STRIDE != 0:
-            return tuning.NARROW_STRIP
-    return tuning.LINE
-
-
 def _row_bytes(geometry: Geometry, method: Method) -> int:
     if method.stores in (Stores.ROWS, Stores.ZEROS):
         return tuning.LONG_ROW
@@ -144,8 +129,8 @@ def _row_bytes(geometry: Geometry, method: Method) -> int:
     return min(tuning.ROW, tuning.STRIP * geometry.lane // tuning.LINE)
 
 
-def _lookahead(geometry: Geometry, boxes: Boxes, block: Box) -> Lookahead:
+def _lookahead(geometry: Geometry, boxes: Boxes, block: Box, passes: int) -> Lookahead:
     definitions, following = walks.locate_block(geometry, boxes, Variable("next"))
     run_walks, run_at, run_bytes = walks.walk_rows(geometry, following, geometry.src, "run")
     runs = Pass(run_walks, geometry.src.offset(run_at), 0, run_bytes)
-    return Lookahead(definitions, runs, work=geometry.lane * block.lanes)
+    return Lookahead(definitions, runs, work=passes * geometry.lane * block.lanes)

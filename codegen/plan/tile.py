@@ -72,16 +72,6 @@ def choose_tiles(geometry: Geometry, target: Target) -> list[Tile]:
     return [_repeated(tile, geometry, tile is tiles[0] and tile is not tiles[-1]) for tile in tiles]
 
 
-def narrowed(tile: Tile, geometry: Geometry, src_bytes: int) -> Tile:
-    """The tile with as few of its repeats as still read `src_bytes` of each source row."""
-    while tile.repeats > 1:
-        counts = tuple(count - step for count, step in zip(tile.counts, tile.repeat_step))
-        if geometry.lane * geometry.src.run(counts) < src_bytes:
-            break
-        tile = replace(tile, counts=counts, repeats=tile.repeats - 1)
-    return tile
-
-
 def _scalar_tiles(geometry: Geometry) -> Iterator[Tile]:
     if any(geometry.dst.padding):
         return

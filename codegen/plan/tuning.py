@@ -37,15 +37,6 @@ LOOP_COST = 1.0
 ROW = 256
 """The run that a strip writes in one go. Shorter ones leave memory banks half used."""
 
-NARROW_STRIP = LINE // 2
-"""A staged strip this narrow is shuffled while the last one's streaming stores still drain."""
-
-ALIASING_STRIDE = 2 * KIB
-"""Rows a multiple of this apart evict each other before a second strip can read their lines."""
-
-MANY_ROWS = 16
-"""A strip with fewer source rows is small enough without being narrowed."""
-
 WIDE_ITEM_ROW = 512
 """Shared runs and 16-byte items come from few source rows, which leaves room for longer ones."""
 
