@@ -100,7 +100,7 @@ struct lookahead {
 
 static inline void list_run(struct lookahead *ahead, const char *start, int64_t bytes)
 {
-    const int64_t cuts = (bytes + 2047) / 2048;
+    const int64_t cuts = (bytes + 4095) / 4096;
     const int64_t length = ahead->length = (bytes + cuts - 1) / cuts;
     for (int64_t at = 0; at < bytes && ahead->end < ahead->run + 1024; at += length)
         *ahead->end++ = start + (at + length < bytes ? at : bytes - length);

@@ -61,10 +61,10 @@ BLOCKS_PER_CACHE = 4
 PREFETCH_STREAMS = 4
 """Hardware prefetchers run ahead of several streams at once, and give up on many."""
 
-PREFETCH_RUN = 2 * KIB
+PREFETCH_RUN = 4 * KIB
 """Longer source runs are cut to this, so that even one run gives every stream its share."""
 
-PREFETCH_RUNS = 1024
+PREFETCH_RUNS = 256 * PREFETCH_STREAMS
 """The most runs that are listed for one block; any further ones load on demand."""
 
 SHORT_EXTENT = 8
