@@ -73,15 +73,10 @@ static inline void stream_line(char *dst, const char *src)
     STREAM((chunk *)(dst + 32), *(const loose_chunk *)(src + 32));
 }
 
-/* Copies past the cache. Only whole aligned lines can go that way; the ends are stored as usual. */
-static inline void stream(char *dst, const char *src, int64_t bytes)
+/* Only whole aligned lines can be streamed; the ends are stored as usual. */
+__attribute__((noinline))
+static void stream_ragged(char *dst, const char *src, int64_t bytes)
 {
-    if (__builtin_expect(((uintptr_t)dst | (uintptr_t)bytes) % 64 == 0, 1)) {
-#pragma GCC unroll 4
-        for (int64_t at = 0; at < bytes; at += 64)
-            stream_line(dst + at, src + at);
-        return;
-    }
     int64_t at = (int64_t)(-(uintptr_t)dst % 64);
     if (at > 0)
         memcpy(dst, src, (size_t)(at < bytes ? at : bytes));
@@ -91,6 +86,18 @@ static inline void stream(char *dst, const char *src, int64_t bytes)
         memcpy(dst + at, src + at, (size_t)(bytes - at));
 }
 
+/* Copies past the cache. */
+static inline void stream(char *dst, const char *src, int64_t bytes)
+{
+    if (__builtin_expect(((uintptr_t)dst | (uintptr_t)bytes) % 64 != 0, 0)) {
+        stream_ragged(dst, src, bytes);
+        return;
+    }
+#pragma GCC unroll 4
+    for (int64_t at = 0; at < bytes; at += 64)
+        stream_line(dst + at, src + at);
+}
+
 /* Loads the next block's source while this block is worked on: 4 runs at a time, a line of
  * each for every `price` bytes moved, so that reading and writing overlap evenly. */
 struct lookahead {
@@ -98,7 +105,8 @@ struct lookahead {
     int64_t per_stream, length, at, credit, price;
 };
 
-static inline void list_run(struct lookahead *ahead, const char *start, int64_t bytes)
+__attribute__((noinline)) /* called once a run, and slow to compile inside deep loops */
+static void list_run(struct lookahead *ahead, const char *start, int64_t bytes)
 {
     const int64_t cuts = (bytes + 4095) / 4096;
     const int64_t length = ahead->length = (bytes + cuts - 1) / cuts;

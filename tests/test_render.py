@@ -33,6 +33,7 @@ REQUESTS = [
     ((1, 0), "V3", (None, 0)),
     ((0,), "complex128", (None,)),
     ((), "float64", ()),
+    (tuple(range(21, -1, -1)), "complex64", (2,) * 22),
 ]
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from math import ceil
+from random import Random
 from time import perf_counter
 from typing import TypeAlias
 
@@ -46,8 +47,9 @@ def check_result(name: str, result: object, expected: object) -> None:
 def take_turns(runs: Mapping[str, Run]) -> dict[str, float]:
     """The median seconds for a call of each."""
     times: dict[str, list[float]] = {name: [] for name in runs}
+    shuffled = Random(0).sample  # or each would always inherit the caches from the same one
     for _ in range(ROUNDS):
-        for name, run in runs.items():
+        for name, run in shuffled(list(runs.items()), len(runs)):
             # The last contender may have streamed the buffers out of the cache, so a quick one
             # gets them back first.
             seconds = _timed(run, 1)

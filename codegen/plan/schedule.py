@@ -67,6 +67,11 @@ class Schedule:
     stage_bytes: Size
     lookahead: Lookahead | None
 
+    @property
+    def is_deep(self) -> bool:
+        inner = max(len(one_pass.walks) for one_pass in (self.tiles, self.rows) if one_pass)
+        return len(self.strips) + inner > tuning.DEEP_NEST
+
 
 def make_schedule(geometry: Geometry, target: Target, tile: Tile, method: Method) -> Schedule:
     src, dst = geometry.src, geometry.dst

@@ -67,6 +67,9 @@ PREFETCH_RUN = 4 * KIB
 PREFETCH_RUNS = 256 * PREFETCH_STREAMS
 """The most runs that are listed for one block; any further ones load on demand."""
 
+DEEP_NEST = 8
+"""Past this many nested loops, the time that gcc spends on their counters doubles with each."""
+
 SHORT_EXTENT = 8
 """Run-time extents shorter than this may leave a block smaller than it could be. Allowing for
 them would make every loop of a high-rank kernel a nest of its own."""

@@ -47,5 +47,6 @@ def render_copy(
         helpers=VectorHelpers.of([branch.tile for nest in nests for branch in nest if branch.tile]),
         streams=any(choice.schedule.method.streams for choice in choices),
         prefetches=any(choice.schedule.lookahead for choice in choices),
+        is_deep=request.is_fixed and any(choice.schedule.is_deep for choice in choices),
         operations={call for call in FUNCTIONS if any(f"{call}(" in str(f) for f in formulas)},
     )
