@@ -75,8 +75,12 @@ static void schedule_1(const char *restrict src, char *restrict dst, int64_t par
     const int64_t last = 1 * (part + 1) / parts;
     for (int64_t block = 1 * part / parts; block < last; block++) {
         for (int64_t c_strip = 0; c_strip < 2; c_strip++) {
-            for (int64_t b_strip = 0; b_strip < 784; b_strip += 16) {
-                tile_1(src + (25088 * c_strip + 4 * b_strip), dst + (25088 * c_strip + 32 * b_strip));
+            for (int64_t b_strip = 0; b_strip < 769; b_strip += 80) {
+                const int64_t b_strip_end = (784 - b_strip < 96 ? 784 : b_strip + 80);
+                for (int64_t b_tile = b_strip; b_tile < b_strip_end; b_tile += 16) {
+                    const int64_t b = min(b_tile, b_strip_end - 16);
+                    tile_1(src + (25088 * c_strip + 4 * b), dst + (25088 * c_strip + 32 * b));
+                }
             }
         }
     }
@@ -115,8 +119,8 @@ static void schedule_2(const char *restrict src, char *restrict dst, int64_t par
 {
     const int64_t last = 1 * (part + 1) / parts;
     for (int64_t block = 1 * part / parts; block < last; block++) {
-        for (int64_t b_strip = 0; b_strip < 745; b_strip += 40) {
-            const int64_t b_strip_end = (784 - b_strip < 80 ? 784 : b_strip + 40);
+        for (int64_t b_strip = 0; b_strip < 745; b_strip += 80) {
+            const int64_t b_strip_end = (784 - b_strip < 120 ? 784 : b_strip + 80);
             for (int64_t b_tile = b_strip; b_tile < b_strip_end; b_tile += 40) {
                 const int64_t b = min(b_tile, b_strip_end - 40);
                 tile_2(src + (4 * b + 50176), dst + (32 * b + 50176));

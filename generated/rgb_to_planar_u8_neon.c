@@ -51,8 +51,8 @@ static void schedule(const char *restrict src, char *restrict dst, int64_t part,
 {
     const int64_t last = 1 * (part + 1) / parts;
     for (int64_t block = 1 * part / parts; block < last; block++) {
-        for (int64_t a_strip = 0; a_strip < 50176; a_strip += 256) {
-            for (int64_t a = a_strip; a < a_strip + 256; a += 128) {
+        for (int64_t a_strip = 0; a_strip < 50176; a_strip += 512) {
+            for (int64_t a = a_strip; a < a_strip + 512; a += 128) {
                 tile(src + 3 * a, dst + a);
             }
         }

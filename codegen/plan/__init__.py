@@ -1,38 +1,24 @@
 """Plan: decide how a nest of loops is run on a target.
 
 The work is cut three times. Blocks fit the private cache and are shared out among threads; strips
-fit the first-level cache; tiles fit the registers. With fixed extents there is one schedule of
-these. With run-time extents there are a few, and the kernel takes the first that applies.
+fit the first-level cache; tiles fit the registers. Where the best schedule of these depends on
+run-time extents or on alignment, the kernel holds a few and takes the first that applies.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 from codegen.lower.nest import Nest, zeros_apart
 from codegen.plan import tuning
 from codegen.plan.geometry import Geometry
-from codegen.plan.schedule import Method, Schedule, Stores, make_schedule
-from codegen.plan.tile import Tile, choose_tiles
-from codegen.symbolic import Size, product, total
+from codegen.plan.methods import AtLeast, options
+from codegen.plan.schedule import Schedule, make_schedule
+from codegen.plan.tile import choose_tiles
+from codegen.symbolic import Size, total
 from codegen.targets import Target
-
-
-@dataclass(frozen=True)
-class AtLeast:
-    value: Size
-    least: Size
-
-    def implies(self, other: AtLeast) -> bool:
-        margin = self.least - other.least
-        return self.value == other.value and isinstance(margin, int) and margin >= 0
-
-    def __str__(self) -> str:
-        if isinstance(self.value, int):
-            return f"{self.least} <= {self.value}"
-        return f"{self.value} >= {self.least}"
 
 
 @dataclass(frozen=True)
@@ -64,7 +50,7 @@ def _plans(nest: Nest, target: Target, all_bytes: Size) -> tuple[Plan, ...]:
     if not tiles:
         return tuple(plan for part in zeros_apart(nest) for plan in _plans(part, target, all_bytes))
     choices = []
-    for tile, method, conditions in _options(nest, geometry, target, tiles, all_bytes):
+    for tile, method, conditions in options(nest, geometry, target, tiles, all_bytes):
         if _open(conditions) is None:
             continue
         schedule = make_schedule(geometry, target, tile, method)
@@ -75,31 +61,6 @@ def _plans(nest: Nest, target: Target, all_bytes: Size) -> tuple[Plan, ...]:
             if not undecided:
                 break
     return (Plan(nest, geometry, tuple(choices)),)
-
-
-def _options(
-    nest: Nest, geometry: Geometry, target: Target, tiles: Sequence[Tile], all_bytes: Size
-) -> Iterator[tuple[Tile, Method, list[AtLeast]]]:
-    """Ways to run the nest and when each pays, in order of preference."""
-    if nest.is_zeros:
-        yield tiles[-1], Method(Stores.ZEROS), []
-    if target.widths:
-        dst = geometry.dst
-        past_cache = AtLeast(all_bytes, target.shared_cache // 2)
-        dst_run = product((geometry.lane, *(dst.padded_extents[loop] for loop in dst.chain)))
-        if not any(dst.padding):
-            yield (
-                tiles[-1],
-                Method(Stores.ROWS, target.streams, prefetches=True),
-                [past_cache, AtLeast(geometry.shared_run, tuning.LONG_RUN)],
-            )
-        yield (
-            tiles[0],
-            Method(Stores.STAGED, target.streams, prefetches=True),
-            [past_cache, AtLeast(dst_run, tuning.ROW)],
-        )
-    for tile in tiles:
-        yield tile, Method(Stores.DIRECT), []
 
 
 def _open(conditions: list[AtLeast]) -> tuple[AtLeast, ...] | None:

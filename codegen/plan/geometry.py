@@ -121,6 +121,10 @@ class Geometry:
         return range(len(self.extents))
 
     @property
+    def is_fixed(self) -> bool:
+        return not symbols((*self.extents, *self.src.strides, *self.dst.strides))
+
+    @property
     def source_order(self) -> tuple[int, ...]:
         """All loops, nearest in the source first. Broadcast loops come last."""
         return (*self.src.order, *(loop for loop in self.loops if loop not in self.src.order))

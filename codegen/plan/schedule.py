@@ -28,6 +28,8 @@ class Method:
     stores: Stores
     streams: bool = False
     prefetches: bool = False
+    row: int = tuning.ROW
+    """The bytes that a strip should write in one go."""
 
 
 @dataclass(frozen=True)
@@ -130,8 +132,21 @@ def _row_bytes(geometry: Geometry, method: Method) -> int:
     if method.stores in (Stores.ROWS, Stores.ZEROS):
         return tuning.LONG_ROW
     if typical(geometry.shared_run) >= tuning.SEGMENT:
-        return tuning.WIDE_ITEM_ROW
-    return min(tuning.ROW, tuning.STRIP * geometry.lane // tuning.LINE)
+        return tuning.WIDE_ITEM_ROWS * method.row
+    row = min(method.row, tuning.STRIP * geometry.lane // tuning.LINE)
+    return min(row * max(tuning.FEW_ROWS // _row_count(geometry, row), 1), tuning.MAX_ROW)
+
+
+def _row_count(geometry: Geometry, row_bytes: int) -> int:
+    """About how many destination rows one source line is spread over."""
+    rows = 1
+    for loop in geometry.src.order:
+        if abs(typical(geometry.src.strides[loop])) >= tuning.LINE:
+            break
+        stride = geometry.dst.strides[loop]
+        if not isinstance(stride, int) or stride >= row_bytes:
+            rows *= typical(geometry.extents[loop])
+    return rows
 
 
 def _lookahead(geometry: Geometry, boxes: Boxes, block: Box, passes: int) -> Lookahead:

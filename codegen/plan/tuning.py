@@ -37,10 +37,25 @@ LOOP_COST = 1.0
 ROW = 256
 """The run that a strip writes in one go. Shorter ones leave memory banks half used."""
 
-WIDE_ITEM_ROW = 512
-"""Shared runs and 16-byte items come from few source rows, which leaves room for longer ones."""
+SHORT_ROW = 128
+"""Enough where rows are whole lines. The block then has half as many source runs, twice as long."""
 
-STRIP_RUNS = 8
+RAGGED_ROW = 1024
+"""A row that starts inside a line has to load its two end lines. Longer rows have fewer ends."""
+
+ALIASING_STRIDE = 4 * KIB
+"""Rows a multiple of this apart fall in the same memory banks, and short ones crowd them."""
+
+WIDE_ITEM_ROWS = 2
+"""Shared runs and 16-byte items come from few source rows, so theirs are this much longer."""
+
+FEW_ROWS = 8
+"""A strip with fewer rows, such as the planes of an image, gets longer ones to make up for it."""
+
+MAX_ROW = 2 * KIB
+"""Past this, shuffling a strip no longer overlaps with the stores of the one before."""
+
+STRIP_RUNS = 4
 """A strip holds at least this many neighbouring shared runs, to spread the cost of its loops."""
 
 LONG_RUN = 1 * KIB

@@ -10,6 +10,7 @@ from codegen.describe.relayout import Relayout
 from codegen.describe.transpose import Transpose
 from codegen.plan import Choice, Plan
 from codegen.plan.explain import summary
+from codegen.plan.methods import DST_ALIGNMENT
 from codegen.render.templates import constants, render, sizes_in
 from codegen.render.tile import TileFunction, VectorHelpers, tile_function
 from codegen.symbolic import FUNCTIONS
@@ -47,6 +48,7 @@ def render_copy(
         helpers=VectorHelpers.of([branch.tile for nest in nests for branch in nest if branch.tile]),
         streams=any(choice.schedule.method.streams for choice in choices),
         prefetches=any(choice.schedule.lookahead for choice in choices),
+        tests_alignment=DST_ALIGNMENT in formulas,
         is_deep=request.is_fixed and any(choice.schedule.is_deep for choice in choices),
         operations={call for call in FUNCTIONS if any(f"{call}(" in str(f) for f in formulas)},
     )

@@ -1,0 +1,72 @@
+"""The ways to use memory that suit a nest, and when each pays."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from codegen.lower.nest import Nest
+from codegen.plan import tuning
+from codegen.plan.geometry import Geometry
+from codegen.plan.schedule import Method, Stores
+from codegen.plan.tile import Tile
+from codegen.symbolic import Size, Variable, product, typical
+from codegen.targets import Target
+
+DST_ALIGNMENT = Variable("dst_alignment", typical=tuning.LINE)
+"""The largest power of two that divides the destination's address."""
+
+
+@dataclass(frozen=True)
+class AtLeast:
+    value: Size
+    least: Size
+
+    def implies(self, other: AtLeast) -> bool:
+        margin = self.least - other.least
+        return self.value == other.value and isinstance(margin, int) and margin >= 0
+
+    def __str__(self) -> str:
+        if isinstance(self.value, int):
+            return f"{self.least} <= {self.value}"
+        return f"{self.value} >= {self.least}"
+
+
+def options(
+    nest: Nest, geometry: Geometry, target: Target, tiles: Sequence[Tile], all_bytes: Size
+) -> Iterator[tuple[Tile, Method, list[AtLeast]]]:
+    """Ways to run the nest and when each pays, in order of preference."""
+    if nest.is_zeros:
+        yield tiles[-1], Method(Stores.ZEROS), []
+    if target.widths:
+        dst = geometry.dst
+        past_cache = AtLeast(all_bytes, target.shared_cache // 2)
+        dst_run = product((geometry.lane, *(dst.padded_extents[loop] for loop in dst.chain)))
+        if not any(dst.padding):
+            yield (
+                tiles[-1],
+                Method(Stores.ROWS, target.streams, prefetches=True),
+                [past_cache, AtLeast(geometry.shared_run, tuning.LONG_RUN)],
+            )
+        staged = Method(Stores.STAGED, target.streams, prefetches=True)
+        conditions = [past_cache, AtLeast(dst_run, tuning.ROW)]
+        if target.streams and geometry.is_fixed:
+            if (row := _row_of_whole_lines(geometry)) is not None:
+                is_aligned = AtLeast(DST_ALIGNMENT, tuning.LINE)
+                yield tiles[0], replace(staged, row=row), [*conditions, is_aligned]
+            staged = replace(staged, row=tuning.RAGGED_ROW)
+        yield tiles[0], staged, conditions
+    for tile in tiles:
+        yield tile, Method(Stores.DIRECT), []
+
+
+def _row_of_whole_lines(geometry: Geometry) -> int | None:
+    """The best row for an aligned destination, if that makes every row start on a line."""
+    dst = geometry.dst
+    if not geometry.src.order or any(
+        typical(n) % tuning.LINE for n in (*dst.strides[1:], dst.base)
+    ):
+        return None
+    row_stride = typical(dst.strides[geometry.src.order[0]])
+    is_scattered = row_stride > tuning.ROW and row_stride % tuning.ALIASING_STRIDE != 0
+    return tuning.SHORT_ROW if is_scattered and geometry.shared_run in (4, 8) else tuning.ROW
