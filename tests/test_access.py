@@ -57,7 +57,8 @@ ACCESS = cg.access_kernel(cg.Layout((2, 3), "int16"))
 
 
 @pytest.mark.parametrize(
-    "index", [(2, 0), (0, -4), (0,), (0, 0, 0), 1, (0, 2**64), (-(2**63), 0), (0, np.float32(1))]
+    "index",
+    [(2, 0), (0, -4), (0,), (0, 0, 0), 1, {0, 1}, (0, 2**64), (-(2**63), 0), (0, np.float32(1))],
 )
 def test_a_bad_index_is_quoted(index):
     for offset in (ACCESS.offset, ACCESS.layout.offset):

@@ -90,6 +90,7 @@ def test_open_extents_and_rank_zero():
         ("emit access --shape 2,2 --dtype f4 --axes HW --order HW4", "'4' at position 2"),
         ("emit access --shape 2,2 --dtype f4 --name 2d", "'2d'"),
         ("emit relayout --shape 2,n --dtype f4 --from HW --to WH", "run time"),
+        ("emit relayout --shape 2,2 --dtype f4 --from HW --to WH4", "--to 'WH4'"),
         ("explain --prem 1,0", "--prem"),
         ("bench --perm 1,0", "--shape and --dtype"),
         ("bench --cases missing.json", "missing.json"),

@@ -44,6 +44,7 @@ def test_a_padded_buffer_in_either_notation():
 def test_the_layout_of_an_array():
     array = np.zeros((4, 6), "int32")
     assert cg.Layout.of(array) == cg.Layout((4, 6), "int32")
+    assert cg.Layout.of(array[:1, :2]) == cg.Layout((1, 2), "int32")
     assert cg.Layout.of(array[::-1, ::2]) == cg.Layout((4, 3), "i4", strides=(-24, 8), base=72)
 
 

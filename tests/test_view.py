@@ -43,6 +43,19 @@ def test_an_array_of_any_strides_has_its_own_layout(data, shape):
         assert np.shares_memory(np.asarray(reader), items)
 
 
+@settings(max_examples=30)
+@given(data=st.data(), shape=shapes(100, 3))
+def test_a_view_writes_to_an_array_of_any_strides(data, shape):
+    items, memory = data.draw(views(shape, "int16"))
+    before = memory.copy()
+    view, old = cg.View(items), items.copy()
+    view.scatter(every_index(shape), ~old.ravel())
+    assert_same(items, ~old)
+    for index in np.ndindex(shape):
+        view[index] = old[index]
+    assert_same(memory, before)
+
+
 def test_a_feature_map_stored_as_nchw():
     layout = cg.Layout((1, 2, 3, 2), "float32", axes="NCHW")
     feature = cg.FeatureView(np.arange(12, dtype="float32"), layout)
@@ -83,7 +96,7 @@ def test_rank_zero_one_and_empty():
     scalar[()] += 1
     assert (scalar[()], scalar.gather([()]).tolist(), np.asarray(scalar).shape) == (3.5, [3.5], ())
     line = cg.Reader(b"abc")
-    assert (line[-1], line[np.int64(1)], line.gather([2, 0]).tolist()) == (99, 98, [99, 97])
+    assert (line[-1], line[np.array(1)], line.gather([2, 0]).tolist()) == (99, 98, [99, 97])
     empty = cg.View(np.zeros((0, 3)))
     assert np.asarray(empty).shape == (0, 3)
     with pytest.raises(IndexError):
@@ -135,6 +148,7 @@ def test_a_buffer_is_checked_when_the_view_is_made(buffer, layout, error, quoted
 
 def test_a_padded_layout_takes_a_longer_buffer():
     assert cg.Reader(bytes(99), PADDED)[1, 2] == 0
+    assert cg.Reader(bytes(16), cg.Layout((1, 3), "uint8", strides=(16, 1)))[0, 2] == 0
 
 
 def test_a_reader_refuses_writes_and_leaves_its_array_writable():

@@ -14,7 +14,7 @@ from codegen.call.arrays import Array, is_masked, opaque
 from codegen.call.library import ffi, load_library, pointer
 from codegen.describe.access import Access, describe_access
 from codegen.describe.arguments import MAX_BYTES, Shape, integers
-from codegen.describe.index import IndexLike, checked_index, out_of_range
+from codegen.describe.index import Index, IndexLike, checked_index, out_of_range
 from codegen.describe.layout import Layout, fixed_addressing, fixed_shape, with_shape
 from codegen.describe.overlap import items_overlap
 from codegen.render.access import render_access
@@ -148,11 +148,12 @@ def _offset_function(
     library: Any, shape: tuple[int, ...], inputs: Any = None
 ) -> Callable[[Any], int]:
     """A closure, since one item's time goes to Python. Packing checks the count, type and size."""
+    sequences = {tuple, list, Index}
     pack, locate = struct.Struct(f"{len(shape)}q").pack, library.access_locate
 
     def offset(index: Any, _held: object = library) -> int:
         try:
-            packed = pack(index) if type(index) is int else pack(*index)
+            packed = pack(*index) if type(index) in sequences else pack(index)
         except (struct.error, TypeError):
             packed = pack(*checked_index(index, shape))
         found: int = locate(packed) if inputs is None else locate(packed, inputs)

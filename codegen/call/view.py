@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -34,7 +34,8 @@ class Reader:
 
     def _attach(self, memory: Array) -> None:
         self._memory, dtype = memory, self._layout.dtype
-        memory.flags.writeable = self._is_writable
+        if not self._is_writable:
+            memory.flags.writeable = False
         request, inputs = describe_shared_access(self._layout)
         self._functions = AccessFunctions(request, self._layout, inputs)
         self._offset = self._functions.offset
@@ -85,6 +86,9 @@ class Reader:
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self._layout!r}>"
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(f"{self!r} shares its buffer, so cannot be pickled; its layout can")
 
     def _rows(self, indices: ArrayLike) -> Array:
         return self._functions.rows(indices)

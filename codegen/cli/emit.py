@@ -9,7 +9,7 @@ from codegen.call.program import Program
 from codegen.cli.options import DTYPE, PERM, SHAPE, TargetOption, parse_integers, parse_shape
 from codegen.describe.access import describe_access
 from codegen.describe.layout import Layout
-from codegen.describe.order import parse_order
+from codegen.describe.order import checked_axes, parse_order
 from codegen.describe.relayout import describe_relayout
 from codegen.describe.transpose import describe_transpose
 from codegen.render.access import render_access
@@ -61,11 +61,13 @@ def relayout(
     name: Name = "relayout",
 ) -> None:
     """Print the C that converts one storage order to another."""
-    names = parse_order(source, what="--from")[0] if axes is None else axes
-    layouts = (
-        Layout(parse_shape(shape), dtype, axes=names, order=order)
-        for order in (source, destination)
-    )
+    extents = parse_shape(shape)
+    if None in extents:
+        raise ValueError(f"shape {shape!r} leaves an extent to run time; a relayout needs them all")
+    given = None if axes is None else checked_axes(axes, len(extents))
+    names, _ = parse_order(source, given, what="--from")
+    parse_order(destination, names, what="--to")
+    layouts = (Layout(extents, dtype, axes=names, order=order) for order in (source, destination))
     program = Program(describe_relayout(*layouts), choose_target(target))
     print(program.source_as(checked_name(name)), end="")
 

@@ -62,7 +62,7 @@ class Addressing:
 
     def offset(self, index: Sequence[Size]) -> Size:
         steps = (digit.of(index[digit.axis]) * digit.stride for digit in self.digits)
-        return total((*steps, self.base))
+        return sum(steps) + self.base
 
     @property
     def logical_order(self) -> list[int]:
@@ -106,7 +106,8 @@ class Addressing:
             if extent > 1 and stride != span:
                 return False
             span *= extent
-        return self.lowest == 0
+        # A longer stride on an axis of extent 1 is the pitch of a padded buffer with one row.
+        return self.lowest == 0 and all(abs(stride) <= span for stride in self.storage_strides)
 
     def reindexed(self, axes: Sequence[int]) -> Addressing:
         """The same storage, with these axes as its first, second and so on."""

@@ -76,7 +76,7 @@ def row_major(shape: Sequence[Size], item_bytes: int) -> tuple[Size, ...]:
 
 def entries(values: Any, what: str) -> tuple[Any, ...]:
     """Like numpy, take a lone integer for a sequence of one."""
-    if isinstance(values, int | np.integer):
+    if isinstance(values, int) or getattr(values, "shape", None) == ():
         return (values,)
     if isinstance(values, str | bytes | set | frozenset | dict) or not np.iterable(values):
         raise TypeError(f"{what} {values!r} is not a sequence of integers")

@@ -16,7 +16,6 @@ from codegen.describe.arguments import (
     Shape,
     checked_shape,
     dtype_label,
-    entries,
     integer,
     integers,
     listed,
@@ -93,8 +92,11 @@ class Layout:
         """The layout of a numpy array, with offsets from its lowest byte."""
         if not isinstance(array, np.ndarray):
             raise TypeError(f"array is of type {type(array).__name__}; it must be a numpy array")
-        base = sum((n - 1) * -step for n, step in zip(array.shape, array.strides) if step < 0)
-        strides, base = (array.strides, base) if array.size else (None, 0)
+        if array.flags.c_contiguous:
+            return cls(array.shape, array.dtype, axes=axes)
+        # numpy's stride for an axis of extent 1 means nothing.
+        strides = [step if n > 1 else 0 for n, step in zip(array.shape, array.strides)]
+        base = sum((n - 1) * -step for n, step in zip(array.shape, strides) if step < 0)
         return cls(array.shape, array.dtype, axes=axes, strides=strides, base=base)
 
     @classmethod
@@ -111,8 +113,9 @@ class Layout:
 
         `axes`, and every index, still go outermost first: `"NCHW"`.
         """
-        steps = None if strides is None else integers(strides, "strides")[::-1]
-        return cls(entries(dims, "dims")[::-1], dtype, axes=axes, strides=steps, base=base)
+        extents = checked_shape(dims, item_bytes=1)
+        steps = None if strides is None else _checked_strides(strides, extents)[::-1]
+        return cls(extents[::-1], dtype, axes=axes, strides=steps, base=base)
 
     @property
     def rank(self) -> int:
@@ -213,10 +216,11 @@ def label(layout: Layout) -> str:
 
 
 def _canonical_order(order: str, axes: str | None) -> str | None:
-    names, stored = parse_order(order, axes)
+    _, stored = parse_order(order, axes)
     if axes is None:
         raise ValueError(
-            f"order {order!r} needs axes, to name the shape's: axes={names!r}, perhaps"
+            f"order {order!r} needs axes, a letter for each extent of the shape: "
+            "axes='HW', order='WH' is column-major"
         )
     return None if (text := spelled(axes, stored)) == axes else text
 
@@ -224,13 +228,17 @@ def _canonical_order(order: str, axes: str | None) -> str | None:
 def _canonical_strides(
     strides: Iterable[SupportsIndex], shape: tuple[int | None, ...], item_bytes: int
 ) -> tuple[int, ...] | None:
+    steps = _checked_strides(strides, shape)
+    is_row_major = None not in shape and steps == row_major([n or 0 for n in shape], item_bytes)
+    return None if is_row_major else steps
+
+
+def _checked_strides(
+    strides: Iterable[SupportsIndex], shape: tuple[int | None, ...]
+) -> tuple[int, ...]:
     steps = integers(strides, "strides")
     if len(steps) != len(shape):
         raise ValueError(f"strides {steps} has length {len(steps)}, but the shape is {shape}")
     if any(abs(step) > MAX_BYTES for step in steps):
         raise ValueError(f"strides {steps} span 2**63 bytes or more")
-    if None in shape:
-        return steps
-    packed = row_major([extent or 0 for extent in shape], item_bytes)
-    is_row_major = all(n == 1 or step == other for n, step, other in zip(shape, steps, packed))
-    return None if is_row_major else steps
+    return steps
