@@ -5,13 +5,15 @@
 #include <stdint.h>
 #include <string.h>
 
-/* Hints for speed, where the compiler has them. */
+/* Hints, where the compiler has them. */
 #ifdef __GNUC__
 #define RARELY(condition) __builtin_expect(condition, 0)
 #define PREFETCH(p) __builtin_prefetch(p)
+#define MAYBE_UNUSED __attribute__((unused))
 #else
 #define RARELY(condition) (condition)
 #define PREFETCH(p) ((void)0)
+#define MAYBE_UNUSED
 #endif
 #if defined(__x86_64__) && defined(__GNUC__)
 #define STREAM_INT64(p, value) __builtin_ia32_movnti64((long long *)(p), value)
@@ -23,11 +25,13 @@
 
 /* One item, unchecked. */
 
+MAYBE_UNUSED
 static inline int64_t filter_ohwi_offset(int64_t o, int64_t i, int64_t h, int64_t w)
 {
     return 588 * o + 84 * h + 12 * w + 4 * i;
 }
 
+MAYBE_UNUSED
 static inline float filter_ohwi_read(const void *buffer, int64_t o, int64_t i, int64_t h, int64_t w)
 {
     float value;
@@ -35,6 +39,7 @@ static inline float filter_ohwi_read(const void *buffer, int64_t o, int64_t i, i
     return value;
 }
 
+MAYBE_UNUSED
 static inline void filter_ohwi_write(void *buffer, int64_t o, int64_t i, int64_t h, int64_t w, float value)
 {
     memcpy((char *)buffer + filter_ohwi_offset(o, i, h, w), &value, sizeof value);

@@ -1,7 +1,8 @@
 """The command line. `import codegen` does not load it."""
 
 import sys
-from typing import NoReturn
+from io import TextIOWrapper
+from typing import NoReturn, cast
 
 import typer
 
@@ -21,6 +22,7 @@ app.command()(bench)
 
 
 def main() -> NoReturn:
+    cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")  # for names of cases
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], standalone_mode=False))
     except typer.TyperException as error:

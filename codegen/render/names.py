@@ -25,7 +25,7 @@ _LIBRARY = r"""
 # What templates/ defines outside functions.
 _HELPERS = r"""
     min max even_step vec\d+ [fu]\d+x\d+(_picks)? join\d+ store\d+x\d+ SHUFFLE STREAM FENCE
-    RARELY PREFETCH STREAM_INT64 STREAM_FENCE (loose_)?chunk stream(_line|_ragged)?
+    MAYBE_UNUSED RARELY PREFETCH STREAM_INT64 STREAM_FENCE (loose_)?chunk stream(_line|_ragged)?
     list_run spread_over prefetch(_lines)? (tile|schedule)(_\d+)?
 """
 
