@@ -107,6 +107,9 @@ def _tile_moves(tile, values):
         for shuffle in tile.shuffles:
             both = np.concatenate([vectors[shuffle.left], vectors[shuffle.right]])
             vectors.append(both.reshape(2 * len(shuffle.picks), -1)[list(shuffle.picks)].ravel())
+        used = {store.vector for store in tile.stores}
+        used |= {vector for step in tile.shuffles for vector in (step.left, step.right)}
+        assert len(used) == len(vectors), "a vector is made and never used"
         reads = np.concatenate([vectors[store.vector] for store in tile.stores])
         writes = np.concatenate([offsets(store) for store in tile.stores])
     repeats = np.arange(tile.repeats)[:, None]

@@ -47,6 +47,16 @@ def test_every_byte_lands_in_its_place_in_simulation(target, pair, is_tiny, part
     assert np.array_equal(simulate(plans, (), *spans, parts), origins(*pair))
 
 
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("channels", [1, 5, 7])
+def test_blocks_that_are_no_whole_number_of_vectors(channels, target):
+    both = [nchw((1, channels, 4, 16), order, "int16") for order in ("NCHW12c", "NCHW")]
+    for pair in (both, both[::-1]):
+        plans = Program(describe_relayout(*pair), TARGETS[target]).plans
+        spans = [range(layout.nbytes) for layout in pair]
+        assert np.array_equal(simulate(plans, (), *spans), origins(*pair))
+
+
 @pytest.mark.parametrize("target", HOST_TARGETS)
 @settings(max_examples=25)
 @given(pair=layout_pairs(2000))

@@ -113,7 +113,11 @@ def _shuffled(geometry: Geometry, counts: Index, segment: int) -> Tile:
         return all(at < count for at, count in zip(cell, counts))
 
     lanes = segment // geometry.lane
-    loaded = [v for v in _vectors(geometry.src, counts, lanes) if any(map(is_data, v))]
+    loaded: list[Pieces] = []
+    for vector in _vectors(geometry.src, counts, lanes):
+        # One that steps back over padding may hold no data that its neighbour lacks.
+        if set(filter(is_data, vector)).difference(*loaded[-1:]):
+            loaded.append(vector)
     stored = _vectors(geometry.dst, counts, lanes)
     # Zeros get labels of their own, since the source's padding may hold anything. Packed in source
     # order, they are the rows that would make the tile a plain transpose.
