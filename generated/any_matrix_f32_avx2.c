@@ -108,7 +108,7 @@ struct lookahead {
 __attribute__((noinline)) /* called once a run, and slow to compile inside deep loops */
 static void list_run(struct lookahead *ahead, const char *start, int64_t bytes)
 {
-    const int64_t cuts = (bytes + 4095) / 4096;
+    const int64_t cuts = (bytes + 2047) / 2048;
     const int64_t length = ahead->length = (bytes + cuts - 1) / cuts;
     for (int64_t at = 0; at < bytes && ahead->end < ahead->run + 1024; at += length)
         *ahead->end++ = start + (at + length < bytes ? at : bytes - length);
@@ -176,8 +176,8 @@ static void schedule_1(const char *restrict src, char *restrict dst, const int64
     const int64_t n1 = shape[1];
     const int64_t a_per_strip = even_step(n0, (max((4 * n1 + 63) / (4 * n1), 64) + 15) / 16, 16, 8);
     const int64_t b_per_strip = even_step(n1, (max(16, (4 * n0 + 255) / (4 * n0)) + 15) / 16, 16, 16);
-    const int64_t b_per_block = even_step(n1, max(131072 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 16);
-    const int64_t a_per_block = even_step(n0, max(131072 / (4 * a_per_strip * b_per_block), 1), a_per_strip, 8);
+    const int64_t b_per_block = even_step(n1, max(65536 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 16);
+    const int64_t a_per_block = even_step(n0, max(65536 / (4 * a_per_strip * b_per_block), 1), a_per_strip, 8);
     const int64_t a_blocks = (n0 - 8) / a_per_block + 1;
     const int64_t b_blocks = (n1 - 16) / b_per_block + 1;
     const int64_t blocks = a_blocks * b_blocks;
@@ -257,8 +257,8 @@ static void schedule_2(const char *restrict src, char *restrict dst, const int64
     const int64_t n1 = shape[1];
     const int64_t a_per_strip = even_step(n0, (max((4 * n1 + 63) / (4 * n1), 64) + 15) / 16, 16, 8);
     const int64_t b_per_strip = even_step(n1, (max(16, (4 * n0 + 255) / (4 * n0)) + 15) / 16, 16, 16);
-    const int64_t b_per_block = even_step(n1, max(131072 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 16);
-    const int64_t a_per_block = even_step(n0, max(131072 / (4 * a_per_strip * b_per_block), 1), a_per_strip, 8);
+    const int64_t b_per_block = even_step(n1, max(65536 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 16);
+    const int64_t a_per_block = even_step(n0, max(65536 / (4 * a_per_strip * b_per_block), 1), a_per_strip, 8);
     const int64_t a_blocks = (n0 - 8) / a_per_block + 1;
     const int64_t b_blocks = (n1 - 16) / b_per_block + 1;
     const int64_t blocks = a_blocks * b_blocks;
@@ -310,8 +310,8 @@ static void schedule_3(const char *restrict src, char *restrict dst, const int64
     const int64_t n1 = shape[1];
     const int64_t a_per_strip = even_step(n0, (max((4 * n1 + 63) / (4 * n1), 64) + 15) / 16, 16, 4);
     const int64_t b_per_strip = even_step(n1, (max(16, (4 * n0 + 255) / (4 * n0)) + 3) / 4, 4, 4);
-    const int64_t b_per_block = even_step(n1, max(131072 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 4);
-    const int64_t a_per_block = even_step(n0, max(131072 / (4 * a_per_strip * b_per_block), 1), a_per_strip, 4);
+    const int64_t b_per_block = even_step(n1, max(65536 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 4);
+    const int64_t a_per_block = even_step(n0, max(65536 / (4 * a_per_strip * b_per_block), 1), a_per_strip, 4);
     const int64_t a_blocks = (n0 - 4) / a_per_block + 1;
     const int64_t b_blocks = (n1 - 4) / b_per_block + 1;
     const int64_t blocks = a_blocks * b_blocks;
@@ -348,8 +348,8 @@ static void schedule_4(const char *restrict src, char *restrict dst, const int64
     const int64_t n1 = shape[1];
     const int64_t a_per_strip = even_step(n0, (max((4 * n1 + 63) / (4 * n1), 64) + 15) / 16, 16, 1);
     const int64_t b_per_strip = even_step(n1, max(16, (4 * n0 + 255) / (4 * n0)), 1, 1);
-    const int64_t b_per_block = even_step(n1, max(131072 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 1);
-    const int64_t a_per_block = even_step(n0, max(131072 / (4 * a_per_strip * b_per_block), 1), a_per_strip, 1);
+    const int64_t b_per_block = even_step(n1, max(65536 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 1);
+    const int64_t a_per_block = even_step(n0, max(65536 / (4 * a_per_strip * b_per_block), 1), a_per_strip, 1);
     const int64_t a_blocks = (n0 - 1) / a_per_block + 1;
     const int64_t b_blocks = (n1 - 1) / b_per_block + 1;
     const int64_t blocks = a_blocks * b_blocks;

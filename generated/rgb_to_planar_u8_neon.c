@@ -49,9 +49,10 @@ static inline void tile(const char *first_src, char *first_dst)
 
 static void schedule(const char *restrict src, char *restrict dst, int64_t part, int64_t parts)
 {
-    const int64_t last = 1 * (part + 1) / parts;
-    for (int64_t block = 1 * part / parts; block < last; block++) {
-        for (int64_t a_strip = 0; a_strip < 50176; a_strip += 512) {
+    const int64_t last = 2 * (part + 1) / parts;
+    for (int64_t block = 2 * part / parts; block < last; block++) {
+        const int64_t a_block = 25088 * block;
+        for (int64_t a_strip = a_block; a_strip < a_block + 25088; a_strip += 512) {
             for (int64_t a = a_strip; a < a_strip + 512; a += 128) {
                 tile(src + 3 * a, dst + a);
             }

@@ -70,13 +70,14 @@ STRIP = 16 * KIB
 MAX_STAGE = 48 * KIB
 """The stage lives on the stack, and some C libraries give a thread only 128 KiB."""
 
-BLOCKS_PER_CACHE = 4
-"""The block at hand and the one being prefetched take half of the private cache."""
+BLOCKS_PER_CACHE = 8
+"""The block at hand and the one being prefetched take a quarter of the private cache, which
+another thread of the core may be sharing."""
 
 PREFETCH_STREAMS = 4
 """Hardware prefetchers run ahead of several streams at once, and give up on many."""
 
-PREFETCH_RUN = 4 * KIB
+PREFETCH_RUN = 2 * KIB
 """Longer source runs are cut to this, so that even one run gives every stream its share."""
 
 PREFETCH_RUNS = 256 * PREFETCH_STREAMS
