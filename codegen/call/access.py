@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from codegen.call.arrays import Array, is_masked, opaque
+from codegen.call.arrays import Array, apart_from, is_masked
 from codegen.call.library import ffi, load_library, pointer
 from codegen.describe.access import Access, describe_access
 from codegen.describe.arguments import MAX_BYTES, Shape, integers
@@ -121,10 +121,7 @@ class AccessFunctions:
         return values
 
     def scatter(self, memory: Array, rows: Array, values: Array) -> None:
-        rows, values = (
-            opaque(array).copy() if np.may_share_memory(array, memory) else array
-            for array in (rows, values)
-        )
+        rows, values = apart_from(rows, memory), apart_from(values, memory)
         self._check(self._run("scatter", len(rows), memory, rows, values), rows)
 
     def rows(self, indices: ArrayLike) -> Array:

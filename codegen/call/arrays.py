@@ -66,6 +66,15 @@ def aligned_empty(shape: Sequence[int], dtype: np.dtype[Any], alignment: int = L
     return np.ndarray(shape, dtype, memory, -memory.ctypes.data % alignment)
 
 
+def apart_from(array: Array, written: Array) -> Array:
+    """`array`, or a copy of it if writing to `written` might change it."""
+    if not np.may_share_memory(array, written):
+        return array
+    saved = aligned_empty(array.shape, array.dtype)
+    copy_bytes(array, saved)
+    return saved
+
+
 def copy_bytes(src: Array, dst: Array) -> None:
     np.copyto(opaque(dst), opaque(src))
 

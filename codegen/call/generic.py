@@ -6,11 +6,10 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from codegen.build.host import choose_target
-from codegen.call.arrays import Array, aligned_empty, checked_input, copy_bytes, plain_output
+from codegen.call.arrays import Array, apart_from, checked_input, plain_output
 from codegen.call.library import ffi, load_library, pointer
 from codegen.describe.arguments import MAX_RANK, Axes, perm_or_reversed
 from codegen.render.templates import render
@@ -27,10 +26,7 @@ def generic_transpose(a: ArrayLike, axes: Axes | None = None, *, out: Array | No
     src = checked_input(a)
     permuted = src.transpose(perm_or_reversed(axes, src.ndim))
     dst = plain_output(out, permuted.shape, src.dtype)
-    if np.may_share_memory(permuted, dst):
-        saved = aligned_empty(permuted.shape, src.dtype)
-        copy_bytes(permuted, saved)
-        permuted = saved
+    permuted = apart_from(permuted, dst)
     prepare_generic_copy(permuted, dst)()
     return dst
 

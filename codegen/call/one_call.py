@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from codegen.build.host import choose_target
 from codegen.call.arrays import (
     Array,
-    aligned_empty,
+    apart_from,
     check_output,
     checked_input,
     copy_bytes,
@@ -109,9 +109,7 @@ def relayout(
     dense = Addressing.of(src.itemsize, shape, dst_order)
     count = thread_count(threads, dense.nbytes)
     dst = plain_output(out, dense.storage_shape, src.dtype)
-    if np.may_share_memory(src, dst):
-        src, original = aligned_empty(src.shape, src.dtype), src
-        copy_bytes(original, src)
+    src = apart_from(src, dst)
     reads = Addressing.of(src.itemsize, shape, src_order, src.strides)
     writes = Addressing.of(src.itemsize, shape, dst_order, dst.strides)
     if max(src.nbytes, dst.nbytes) < SMALL_BYTES:

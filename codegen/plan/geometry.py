@@ -78,9 +78,9 @@ class Side:
 
     def run(self, counts: Sequence[int]) -> int:
         """How many lanes of a box with these sides lie together."""
-        lanes = 1
+        lanes, sides = 1, self.padded(counts)
         for loop in self.chain:
-            lanes *= self.padded(counts)[loop]
+            lanes *= sides[loop]
             if counts[loop] != self.extents[loop]:
                 break
         return lanes

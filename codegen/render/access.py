@@ -40,8 +40,9 @@ def render_access(request: Access, name: str, template: str = "access.c.j2") -> 
         divisions.append(NamedDivision(Variable(f"{axes[digit.axis]}{suffix}"), division))
 
     offset = addressing.offset(axes)
-    unused = [str(axis) for axis in axes if axis not in symbols([offset])]
-    if request.takes_shape and set(symbols([offset])) <= set(axes):
+    used = set(symbols([offset]))
+    unused = [str(axis) for axis in axes if axis not in used]
+    if request.takes_shape and used <= set(axes):
         unused.append("shape")
     return render(
         template,
