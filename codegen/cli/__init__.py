@@ -8,6 +8,7 @@ import typer
 
 from codegen.build.compiler import CompileError
 from codegen.cli.bench import bench
+from codegen.cli.cache import cache
 from codegen.cli.emit import emit, explain
 
 app = typer.Typer(
@@ -19,6 +20,7 @@ app = typer.Typer(
 app.add_typer(emit, name="emit")
 app.command()(explain)
 app.command()(bench)
+app.add_typer(cache, name="cache")
 
 
 def main() -> NoReturn:
