@@ -12,16 +12,22 @@ from codegen.call.one_call import relayout, transpose
 from codegen.call.relayout import relayout_kernel
 from codegen.call.transpose import transpose_kernel
 from codegen.call.view import FeatureView, Reader, View
+from codegen.describe.conversions import Accumulate, Cast, Dequantize, Normalize, Quantize
 from codegen.describe.index import Index
 from codegen.describe.layout import Layout
 
 __all__ = [
+    "Accumulate",
     "Benchmark",
+    "Cast",
     "CompileError",
+    "Dequantize",
     "FeatureView",
     "Index",
     "Kernel",
     "Layout",
+    "Normalize",
+    "Quantize",
     "Reader",
     "View",
     "access_kernel",

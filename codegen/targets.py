@@ -30,11 +30,11 @@ class Target:
 
 
 _SSE2 = Target("sse2", ("SSE2",), ("-msse2",), (16,), shuffles_bytes=False, streams=True)
-_AVX2 = Target("avx2", ("AVX2",), ("-mavx2",), (32, 16), streams=True)
+_AVX2 = Target("avx2", ("AVX2", "F16C"), ("-mavx2", "-mf16c"), (32, 16), streams=True)
 _AVX512 = Target(
     "avx512",
     ("AVX512F", "AVX512BW", "AVX512DQ", "AVX512VL"),
-    ("-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"),
+    ("-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mf16c"),
     (64, 32, 16),
     registers=32,
     permutes_from=2,

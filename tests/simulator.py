@@ -12,6 +12,7 @@ from codegen.plan import tuning
 from codegen.render.templates import constants
 from codegen.render.tile import tile_function
 from codegen.symbolic import evaluate
+from codegen.targets import TARGETS
 
 UNWRITTEN, ZERO = 2**62, -(2**61)
 
@@ -69,7 +70,7 @@ def _run_blocks(plan, schedule, values, numbers, src, dst):
     stage_bytes = evaluate(schedule.stage_bytes, values)
     assert stage_bytes <= tuning.MAX_STAGE
     if schedule.tiles:
-        tile = tile_function(plan.geometry, schedule)
+        tile = tile_function(plan.geometry, schedule, TARGETS["portable"])
         loads, reads, writes = _tile_moves(tile, values)
         is_zero = reads < ZERO // 2
     for values["block"] in numbers:

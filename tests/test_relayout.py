@@ -42,7 +42,7 @@ def layout_pairs(draw, most_items):
 @given(pair=layout_pairs(1000), is_tiny=st.booleans(), parts=st.integers(1, 3))
 def test_every_byte_lands_in_its_place_in_simulation(target, pair, is_tiny, parts):
     target = with_tiny_caches(TARGETS[target]) if is_tiny else TARGETS[target]
-    plans = Program(describe_relayout(*pair), target).plans
+    plans = Program(describe_relayout(*pair)[0], target).plans
     spans = [range(layout.nbytes) for layout in pair]
     assert np.array_equal(simulate(plans, (), *spans, parts), origins(*pair))
 
@@ -52,7 +52,7 @@ def test_every_byte_lands_in_its_place_in_simulation(target, pair, is_tiny, part
 def test_blocks_that_are_no_whole_number_of_vectors(channels, target):
     both = [nchw((1, channels, 4, 16), order, "int16") for order in ("NCHW12c", "NCHW")]
     for pair in (both, both[::-1]):
-        plans = Program(describe_relayout(*pair), TARGETS[target]).plans
+        plans = Program(describe_relayout(*pair)[0], TARGETS[target]).plans
         spans = [range(layout.nbytes) for layout in pair]
         assert np.array_equal(simulate(plans, (), *spans), origins(*pair))
 
@@ -125,7 +125,7 @@ def test_arrays_past_the_cache(channels):
 def test_ragged_blocks_take_the_vector_path_with_their_zeros(channels, dtype, target):
     pair = [nchw((1, channels, 32, 32), order, dtype) for order in ("NCHW", "NCHW16c")]
     for source, destination in (pair, pair[::-1]):
-        for plan in Program(describe_relayout(source, destination), TARGETS[target]).plans:
+        for plan in Program(describe_relayout(source, destination)[0], TARGETS[target]).plans:
             assert not plan.nest.is_zeros
             assert not plan.choices[0].schedule.tile.is_scalar
 

@@ -12,6 +12,7 @@ from codegen.bench.timing import check_writes, random_bytes
 from codegen.call.in_numpy import relayout_in_numpy
 from codegen.call.relayout import relayout_kernel
 from codegen.call.threads import thread_count
+from codegen.describe.converter import Converter
 from codegen.describe.layout import Layout, fixed_addressing
 
 
@@ -50,7 +51,7 @@ def measure_relayout(case: RelayoutCase, threads: int) -> dict[str, float]:
     src_bytes, dst_bytes = (random_bytes(max(reads.nbytes, writes.nbytes)) for _ in range(2))
     src = np.ndarray(reads.storage_shape, case.source.dtype, src_bytes)
     dst = np.ndarray(writes.storage_shape, case.source.dtype, dst_bytes)
-    in_numpy = partial(relayout_in_numpy, src, reads, dst, writes)
+    in_numpy = partial(relayout_in_numpy, src, reads, dst, writes, Converter(dst.dtype))
     in_numpy()
     specialised = {
         "specialised": relayout_kernel(case.source, case.destination).bind(src, dst, threads)

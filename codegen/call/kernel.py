@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from codegen.call.arrays import Array, copy_bytes
 from codegen.call.program import Program
+from codegen.describe.converter import Converter
 from codegen.plan.explain import Explanation
 
 
@@ -17,6 +18,7 @@ class Prepared(NamedTuple):
 
     call: Callable[[], None]
     program: Program
+    values: tuple[Array, ...]
     result: Any
     held: tuple[Array, ...]
 
@@ -25,11 +27,12 @@ class Kernel(ABC):
     """Generated C for one change of layout, from `transpose_kernel` or `relayout_kernel`."""
 
     _program: Program
+    _converter: Converter
 
     @property
     def source(self) -> str:
-        """The C. Reading it needs no compiler."""
-        return self._program.source
+        """The C, with a conversion's values written in. Reading it needs no compiler."""
+        return self._program.source_as(self._program.name, self._converter.tables)
 
     @property
     def plan(self) -> Explanation:
@@ -67,7 +70,8 @@ class BoundKernel(partial[None]):
     @property
     def source(self) -> str:
         """The C for these arrays' strides."""
-        return self._prepared.program.source
+        program = self._prepared.program
+        return program.source_as(program.name, self._prepared.values)
 
     @property
     def plan(self) -> Explanation:

@@ -18,7 +18,9 @@ from codegen.call.arrays import (
     is_masked,
     plain_output,
 )
-from codegen.call.in_numpy import relayout_in_numpy
+from codegen.call.in_numpy import relayout_in_numpy, transpose_in_numpy
+from codegen.describe.conversions import Conversion
+from codegen.describe.converter import converter_for
 from codegen.call.program import program_for
 from codegen.call.relayout import relayout_kernel
 from codegen.call.threads import checked_threads, thread_count
@@ -27,7 +29,7 @@ from codegen.describe.addressing import Addressing
 from codegen.describe.arguments import Axes, dtype_label, perm_or_reversed
 from codegen.describe.layout import Layout
 from codegen.describe.order import parse_order, spelled
-from codegen.describe.relayout import Relayout, logical_shape
+from codegen.describe.relayout import converting, logical_shape
 from codegen.describe.transpose import short_axes_only
 from codegen.targets import KIB
 
@@ -41,6 +43,7 @@ def transpose(
     axes: Axes | None = None,
     *,
     out: Array | None = None,
+    convert: Conversion | None = None,
     threads: int | None = None,
 ) -> Array:
     """`a.transpose(axes).copy()`, bit for bit, as a new C-contiguous array or in `out`.
@@ -56,18 +59,18 @@ def transpose(
     perm = perm_or_reversed(axes, src.ndim)
     if threads is not None:
         checked_threads(threads)
+    if convert is not None:
+        checked_input(src)
     if is_masked(src) or src.dtype.hasobject:
         return _by_assignment(src.transpose(perm), out)
     if src.nbytes >= SMALL_BYTES:
-        kernel = transpose_kernel(perm, src.dtype, short_axes_only(src.shape))
+        kernel = transpose_kernel(perm, src.dtype, short_axes_only(src.shape), convert=convert)
         return cast(Array, kernel(src, out, threads=threads))
-    permuted = src.transpose(perm)
-    dst = (
-        np.ndarray(permuted.shape, src.dtype)
-        if out is None
-        else plain_output(out, permuted.shape, src.dtype)
-    )
-    copy_bytes(permuted, dst)
+    converter = converter_for(convert, src.dtype, src.ndim)
+    converter.check_shape(src.shape)
+    converter.check_output(out)
+    dst = plain_output(out, src.transpose(perm).shape, converter.result)
+    transpose_in_numpy(src, perm, np.asarray(dst), converter)
     return dst
 
 
@@ -79,6 +82,7 @@ def relayout(
     *,
     sizes: Mapping[str, int] | None = None,
     out: Any = None,
+    convert: Conversion | None = None,
     threads: int | None = None,
 ) -> Any:
     """`a`, which is stored in the order `source`, as an array stored in the order `destination`.
@@ -97,27 +101,31 @@ def relayout(
                 f"source {source!r} and destination {destination!r} must be two orders, "
                 "or two Layouts with no sizes"
             )
-        return relayout_kernel(source, destination)(a, out, threads=threads)
+        return relayout_kernel(source, destination, convert=convert)(a, out, threads=threads)
     axes, src_order = parse_order(source, what="source")
     _, dst_order = parse_order(destination, axes, what="destination")
     a = np.asanyarray(a)
     shape = logical_shape(a.shape, axes, src_order, {} if sizes is None else sizes)
-    if len(src_order) == len(dst_order) == len(axes):
+    if len(src_order) == len(dst_order) == len(axes) and convert is None:
         return transpose(a, [part.axis for part in dst_order], out=out, threads=threads)
 
     src = checked_input(a)
-    dense = Addressing.of(src.itemsize, shape, dst_order)
+    converter = converter_for(convert, src.dtype, len(axes), axes)
+    converter.check_shape(shape)
+    converter.check_output(out)
+    dense = Addressing.of(converter.result.itemsize, shape, dst_order)
     count = thread_count(threads, dense.nbytes)
-    dst = plain_output(out, dense.storage_shape, src.dtype)
+    dst = plain_output(out, dense.storage_shape, converter.result)
     src = apart_from(src, dst)
     reads = Addressing.of(src.itemsize, shape, src_order, src.strides)
-    writes = Addressing.of(src.itemsize, shape, dst_order, dst.strides)
+    writes = Addressing.of(dst.itemsize, shape, dst_order, dst.strides)
+    text = f"{dtype_label(src.dtype)} {spelled(axes, src_order)} -> {spelled(axes, dst_order)}"
+    request, converter = converting(reads, writes, text, converter)
     if max(src.nbytes, dst.nbytes) < SMALL_BYTES:
-        relayout_in_numpy(src, reads, np.asarray(dst), writes)
+        relayout_in_numpy(src, reads, np.asarray(dst), writes, converter)
     else:
-        text = f"{dtype_label(src.dtype)} {spelled(axes, src_order)} -> {spelled(axes, dst_order)}"
-        program = program_for(Relayout(reads, writes, text), choose_target(None))
-        program.prepare(src, dst, (), count)()
+        program = program_for(request, choose_target(None))
+        program.prepare(src, dst, (), converter.tables, count)()
     return dst
 
 

@@ -17,8 +17,11 @@ from codegen.lower.transpose import lower_transpose
 from codegen.plan import Plan, make_plans
 from codegen.plan.explain import Explanation
 from codegen.render.copy import render_copy
+from codegen.render.signature import signature_of
 from codegen.render.templates import render
 from codegen.targets import Target
+
+_C_ARRAYS = {4: "float[]", 8: "double[]"}
 
 
 @dataclass(frozen=True)
@@ -40,8 +43,10 @@ class Program:
     def explanation(self) -> Explanation:
         return Explanation(self.plans, self.target)
 
-    def source_as(self, name: str) -> str:
-        return render_copy(self.request, self.plans, self.target, name)
+    def source_as(self, name: str, values: Sequence[Array] = ()) -> str:
+        """With `values`, the conversion's are compiled in."""
+        signature = signature_of(self.request, name, values)
+        return render_copy(self.request, self.plans, self.target, signature)
 
     @cached_property
     def source(self) -> str:
@@ -49,16 +54,17 @@ class Program:
 
     @cached_property
     def library(self) -> Any:
-        declarations = render("copy.h.j2", name=self.name, is_fixed=self.request.is_fixed)
+        declarations = render("copy.h.j2", signature=signature_of(self.request, self.name))
         return load_library(self.source, declarations, self.target)
 
     def prepare(
-        self, src: Array, dst: Array, inputs: Sequence[int], threads: int
+        self, src: Array, dst: Array, inputs: Sequence[int], values: Sequence[Array], threads: int
     ) -> Callable[[], None]:
         """The call, with its arguments converted. Its user must hold the arrays and `self`."""
         arguments = [pointer(src), pointer(dst)]
         if not self.request.is_fixed:
             arguments.append(ffi().new("int64_t[]", inputs))
+        arguments += [ffi().from_buffer(_C_ARRAYS[table.itemsize], table) for table in values]
         if threads == 1:
             return partial(getattr(self.library, self.name), *arguments)
         share = partial(getattr(self.library, f"{self.name}_part"), *arguments)

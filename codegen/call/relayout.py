@@ -13,17 +13,19 @@ from codegen.call.buffers import bytes_of
 from codegen.call.kernel import Kernel, Prepared, saving_first
 from codegen.call.program import program_for
 from codegen.call.threads import thread_count
+from codegen.describe.conversions import Conversion
 from codegen.describe.layout import Layout, fixed_addressing
 from codegen.describe.relayout import describe_relayout
 
 
 def relayout_kernel(
-    source_layout: Layout, destination_layout: Layout, *, target: str | None = None
+    source_layout: Layout, destination_layout: Layout, *, convert: Conversion | None = None, target: str | None = None
 ) -> Kernel:
-    """A kernel that copies between two fixed layouts of one shape and dtype.
+    """A kernel that copies between two fixed layouts of one shape.
 
     Axes match by name where both layouts have names, and otherwise by position. Block padding is
-    written as zero, and gaps between strides are never written.
+    written as zero, or as the zero point of a `Quantize`. Gaps between strides are never written.
+    The dtypes must agree with each other, or with `convert`.
 
     >>> from codegen import Layout
     >>> plain = Layout((2, 3), "uint8", axes="NC")
@@ -31,27 +33,30 @@ def relayout_kernel(
     >>> relayout_kernel(plain, blocked)(b"abcdef").tobytes()
     b'abc\\x00def\\x00'
     """
-    return RelayoutKernel(source_layout, destination_layout, target)
+    return RelayoutKernel(source_layout, destination_layout, convert, target)
 
 
 class RelayoutKernel(Kernel):
-    def __init__(self, source: Layout, destination: Layout, target: str | None) -> None:
+    def __init__(self, source: Layout, destination: Layout, convert: Conversion | None, target: str | None) -> None:
         self._source, self._destination = source, destination
         self._named_target = target
-        self._program = program_for(describe_relayout(source, destination), choose_target(target))
+        request, self._converter = describe_relayout(source, destination, convert)
+        self._program = program_for(request, choose_target(target))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        make = partial(relayout_kernel, target=self._named_target)
+        make = partial(relayout_kernel, convert=self._converter.conversion, target=self._named_target)
         return make, (self._source, self._destination)
 
     def _prepare(self, a: Any, out: Any, threads: int | None) -> Prepared:
         src = bytes_of(a, self._source, "a")
-        count = thread_count(threads, self._destination.nbytes)
+        self._converter.check_output(out)
+        values = self._converter.tables
+        count = thread_count(threads, max(self._source.nbytes, self._destination.nbytes))
         result = _new_storage(self._destination) if out is None else out
         dst = bytes_of(result, self._destination, "out", writable=True)
         read = aligned_empty(src.shape, src.dtype) if np.may_share_memory(src, dst) else src
-        call = saving_first(self._program.prepare(read, dst, (), count), src, read)
-        return Prepared(call, self._program, result, held=(src, read, dst))
+        call = saving_first(self._program.prepare(read, dst, (), values, count), src, read)
+        return Prepared(call, self._program, values, result, held=(src, read, dst))
 
 
 def _new_storage(layout: Layout) -> Array:

@@ -83,6 +83,13 @@ class Addressing:
         return tuple(typical(digit.extent) for digit in self.digits)
 
     @property
+    def padded_shape(self) -> tuple[int, ...]:
+        return tuple(
+            prod(typical(digit.extent) for digit in self.digits if digit.axis == axis)
+            for axis in range(len(self.shape))
+        )
+
+    @property
     def storage_strides(self) -> tuple[int, ...]:
         return tuple(typical(digit.stride) for digit in self.digits)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable, Sequence
+from importlib import import_module
 from math import prod
 from typing import Any, SupportsIndex, TypeAlias
 
@@ -54,6 +55,8 @@ def checked_shape(shape: Shape, item_bytes: int) -> tuple[int | None, ...]:
 
 def plain_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     """A dtype whose items may be moved as bytes."""
+    if isinstance(dtype, str) and dtype == "bfloat16":
+        return bfloat16()
     try:
         plain = np.dtype(dtype)
     except (TypeError, ValueError, SyntaxError):
@@ -65,6 +68,13 @@ def plain_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     if plain.subdtype is not None:
         raise TypeError(f"dtype {plain} is itself an array; put its extents in the shape")
     return plain
+
+
+def bfloat16() -> np.dtype[Any]:
+    try:
+        return np.dtype(import_module("ml_dtypes").bfloat16)
+    except ImportError:
+        raise TypeError("dtype 'bfloat16' needs a package: pip install ml_dtypes") from None
 
 
 def row_major(shape: Sequence[Size], item_bytes: int) -> tuple[Size, ...]:
@@ -94,7 +104,8 @@ def integer(value: Any, what: str, whole: object) -> int:
 
 def dtype_label(dtype: np.dtype[Any]) -> str:
     """Never the field names of a record: this goes into a C comment."""
-    return dtype.name if dtype.kind in "biufcmM" else f"{dtype.itemsize}-byte items"
+    is_number = dtype.kind in "biufcmM" or dtype.name == "bfloat16"
+    return dtype.name if is_number else f"{dtype.itemsize}-byte items"
 
 
 def listed(sizes: Iterable[Size]) -> str:

@@ -9,7 +9,10 @@ from typing import ClassVar
 
 from codegen.describe.addressing import Addressing
 from codegen.describe.arguments import integer
-from codegen.describe.layout import Layout, fixed_addressing, label
+from codegen.describe.conversions import Conversion
+from codegen.describe.converter import Converter, converter_for
+from codegen.describe.formula import Formula
+from codegen.describe.layout import Layout, fixed_addressing, fixed_shape, label
 from codegen.describe.order import Stored, spelled
 from codegen.describe.overlap import items_overlap
 
@@ -21,19 +24,26 @@ class Relayout:
     src: Addressing
     dst: Addressing
     label: str
+    formula: Formula | None = None
+    value_steps: tuple[int, ...] = ()
 
     is_fixed: ClassVar[bool] = True
 
     def __str__(self) -> str:
-        return self.label
+        return f"{self.label}; {self.formula}" if self.formula else self.label
 
 
-def describe_relayout(source: Layout, destination: Layout) -> Relayout:
+def describe_relayout(
+    source: Layout, destination: Layout, convert: Conversion | None = None
+) -> tuple[Relayout, Converter]:
     """Axes match by name where both layouts have names, and otherwise by position."""
     src, dst = fixed_addressing(source), fixed_addressing(destination)
-    if source.dtype != destination.dtype:
+    converter = converter_for(convert, source.dtype, source.rank, source.axes or destination.axes)
+    if converter.result != destination.dtype:
+        gives = f"{type(convert).__name__} gives" if convert else "the source has"
         raise TypeError(
-            f"the source has dtype {source.dtype}, but the destination has {destination.dtype}"
+            f"{gives} dtype {converter.result}, but the destination has {destination.dtype}"
+            + ("" if convert else "; convert= changes the dtype")
         )
     if source.axes and destination.axes:
         if sorted(source.axes) != sorted(destination.axes):
@@ -46,7 +56,17 @@ def describe_relayout(source: Layout, destination: Layout) -> Relayout:
         raise ValueError(f"the source has shape {src.shape}{axes}, but the destination {dst.shape}")
     if items_overlap(dst.storage_shape, dst.storage_strides, dst.item_bytes):
         raise ValueError(f"the destination, {destination!r}, has strides whose items overlap")
-    return Relayout(src, dst, f"{label(source)} -> {label(destination)}")
+    converter.check_shape(fixed_shape(source))
+    return converting(src, dst, f"{label(source)} -> {label(destination)}", converter)
+
+
+def converting(
+    src: Addressing, dst: Addressing, text: str, converter: Converter
+) -> tuple[Relayout, Converter]:
+    """The request, and the converter with values for the padding of either side."""
+    if converter.axis is not None:
+        converter = converter.padded(max(side.padded_shape[converter.axis] for side in (src, dst)))
+    return Relayout(src, dst, text, converter.formula, converter.steps), converter
 
 
 def logical_shape(

@@ -19,6 +19,8 @@ from codegen.describe.arguments import (
     plain_dtype,
     row_major,
 )
+from codegen.describe.converter import Converter
+from codegen.describe.formula import Formula
 from codegen.symbolic import Input, Size, Variable, typical
 
 LONG_AXIS = 16
@@ -34,6 +36,12 @@ class Transpose:
     shape: tuple[Size, ...]
     src_strides: tuple[Size, ...]
     dst_strides: tuple[Size, ...]
+    formula: Formula | None = None
+    value_steps: tuple[int, ...] = ()
+
+    @property
+    def dst_item_bytes(self) -> int:
+        return self.formula.dst.size if self.formula else self.dtype.itemsize
 
     @property
     def dst_shape(self) -> tuple[Size, ...]:
@@ -49,14 +57,14 @@ class Transpose:
 
     @property
     def is_contiguous(self) -> bool:
-        return self == _contiguous(self.perm, self.dtype, self.shape)
+        return self == _contiguous(self)
 
     def __str__(self) -> str:
         text = f"{dtype_label(self.dtype)} {listed(self.shape)} -> {listed(self.dst_shape)}"
         text += f", perm {self.perm}"
         if not self.is_contiguous:
             text += f", strides {listed(self.src_strides)} -> {listed(self.dst_strides)}"
-        return text
+        return f"{text}; {self.formula}" if self.formula else text
 
 
 def describe_transpose(perm: Axes, dtype: DTypeLike, shape: Shape | None = None) -> Transpose:
@@ -68,7 +76,19 @@ def describe_transpose(perm: Axes, dtype: DTypeLike, shape: Shape | None = None)
         shape_input(f"n{axis}", axis, LONG_AXIS) if extent is None else extent
         for axis, extent in enumerate((None,) * len(axes) if extents is None else extents)
     )
-    return _contiguous(axes, plain, sizes)
+    return _contiguous(Transpose(axes, plain, sizes, (), ()))
+
+
+def with_converter(request: Transpose, converter: Converter) -> Transpose:
+    converter.check_shape(request.fixed_shape)
+    shape = list(request.shape)
+    # The values tell the extent of their axis. Fixing the last open one would change the C's signature.
+    if converter.axis is not None and request.fixed_shape.count(None) > 1:
+        length = len(converter.tables[0])
+        shape[converter.axis] = length if length < LONG_AXIS else shape[converter.axis]
+    return _contiguous(
+        replace(request, shape=tuple(shape), formula=converter.formula, value_steps=converter.steps)
+    )
 
 
 def with_strides(
@@ -85,11 +105,11 @@ def with_strides(
     )
 
     def generalised(
-        side: str, sizes: Sequence[Size], extents: Sequence[int], strides: Sequence[int]
+        side: str, item: int, sizes: Sequence[Size], extents: Sequence[int], strides: Sequence[int]
     ) -> tuple[Size, ...]:
         result: list[Size] = [0] * len(strides)
-        span: Size = request.dtype.itemsize
-        actual_span = request.dtype.itemsize
+        span: Size = item
+        actual_span = item
         moving = [axis for axis, stride in enumerate(strides) if stride and extents[axis] > 1]
         for axis in sorted(moving, key=lambda axis: abs(strides[axis])):
             step = abs(strides[axis])
@@ -105,8 +125,8 @@ def with_strides(
     dst_shape = [shape[axis] for axis in request.perm]
     variant = replace(
         variant,
-        src_strides=generalised("src", variant.shape, shape, src_strides),
-        dst_strides=generalised("dst", variant.dst_shape, dst_shape, dst_strides),
+        src_strides=generalised("src", request.dtype.itemsize, variant.shape, shape, src_strides),
+        dst_strides=generalised("dst", request.dst_item_bytes, variant.dst_shape, dst_shape, dst_strides),
     )
     return variant, tuple(inputs)
 
@@ -116,10 +136,11 @@ def short_axes_only(shape: Iterable[int]) -> tuple[int | None, ...]:
     return tuple(extent if extent < LONG_AXIS else None for extent in shape)
 
 
-def _contiguous(perm: tuple[int, ...], dtype: np.dtype[Any], shape: tuple[Size, ...]) -> Transpose:
-    dst_shape = [shape[axis] for axis in perm]
-    return Transpose(
-        perm, dtype, shape, row_major(shape, dtype.itemsize), row_major(dst_shape, dtype.itemsize)
+def _contiguous(request: Transpose) -> Transpose:
+    return replace(
+        request,
+        src_strides=row_major(request.shape, request.dtype.itemsize),
+        dst_strides=row_major(request.dst_shape, request.dst_item_bytes),
     )
 
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from codegen.describe.formula import Formula
 from codegen.symbolic import Size, coefficient, product, typical
 
 
@@ -15,64 +15,61 @@ class Loop:
     extent: Size
     src_stride: Size
     dst_stride: Size
+    value_stride: int = 0
+    """In entries of a conversion's tables."""
     src_spare: int = 0
     """Further steps that may be read, to fill a vector: the source's block padding."""
     dst_zeros: int = 0
     """Further steps that are written as zero: the destination's block padding."""
 
     @property
+    def strides(self) -> tuple[Size, Size, int]:
+        return self.src_stride, self.dst_stride, self.value_stride
+
+    @property
     def is_ragged(self) -> bool:
         return bool(self.src_spare or self.dst_zeros)
 
     def continues(self, inner: Loop) -> bool:
-        """Whether the two loops walk both buffers as one longer loop would."""
-        spans = inner.extent * inner.src_stride, inner.extent * inner.dst_stride
-        return (self.src_stride, self.dst_stride) == spans and not (
-            self.is_ragged or inner.is_ragged
-        )
+        """Whether the two loops walk all buffers as one longer loop would."""
+        spans = tuple(inner.extent * stride for stride in inner.strides)
+        return self.strides == spans and not (self.is_ragged or inner.is_ragged)
 
 
 @dataclass(frozen=True)
 class Nest:
-    """A copy in canonical form: loops go innermost first, by rising, positive `dst_stride`."""
+    """A copy. In canonical form, loops go innermost first, by rising, positive `dst_stride`."""
 
     item_bytes: int
+    """In the source."""
     loops: tuple[Loop, ...]
+    formula: Formula | None = None
     src_base: Size = 0
     dst_base: Size = 0
+    value_base: Size = 0
     is_zeros: bool = False
-    """Whether it writes zeros and reads nothing. Its source strides then equal the others."""
+    """Whether its source is zeros, which lie as the destination does and are not in memory."""
+
+    @property
+    def dst_item_bytes(self) -> int:
+        return self.formula.dst.size if self.formula else self.item_bytes
 
     @property
     def bytes(self) -> Size:
-        """How many it writes."""
-        return product((self.item_bytes, *(loop.extent + loop.dst_zeros for loop in self.loops)))
+        """How many it moves: the mean of both sides."""
+        item = (self.item_bytes + self.dst_item_bytes + 1) // 2
+        return product((item, *(loop.extent + loop.dst_zeros for loop in self.loops)))
 
 
-def zeros_apart(nest: Nest) -> tuple[Nest, Nest]:
-    """A nest with `dst_zeros`, as a plain copy and a nest of zeros."""
-    padded = next(loop for loop in nest.loops if loop.dst_zeros)
-    first_zero = nest.dst_base + padded.extent * padded.dst_stride
-    copied = (replace(loop, dst_zeros=0) for loop in nest.loops)
-    zeroed = (Loop(n.dst_zeros or n.extent, n.dst_stride, n.dst_stride) for n in nest.loops)
-    return (
-        canonical_nest(nest.item_bytes, copied, nest.src_base, nest.dst_base),
-        replace(canonical_nest(nest.item_bytes, zeroed, first_zero, first_zero), is_zeros=True),
-    )
-
-
-def canonical_nest(
-    item_bytes: int, loops: Iterable[Loop], src_base: Size = 0, dst_base: Size = 0
-) -> Nest:
+def canonical(nest: Nest) -> Nest:
     """Drop unit loops, walk the destination forwards, sort and merge."""
     forwards = []
-    for loop in loops:
-        if loop.extent == 0 or item_bytes == 0:
+    for loop in nest.loops:
+        if loop.extent == 0 or nest.item_bytes == 0:
             return Nest(0, ())
         if coefficient(loop.dst_stride) < 0:
-            src_base += (loop.extent - 1) * loop.src_stride
-            dst_base += (loop.extent - 1) * loop.dst_stride
-            loop = Loop(loop.extent, -loop.src_stride, -loop.dst_stride)
+            nest = _advanced(nest, loop, loop.extent - 1)
+            loop = Loop(loop.extent, -loop.src_stride, -loop.dst_stride, -loop.value_stride)
         if loop.extent != 1 or loop.is_ragged:
             forwards.append(loop)
 
@@ -82,4 +79,40 @@ def canonical_nest(
             merged[-1] = replace(merged[-1], extent=merged[-1].extent * loop.extent)
         else:
             merged.append(loop)
-    return Nest(item_bytes, tuple(merged), src_base, dst_base)
+    return replace(nest, loops=tuple(merged))
+
+
+def as_padding(nest: Nest) -> Nest:
+    """The nest that writes padding wherever this one writes."""
+    formula = nest.formula if nest.formula and nest.formula.converts_padding else None
+    item = nest.item_bytes if formula else nest.dst_item_bytes
+    loops = tuple(
+        Loop(
+            n.extent,
+            n.dst_stride * item // nest.dst_item_bytes,
+            n.dst_stride,
+            n.value_stride if formula else 0,
+        )
+        for n in nest.loops
+    )
+    return canonical(Nest(item, loops, formula, 0, nest.dst_base, nest.value_base, is_zeros=True))
+
+
+def zeros_apart(nest: Nest) -> tuple[Nest, Nest]:
+    """A nest with `dst_zeros`, as a plain copy and a nest of zeros."""
+    padded = next(loop for loop in nest.loops if loop.dst_zeros)
+    copied = tuple(replace(loop, dst_zeros=0) for loop in nest.loops)
+    zeroed = tuple(replace(loop, extent=loop.dst_zeros or loop.extent) for loop in nest.loops)
+    return (
+        canonical(replace(nest, loops=copied)),
+        as_padding(replace(_advanced(nest, padded, padded.extent), loops=zeroed)),
+    )
+
+
+def _advanced(nest: Nest, loop: Loop, steps: Size) -> Nest:
+    return replace(
+        nest,
+        src_base=nest.src_base + steps * loop.src_stride,
+        dst_base=nest.dst_base + steps * loop.dst_stride,
+        value_base=nest.value_base + steps * loop.value_stride,
+    )

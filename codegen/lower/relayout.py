@@ -15,10 +15,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, product
 from math import lcm
+from operator import mul
 
 from codegen.describe.addressing import Addressing, Digit
 from codegen.describe.relayout import Relayout
-from codegen.lower.nest import Loop, Nest, canonical_nest
+from codegen.lower.nest import Loop, Nest, as_padding, canonical
 from codegen.symbolic import typical
 
 MAX_NESTS = 512
@@ -43,6 +44,9 @@ class Track:
     def offset(self, position: int) -> int:
         return sum(typical(digit.of(position) * digit.stride) for digit in self.digits)
 
+    def stride(self, start: int, steps: int) -> int:
+        return self.offset(start + steps) - self.offset(start)
+
     def period(self, start: int, stop: int) -> int:
         """The weight of the highest digit that changes in this range."""
         return max(d.weight for d in self.digits if start // d.weight != (stop - 1) // d.weight)
@@ -60,10 +64,11 @@ class Track:
 class Piece:
     start: int
     loops: tuple[Loop, ...] = ()
+    """Their value strides count steps of the axis."""
 
 
 def lower_relayout(request: Relayout) -> tuple[Nest, ...]:
-    nests = tuple(islice(_nests(request.src, request.dst), MAX_NESTS + 1))
+    nests = tuple(islice(_nests(request), MAX_NESTS + 1))
     if len(nests) > MAX_NESTS:
         raise ValueError(
             f"{request} splits into more than {MAX_NESTS} loop nests, as its blocks do not divide "
@@ -72,12 +77,13 @@ def lower_relayout(request: Relayout) -> tuple[Nest, ...]:
     return nests
 
 
-def _nests(src: Addressing, dst: Addressing) -> Iterator[Nest]:
+def _nests(request: Relayout) -> Iterator[Nest]:
+    src, dst = request.src, request.dst
     if 0 in src.shape:
         return
     sizes = [typical(size) for size in src.shape]
     reads, writes = ([Track.of(side, axis) for axis in range(len(sizes))] for side in (src, dst))
-    yield from _combined(src, dst, list(map(_data_pieces, reads, writes, sizes)))
+    yield from _combined(request, list(map(_data_pieces, reads, writes, sizes)))
 
     # Each axis zeroes its padding for the data of the axes before it, and all of those after.
     # The axis whose last piece holds padding comes last, since it does so only beside data.
@@ -86,15 +92,21 @@ def _nests(src: Addressing, dst: Addressing) -> Iterator[Nest]:
     for axis in axes:
         ranges[axis] = sizes[axis] + writes[axis].padding_after(sizes[axis]), ranges[axis][1]
         pieces = [_pieces(track, track, *bounds) for track, bounds in zip(writes, ranges)]
-        yield from (replace(nest, is_zeros=True) for nest in _combined(dst, dst, pieces))
+        yield from map(as_padding, _combined(request, pieces))
         ranges[axis] = 0, sizes[axis]
 
 
-def _combined(src: Addressing, dst: Addressing, axes: Sequence[Iterator[Piece]]) -> Iterator[Nest]:
+def _combined(request: Relayout, axes: Sequence[Iterator[Piece]]) -> Iterator[Nest]:
+    src, dst, steps = request.src, request.dst, request.value_steps or (0,) * len(axes)
     for pieces in product(*(islice(axis, MAX_NESTS + 1) for axis in axes)):
         corner = [piece.start for piece in pieces]
-        loops = (loop for piece in pieces for loop in piece.loops)
-        yield canonical_nest(src.item_bytes, loops, src.offset(corner), dst.offset(corner))
+        loops = tuple(
+            replace(loop, value_stride=loop.value_stride * step)
+            for piece, step in zip(pieces, steps)
+            for loop in piece.loops
+        )
+        bases = src.offset(corner), dst.offset(corner), sum(map(mul, corner, steps))
+        yield canonical(Nest(src.item_bytes, loops, request.formula, *bases))
 
 
 def _data_pieces(src: Track, dst: Track, size: int) -> Iterator[Piece]:
@@ -106,8 +118,8 @@ def _data_pieces(src: Track, dst: Track, size: int) -> Iterator[Piece]:
     weights = [d.weight for d in src.digits + dst.digits if d.weight > 1]
     start = max(size - 1 - (size - 1) % weight for weight in weights)
     yield from _pieces(src, dst, 0, start)
-    src_stride, dst_stride = (track.offset(start + 1) - track.offset(start) for track in (src, dst))
-    yield Piece(start, (Loop(size - start, src_stride, dst_stride, spare, zeros),))
+    strides = src.stride(start, 1), dst.stride(start, 1), 1
+    yield Piece(start, (Loop(size - start, *strides, spare, zeros),))
 
 
 def _pieces(src: Track, dst: Track, start: int, stop: int) -> Iterator[Piece]:
@@ -115,8 +127,7 @@ def _pieces(src: Track, dst: Track, start: int, stop: int) -> Iterator[Piece]:
         periods = src.period(start, stop), dst.period(start, stop)
         period = lcm(*periods)
         if (count := (stop - start) // period) > 1:
-            strides = (track.offset(start + period) - track.offset(start) for track in (src, dst))
-            outer = Loop(count, *strides)
+            outer = Loop(count, src.stride(start, period), dst.stride(start, period), period)
             for piece in _pieces(src, dst, start, start + period):
                 yield replace(piece, loops=(*piece.loops, outer))
             start += count * period

@@ -61,12 +61,12 @@ def _grown(
     geometry: Geometry, tile: tuple[int, ...], strip: tuple[Size, ...], block_bytes: int
 ) -> tuple[Size, ...]:
     block = list(strip)
-    finished: Size = geometry.lane
+    finished: Size = geometry.src.lane
     for loop in geometry.source_order:
         if _at_least(finished, block_bytes):
             break
         name, extent = loop_name(loop), geometry.extents[loop]
-        strips = maximum(block_bytes // product((geometry.lane, *block)), 1)
+        strips = maximum(block_bytes // product((geometry.src.lane, *block)), 1)
         if strips != 1 and strip[loop] != extent:
             block[loop] = _even_step(f"{name}_per_block", extent, strips, strip[loop], tile[loop])
         finished *= extent

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from math import gcd
 
+from codegen.describe.formula import Formula
 from codegen.lower.nest import Loop, Nest
 from codegen.plan import tuning
 from codegen.symbolic import (
@@ -32,6 +33,8 @@ class Side:
     """The steps of each loop that lie past its extent in this buffer, as block padding."""
     strides: tuple[Size, ...]
     base: Size
+    is_in_memory: bool = True
+    """False for a source of zeros, all of whose lanes are read from one place."""
 
     @cached_property
     def order(self) -> tuple[int, ...]:
@@ -65,6 +68,8 @@ class Side:
     @property
     def short_strides(self) -> tuple[Size, ...]:
         """The strides, with a name for each product of several run-time extents."""
+        if not self.is_in_memory:
+            return (0,) * len(self.strides)
         return tuple(
             named(f"{loop_name(loop)}_{self.name}_stride", stride)
             if symbols([stride])[1:]
@@ -95,26 +100,44 @@ class Geometry:
 
     A 12-byte item is three 4-byte lanes, and a pair of floats that stay together is one 8-byte
     lane. From here on an odd item and a short shared run are the same thing: an innermost loop.
+
+    Where there is a conversion, a lane is one item, and each side has its own size for it.
     """
 
-    lane: int
     extents: tuple[Size, ...]
     src: Side
     dst: Side
+    values: Side
+    """The conversion's tables, counted in entries."""
+    formula: Formula | None
 
     @classmethod
     def of(cls, nest: Nest) -> Geometry:
-        run, loops = Loop(nest.item_bytes, 1, 1), list(nest.loops)
-        if loops and loops[0].continues(run):
-            run = replace(run, extent=run.extent * loops.pop(0).extent)
-        lane = gcd(coefficient(run.extent), tuning.SEGMENT)
-        if run.extent != lane:
-            loops.insert(0, Loop(divide_exactly(run.extent, lane), lane, lane))
-        extents = tuple(loop.extent for loop in loops)
-        spare, zeros = tuple(n.src_spare for n in loops), tuple(n.dst_zeros for n in loops)
-        src = Side("src", lane, extents, spare, tuple(n.src_stride for n in loops), nest.src_base)
-        dst = Side("dst", lane, extents, zeros, tuple(n.dst_stride for n in loops), nest.dst_base)
-        return cls(lane, extents, src, dst)
+        nest = nest if nest.formula else _in_lanes(nest)
+        extents = tuple(loop.extent for loop in nest.loops)
+        spare, zeros = (tuple(n.src_spare for n in nest.loops), tuple(n.dst_zeros for n in nest.loops))
+        src, dst, values = (tuple(n.strides[side] for n in nest.loops) for side in range(3))
+        return cls(
+            extents,
+            Side("src", nest.item_bytes, extents, spare, src, nest.src_base, not nest.is_zeros),
+            Side("dst", nest.dst_item_bytes, extents, zeros, dst, nest.dst_base),
+            Side("value", 1, extents, (0,) * len(extents), values, nest.value_base),
+            nest.formula,
+        )
+
+    @property
+    def lane(self) -> int:
+        """The bytes of a lane while it is shuffled, which is on the narrower side."""
+        return min(self.src.lane, self.dst.lane)
+
+    @property
+    def wide_side(self) -> Side:
+        """The side whose vectors are converted as they are loaded or stored."""
+        return self.dst if self.dst.lane > self.src.lane else self.src
+
+    @property
+    def updates(self) -> bool:
+        return bool(self.formula and self.formula.reads_dst)
 
     @property
     def loops(self) -> range:
@@ -131,14 +154,24 @@ class Geometry:
 
     @property
     def shared_run(self) -> Size:
-        """The bytes that lie together in both buffers."""
-        shared = self.src.strides[:1] == self.dst.strides[:1] == (self.lane,)
+        """The bytes, on the narrower side, that lie together in both buffers."""
+        shared = all(side.strides[:1] == (side.lane,) for side in (self.src, self.dst))
         return self.lane * self.extents[0] if shared else self.lane
 
     @property
     def next_run(self) -> int | None:
         """The loop that leads from one shared run to its neighbour in the source."""
         return None if self.shared_run == self.lane else next(filter(None, self.source_order), None)
+
+
+def _in_lanes(nest: Nest) -> Nest:
+    run, loops = Loop(nest.item_bytes, 1, 1), list(nest.loops)
+    if loops and loops[0].continues(run):
+        run = replace(run, extent=run.extent * loops.pop(0).extent)
+    lane = gcd(coefficient(run.extent), tuning.SEGMENT)
+    if run.extent != lane:
+        loops.insert(0, Loop(divide_exactly(run.extent, lane), lane, lane))
+    return replace(nest, item_bytes=lane, loops=tuple(loops))
 
 
 def loop_name(loop: int) -> str:

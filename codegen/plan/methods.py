@@ -9,7 +9,7 @@ from codegen.lower.nest import Nest
 from codegen.plan import tuning
 from codegen.plan.geometry import Geometry
 from codegen.plan.schedule import Method, Stores
-from codegen.plan.tile import Tile
+from codegen.plan.tile import Tile, single_lane
 from codegen.symbolic import Size, Variable, product, typical
 from codegen.targets import Target
 
@@ -36,13 +36,15 @@ def options(
     nest: Nest, geometry: Geometry, target: Target, tiles: Sequence[Tile], all_bytes: Size
 ) -> Iterator[tuple[Tile, Method, list[AtLeast]]]:
     """Ways to run the nest and when each pays, in order of preference."""
-    if nest.is_zeros:
+    past_cache = AtLeast(all_bytes, target.shared_cache // 2)
+    if nest.is_zeros and not nest.formula:
         yield tiles[-1], Method(Stores.ZEROS), []
-    if target.widths:
+    if geometry.updates:
+        yield from _update_options(geometry, target, tiles, past_cache)
+    if target.widths and not nest.is_zeros:
         dst = geometry.dst
-        past_cache = AtLeast(all_bytes, target.shared_cache // 2)
-        dst_run = product((geometry.lane, *(dst.padded_extents[loop] for loop in dst.chain)))
-        if not any(dst.padding):
+        dst_run = product((dst.lane, *(dst.padded_extents[loop] for loop in dst.chain)))
+        if not (any(dst.padding) or nest.formula):
             yield (
                 tiles[-1],
                 Method(Stores.ROWS, target.streams, prefetches=True),
@@ -58,6 +60,18 @@ def options(
         yield tiles[0], staged, conditions
     for tile in tiles:
         yield tile, Method(Stores.DIRECT), []
+
+
+def _update_options(
+    geometry: Geometry, target: Target, tiles: Sequence[Tile], past_cache: AtLeast
+) -> Iterator[tuple[Tile, Method, list[AtLeast]]]:
+    """Tiles overlap at the edges, and rows never do, so here it is the rows that convert."""
+    single = single_lane(geometry)
+    if target.widths:
+        yield single, Method(Stores.ROWS), [AtLeast(geometry.shared_run, tuning.ROW)]
+        yield tiles[0], Method(Stores.STAGED, prefetches=True, row=tuning.RAGGED_ROW), [past_cache]
+        yield from ((tile, Method(Stores.STAGED), []) for tile in tiles if tile != single)
+    yield single, Method(Stores.DIRECT), []
 
 
 def _row_of_whole_lines(geometry: Geometry) -> int | None:

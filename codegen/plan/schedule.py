@@ -40,6 +40,8 @@ class Pass:
     src: Size
     dst: Size
     bytes: Size
+    values: Size = 0
+    """Where it is in the conversion's tables."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,8 @@ class Schedule:
     rows: Pass | None
     stage_bytes: Size
     lookahead: Lookahead | None
+    converts_rows: bool
+    """Whether the conversion is left to the `rows` pass, and the tiles only move items."""
 
     @property
     def is_deep(self) -> bool:
@@ -84,24 +88,25 @@ def make_schedule(geometry: Geometry, target: Target, tile: Tile, method: Method
     tile_walks, tile_at = walks.walk_tiles(strip, boxes, _tile_order(geometry, tile, method))
     most_joined = 1 if method.stores is Stores.ROWS else None
     row_walks, row_at, row_bytes = walks.walk_rows(geometry, strip, dst, "row", most_joined)
-    tile_bytes = product((geometry.lane, *tile.counts))
+    tile_bytes = product((src.lane, *tile.counts))
+    values = geometry.values.offset(tile_at)
 
     tiles = rows = None
     tile_strides = dst.short_strides
     stage_bytes: Size = 0
     if method.stores is Stores.DIRECT:
-        tiles = Pass(tile_walks, src.offset(tile_at), dst.offset(tile_at), tile_bytes)
+        tiles = Pass(tile_walks, src.offset(tile_at), dst.offset(tile_at), tile_bytes, values)
     elif method.stores in (Stores.ROWS, Stores.ZEROS):
         rows = Pass(row_walks, src.offset(row_at), dst.offset(row_at), row_bytes)
     else:
         tile_strides, stage_bytes = walks.stage_strides(geometry, boxes)
         into_stage = walks.stage_offset(tile_strides, strip, tile_at)
         from_stage = walks.stage_offset(tile_strides, strip, row_at)
-        tiles = Pass(tile_walks, src.offset(tile_at), into_stage, tile_bytes)
+        tiles = Pass(tile_walks, src.offset(tile_at), into_stage, tile_bytes, values)
         rows = Pass(row_walks, from_stage, dst.offset(row_at), row_bytes)
 
     blocks = named("blocks", product(walks.block_counts(geometry, boxes)))
-    passes = 2 if method.stores is Stores.STAGED else 1
+    moved = (src.lane if tiles else 0) + (dst.lane if rows else 0)
     looks_ahead = method.prefetches and blocks != 1
     return Schedule(
         method,
@@ -114,14 +119,15 @@ def make_schedule(geometry: Geometry, target: Target, tile: Tile, method: Method
         tiles=tiles,
         rows=rows,
         stage_bytes=stage_bytes,
-        lookahead=_lookahead(geometry, boxes, block, passes) if looks_ahead else None,
+        lookahead=_lookahead(geometry, boxes, block, moved) if looks_ahead else None,
+        converts_rows=geometry.updates and rows is not None,
     )
 
 
 def _tile_order(geometry: Geometry, tile: Tile, method: Method) -> list[int]:
     """Innermost first. The strip's longest loop leads, for least overhead."""
     longest = geometry.next_run
-    src_run = geometry.lane * geometry.src.run(tile.counts)
+    src_run = geometry.src.lane * geometry.src.run(tile.counts)
     # Rows of a large array may evict each other, so there a source line is used up at once.
     if longest is None and (src_run >= tuning.LINE or not method.prefetches):
         longest = next((n for n in geometry.loops if tile.counts[n] != geometry.extents[n]), None)
@@ -133,7 +139,7 @@ def _row_bytes(geometry: Geometry, method: Method) -> int:
         return tuning.LONG_ROW
     if typical(geometry.shared_run) >= tuning.SEGMENT:
         return tuning.WIDE_ITEM_ROWS * method.row
-    row = min(method.row, tuning.STRIP * geometry.lane // tuning.LINE)
+    row = min(method.row, tuning.STRIP * geometry.src.lane // tuning.LINE)
     return min(row * max(tuning.FEW_ROWS // _row_count(geometry, row), 1), tuning.MAX_ROW)
 
 
@@ -149,8 +155,8 @@ def _row_count(geometry: Geometry, row_bytes: int) -> int:
     return rows
 
 
-def _lookahead(geometry: Geometry, boxes: Boxes, block: Box, passes: int) -> Lookahead:
+def _lookahead(geometry: Geometry, boxes: Boxes, block: Box, moved: int) -> Lookahead:
     definitions, following = walks.locate_block(geometry, boxes, Variable("next"))
     run_walks, run_at, run_bytes = walks.walk_rows(geometry, following, geometry.src, "run")
     runs = Pass(run_walks, geometry.src.offset(run_at), 0, run_bytes)
-    return Lookahead(definitions, runs, work=passes * geometry.lane * block.lanes)
+    return Lookahead(definitions, runs, work=moved * block.lanes)

@@ -21,6 +21,7 @@ from math import gcd, inf, prod
 from typing import TypeAlias
 
 from codegen.plan import tuning
+from codegen.plan.casts import lanes_at_once
 from codegen.plan.geometry import Geometry, Side
 from codegen.plan.shuffles import Network, Shuffle, derive_network
 from codegen.symbolic import Size, ceil_divide, typical
@@ -42,6 +43,8 @@ class Tile:
     loads: tuple[Pieces, ...] = ()
     network: Network = field(default_factory=Network)
     stores: tuple[Pieces, ...] = ()
+    converted: tuple[Pieces, ...] = ()
+    """The index of every lane, in the loads or the stores that a conversion is applied to."""
     repeats: int = 1
     repeat_step: Index = ()
 
@@ -57,11 +60,14 @@ def choose_tiles(geometry: Geometry, target: Target) -> list[Tile]:
     """
 
     def cost(tile: Tile) -> float:
-        return _cycles(tile, target) / prod(tile.counts) * _waste(tile.counts, geometry.extents)
+        cycles = _cycles(tile, target) + _conversion_cycles(tile, geometry, target)
+        return cycles / prod(tile.counts) * _waste(tile.counts, geometry.extents)
 
     def fits_more_than(tile: Tile, other: Tile) -> bool:
         return any(tile.counts[loop] < other.counts[loop] for loop in open_loops)
 
+    if geometry.updates and any(geometry.dst.padding):
+        return []
     open_loops = [loop for loop in geometry.loops if not isinstance(geometry.extents[loop], int)]
     candidates = [*_scalar_tiles(geometry), *_vector_tiles(geometry, target)]
     tiles: list[Tile] = []
@@ -72,14 +78,24 @@ def choose_tiles(geometry: Geometry, target: Target) -> list[Tile]:
     return [_repeated(tile, geometry, tile is tiles[0] and tile is not tiles[-1]) for tile in tiles]
 
 
+def single_lane(geometry: Geometry) -> Tile:
+    return _scalar_tile(geometry, 1)
+
+
+def _scalar_tile(geometry: Geometry, lanes: int) -> Tile:
+    cells = tuple(tuple(lane if n == 0 else 0 for n in geometry.loops) for lane in range(lanes))
+    counts = tuple(at + 1 for at in cells[-1])
+    return Tile(counts, lanes * geometry.lane, converted=(cells,) if geometry.formula else ())
+
+
 def _scalar_tiles(geometry: Geometry) -> Iterator[Tile]:
     if any(geometry.dst.padding):
         return
-    single = (1,) * len(geometry.extents)
-    yield Tile(single, geometry.lane)
-    run = min(typical(geometry.shared_run), tuning.MAX_SCALAR_COPY)
-    if run > geometry.lane:
-        yield Tile((run // geometry.lane, *single[1:]), run)
+    yield single_lane(geometry)
+    longest = tuning.SEGMENT if geometry.formula else tuning.MAX_SCALAR_COPY
+    if (lanes := min(typical(geometry.shared_run), longest) // geometry.lane) > 1:
+        # A conversion works on vectors, whose lengths are powers of two.
+        yield _scalar_tile(geometry, 1 << lanes.bit_length() - 1 if geometry.formula else lanes)
 
 
 def _vector_tiles(geometry: Geometry, target: Target) -> Iterator[Tile]:
@@ -121,19 +137,24 @@ def _shuffled(geometry: Geometry, counts: Index, segment: int) -> Tile:
     stored = _vectors(geometry.dst, counts, lanes)
     # Zeros get labels of their own, since the source's padding may hold anything. Packed in source
     # order, they are the rows that would make the tile a plain transpose.
-    mixed = [vector for vector in stored if any(map(is_data, vector))]
+    is_padding_alike = not (
+        geometry.formula and geometry.formula.converts_padding and any(geometry.values.strides)
+    )
+    mixed = [vector for vector in stored if any(map(is_data, vector)) or not is_padding_alike]
     padding = sorted(
         {cell for vector in mixed for cell in vector if not is_data(cell)},
         key=lambda cell: [cell[loop] for loop in reversed(geometry.source_order)],
     )
     labels = [("zero", cell) for cell in padding]
     unused = -len(labels) % lanes if labels or mixed == stored else lanes
-    labels += [("unused", (lane,)) for lane in range(unused)]
+    labels += [(f"unused {lane}", (0,) * len(counts)) for lane in range(unused)]
     zeros = [tuple(labels[start : start + lanes]) for start in range(0, len(labels), lanes)]
     wanted = [
         tuple(cell if is_data(cell) else ("zero", cell) for cell in v) if v in mixed else zeros[0]
         for v in stored
     ]
+    sources = [*loaded, *(tuple(cell for _, cell in vector) for vector in zeros)]
+    converted = stored if geometry.wide_side is geometry.dst else sources
     return Tile(
         counts,
         width=segment,
@@ -141,6 +162,7 @@ def _shuffled(geometry: Geometry, counts: Index, segment: int) -> Tile:
         loads=(*((vector[0],) for vector in loaded), *(() for _ in zeros)),
         network=derive_network([*loaded, *zeros], wanted),
         stores=tuple((vector[0],) for vector in stored),
+        converted=tuple(converted) if geometry.formula else (),
     )
 
 
@@ -180,6 +202,10 @@ def _vectors(side: Side, counts: Index, lanes: int) -> list[Pieces]:
 
 def _side_by_side(tile: Tile, geometry: Geometry, target: Target) -> Iterator[Tile]:
     """Wider tiles, made by doubling this one along either side's first loop with room for it."""
+
+    def is_adjacent(side: Side, loop: int) -> bool:
+        return side.strides[loop] * tile.counts[loop] == tile.width // geometry.lane * side.lane
+
     if 2 * tile.width not in target.widths:
         return
     for side in (geometry.dst, geometry.src):
@@ -189,17 +215,23 @@ def _side_by_side(tile: Tile, geometry: Geometry, target: Target) -> Iterator[Ti
                 tile,
                 counts=_moved(tile.counts, loop, tile.counts[loop]),
                 width=2 * tile.width,
-                loads=tuple(_doubled(v, tile, loop, geometry.src) for v in tile.loads),
-                stores=tuple(_doubled(v, tile, loop, geometry.dst) for v in tile.stores),
+                loads=_doubled(tile.loads, tile, loop, is_adjacent(geometry.src, loop)),
+                stores=_doubled(tile.stores, tile, loop, is_adjacent(geometry.dst, loop)),
+                converted=_doubled(tile.converted, tile, loop),
             )
             yield wider
             yield from _side_by_side(wider, geometry, target)
 
 
-def _doubled(pieces: Pieces, tile: Tile, loop: int, side: Side) -> Pieces:
-    if side.strides[loop] * tile.counts[loop] == tile.width and len(pieces) == 1:
-        return pieces
-    return (*pieces, *(_moved(piece, loop, tile.counts[loop]) for piece in pieces))
+def _doubled(
+    vectors: Sequence[Pieces], tile: Tile, loop: int, is_adjacent: bool = False
+) -> tuple[Pieces, ...]:
+    return tuple(
+        pieces
+        if is_adjacent and len(pieces) == 1
+        else (*pieces, *(_moved(piece, loop, tile.counts[loop]) for piece in pieces))
+        for pieces in vectors
+    )
 
 
 def _repeated(tile: Tile, geometry: Geometry, has_fallback: bool) -> Tile:
@@ -211,7 +243,8 @@ def _repeated(tile: Tile, geometry: Geometry, has_fallback: bool) -> Tile:
     if not (isinstance(extent, int) or has_fallback):
         return tile
     allowed_waste = tuning.REPEAT_WASTE * _waste(tile.counts, geometry.extents)
-    most = min(tuning.UNROLLED_BYTES // (geometry.lane * prod(tile.counts)), tuning.MAX_REPEATS)
+    tile_bytes = geometry.wide_side.lane * prod(tile.counts)
+    most = min(tuning.UNROLLED_BYTES // tile_bytes, tuning.MAX_REPEATS)
     for repeats in range(most, 1, -1):
         counts = _moved(tile.counts, loop, (repeats - 1) * tile.counts[loop])
         if counts[loop] <= typical(extent) and _waste(counts, geometry.extents) <= allowed_waste:
@@ -233,6 +266,17 @@ def _cycles(tile: Tile, target: Target) -> float:
         + tuning.SHUFFLE_COST * shuffles
         + tuning.SPILL_COST * max(sum(map(bool, tile.loads)) - target.registers, 0)
     )
+
+
+def _conversion_cycles(tile: Tile, geometry: Geometry, target: Target) -> float:
+    """A vector in pieces may leave the conversion less than a register's worth at a time."""
+    if geometry.formula is None or geometry.updates:
+        return 0
+    vectors = tile.stores if geometry.wide_side is geometry.dst else tile.loads
+    lanes = tile.width // geometry.lane
+    pieces = [len(pieces) for pieces in vectors if pieces] or [1]
+    widths = (lanes_at_once(geometry.formula, target, lanes // count) for count in pieces)
+    return tuning.CONVERSION_COST * sum(lanes * geometry.formula.src.parts / n for n in widths)
 
 
 def _instructions(shuffle: Shuffle, segment: int, target: Target) -> float:

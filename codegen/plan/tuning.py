@@ -31,6 +31,7 @@ STORE_COST = 1.0
 SHUFFLE_COST = 0.5
 SPILL_COST = 1.5
 LOOP_COST = 1.0
+CONVERSION_COST = 2.0
 
 # Strips and blocks
 

@@ -131,7 +131,7 @@ def walk_rows(
     """The loops over a box's unbroken runs on one side, a run's lowest corner, and its bytes."""
     walks: dict[int, Walk] = {}
     corner = list(box.corner)
-    row_bytes: Size = geometry.lane
+    row_bytes: Size = side.lane
     joins: Size = 1  # 0 once a loop further in is cut, which may show only at run time
     for loop in side.order:
         piece, name = box.pieces[loop], f"{loop_name(loop)}_{label}"
@@ -154,7 +154,7 @@ def walk_rows(
 def stage_strides(geometry: Geometry, boxes: Boxes) -> tuple[tuple[Size, ...], Size]:
     """A dense layout, in destination order, for the largest strip; and its size."""
     strides: list[Size] = []
-    span: Size = geometry.lane
+    span: Size = geometry.dst.lane
     for loop, (extent, step, tile) in enumerate(zip(geometry.extents, boxes.strip, boxes.tile)):
         span = named(f"{loop_name(loop)}_stage_stride", span)
         strides.append(span)

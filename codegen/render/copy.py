@@ -11,9 +11,11 @@ from codegen.describe.transpose import Transpose
 from codegen.plan import Choice, Plan
 from codegen.plan.explain import summary
 from codegen.plan.methods import DST_ALIGNMENT
+from codegen.render.convert import ConversionFunctions
+from codegen.render.helpers import helpers_in
+from codegen.render.signature import Signature, Tables
 from codegen.render.templates import constants, render, sizes_in
-from codegen.render.tile import TileFunction, VectorHelpers, tile_function
-from codegen.symbolic import FUNCTIONS
+from codegen.render.tile import TileFunction, tile_function
 from codegen.targets import Target
 
 
@@ -23,32 +25,58 @@ class Branch:
 
     choice: Choice
     tile: TileFunction | None
+    tables: Tables
+    """Those that its nest uses."""
+    source: str
     suffix: str
+
+    @property
+    def tile_tables(self) -> Tables:
+        return Tables() if self.choice.schedule.converts_rows else self.tables
 
 
 def render_copy(
-    request: Transpose | Relayout, plans: Sequence[Plan], target: Target, name: str
+    request: Transpose | Relayout, plans: Sequence[Plan], target: Target, signature: Signature
 ) -> str:
     choices = [choice for plan in plans for choice in plan.choices]
     suffixes = (f"_{number}" if len(choices) > 1 else "" for number in count(1))
     nests = [
-        [Branch(c, tile_function(plan.geometry, c.schedule), next(suffixes)) for c in plan.choices]
+        [
+            Branch(
+                choice,
+                tile_function(plan.geometry, choice.schedule, target),
+                signature.tables if plan.nest.formula else Tables(),
+                "zeros" if plan.nest.is_zeros and plan.nest.formula else "src",
+                next(suffixes),
+            )
+            for choice in plan.choices
+        ]
         for plan in plans
     ]
-    formulas = [*sizes_in(choices), *(constant.value for constant in constants(choices))]
-    return render(
-        "copy.c.j2",
-        name=name,
-        request=request,
-        target=target,
-        summary=summary(plans),
+    branches = [branch for nest in nests for branch in nest]
+    conversions = None
+    if request.formula and plans:
+        runs = [run for branch in branches if branch.tile for run in branch.tile.runs]
+        converts_rows = any(choice.schedule.converts_rows for choice in choices)
+        conversions = ConversionFunctions(request.formula, target, runs, converts_rows)
+    conditions = [choice.conditions for choice in choices]
+    functions = render(
+        "functions.c.j2",
+        signature=signature,
+        conversions=conversions,
+        branches=branches,
         nests=nests,
         open_extents=constants([plan.nest.bytes for plan in plans]),
-        conditions=[choice.conditions for choice in choices],
-        helpers=VectorHelpers.of([branch.tile for nest in nests for branch in nest if branch.tile]),
-        streams=any(choice.schedule.method.streams for choice in choices),
-        prefetches=any(choice.schedule.lookahead for choice in choices),
-        tests_alignment=DST_ALIGNMENT in formulas,
+        conditions=conditions,
+        tests_alignment=DST_ALIGNMENT in sizes_in(conditions),
+    )
+    return render(
+        "copy.c.j2",
+        request=request,
+        target=target,
+        signature=signature,
+        summary=summary(plans),
         is_deep=request.is_fixed and any(choice.schedule.is_deep for choice in choices),
-        operations={call for call in FUNCTIONS if any(f"{call}(" in str(f) for f in formulas)},
+        helpers=helpers_in(functions),
+        functions=functions,
     )

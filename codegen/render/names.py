@@ -24,9 +24,11 @@ _LIBRARY = r"""
 
 # What templates/ defines outside functions.
 _HELPERS = r"""
-    min max even_step vec\d+ [fu]\d+x\d+(_picks)? join\d+ store\d+x\d+ SHUFFLE STREAM FENCE
+    min max even_step vec\d+ [fiu]\d+x\d+(_picks)? join\d+ store\d+x\d+ SHUFFLE STREAM FENCE
     MAYBE_UNUSED RARELY PREFETCH STREAM_INT64 STREAM_FENCE (loose_)?chunk stream(_line|_ragged)?
-    list_run spread_over prefetch(_lines)? (tile|schedule)(_\d+)?
+    list_run spread_over prefetch(_lines)? (tile|schedule)(_\d+)? lookahead
+    ALWAYS_INLINE BITS CAST CHOOSE SPLAT TIMES_I\d+ zeros convert(\d+(_\d+)?|_row) swap\d+_u\d+
+    (saturate|fit_to_double|round_to_odd|(from|to)_(half|brain)|normalize|(de)?quantize|accumulate)\d+
 """
 
 

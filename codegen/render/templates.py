@@ -36,7 +36,7 @@ def sizes_in(part: object) -> Iterator[Expression]:
         yield from sizes_in([getattr(part, field.name) for field in fields(part)])
 
 
-def _plus(pointer: str, offset: Size) -> str:
+def plus(pointer: str, offset: Size) -> str:
     """Brackets keep every intermediate pointer inside its buffer."""
     text = str(offset)
     if " + " in text or " - " in text:
@@ -58,7 +58,7 @@ def _environment() -> jinja2.Environment:
         keep_trailing_newline=True,
         auto_reload=False,
     )
-    environment.filters["plus"] = _plus
+    environment.filters["plus"] = plus
     environment.filters["formatted"] = lambda value, pattern: pattern.format(value)
     environment.globals.update(constants=constants, tuning=tuning)
     return environment

@@ -3,17 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Any
 
+from codegen.plan.casts import items_per_run
 from codegen.plan.geometry import Geometry
 from codegen.plan.schedule import Schedule
 from codegen.plan.shuffles import Shuffle
 from codegen.plan.tile import Index, Pieces, Tile
 from codegen.render.templates import sizes_in
-from codegen.symbolic import Named, Size, Variable, symbols, total
+from codegen.symbolic import Named, Size, Variable, symbols, total, typical
+from codegen.targets import Target
 
 WIDEST_LANE = 8
 """C has no vectors of wider items."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """Neighbouring items that are converted in one call."""
+
+    offset: Size | None
+    """Where they are on the wide side. `None` for a source of zeros."""
+    values: int
+    pattern: tuple[int, ...]
+    """Where each item's values are, counted from `values`."""
+    zeroed: tuple[range, ...] = ()
+    """The bytes of its result that are block padding."""
 
 
 @dataclass(frozen=True)
@@ -21,7 +38,9 @@ class Access:
     """A vector, and the offset of each of its pieces. A vector of zeros has none."""
 
     vector: int
-    offsets: tuple[Size, ...]
+    offsets: tuple[Size, ...] = ()
+    runs: tuple[Run, ...] = ()
+    """In place of `offsets`, where it is converted on its way."""
 
 
 @dataclass(frozen=True)
@@ -33,45 +52,25 @@ class TileFunction:
     repeats: int
     src_step: Size
     dst_step: Size
+    value_step: Size
+    only_run: Run | None = None
+    """What a scalar tile converts."""
 
     @property
     def parameters(self) -> list[Variable | Named]:
         return sorted(symbols(sizes_in(self)), key=str)
 
-
-@dataclass(frozen=True)
-class VectorHelpers:
-    """The types and helper functions that some tiles use."""
-
-    widths: Sequence[int]
-    lane_types: Sequence[tuple[int, int]] = ()
-    """(width, lanes)"""
-    joins: Sequence[int] = ()
-    """Widths that are put together from two halves."""
-    splits: Sequence[tuple[int, int]] = ()
-    """(width, pieces) of vectors that are stored in pieces."""
-
-    @classmethod
-    def of(cls, tiles: Sequence[TileFunction]) -> VectorHelpers:
-        loads = {
-            (tile.width, len(load.offsets)) for tile in tiles for load in tile.loads if load.offsets
-        }
-        stores = {(tile.width, len(store.offsets)) for tile in tiles for store in tile.stores}
-        joins = {width >> n for width, pieces in loads for n in range(pieces.bit_length() - 1)}
-        widths = {width // part for width, pieces in loads | stores for part in (1, pieces)}
-        return cls(
-            sorted(widths | joins),
-            sorted({(tile.width, len(step.picks)) for tile in tiles for step in tile.shuffles}),
-            sorted(joins),
-            sorted((width, pieces) for width, pieces in stores if pieces > 1),
-        )
+    @property
+    def runs(self) -> list[Run]:
+        in_vectors = [run for access in self.loads + self.stores for run in access.runs]
+        return [self.only_run] if self.only_run else in_vectors
 
 
-def tile_function(geometry: Geometry, schedule: Schedule) -> TileFunction | None:
+def tile_function(geometry: Geometry, schedule: Schedule, target: Target) -> TileFunction | None:
     if schedule.tiles is None:
         return None
     tile, src, dst = schedule.tile, geometry.src.short_strides, schedule.tile_strides
-    return TileFunction(
+    function = TileFunction(
         tile.width,
         loads=_accesses(range(len(tile.loads)), tile.loads, src),
         shuffles=tuple(_in_every_segment(shuffle, tile) for shuffle in tile.network.shuffles),
@@ -79,7 +78,17 @@ def tile_function(geometry: Geometry, schedule: Schedule) -> TileFunction | None
         repeats=tile.repeats,
         src_step=_offset(tile.repeat_step, src),
         dst_step=_offset(tile.repeat_step, dst),
+        value_step=_offset(tile.repeat_step, geometry.values.strides),
     )
+    if geometry.formula is None or schedule.converts_rows:
+        return function
+    if tile.is_scalar:
+        return replace(function, only_run=_run(geometry, tile.converted[0], 0))
+    side, strides = ("stores", dst) if geometry.wide_side is geometry.dst else ("loads", src)
+    accesses = zip(getattr(function, side), tile.converted)
+    converted = (_converted(geometry, target, *access, strides) for access in accesses)
+    changes: dict[str, Any] = {side: tuple(converted)}
+    return replace(function, **changes)
 
 
 def _accesses(
@@ -89,6 +98,40 @@ def _accesses(
         Access(vector, tuple(_offset(piece, strides) for piece in pieces))
         for vector, pieces in zip(vectors, places)
     )
+
+
+def _converted(
+    geometry: Geometry, target: Target, access: Access, cells: Pieces, strides: Sequence[Size]
+) -> Access:
+    assert geometry.formula is not None
+    if not (access.offsets or geometry.formula.converts_padding):
+        return access
+    items = items_per_run(geometry.formula, target, len(cells) // (len(access.offsets) or 1))
+    runs = (
+        _run(geometry, cells[at : at + items], _offset(cells[at], strides) if access.offsets else None)
+        for at in range(0, len(cells), items)
+    )
+    return Access(access.vector, runs=tuple(runs))
+
+
+def _run(geometry: Geometry, cells: Pieces, offset: Size | None) -> Run:
+    values = [typical(_offset(cell, geometry.values.strides)) for cell in cells]
+    pattern = tuple(at - min(values) for at in values)
+    return Run(offset, min(values), pattern, _zeroed(geometry, cells))
+
+
+def _zeroed(geometry: Geometry, cells: Pieces) -> tuple[range, ...]:
+    """Zeros that were shuffled in before a conversion are zeros no longer."""
+    dst = geometry.dst
+    if geometry.wide_side is not dst or (geometry.formula and geometry.formula.converts_padding):
+        return ()
+
+    def is_padding(lane: int) -> bool:
+        steps = zip(cells[lane], dst.extents, dst.padding)
+        return any(padding and at >= typical(extent) for at, extent, padding in steps)
+
+    groups = (list(lanes) for padding, lanes in groupby(range(len(cells)), is_padding) if padding)
+    return tuple(range(lanes[0] * dst.lane, (lanes[-1] + 1) * dst.lane) for lanes in groups)
 
 
 def _offset(index: Index, strides: Sequence[Size]) -> Size:

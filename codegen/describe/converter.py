@@ -1,0 +1,92 @@
+"""A conversion applied to one input: its formula, and the values that go with the input's axes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from codegen.describe.conversions import Conversion
+from codegen.describe.formula import Formula
+
+
+@dataclass(frozen=True, eq=False)
+class Converter:
+    """With no formula, items move as they are."""
+
+    result: np.dtype[Any]
+    conversion: Conversion | None = None
+    formula: Formula | None = None
+    tables: tuple[NDArray[Any], ...] = ()
+    steps: tuple[int, ...] = ()
+    """How far one step of each axis moves in the tables. Empty if they hold one value each."""
+
+    @property
+    def axis(self) -> int | None:
+        return self.steps.index(1) if self.steps else None
+
+    def check_shape(self, shape: Sequence[int | None]) -> None:
+        if self.axis is not None and shape[self.axis] not in (None, len(self.tables[0])):
+            raise ValueError(
+                f"{type(self.conversion).__name__} has {len(self.tables[0])} values for axis "
+                f"{getattr(self.conversion, 'axis', None)!r}, whose extent is {shape[self.axis]} "
+                f"in shape {tuple(shape)}"
+            )
+
+    def check_output(self, out: object) -> None:
+        if out is None and self.formula and self.formula.reads_dst:
+            raise ValueError(f"{self.conversion} adds to what out holds, so it needs out")
+
+    def padded(self, length: int) -> Converter:
+        """With values for block padding, which takes those of the axis's last step."""
+        if not self.steps or not 0 < len(self.tables[0]) < length:
+            return self
+        return replace(self, tables=tuple(t.take(range(length), mode="clip") for t in self.tables))
+
+    def sliced(self, start: int, stop: int) -> Converter:
+        """For this part of the axis."""
+        return replace(self, tables=tuple(t[start:stop] for t in self.tables))
+
+    def in_numpy(self, x: NDArray[Any], old: NDArray[Any]) -> NDArray[Any]:
+        """`x` converted. `old` is what the destination holds, with its axes as `x` has them."""
+        if self.conversion is None or self.formula is None:
+            return x
+        shape = [n if step else 1 for n, step in zip(x.shape, self.steps)]
+        values = (table[: np.prod(shape, dtype=int)].reshape(shape) for table in self.tables)
+        with np.errstate(all="ignore"):
+            return self.conversion._in_numpy(x, old, *values).astype(self.result, copy=False)
+
+
+def converter_for(
+    convert: Conversion | None, dtype: np.dtype[Any], rank: int, names: str | None = None
+) -> Converter:
+    """`names` has a letter for each axis of the input, where they are known."""
+    if convert is None:
+        return Converter(dtype)
+    if not isinstance(convert, Conversion):
+        kinds = ", ".join(kind.__name__ for kind in Conversion.__subclasses__())
+        raise TypeError(f"convert {convert!r} is not a conversion; make one of {kinds}")
+    if (formula := convert._formula(dtype)) is None:
+        return Converter(dtype, convert)
+    axis = _position(getattr(convert, "axis", None), rank, names)
+    values = convert._values(dtype).values()
+    with np.errstate(all="ignore"):
+        columns = np.broadcast_arrays(*(np.array(v, formula.work.name, ndmin=1) for v in values))
+    is_per_axis = axis is not None and any(isinstance(v, tuple) for v in values)
+    steps = tuple(int(other == axis) for other in range(rank)) if is_per_axis else ()
+    return Converter(convert._result(dtype), convert, formula, tuple(map(np.array, columns)), steps)
+
+
+def _position(axis: int | str | None, rank: int, names: str | None) -> int | None:
+    if isinstance(axis, str):
+        if not names:
+            raise ValueError(f"axis {axis!r} is a letter, but these axes have none; give its number")
+        if axis not in names:
+            raise ValueError(f"axis {axis!r} is none of the input's axes, {names!r}")
+        return names.index(axis)
+    if axis is not None and not -rank <= axis < rank:
+        raise np.exceptions.AxisError(f"axis {axis} is out of range for an input of {rank} axes")
+    return None if axis is None else axis % rank
