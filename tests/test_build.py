@@ -1,105 +1,161 @@
-"""The compiler and both caches."""
+"""Finding the compiler, running it, and loading what it builds."""
 
+import os
 import pickle
-import shlex
-from concurrent.futures import ThreadPoolExecutor
+import signal
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
 
 import codegen as cg
-from codegen.build import cache, compiler
+from codegen.build import compiler
+from codegen.call.library import ffi, is_built, load_described, load_library
 from codegen.targets import TARGETS
-from tests.processes import output_of
+from tests.processes import eventually, has_ended, output_of
+from tests.sandbox import ANSWER, Sandbox
 
-SOURCE, PORTABLE = "int answer(void) { return 42; }", TARGETS["portable"]
-SCRIPT = """
+PORTABLE = TARGETS["portable"]
+HANG = "echo thinking; sleep 100 & echo $$ $! > pids.new; mv pids.new pids; wait"
+
+
+@pytest.fixture
+def box(tmp_path, monkeypatch):
+    """Its settings apply to this process too."""
+    box = Sandbox(tmp_path)
+    monkeypatch.setenv("CODEGEN_CACHE_DIR", str(box.cache))
+    monkeypatch.setenv("TMPDIR", str(box.temporary))
+    monkeypatch.setenv("CC", str(box.compiler))
+    return box
+
+
+def compiler_has_ended(box):
+    return all(has_ended(int(pid)) for pid in (box.root / "pids").read_text().split())
+
+
+def test_one_compile_serves_every_shape_and_later_processes(box):
+    script = """
 import numpy as np, codegen as cg
 kernel = cg.transpose_kernel((1, 0), "int16")
 for rows in (3, 40, 1):
     a = np.arange(rows * 50, dtype="int16").reshape(rows, 50)
     assert (kernel(a) == a.T).all()
 """
+    assert [box.run(script), box.run(script)] == ["", ""]
+    assert box.compiles == 1
 
 
-@pytest.fixture
-def folder(tmp_path, monkeypatch):
-    monkeypatch.setenv("CODEGEN_CACHE_DIR", str(tmp_path / "my cach\u00e9"))
-    return tmp_path / "my cach\u00e9"
-
-
-@pytest.fixture
-def compiles(tmp_path, folder, monkeypatch):
-    """Counts the runs of the compiler."""
-    log, wrapper = tmp_path / "log", tmp_path / "counting cc"
-    command = shlex.join(compiler.find_compiler().command)
-    wrapper.write_text(f'#!/bin/sh\necho >> {shlex.quote(str(log))}\nexec {command} "$@"\n')
-    wrapper.chmod(0o755)
-    log.touch()
-    monkeypatch.setenv("CC", str(wrapper))
-    return lambda: len(log.read_text())
-
-
-def test_one_compile_serves_every_shape_and_later_processes(compiles):
-    output_of(SCRIPT)
-    output_of(SCRIPT)
-    assert compiles() == 1
-
-
-def test_a_kernel_compiles_on_its_first_call_and_stays_in_memory(compiles, folder):
+def test_a_kernel_compiles_on_its_first_call_and_stays_in_memory(box):
     kernel = cg.transpose_kernel((1, 0), "int16", (7, 1013))
     assert kernel.source
     assert "tile" in str(kernel.plan)
-    assert compiles() == 0
+    assert box.compiles == 0
     a = np.zeros((7, 1013), "int16")
     kernel(a)
-    assert next(folder.glob("*.c")).read_text() == kernel.source
-    next(folder.glob("*.so")).unlink()
+    assert box.file(".c").read_text() == kernel.source
+    box.file(".so").unlink()
     cg.transpose_kernel((1, 0), "int16", a.shape)(a)
-    assert compiles() == 1
+    assert box.compiles == 1
 
 
-def test_the_key_covers_source_compiler_flags_and_cpu(folder, monkeypatch):
-    paths = [cache.built_library(SOURCE, PORTABLE), cache.built_library(SOURCE + " ", PORTABLE)]
-    monkeypatch.setattr(cache, "FLAGS", (*cache.FLAGS, "-g"))
-    paths.append(cache.built_library(SOURCE, PORTABLE))
-    monkeypatch.setattr(cache, "cpu_features", lambda: frozenset({"OTHER"}))
-    paths.append(cache.built_library(SOURCE, PORTABLE))
-    monkeypatch.setenv("CC", shlex.join([*compiler.find_compiler().command, "-w"]))
-    paths.append(cache.built_library(SOURCE, PORTABLE))
-    assert len(set(paths)) == 5
+def test_a_struct_from_ffi_fits_the_library():
+    declarations = "struct pair { int a, b; }; int sum(struct pair *p);"
+    source = declarations + "int sum(struct pair *p) { return p->a + p->b; }"
+    pair = ffi(declarations).new("struct pair *", (3, 4))
+    assert load_library(source, declarations, PORTABLE).sum(pair) == 7
 
 
-def test_processes_may_race_for_one_entry(folder):
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(output_of, [SCRIPT] * 4))
-    assert sorted(path.suffix for path in folder.iterdir()) == [".c", ".so"]
-
-
-def test_an_entry_that_does_not_load_is_rebuilt(compiles, folder):
-    output_of(SCRIPT)
-    next(folder.glob("*.so")).write_text("not a library")
-    output_of(SCRIPT)
-    assert compiles() == 2
-
-
-def test_a_failed_build_reports_everything_and_publishes_nothing(folder):
+def test_a_failed_build_reports_everything_and_keeps_only_its_source(box):
     with pytest.raises(cg.CompileError) as caught:
-        cache.built_library("#error out of cheese", PORTABLE)
+        load_library("#error out of cheese", "", PORTABLE)
     error = pickle.loads(pickle.dumps(caught.value))
     assert "-shared" in error.command
     assert "out of cheese" in error.output
     assert "out of cheese" in error.in_one_line()
+    assert str(box.file(".c")) in error.remedy
     assert error.remedy in str(error)
-    assert [path.suffix for path in folder.iterdir()] == [".c"]
+    assert box.suffixes == [".c"]
 
 
-def test_no_compiler_says_how_to_get_one(folder, monkeypatch):
+def test_a_library_that_does_not_load_is_not_kept(box):
+    box.before_compiling('for last; do :; done; echo junk > "$last"; exit')
+    assert box.error().startswith("False the compiled kernel does not load")
+    assert box.suffixes == [".c"]
+
+
+def test_a_failure_to_write_the_source_is_not_blamed_on_the_cache(box):
+    def missing_template():
+        raise OSError("no such template")
+
+    with pytest.raises(OSError, match="no such template"):
+        load_described("unwritten", missing_template, "", PORTABLE)
+    assert box.suffixes == []
+
+
+def test_a_hanging_compiler_is_killed_with_all_that_it_started(box):
+    box.before_compiling(HANG)
+    short_timeout = """
+import subprocess
+communicate = subprocess.Popen.communicate
+subprocess.Popen.communicate = lambda *a, **k: wait_for("pids") or communicate(*a, **k)
+compiler.TIMEOUT_SECONDS = 0.2
+"""
+    message = box.error(short_timeout)
+    assert "stopped after 0.2 seconds" in message
+    assert message.endswith("thinking")
+    assert eventually(lambda: compiler_has_ended(box))
+    assert box.suffixes == [".c"]
+
+
+def test_ctrl_c_kills_the_compiler_with_all_that_it_started(box):
+    # More than a pipe holds, so that the compiler goes on only once its output is being read.
+    box.before_compiling(f"head -c 2000000 /dev/zero; {HANG}")
+    with box.start("signal.signal(signal.SIGINT, signal.default_int_handler); load()") as process:
+        assert eventually((box.root / "pids").exists)
+        process.send_signal(signal.SIGINT)
+        assert process.communicate()[0].endswith("KeyboardInterrupt\n")
+    assert eventually(lambda: compiler_has_ended(box))
+    assert box.suffixes == []
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"CC": "./watched cc"},
+        {"CC": "watched cc", "PATH": f".{os.pathsep}{os.environ['PATH']}"},
+        {"CC": "sh './watched cc'"},
+    ],
+    ids=["CC", "PATH", "launcher"],
+)
+def test_relative_settings_survive_a_change_of_directory(box, settings):
+    script = f"load(1); os.mkdir('gone'); os.chdir('gone'); os.rmdir('../gone'); {ANSWER}"
+    assert box.run(script, CODEGEN_CACHE_DIR=box.cache.name, **settings) == "42"
+    assert (box.compiles, box.suffixes.count(".so")) == (2, 2)
+
+
+def test_a_deleted_working_directory_does_no_harm(box):
+    assert box.run(f"os.mkdir('gone'); os.chdir('gone'); os.rmdir('../gone'); {ANSWER}") == "42"
+
+
+@pytest.mark.skipif(not find_spec("ziglang"), reason="the ziglang package is not installed")
+def test_ziglang_is_the_last_resort(monkeypatch):
     monkeypatch.delenv("CC", raising=False)
     monkeypatch.setenv("PATH", "")
-    monkeypatch.setattr(compiler, "find_spec", lambda name: None)
+    program, verb = compiler.find_compiler().command
+    assert (os.path.basename(program), verb) == ("zig", "cc")
+    assert os.access(program, os.X_OK)
+
+
+def test_no_compiler_says_how_to_get_one(box):
+    message = box.error("sys.modules['ziglang'] = None", CC=None, PATH="")
+    assert message.startswith("False no C compiler was found")
+    assert "pip install ziglang" in message
+
+
+def test_a_kernel_without_a_compiler_raises_and_writes_nothing(monkeypatch):
+    monkeypatch.setenv("CC", "no-such-cc")
     out = np.zeros((1019, 2))
-    with pytest.raises(cg.CompileError, match="pip install ziglang"):
+    with pytest.raises(cg.CompileError, match="no-such-cc"):
         cg.transpose_kernel((1, 0), float, (2, 1019))(np.ones((2, 1019)), out)
     assert not out.any()
 
@@ -107,16 +163,13 @@ def test_no_compiler_says_how_to_get_one(folder, monkeypatch):
 @pytest.mark.parametrize("setting", ["no-such-cc", "cc 'open"])
 def test_a_bad_cc_is_quoted(setting, monkeypatch):
     monkeypatch.setenv("CC", setting)
+    assert not is_built("anything", PORTABLE)
     with pytest.raises(cg.CompileError, match=setting):
         compiler.find_compiler()
 
 
-def test_a_cache_that_cannot_be_written_is_named(folder):
-    folder.write_text("a file")
-    with pytest.raises(cg.CompileError, match=r"my cach.*CODEGEN_CACHE_DIR"):
-        cache.built_library(SOURCE, PORTABLE)
-
-
-def test_importing_loads_no_command_line_library():
-    loaded = output_of("import sys, codegen; print(*sys.modules)").split()
-    assert not {"typer", "rich", "click"} & set(loaded)
+def test_importing_loads_nothing_that_only_a_build_or_a_command_needs():
+    script = "import sys, numpy; old = {*sys.modules}; import codegen; print(*{*sys.modules} - old)"
+    heavy = {"typer", "rich", "click", "cffi", "jinja2", "platformdirs"}
+    heavy |= {"hashlib", "logging", "shlex", "shutil", "subprocess", "tempfile"}
+    assert not heavy & set(output_of(script).split())

@@ -1,1 +1,1 @@
-"""Build: turn C text into a shared library on disk."""
+"""Build: turn C text into a loaded library, by way of a cache on disk."""

@@ -1,45 +1,187 @@
-"""The disk cache: each library beside its C, named by a hash of all that went into it."""
+"""The disk cache: from a description to a loaded library, compiling only when it must.
 
-import hashlib
+An entry is named by a digest of all that went into it. Reading takes no lock: an entry that is
+missing, damaged or deleted halfway through is simply built again. A builder loads its library
+before it moves it into place, so nothing that happens to the cache can take it away.
+"""
+
 import os
 import platform
 import sys
-import tempfile
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
-from codegen.build.compiler import FLAGS, CompileError, find_compiler
+import numpy as np
+
+from codegen.build import compiler, eviction, log
+from codegen.build.claim import claim
+from codegen.build.compiler import CompileError, find_compiler, quoted
+from codegen.build.entry import Entry
+from codegen.build.fingerprint import digest, package_fingerprint
+from codegen.build.folders import (
+    chosen_folder,
+    prepare,
+    require_private,
+    require_room,
+    spare_folder,
+)
+from codegen.build.forks import no_fork
 from codegen.build.host import cpu_features
+from codegen.build.loader import Library, backend_version, bindings_for
 from codegen.targets import Target
 
-
-def cache_folder() -> Path:
-    if setting := os.environ.get("CODEGEN_CACHE_DIR"):
-        return Path(setting).expanduser().absolute()
-    import platformdirs  # here, to keep `import codegen` quick
-
-    return platformdirs.user_cache_path("tensor-codegen")
+SETTINGS = ("CC", "PATH", "CODEGEN_CACHE_DIR", "XDG_CACHE_HOME", "HOME", "TMPDIR")
 
 
-def built_library(source: str, target: Target, *, rebuild: bool = False) -> Path:
-    """The library for `source`, compiled unless the cache has it."""
-    compiler = find_compiler()
-    machine = (sys.platform, platform.machine(), sorted(cpu_features()))
-    key = repr((source, compiler.identity, FLAGS, target.flags, machine))
-    folder = cache_folder()
-    library = folder / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.so"
-    try:
-        if rebuild or not library.exists():
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            # Built aside and renamed into place, so that nobody ever sees half a file.
-            with tempfile.TemporaryDirectory(prefix="build-", dir=folder) as workshop:
-                text, draft = library.with_suffix(".c"), Path(workshop, library.name)
-                draft.with_suffix(".c").write_text(source, encoding="utf-8")
-                draft.with_suffix(".c").replace(text)
-                compiler.compile(text, draft, target.flags)
-                draft.replace(library)
-    except OSError as error:
+class Recipe(NamedTuple):
+    """What to build. The description must determine the two texts, which are slow to write."""
+
+    description: str
+    target: Target
+    source: Callable[[], str]
+    declarations: Callable[[], str]
+
+    def __str__(self) -> str:
+        return f"{' '.join(self.description[:200].split())} for {self.target.name}"
+
+
+class DiskCache:
+    """The cache as the settings have it now. Relative paths are resolved once, here."""
+
+    def __init__(self) -> None:
+        self.compiler = find_compiler()
+        self.chosen = chosen_folder()
+        self.spare = spare_folder(self.chosen)
+        self.folders = [self.chosen, self.spare] if self.chosen else [self.spare]
+        self.package = package_fingerprint()
+        machine = (sys.platform, platform.machine(), sorted(cpu_features()))
+        tools = (self.compiler.identity, compiler.FLAGS, backend_version(), np.__version__)
+        self.context = digest(ascii((self.package, machine, tools)).encode())
+
+    def has(self, description: str, target: Target) -> bool:
+        return self._find(self._name(description, target)) is not None
+
+    def load(self, recipe: Recipe) -> Library:
+        name = self._name(recipe.description, recipe.target)
+        if entry := self._find(name):
+            with suppress(OSError):  # perhaps only being replaced; the claim will tell
+                return _read(entry, recipe)
+        failures = [] if self.chosen else ["there is no home folder"]
+        for folder in self.folders:
+            try:
+                library = self._build_once(Entry(folder, name), recipe)
+            except OSError as error:
+                if error.errno is None:  # not the system's: a missing template, say
+                    raise
+                failures.append(f"{str(folder)!r} cannot be used: {error.strerror}")
+            else:
+                if failures:
+                    _report_spare(failures[0], folder)
+                return library
         raise CompileError(
-            f"the kernel cache {str(folder)!r} cannot be written: {error.strerror}",
-            "Set CODEGEN_CACHE_DIR to a folder that you can write.",
-        ) from error
+            f"the kernel cache has nowhere to go: {'; '.join(failures)}",
+            "Set CODEGEN_CACHE_DIR to a folder that you can write, on a disk with room.",
+        )
+
+    def _name(self, description: str, target: Target) -> str:
+        return f"codegen-{digest(ascii((self.context, target, description)).encode())}"
+
+    def _find(self, name: str) -> Entry | None:
+        for folder in self.folders:
+            if (entry := Entry(folder, name)).exists():
+                with suppress(OSError, CompileError):  # a build says what is wrong
+                    require_private(folder)
+                    return entry
+        return None
+
+    def _build_once(self, entry: Entry, recipe: Recipe) -> Library:
+        prepare(entry.folder)
+        try:
+            with claim(entry.lock, patience=compiler.TIMEOUT_SECONDS):
+                try:
+                    return _read(entry, recipe)
+                except OSError as error:
+                    if entry.exists():
+                        log.warning("rebuilding the damaged %s: %s", entry.library, error)
+                return self._build(entry, recipe)
+        finally:
+            with suppress(OSError):
+                eviction.trim(entry.folder, eviction.LIMIT_BYTES)
+
+    def _build(self, entry: Entry, recipe: Recipe) -> Library:
+        with no_fork():  # planning, Jinja and cffi's parser import modules and take locks
+            source, bindings = recipe.source(), bindings_for(recipe.declarations())
+        with entry.draft() as draft:
+            draft.source.write_text(source, encoding="utf-8")
+            try:
+                self._compile(draft, recipe)
+                library = _load_new(draft, bindings)
+            except CompileError as error:
+                require_room(draft.folder)  # the compiler is not to blame for a full disk
+                entry.adopt(draft.source)
+                remedy = f"{error.remedy} The C is in {str(entry.source)!r}."
+                raise CompileError(error.problem, remedy, error.command, error.output) from None
+            if package_fingerprint() == self.package:  # else the name no longer fits the C
+                draft.seal(bindings)
+                entry.adopt(draft.source, draft.library, draft.bindings)
+        return library
+
+    def _compile(self, draft: Entry, recipe: Recipe) -> None:
+        # zig keeps a cache of its own in the home folder, and fails without one.
+        is_spare = draft.folder.parent == self.spare
+        defaults = {"ZIG_GLOBAL_CACHE_DIR": str(self.spare / "zig")} if is_spare else {}
+        start = time.perf_counter()
+        command = self.compiler.compile(draft.source, draft.library, recipe.target.flags, defaults)
+        log.info("compiled %s in %.2f s: %s", recipe, time.perf_counter() - start, quoted(command))
+
+
+def disk_cache() -> DiskCache:
+    return _for_settings(_settings())
+
+
+def is_on_disk(description: str, target: Target) -> bool:
+    """Whether there is an entry, which may yet turn out to be damaged."""
+    usable = _usable_for_settings(_settings())
+    return usable is not None and usable.has(description, target)
+
+
+def _settings() -> tuple[object, ...]:
+    return (os.geteuid(), *map(os.environ.get, SETTINGS))
+
+
+@lru_cache(maxsize=8)
+def _for_settings(_: tuple[object, ...]) -> DiskCache:
+    return DiskCache()
+
+
+@lru_cache(maxsize=8)
+def _usable_for_settings(settings: tuple[object, ...]) -> DiskCache | None:
+    """Remembers a failed search for a compiler too, which only a real load repeats."""
+    try:
+        return _for_settings(settings)
+    except (CompileError, OSError):
+        return None
+
+
+def _read(entry: Entry, recipe: Recipe) -> Library:
+    library = Library(entry.library, entry.verified_bindings())
+    entry.mark_used()
+    log.debug("loaded %s from %s", recipe, entry.library)
     return library
+
+
+def _load_new(draft: Entry, bindings: str) -> Library:
+    try:
+        return Library(draft.library, bindings)
+    except OSError as error:
+        remedy = "Check that CC builds for this machine."
+        raise CompileError("the compiled kernel does not load", remedy, (), str(error)) from None
+
+
+@cache
+def _report_spare(reason: str, spare: Path) -> None:
+    log.warning("keeping kernels in %s, since %s; CODEGEN_CACHE_DIR sets the place", spare, reason)

@@ -1,47 +1,65 @@
-"""Load compiled C through cffi, and keep it in memory."""
+"""Load compiled C, and keep the most recently used libraries in memory."""
 
 from __future__ import annotations
 
-from functools import cache, lru_cache
+from collections import OrderedDict
+from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from codegen.build.cache import built_library
-from codegen.build.compiler import CompileError
-from codegen.build.host import require_runnable
+from codegen.build.cache import Recipe, disk_cache, is_on_disk
+from codegen.build.host import require_runnable, runs
+from codegen.build.loader import Library, bindings_for, interface_from, plain_interface
 from codegen.targets import Target
 
 if TYPE_CHECKING:
-    import cffi
     from numpy.typing import NDArray
+
+MAX_LIBRARIES = 256
+
+# Each step on it is atomic, as long as hashing a key runs no Python code.
+_recent: OrderedDict[tuple[str, str], Library] = OrderedDict()
+
+
+def load_described(
+    description: str,
+    source: Callable[[], str],
+    declarations: Callable[[], str] | str,
+    target: Target,
+) -> Any:
+    """The library that `description` stands for. It, or any of its functions, keeps it loaded.
+
+    `source` and `declarations` are called only for a compile, so `description`, `target` and the
+    package's own code must determine them. They must not log, or load another library.
+    """
+    key = (description, repr(target))
+    if (library := _recent.get(key)) is None:
+        require_runnable(target)
+        declare = declarations if callable(declarations) else lambda: declarations
+        library = _recent[key] = disk_cache().load(Recipe(description, target, source, declare))
+    with suppress(KeyError):  # another thread evicted it
+        _recent.move_to_end(key)
+        while len(_recent) > MAX_LIBRARIES:
+            _recent.popitem(last=False)
+    return library
+
+
+def load_library(source: str, declarations: str, target: Target) -> Any:
+    """The compiled `source`, which is its own description."""
+    return load_described(f"{source}\f{declarations}", lambda: source, declarations, target)
+
+
+def is_built(description: str, target: Target) -> bool:
+    """Whether `load_described` can do without a compile. It is quick, and never raises."""
+    in_memory = (description, repr(target)) in _recent
+    return in_memory or (runs(target) and is_on_disk(description, target))
 
 
 @lru_cache(maxsize=256)
-def load_library(source: str, declarations: str, target: Target) -> Any:
-    """The compiled `source`. Its functions are valid only for as long as it is held."""
-    require_runnable(target)
-    interface = ffi(declarations)
-    try:
-        return interface.dlopen(str(built_library(source, target)))
-    except OSError:
-        path = built_library(source, target, rebuild=True)
-    try:
-        return interface.dlopen(str(path))
-    except OSError as error:
-        raise CompileError(
-            f"the compiled kernel {str(path)!r} does not load",
-            "Check that CC builds for this machine, and that CODEGEN_CACHE_DIR is not noexec.",
-            output=str(error),
-        ) from error
-
-
-@cache
-def ffi(declarations: str = "") -> cffi.FFI:
-    import cffi  # here, to keep `import codegen` quick
-
-    interface = cffi.FFI()
-    if declarations:
-        interface.cdef(declarations)
-    return interface
+def ffi(declarations: str = "") -> Any:
+    """cffi's `new`, `cast` and so on, which know the types in `declarations`."""
+    return interface_from(bindings_for(declarations)) if declarations else plain_interface()
 
 
 def pointer(array: NDArray[Any]) -> Any:

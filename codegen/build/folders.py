@@ -1,0 +1,74 @@
+"""Where the cache lies, and whether code from there can be trusted."""
+
+import errno
+import os
+import stat
+from pathlib import Path
+
+from codegen.build.compiler import CompileError
+from codegen.build.fingerprint import digest
+from codegen.build.forks import no_fork
+
+ROOM_FOR_A_BUILD = 1024 * 1024
+
+
+def chosen_folder() -> Path | None:
+    """`CODEGEN_CACHE_DIR`, else the user's cache folder. A user without a home has none."""
+    if setting := os.environ.get("CODEGEN_CACHE_DIR"):
+        try:
+            return Path(os.path.realpath(os.path.expanduser(setting)))
+        except FileNotFoundError:  # relative to a working directory that is gone
+            return None
+    if not (os.path.isabs(os.environ.get("XDG_CACHE_HOME", "")) or _has_home()):
+        return None
+    with no_fork():
+        import platformdirs
+
+        return Path(os.path.realpath(platformdirs.user_cache_dir("tensor-codegen")))
+
+
+def spare_folder(chosen: Path | None) -> Path:
+    """Stands in when `chosen` cannot be written. Its name is steady, so that starts stay warm."""
+    temporary = os.environ.get("TMPDIR", "")
+    name = f"tensor-codegen-{os.geteuid()}-{digest(os.fsencode(chosen or ''))[:8]}"
+    return Path(temporary if os.path.isabs(temporary) else "/tmp", name)
+
+
+def prepare(folder: Path) -> None:
+    """Make the folder if need be. `OSError` if no library could be loaded from it."""
+    if any("\udc80" <= character <= "\udcff" for character in str(folder)):
+        raise OSError(errno.EILSEQ, "cffi cannot open a path that is not valid text")
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    require_private(folder)
+    if os.statvfs(folder).f_flag & getattr(os, "ST_NOEXEC", 0):
+        raise OSError(errno.EPERM, "Mounted noexec")
+
+
+def require_private(folder: Path) -> None:
+    """Whoever can write to the cache can run code as this user. `OSError` if it is no folder."""
+    status = folder.lstat()
+    if not (stat.S_ISDIR(status.st_mode) or stat.S_ISLNK(status.st_mode)):
+        raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), str(folder))
+    if status.st_uid != os.geteuid():
+        problem = f"belongs to user {status.st_uid}, not to user {os.geteuid()}"
+        remedy = "Take it over with chown, or set"
+    elif status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+        problem = f"can be written by others (mode {stat.S_IMODE(status.st_mode):o})"
+        remedy = "Close it with chmod 700, or set"
+    else:
+        return
+    raise CompileError(
+        f"the kernel cache {str(folder)!r} {problem}, so its code is not trusted",
+        f"{remedy} CODEGEN_CACHE_DIR to a folder that does not exist yet, which is then made "
+        f"private: on a volume, {str(folder / f'user-{os.geteuid()}')!r} will do.",
+    )
+
+
+def require_room(workshop: Path) -> None:
+    """`OSError` if a build cannot write there. Only trying tells, what with quotas and limits."""
+    (workshop / "probe").write_bytes(os.urandom(ROOM_FOR_A_BUILD))
+
+
+def _has_home() -> bool:
+    home = os.path.expanduser("~")
+    return os.path.isabs(home) and os.path.isdir(home)
