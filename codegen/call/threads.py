@@ -6,8 +6,11 @@ import operator
 import os
 from collections.abc import Callable, Sequence
 from functools import cache
+from threading import Lock
 from typing import TYPE_CHECKING, SupportsIndex
 
+from codegen.build.forks import no_fork
+from codegen.call.cpus import usable_cpus
 from codegen.plan.tuning import BYTES_PER_THREAD
 
 if TYPE_CHECKING:
@@ -34,9 +37,7 @@ def default_threads() -> int:
     outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     if outermost.isdecimal() and int(outermost) > 0:
         return min(int(outermost), MAX_THREADS)
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return min(usable_cpus(), MAX_THREADS)
 
 
 def thread_count(threads: SupportsIndex | None, nbytes: int) -> int:
@@ -51,7 +52,7 @@ def run_together(shares: Sequence[Callable[[], object]]) -> None:
     """Run the first share here and the others on the pool."""
     started = []
     try:
-        for share in shares[1:]:
+        for share in map(_once, shares[1:]):
             try:
                 started.append(_pool().submit(share))
             except RuntimeError:  # the interpreter is exiting, or may start no more threads
@@ -63,12 +64,23 @@ def run_together(shares: Sequence[Callable[[], object]]) -> None:
             future.result()
 
 
+def _once(share: Callable[[], object]) -> Callable[[], None]:
+    """A pool that fails to start a thread has queued the share already, and may yet run it."""
+    pending, lock = [share], Lock()
+
+    def run() -> None:
+        with lock:
+            if pending:
+                pending.pop()()
+
+    return run
+
+
 @cache
 def _pool() -> ThreadPoolExecutor:
-    from concurrent.futures import ThreadPoolExecutor  # here, to keep `import codegen` quick
-
+    with no_fork():
+        from concurrent.futures import ThreadPoolExecutor  # here, to keep `import codegen` quick
     return ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="codegen")
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)  # a child has none of the threads
+os.register_at_fork(after_in_child=_pool.cache_clear)  # a child has none of the threads
