@@ -88,4 +88,5 @@ class Sandbox:
             "CODEGEN_CACHE_DIR": self.cache,
             "TMPDIR": self.temporary,
             "OPENBLAS_NUM_THREADS": 1,  # its idle threads spin in every process that imports numpy
+            "PYTHONDONTWRITEBYTECODE": None,  # or each process compiles the package anew
         }
