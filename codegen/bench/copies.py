@@ -18,12 +18,12 @@ from codegen.targets import Target
 
 
 def race_with_copies(
-    contenders: Mapping[str, Run], src: Array, dst: Array, threads: int
+    contenders: Mapping[str, Run], src: Array, dst: Array, threads: int, *, settle: bool = False
 ) -> dict[str, float]:
     """The contenders' seconds, and as `"copy"` the least for copying the bytes `src` to `dst`."""
     copies = straight_copies(src, dst, threads)
     check_writes(copies, dst, src)
-    seconds = take_turns({**contenders, **copies})
+    seconds = take_turns({**contenders, **copies}, settle=settle)
     limit = min(seconds.pop(name) for name in copies)
     return seconds | {"copy": limit}
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from math import ceil
 from random import Random
-from time import perf_counter
+from time import perf_counter, process_time, sleep
 from typing import TypeAlias
 
 import numpy as np
@@ -22,6 +22,10 @@ ROUNDS = 7
 TURN_SECONDS = 0.004
 """Quick calls are repeated for this long, far above the clock's resolution."""
 PAGE = 4096
+TICK_SECONDS = 0.01
+"""The system may add up other threads' CPU time no more often than this."""
+MOST_TICKS = 50
+"""OpenMP's threads may spin for 0.2 s. One that is still busy after this will never rest."""
 
 
 def random_bytes(count: int) -> Array:
@@ -44,19 +48,39 @@ def check_result(name: str, result: object, expected: object) -> None:
         raise RuntimeError(f"the {name} contender gave a wrong result, so it is not timed")
 
 
-def take_turns(runs: Mapping[str, Run]) -> dict[str, float]:
-    """The median seconds for a call of each."""
+def take_turns(runs: Mapping[str, Run], *, settle: bool = False) -> dict[str, float]:
+    """The median seconds for a call of each. `settle` if any leaves threads spinning."""
     times: dict[str, list[float]] = {name: [] for name in runs}
     shuffled = Random(0).sample  # or each would always inherit the caches from the same one
     for _ in range(ROUNDS):
         for name, run in shuffled(list(runs.items()), len(runs)):
-            # The last contender may have streamed the buffers out of the cache, so a quick one
-            # gets them back first.
-            seconds = _timed(run, 1)
-            if seconds < 2 * TURN_SECONDS:
-                seconds = _timed(run, ceil(TURN_SECONDS / _timed(run, 2)))
-            times[name].append(seconds)
+            if settle:
+                wait_for_idle_threads()
+            times[name].append(_turn(run))
     return {name: float(np.median(seconds)) for name, seconds in times.items()}
+
+
+def least_seconds(run: Run) -> float:
+    """A quick estimate, for choosing between ways to do one thing."""
+    return min(_turn(run) for _ in range(3))
+
+
+def wait_for_idle_threads() -> None:
+    """Pools spin for more work: that speeds their owner's next call, and slows anyone else's."""
+    for _ in range(MOST_TICKS):
+        before = process_time()
+        sleep(TICK_SECONDS)
+        if process_time() - before < TICK_SECONDS / 10:
+            return
+
+
+def _turn(run: Run) -> float:
+    # The last contender may have streamed the buffers out of the cache, so a quick one gets them
+    # back first.
+    seconds = _timed(run, 1)
+    if seconds < 2 * TURN_SECONDS:
+        return _timed(run, ceil(TURN_SECONDS / _timed(run, 2)))
+    return seconds
 
 
 def _timed(run: Run, calls: int) -> float:
