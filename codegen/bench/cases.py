@@ -52,18 +52,22 @@ def make_case(perm: Axes, dtype: DTypeLike, shape: Shape, name: str | None = Non
 
 def read_cases(path: Path) -> list[Case]:
     """Read `{"cases": [{"name": ..., "shape": ..., "perm": ..., "dtype": ...}, ...]}`."""
-    with path.open("rb") as file:
-        content = file.read(MAX_FILE_BYTES + 1)
-    if len(content) > MAX_FILE_BYTES:
-        raise ValueError(f"{path} is larger than {MAX_FILE_BYTES // MIB} MiB, the most for cases")
-    try:
-        document = json.loads(content, object_pairs_hook=_without_repeats)
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"{path} cannot be read as JSON: {error}") from None
+    document = read_json(path)
     entries = document.get("cases") if isinstance(document, dict) else document
     if not isinstance(entries, list) or not entries:
         raise ValueError(f'{path} lists no cases; it should hold {{"cases": [...]}}')
     return [_case(entry, f"{path}, case {number}") for number, entry in enumerate(entries, 1)]
+
+
+def read_json(path: Path) -> object:
+    with path.open("rb") as file:
+        content = file.read(MAX_FILE_BYTES + 1)
+    if len(content) > MAX_FILE_BYTES:
+        raise ValueError(f"{path} is larger than {MAX_FILE_BYTES // MIB} MiB, which is the limit")
+    try:
+        return json.loads(content, object_pairs_hook=_without_repeats)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path} cannot be read as JSON: {error}") from None
 
 
 def _case(entry: object, place: str) -> Case:
