@@ -1,18 +1,20 @@
-"""Time a transpose: both kinds of kernel, the generic kernel and numpy."""
+"""Time a transpose: both kinds of kernel, the generic kernel, and numpy or all the peers."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from codegen.bench.cases import Case, make_case
 from codegen.bench.copies import race_with_copies, shared_out
+from codegen.bench.job import Job, as_bytes
+from codegen.bench.results import COPY, OURS, Timing
 from codegen.bench.timing import Run, check_writes, random_bytes
 from codegen.call.arrays import Array, copy_bytes, opaque
 from codegen.call.generic import prepare_generic_copy
@@ -20,6 +22,16 @@ from codegen.call.threads import checked_threads, thread_count
 from codegen.call.transpose import transpose_kernel
 from codegen.describe.arguments import Axes, Shape
 from codegen.describe.transpose import short_axes_only
+
+if TYPE_CHECKING:
+    from codegen.bench.peers import Peer
+
+MALLOC_OFFSET = 16
+"""How far past a page boundary glibc puts a large block, and so `np.empty` a large array."""
+ARRAYS = 4
+"""Of a case's size, at once: two buffers, the right result, and a comparison."""
+ARRAYS_WITH_PEERS = 9
+"""XLA has its own output, and XNNPACK both buffers, for two set-ups while it chooses."""
 
 
 @dataclass(frozen=True)
@@ -50,22 +62,50 @@ class Benchmark:
 
 def benchmark(perm: Axes, dtype: DTypeLike, shape: Shape, *, threads: int = 1) -> Benchmark:
     """Time a transpose as a specialised, a run-time-extent and the generic kernel, and in numpy."""
-    return measure(make_case(perm, dtype, shape), threads)
-
-
-def measure(case: Case, threads: int) -> Benchmark:
+    case = make_case(perm, dtype, shape)
     threads = thread_count(checked_threads(threads), case.nbytes)
-    _check_memory(case)
-    src_bytes, dst_bytes = random_bytes(case.nbytes), random_bytes(case.nbytes)
-    src = np.ndarray(case.shape, case.dtype, src_bytes)
-    permuted = src.transpose(case.perm)
-    dst = np.ndarray(permuted.shape, case.dtype, dst_bytes)
-    copy_bytes(permuted, dst)
+    return Benchmark(case.perm, case.dtype, case.shape, case.nbytes, threads, _race(case, threads))
 
-    contenders = _contenders(case, src, dst, threads)
-    check_writes(contenders, dst_bytes, expected=dst_bytes.copy())
-    seconds = race_with_copies(contenders, src_bytes, dst_bytes, threads)
-    return Benchmark(case.perm, case.dtype, case.shape, case.nbytes, threads, seconds)
+
+def time_transpose(case: Case, threads: int, peers: Sequence[Peer], unaligned: bool) -> Timing:
+    """As `benchmark`, with `peers`, and the specialised kernel on `unaligned` arrays."""
+    threads = thread_count(threads, case.nbytes)
+    seconds = _race(case, threads, peers, unaligned)
+    last = [*(peer.name for peer in peers), COPY]
+    names = [name for name in seconds if name not in last] + last
+    details = f"{case.dtype} {case.shape}, perm {case.perm}"
+    details += f", {threads} threads" if threads > 1 else ""
+    return Timing(case.name, case.nbytes, {name: seconds.get(name) for name in names}, details)
+
+
+def _race(
+    case: Case, threads: int, peers: Sequence[Peer] = (), unaligned: bool = False
+) -> dict[str, float]:
+    _check_memory(case, ARRAYS_WITH_PEERS if peers else ARRAYS)
+    memory = [random_bytes(case.nbytes + MALLOC_OFFSET) for _ in range(2)]
+
+    job, expected = _job(case, memory, 0, threads)
+    contenders = _contenders(case, job.src, job.dst, threads)
+    check_writes(contenders, as_bytes(job.dst), expected)
+    # numpy is among the peers, and its best set-up takes the place of its plain one.
+    contenders |= {peer.name: run for peer in peers if (run := peer.best_run(job, expected))}
+    if unaligned:
+        shifted, expected = _job(case, memory, MALLOC_OFFSET, threads)
+        kernel = transpose_kernel(case.perm, case.dtype, case.shape)
+        runs: dict[str, Run] = {"unaligned": kernel.bind(shifted.src, shifted.dst, threads)}
+        check_writes(runs, as_bytes(shifted.dst), expected)
+        contenders = {OURS: contenders[OURS], **runs, **contenders}
+    src, dst = as_bytes(job.src), as_bytes(job.dst)
+    return race_with_copies(contenders, src, dst, threads, settle=bool(peers) and threads > 1)
+
+
+def _job(case: Case, memory: Sequence[Array], offset: int, threads: int) -> tuple[Job, Array]:
+    """The case laid `offset` bytes into two buffers, and the bytes of the right result."""
+    src = np.ndarray(case.shape, case.dtype, memory[0], offset)
+    permuted = src.transpose(case.perm)
+    dst = np.ndarray(permuted.shape, case.dtype, memory[1], offset)
+    copy_bytes(permuted, dst)
+    return Job(src, case.perm, dst, threads), as_bytes(dst).copy()
 
 
 def _contenders(case: Case, src: Array, dst: Array, threads: int) -> dict[str, Run]:
@@ -83,9 +123,9 @@ def _contenders(case: Case, src: Array, dst: Array, threads: int) -> dict[str, R
     }
 
 
-def _check_memory(case: Case) -> None:
+def _check_memory(case: Case, arrays: int) -> None:
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    if (needed := 4 * case.nbytes) > memory:  # two buffers, the right result, and a comparison
+    if (needed := arrays * case.nbytes) > memory:
         raise MemoryError(
             f"timing shape {case.shape} of {case.dtype} takes {needed / 1e9:.3g} GB of memory, "
             f"and this machine has {memory / 1e9:.3g} GB"

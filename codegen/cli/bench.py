@@ -1,26 +1,40 @@
 """`bench`: time one case, a file of them, or the built-in suites."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import Enum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Protocol, TypeVar
 
 import typer
 
 from codegen.bench.access import COUNT, SHAPE, measure_access
 from codegen.bench.cases import WORKLOADS, Case, make_case, read_cases
-from codegen.bench.relayouts import measure_relayout, relayout_cases
-from codegen.bench.transposes import measure
+from codegen.bench.outputs import check_writable
+from codegen.bench.peers import PEERS
+from codegen.bench.plot import check_plottable, plot_report
+from codegen.bench.relayouts import RelayoutCase, measure_relayout, relayout_cases
+from codegen.bench.results import Report, Results, Timing
+from codegen.bench.saved import read_report, save_report
+from codegen.bench.setting import current_setting
+from codegen.bench.transposes import time_transpose
 from codegen.build.host import choose_target
 from codegen.call.threads import checked_threads
 from codegen.cli.options import DTYPE, PERM, parse_integers, parse_shape
-from codegen.cli.tables import CopyTable, duration, print_headings, print_row, progress
+from codegen.cli.tables import Columns, duration, print_setting, print_suite, progress
 
 
 class Suite(Enum):
     TRANSPOSE = "transpose"
     RELAYOUT = "relayout"
     ACCESS = "access"
+
+
+class Named(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+AnyCase = TypeVar("AnyCase", bound=Named)
 
 
 def bench(
@@ -30,61 +44,131 @@ def bench(
     cases: Annotated[Path | None, typer.Option(help="A JSON file that lists cases.")] = None,
     suite: Annotated[Suite | None, typer.Option(help="Only these built-in cases.")] = None,
     threads: Annotated[int, typer.Option(help="The most threads that a contender gets.")] = 1,
+    peers: Annotated[
+        bool, typer.Option("--peers", help="Race other libraries too. Implies --unaligned.")
+    ] = False,
+    unaligned: Annotated[
+        bool, typer.Option("--unaligned", help="Also time arrays aligned as np.empty's are.")
+    ] = False,
+    json: Annotated[Path | None, typer.Option(help="Save the run, with its hardware.")] = None,
+    plot: Annotated[Path | None, typer.Option(help="Draw the run, as .svg or .png.")] = None,
+    load: Annotated[Path | None, typer.Option(help="Show a saved run, and time nothing.")] = None,
 ) -> None:
     """Time kernels beside numpy and a straight copy: one case, a file's, or the built-in ones."""
     checked_threads(threads)
     one_case = {"--perm": perm, "--shape": shape, "--dtype": dtype}
-    given = [option for option, value in one_case.items() if value is not None]
-    ways = given[:1] + ["--cases"] * (cases is not None) + ["--suite"] * (suite is not None)
+    ways = _given(one_case)[:1] + _given({"--cases": cases, "--suite": suite, "--load": load})
     if len(ways) > 1:
         raise ValueError(f"{ways[0]} and {ways[1]} both say what to time; give one or the other")
+    races = _given({"--peers": peers, "--unaligned": unaligned})
+    if load and (idle := races + _given({"--threads": threads != 1, "--json": json})):
+        raise ValueError(f"{idle[0]} has no use with --load, which times nothing")
+    if races and suite not in (None, Suite.TRANSPOSE):
+        raise ValueError(f"{races[0]} is for transposes, and not for --suite {suite.value}")
+    if suite is Suite.ACCESS and (json or plot):
+        raise ValueError("--suite access has no copy limit, so --json and --plot do not take it")
+    _check_outputs(json, plot, read=cases or load)
 
-    if perm is not None and shape is not None and dtype is not None:
-        _transposes([make_case(parse_integers(perm, "perm"), dtype, parse_shape(shape))], threads)
-    elif given:
-        missing = " and ".join(option for option in one_case if option not in given)
-        raise ValueError(f"one case needs --perm, --shape and --dtype; add {missing}")
-    elif cases is not None:
-        _transposes(read_cases(cases), threads)
+    if load:
+        report = read_report(load)
+        for saved in report.suites:
+            print_suite(saved.title, saved.timings, saved.peers)
     else:
-        if suite in (None, Suite.TRANSPOSE):
-            _transposes(read_cases(WORKLOADS), threads)
-        if suite in (None, Suite.RELAYOUT):
-            _relayouts(threads)
-        if suite in (None, Suite.ACCESS):
-            _access()
+        chosen = read_cases(cases) if cases else _one_case(perm, shape, dtype)
+        suites = [Suite.TRANSPOSE] if chosen else [suite] if suite else list(Suite)
+        report = _run(suites, chosen, threads, peers=peers, unaligned=unaligned or peers)
+    if json:
+        save_report(report, json)
+    if plot:
+        plot_report(report, plot)
+    print_setting(report.setting)
 
 
-def _transposes(cases: Sequence[Case], threads: int) -> None:
+def _given(options: Mapping[str, object]) -> list[str]:
+    return [option for option, value in options.items() if value not in (None, False)]
+
+
+def _one_case(perm: str | None, shape: str | None, dtype: str | None) -> list[Case]:
+    if perm is not None and shape is not None and dtype is not None:
+        return [make_case(parse_integers(perm, "perm"), dtype, parse_shape(shape))]
+    missing = _given({"--perm": perm is None, "--shape": shape is None, "--dtype": dtype is None})
+    if len(missing) < 3:
+        raise ValueError(f"one case needs --perm, --shape and --dtype; add {' and '.join(missing)}")
+    return []
+
+
+def _check_outputs(json: Path | None, plot: Path | None, read: Path | None) -> None:
+    paths = [path.resolve() for path in (json, plot, read) if path]
+    for path, check in ((json, check_writable), (plot, check_plottable)):
+        if path:
+            if paths.count(path.resolve()) > 1:
+                raise ValueError(f"{str(path)!r} is given twice, and would be overwritten")
+            check(path)
+
+
+def _run(
+    suites: Sequence[Suite], cases: Sequence[Case], threads: int, *, peers: bool, unaligned: bool
+) -> Report:
+    versions = dict(_peer_versions()) if peers else {}
+    setting, results = current_setting(threads, versions), []
+    if Suite.TRANSPOSE in suites:
+        present = [name for name, version in versions.items() if version]
+        results.append(_transposes(cases or read_cases(WORKLOADS), threads, present, unaligned))
+    if Suite.RELAYOUT in suites:
+        results.append(_relayouts(threads))
+    if Suite.ACCESS in suites:
+        _access()
+    return Report(setting, results)
+
+
+def _peer_versions() -> Iterator[tuple[str, str | None]]:
+    for peer in PEERS:
+        try:
+            yield peer.name, peer.version()
+        except ImportError as error:
+            print(f"{peer.name} is absent ({error}): pip install {peer.packages}")
+            yield peer.name, None
+
+
+def _run_suite(
+    title: str,
+    cases: Sequence[AnyCase],
+    time: Callable[[AnyCase], Timing],
+    peers: Sequence[str] = (),
+) -> Results:
+    def timed(done: int, case: AnyCase) -> Timing:
+        with progress(case.name, done, len(cases)):
+            return time(case)
+
+    return print_suite(title, (timed(*numbered) for numbered in enumerate(cases)), peers)
+
+
+def _transposes(cases: Sequence[Case], threads: int, peers: list[str], unaligned: bool) -> Results:
     target = choose_target(None).name
-    table = CopyTable(f"Transposes, for {target}. The run-time kernel fixes only axes under 16.")
-    for done, case in enumerate(cases):
-        with progress(case.name, done, len(cases)):
-            result = measure(case, threads)
-        details = f": {case.dtype} {case.shape}, perm {case.perm}"
-        details += f", {result.threads} threads" if result.threads > 1 else ""
-        table.add(case.name, details, case.nbytes, result.seconds)
-    table.sum_up()
+    title = f"Transposes, for {target}. The run-time kernel fixes only axes under 16."
+    rivals = [peer for peer in PEERS if peer.name in peers]
+    return _run_suite(
+        title, cases, lambda case: time_transpose(case, threads, rivals, unaligned), peers
+    )
 
 
-def _relayouts(threads: int) -> None:
-    target, cases = choose_target(None).name, relayout_cases()
-    table = CopyTable(f"Relayouts, for {target}. Bytes are the mean of both sides.")
-    for done, case in enumerate(cases):
-        with progress(case.name, done, len(cases)):
-            seconds = measure_relayout(case, threads)
-        table.add(case.name, "", case.nbytes, seconds)
-    table.sum_up()
+def _relayouts(threads: int) -> Results:
+    def time(case: RelayoutCase) -> Timing:
+        return Timing(case.name, case.nbytes, measure_relayout(case, threads))
+
+    title = f"Relayouts, for {choose_target(None).name}. Bytes are the mean of both sides."
+    return _run_suite(title, relayout_cases(), time)
 
 
 def _access() -> None:
     results = dict(measure_access())
     print(f"Access to float32 {SHAPE} at {COUNT:,} random indices, on one thread.\n")
-    contenders = ("specialised", "generic", "numpy")
-    print_headings("", contenders)
+    columns = Columns(["specialised", "generic", "numpy"])
+    columns.print_headings()
     for operation, seconds in results.items():
-        times = [seconds.get(name) for name in contenders]
-        print_row(operation, (duration(time) if time else "" for time in times))
-        print_row(
+        times = [seconds.get(name) for name in columns.contenders]
+        columns.print_row(operation, (duration(time) if time else "" for time in times))
+        columns.print_row(
             "  over numpy", (f"{seconds['numpy'] / time:.2f}x" if time else "" for time in times)
         )
+    print()

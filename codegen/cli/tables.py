@@ -1,46 +1,126 @@
 """The benchmark's tables, printed a case at a time."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from statistics import geometric_mean
+from textwrap import fill
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
-HEADINGS = {"runtime_extents": "run-time", "copy": "copy limit"}
+from codegen.bench.results import COPY, NAMES, OURS, Results, Setting, Timing
+
+WIDTH, LABEL, ROOMY, FIGURE = 100, 16, 12, 5
+"""In characters: a line, its label, a column where there is room, and the longest figure."""
+SHORT_NAMES = NAMES | {"onnxruntime": "ORT", COPY: "copy"}
+CASES_A_HEADING = 10
 
 
-class CopyTable:
-    """Contenders side by side, each against the copy limit."""
+class Columns:
+    """One for each contender, squeezed if there are many."""
 
-    def __init__(self, title: str) -> None:
-        self._title = title
-        self._shares: list[tuple[str, dict[str, float]]] = []
+    def __init__(self, contenders: Iterable[str]) -> None:
+        self.contenders = list(contenders)
+        roomy = LABEL + ROOMY * len(self.contenders) <= WIDTH
+        self._headings = [(NAMES if roomy else SHORT_NAMES).get(c, c) for c in self.contenders]
+        least = ROOMY - 1 if roomy else FIGURE
+        self._widths = [max(len(heading), least) for heading in self._headings]
 
-    def add(self, name: str, details: str, nbytes: int, seconds: Mapping[str, float]) -> None:
-        if not self._shares:
-            print(f"{self._title}\n")
-            print_headings("", seconds)
-        shares = {contender: seconds["copy"] / time for contender, time in seconds.items()}
-        self._shares.append((name, shares))
-        print(name + details)
-        print_row("time", map(duration, seconds.values()))
-        print_row("GB/s", (f"{nbytes / time / 1e9:.2f}" for time in seconds.values()))
-        print_row("of the copy", (f"{share:.2f}" for share in shares.values()))
+    def print_headings(self, label: str = "") -> None:
+        self.print_row(label, self._headings)
 
-    def sum_up(self) -> None:
-        worst, contenders = min(self._shares, key=lambda case: case[1]["specialised"])
-        columns = {name: [shares[name] for _, shares in self._shares] for name in contenders}
-        means = {name: geometric_mean(column) for name, column in columns.items()}
-        print()
-        if len(self._shares) > 1:
-            print_headings(f"{len(self._shares)} cases", contenders)
-            print_row("geometric mean", (f"{mean:.2f}" for mean in means.values()))
-            print_row("worst", (f"{min(column):.2f}" for column in columns.values()))
-            print(f"\nThe specialised kernel's worst case: {worst}.")
-        baselines = [name for name in ("generic", "numpy") if name in means]
-        gains = (f"{means['specialised'] / means[name]:.1f}x {name}" for name in baselines)
-        print(f"The specialised kernel's speed is {' and '.join(gains)}.\n")
+    def print_row(self, label: str, cells: Iterable[str]) -> None:
+        row = "".join(f" {cell:>{width}}" for cell, width in zip(cells, self._widths))
+        print(f"  {label}".ljust(LABEL) + row, flush=True)
+
+    def print_figures(self, label: str, figures: Iterable[float | None]) -> None:
+        self.print_row(label, map(_figure, figures))
+
+
+def print_suite(title: str, timings: Iterable[Timing], peers: Sequence[str] = ()) -> Results:
+    """Print each case as it arrives, and then the summary."""
+    done: list[Timing] = []
+    for case in timings:
+        columns = Columns(case.seconds)
+        if not done:
+            print(title)
+        if len(done) % CASES_A_HEADING == 0 or list(done[-1].seconds) != columns.contenders:
+            print()
+            columns.print_headings()
+        _print_case(case, columns)
+        done.append(case)
+    results = Results(title, done, peers)
+    print()
+    if len(done) > 1:
+        _print_shares(results)
+    for sentence in _findings(results):
+        print(_wrapped(sentence))
+    print()
+    return results
+
+
+def print_setting(setting: Setting) -> None:
+    versions = (f"{name} {version or 'absent'}" for name, version in setting.versions.items())
+    print(_wrapped(f"{setting.hardware}, {setting.os}, {setting.date}."))
+    print(_wrapped(f"Versions: {', '.join(versions)}."))
+
+
+def _print_case(case: Timing, columns: Columns) -> None:
+    times = case.seconds.values()
+    slowest = max(filter(None, times))
+    scale, unit = (1, "s") if slowest >= 10 else (1e3, "ms") if slowest >= 0.01 else (1e6, "us")
+    print(_wrapped(f"{case.name}: {case.details}" if case.details else case.name))
+    columns.print_figures(f"time, {unit}", (time and time * scale for time in times))
+    columns.print_figures("GB/s", (time and case.nbytes / time / 1e9 for time in times))
+    columns.print_figures("of the copy", (case.speed(name, [COPY]) for name in case.seconds))
+
+
+def _print_shares(results: Results) -> None:
+    columns, count = Columns(results.contenders), len(results.timings)
+    shares = [[share for share, _ in results.speeds(name)] for name in results.contenders]
+    columns.print_headings(f"{count} cases")
+    columns.print_figures("geometric mean", (geometric_mean(s) if s else None for s in shares))
+    columns.print_figures("worst", (min(column, default=None) for column in shares))
+    if any(len(column) < count for column in shares):
+        columns.print_row("cases taken", (str(len(column)) for column in shares))
+    print(f"\nThe specialised kernel's worst case: {results.speeds(OURS)[0][1].name}.")
+
+
+def _findings(results: Results) -> Iterator[str]:
+    gains = [
+        f"{geometric_mean(speed for speed, _ in speeds):.1f}x {name}"
+        for name in ("generic", "numpy")
+        if (speeds := results.speeds(OURS, over=[name]))
+    ]
+    if gains:
+        yield f"The specialised kernel's speed is {' and '.join(gains)}."
+    if speeds := results.speeds("unaligned", over=[OURS]):
+        yield f"On arrays from np.empty, against page-aligned: {_mean_and_worst(speeds)}."
+    if speeds := results.speeds(OURS, over=results.peers):
+        yield f"Speed-up over the best peer of each case: {_mean_and_worst(speeds)}."
+        losses = [
+            f"{case.name} ({speed:.2f}x {case.fastest(results.peers)})"
+            for speed, case in speeds
+            if speed < 1
+        ]
+        yield f"Cases lost: {', '.join(losses) or 'none'}."
+    if any(None in case.seconds.values() for case in results.timings):
+        yield "n/a: the contender cannot take the case."
+
+
+def _mean_and_worst(speeds: Sequence[tuple[float, Timing]]) -> str:
+    mean, (worst, case) = geometric_mean(speed for speed, _ in speeds), speeds[0]
+    return f"geometric mean {mean:.2f}x, worst {worst:.2f}x ({case.name})"
+
+
+def _figure(value: float | None) -> str:
+    if value is None:
+        return "n/a"
+    return f"{value:.{0 if value >= 100 else 1 if value >= 10 else 2 if value >= 0.01 else 3}f}"
+
+
+def _wrapped(text: str) -> str:
+    return fill(text, WIDTH, subsequent_indent="    ", break_on_hyphens=False)
 
 
 @contextmanager
@@ -52,14 +132,6 @@ def progress(name: str, done: int, total: int) -> Iterator[None]:
     bar.add_task(name, total=total, completed=done)
     with bar if console.is_terminal else nullcontext():
         yield
-
-
-def print_headings(label: str, contenders: Iterable[str]) -> None:
-    print_row(label, (HEADINGS.get(name, name) for name in contenders))
-
-
-def print_row(label: str, cells: Iterable[str]) -> None:
-    print(f"  {label:<14}" + "".join(f"{cell:>12}" for cell in cells), flush=True)
 
 
 def duration(seconds: float) -> str:
