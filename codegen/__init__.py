@@ -8,7 +8,7 @@ from codegen.build.compiler import CompileError
 from codegen.call.access import access_kernel
 from codegen.call.generic import generic_transpose
 from codegen.call.kernel import Kernel
-from codegen.call.one_call import relayout, transpose
+from codegen.call.one_call import rearrange, relayout, transpose
 from codegen.call.relayout import relayout_kernel
 from codegen.call.transpose import transpose_kernel
 from codegen.call.view import FeatureView, Reader, View
@@ -33,6 +33,7 @@ __all__ = [
     "access_kernel",
     "benchmark",
     "generic_transpose",
+    "rearrange",
     "relayout",
     "relayout_kernel",
     "transpose",

@@ -13,6 +13,10 @@ GALLERY = {
     "nchw_to_nchw8c_f32_avx2": (
         "relayout --shape 1,19,28,28 --dtype float32 --from NCHW --to NCHW8c --target avx2"
     ),
+    "normalize_rgb_u8_avx2": (
+        "transpose --perm 2,0,1 --dtype uint8 --shape 224,224,3 --target avx2"
+        " --normalize 123.675,116.28,103.53:58.395,57.12,57.375 --axis 2"
+    ),
     "filter_ohwi": "access --shape 64,3,7,7 --dtype float32 --axes OIHW --order OHWI",
 }
 

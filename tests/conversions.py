@@ -32,7 +32,7 @@ def hard_values(dtype):
     dtype = np.dtype(dtype)
     if not dtype.isnative:
         return stored_as(hard_values(dtype.newbyteorder()), dtype)
-    if dtype == bool:
+    if dtype.kind == "b":
         return np.arange(256) % 3 == 1
     if dtype.itemsize <= 2:
         return np.arange(256**dtype.itemsize).astype(f"u{dtype.itemsize}").view(dtype)
@@ -57,14 +57,20 @@ def hard_values(dtype):
 
 def hard_array(shape, dtype):
     pool = hard_values(np.dtype(dtype))
-    return pool[np.random.default_rng(math.prod(shape)).integers(len(pool), size=(*shape, 1))][..., 0]
+    return pool[np.random.default_rng(math.prod(shape)).integers(len(pool), size=(*shape, 1))][
+        ..., 0
+    ]
 
 
 def expected(convert, x, old=None, axis=None):
     """`axis` is the conversion's, as a number."""
 
     def along(values):
-        shape = [-1 if other == axis % x.ndim else 1 for other in range(x.ndim)] if np.ndim(values) else ()
+        shape = (
+            [-1 if other == axis % x.ndim else 1 for other in range(x.ndim)]
+            if np.ndim(values)
+            else ()
+        )
         return np.array(values, "f4").reshape(shape)
 
     axis = getattr(convert, "axis", None) if axis is None else axis
@@ -83,7 +89,9 @@ def expected(convert, x, old=None, axis=None):
             case cg.Quantize():
                 steps = (x.astype("f4") / along(convert.scale)).astype("f8")
                 away = np.sign(steps) * np.floor(abs(steps) + 0.5)
-                whole = np.where(np.isnan(steps), 0, away if convert.rounding == "away" else np.rint(steps))
+                whole = np.where(
+                    np.isnan(steps), 0, away if convert.rounding == "away" else np.rint(steps)
+                )
                 limits = np.iinfo(dtype.name)
                 result = np.clip(whole + along(convert.zero_point), limits.min, limits.max)
             case cg.Accumulate():
@@ -111,7 +119,9 @@ def assert_bit_equal(result, wanted):
     """Any NaN matches any NaN."""
     assert (result.shape, result.dtype) == (wanted.shape, wanted.dtype)
     part = result.real.dtype.name if result.dtype.kind == "c" else result.dtype.name
-    got, want = (native(np.array(a, order="C", ndmin=1)).view(part).ravel() for a in (result, wanted))
+    got, want = (
+        native(np.array(a, order="C", ndmin=1)).view(part).ravel() for a in (result, wanted)
+    )
     with np.errstate(all="ignore"):
         wrong = (got.view(f"u{got.itemsize}") != want.view(f"u{got.itemsize}")) & ~(
             np.isnan(got) & np.isnan(want)
@@ -141,11 +151,16 @@ def conversions(draw, shape):
             convert = cg.Normalize(zero_point / 3, scale, axis=axis, dtype=dtype)
             return convert, draw(in_either_order(REALS + 6 * QUANTISED[:1]))
         case "quantize":
-            dtype, rounding = draw(in_either_order(QUANTISED)), draw(st.sampled_from(["even", "away"]))
+            dtype, rounding = (
+                draw(in_either_order(QUANTISED)),
+                draw(st.sampled_from(["even", "away"])),
+            )
             convert = cg.Quantize(scale, zero_point, dtype=dtype, axis=axis, rounding=rounding)
             return convert, draw(in_either_order(FLOATS))
         case "dequantize":
-            convert = cg.Dequantize(scale, zero_point, axis=axis, dtype=draw(in_either_order(FLOATS)))
+            convert = cg.Dequantize(
+                scale, zero_point, axis=axis, dtype=draw(in_either_order(FLOATS))
+            )
             return convert, draw(in_either_order(QUANTISED))
     dtype = draw(in_either_order([*FLOATS, *map(np.dtype, ["f8", "c8", "c16"])]))
     turn = 0.7j if dtype.kind == "c" else 0

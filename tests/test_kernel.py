@@ -95,7 +95,7 @@ def test_blocks_stages_streams_and_shares(target, data, dtype, shape, threads):
     a = random_array(shape, dtype)
     for offset in (0, 1, 16):
         check_writes(
-            lambda out: program.prepare(a, out, shape, threads)(), a.transpose(perm), offset
+            lambda out: program.prepare(a, out, shape, (), threads)(), a.transpose(perm), offset
         )
 
 

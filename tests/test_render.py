@@ -63,7 +63,7 @@ def test_c_builds_without_warnings(request_, target):
 @given(data=st.data(), dtype=item_dtypes, shape=shapes(20_000))
 def test_streamed_c_builds_without_warnings(target, data, dtype, shape):
     request = describe_transpose(data.draw(st.permutations(range(len(shape)))), dtype, shape)
-    check_builds(Program(request, with_tiny_caches(TARGETS[target])).source, target)
+    check_builds(Program(request, with_tiny_caches(TARGETS[target])).source(), target)
 
 
 @every_target

@@ -10,7 +10,7 @@ import numpy as np
 
 from codegen.bench.timing import Run
 from codegen.call.arrays import Array
-from codegen.lower.nest import Loop, canonical_nest
+from codegen.lower.nest import Loop, Nest, canonical
 
 MAX_RANK = 64
 """numpy's limit."""
@@ -67,7 +67,7 @@ class Job:
         """Without unit axes, with neighbours that stay together as one, and the longest run."""
         permuted = self.src.transpose(self.perm)
         axes = map(Loop, permuted.shape, permuted.strides, self.dst.strides)
-        loops = list(canonical_nest(1, [Loop(self.src.itemsize, 1, 1), *axes]).loops)
+        loops = list(canonical(Nest(1, (Loop(self.src.itemsize, 1, 1), *axes))).loops)
         run_bytes = loops.pop(0).extent if loops and loops[0].src_stride == 1 else 1
         in_src = sorted(loops, key=lambda loop: -cast(int, loop.src_stride))
         shape = tuple(cast(int, loop.extent) for loop in in_src)

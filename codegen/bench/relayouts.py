@@ -12,8 +12,8 @@ from codegen.bench.timing import check_writes, random_bytes
 from codegen.call.in_numpy import relayout_in_numpy
 from codegen.call.relayout import relayout_kernel
 from codegen.call.threads import thread_count
-from codegen.describe.converter import Converter
-from codegen.describe.layout import Layout, fixed_addressing
+from codegen.describe.layout import Layout
+from codegen.describe.relayout import describe_relayout
 
 
 @dataclass(frozen=True)
@@ -47,11 +47,12 @@ def relayout_cases() -> list[RelayoutCase]:
 def measure_relayout(case: RelayoutCase, threads: int) -> dict[str, float]:
     """Seconds for `"specialised"`, `"numpy"`, which has one thread, and `"copy"`."""
     threads = thread_count(threads, case.destination.nbytes)
-    reads, writes = fixed_addressing(case.source), fixed_addressing(case.destination)
+    request, converter = describe_relayout(case.source, case.destination)
+    reads, writes = request.src, request.dst
     src_bytes, dst_bytes = (random_bytes(max(reads.nbytes, writes.nbytes)) for _ in range(2))
     src = np.ndarray(reads.storage_shape, case.source.dtype, src_bytes)
     dst = np.ndarray(writes.storage_shape, case.source.dtype, dst_bytes)
-    in_numpy = partial(relayout_in_numpy, src, reads, dst, writes, Converter(dst.dtype))
+    in_numpy = partial(relayout_in_numpy, src, dst, converter, request)
     in_numpy()
     specialised = {
         "specialised": relayout_kernel(case.source, case.destination).bind(src, dst, threads)

@@ -29,9 +29,9 @@ from codegen.build.folders import (
     require_room,
     spare_folder,
 )
-from codegen.build.forks import no_fork
 from codegen.build.host import cpu_features
 from codegen.build.loader import Library, backend_version, bindings_for
+from codegen.forks import no_fork
 from codegen.targets import Target
 
 SETTINGS = ("CC", "PATH", "CODEGEN_CACHE_DIR", "XDG_CACHE_HOME", "HOME", "TMPDIR")

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from codegen.build.forks import no_fork
+from codegen.forks import no_fork
 
 # Fusing a multiply with an add would round differently from numpy, and from target to target.
 FLAGS = ("-O2", "-ffp-contract=off", "-shared", "-fPIC")

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from codegen.build.fingerprint import digest
-from codegen.build.forks import no_fork
+from codegen.forks import no_fork
 
 OWN_FILE = r"(codegen-[0-9a-f]{32})\.(?:(c|so|py)|lock|build-[0-9a-f]{16})"
 

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from codegen.build.forks import no_fork
+from codegen.forks import no_fork
 
 PACKAGE = Path(__file__).absolute().parents[1]
 _IMPORTED_AT = time.time()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from codegen.build.compiler import CompileError
 from codegen.build.fingerprint import digest
-from codegen.build.forks import no_fork
+from codegen.forks import no_fork
 
 ROOM_FOR_A_BUILD = 1024 * 1024
 

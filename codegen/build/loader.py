@@ -12,7 +12,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from codegen.build.forks import no_fork
+from codegen.forks import no_fork
 
 if TYPE_CHECKING:
     from _cffi_backend import FFI

@@ -6,7 +6,7 @@ import sys
 from functools import cache
 from typing import TYPE_CHECKING
 
-from codegen.build.forks import no_fork
+from codegen.forks import no_fork
 
 if TYPE_CHECKING:
     from logging import Logger

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from codegen.cached import cached_property
 from codegen.call.arrays import Array, apart_from, is_masked
 from codegen.call.library import ffi, load_library, pointer
 from codegen.describe.access import Access, describe_access

@@ -8,19 +8,17 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from codegen.call.arrays import Array, checked_input
+from codegen.call.foreign import in_place
 from codegen.describe.layout import Layout, fixed_addressing
 
 
 def as_array(buffer: Any, what: str) -> Array:
     """An array over the buffer's own memory. It stops the buffer from being resized or closed."""
-    if not isinstance(buffer, np.ndarray):
-        try:
-            buffer = memoryview(buffer)
-        except TypeError:
-            raise TypeError(
-                f"{what} is of type {type(buffer).__name__}; it must be a numpy array or a buffer"
-            ) from None
-    return checked_input(buffer, what)
+    if not isinstance(array := in_place(buffer, what), np.ndarray):
+        raise TypeError(
+            f"{what} is of type {type(buffer).__name__}; it must be a numpy array or a buffer"
+        )
+    return checked_input(array, what)
 
 
 def bytes_of(buffer: Any, layout: Layout, what: str, *, writable: bool = False) -> Array:

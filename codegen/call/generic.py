@@ -6,29 +6,28 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
-from numpy.typing import ArrayLike
-
 from codegen.build.host import choose_target
 from codegen.call.arrays import Array, apart_from, checked_input, plain_output
+from codegen.call.foreign import as_numpy, handed_back, writable
 from codegen.call.library import ffi, load_library, pointer
 from codegen.describe.arguments import MAX_RANK, Axes, perm_or_reversed
 from codegen.render.templates import render
 from codegen.targets import Target
 
 
-def generic_transpose(a: ArrayLike, axes: Axes | None = None, *, out: Array | None = None) -> Array:
+def generic_transpose(a: Any, axes: Axes | None = None, *, out: Any = None) -> Any:
     """`a.transpose(axes).copy()` by C that learns the rank, extents and strides at run time.
 
     >>> import numpy as np
     >>> generic_transpose(np.arange(6).reshape(2, 3)).tolist()
     [[0, 3], [1, 4], [2, 5]]
     """
-    src = checked_input(a)
+    src = checked_input(as_numpy(a))
     permuted = src.transpose(perm_or_reversed(axes, src.ndim))
-    dst = plain_output(out, permuted.shape, src.dtype)
+    dst = plain_output(writable(out), permuted.shape, src.dtype)
     permuted = apart_from(permuted, dst)
     prepare_generic_copy(permuted, dst)()
-    return dst
+    return handed_back(dst, a, out)
 
 
 def prepare_generic_copy(src: Array, dst: Array) -> Callable[[], None]:

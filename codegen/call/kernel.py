@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from codegen.call.arrays import Array, copy_bytes
+from codegen.call.foreign import handed_back, in_place, mark_written, readable, writable
 from codegen.call.program import Program
 from codegen.describe.converter import Converter
 from codegen.plan.explain import Explanation
@@ -32,7 +33,7 @@ class Kernel(ABC):
     @property
     def source(self) -> str:
         """The C, with a conversion's values written in. Reading it needs no compiler."""
-        return self._program.source_as(self._program.name, self._converter.tables)
+        return self._program.source(values=self._converter.tables)
 
     @property
     def plan(self) -> Explanation:
@@ -41,16 +42,17 @@ class Kernel(ABC):
 
     def __call__(self, a: Any, out: Any = None, *, threads: int | None = None) -> Any:
         """Copy `a` into `out`, or into a new array, and return that."""
-        prepared = self._prepare(a, out, threads)
+        prepared = self._prepare(readable(a), writable(out), threads)
         prepared.call()
-        return prepared.result
+        return handed_back(prepared.result, a, out)
 
     def bind(self, a: Any, out: Any, threads: int | None = None) -> BoundKernel:
         """Check and compile now, for a call that does nothing but copy `a` to `out`."""
         for name, value in (("a", a), ("out", out)):
             if value is None or isinstance(value, list | tuple):
                 raise TypeError(f"{name} is of type {type(value).__name__}; bind needs an array")
-        prepared = self._prepare(a, out, threads)
+        prepared = self._prepare(in_place(a, "a"), writable(out), threads)
+        mark_written(out)
         bound = BoundKernel(prepared.call)
         bound._prepared = prepared
         return bound
@@ -70,8 +72,7 @@ class BoundKernel(partial[None]):
     @property
     def source(self) -> str:
         """The C for these arrays' strides."""
-        program = self._prepared.program
-        return program.source_as(program.name, self._prepared.values)
+        return self._prepared.program.source(values=self._prepared.values)
 
     @property
     def plan(self) -> Explanation:

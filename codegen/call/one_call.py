@@ -1,77 +1,65 @@
-"""The one-call interface, which picks between numpy and a kernel."""
+"""The one-call functions, which take any kind of array and decide whether a compile pays."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from codegen.build.host import choose_target
-from codegen.call.arrays import (
-    Array,
-    apart_from,
-    check_output,
-    checked_input,
-    copy_bytes,
-    is_masked,
-    plain_output,
-)
-from codegen.call.in_numpy import relayout_in_numpy, transpose_in_numpy
+from codegen.build import log
+from codegen.call import lazy
+from codegen.call.arrays import Array, check_output, checked_input, is_masked, plain_output
+from codegen.call.foreign import as_numpy, handed_back, writable
+from codegen.call.in_memory import SMALL_BYTES, relaid, transposed
+from codegen.call.relayout import relayout_kernel
+from codegen.call.threads import checked_threads
+from codegen.describe.arguments import Axes, perm_or_reversed
 from codegen.describe.conversions import Conversion
 from codegen.describe.converter import converter_for
-from codegen.call.program import program_for
-from codegen.call.relayout import relayout_kernel
-from codegen.call.threads import checked_threads, thread_count
-from codegen.call.transpose import transpose_kernel
-from codegen.describe.addressing import Addressing
-from codegen.describe.arguments import Axes, dtype_label, perm_or_reversed
 from codegen.describe.layout import Layout
-from codegen.describe.order import parse_order, spelled
-from codegen.describe.relayout import converting, logical_shape
-from codegen.describe.transpose import short_axes_only
-from codegen.targets import KIB
-
-SMALL_BYTES = 128 * KIB
-"""Below this numpy finishes in about the time that it takes to find and check a kernel."""
+from codegen.describe.order import parse_orders
+from codegen.describe.pattern import describe_pattern
+from codegen.describe.relayout import logical_shape
 
 
 def transpose(
-    a: ArrayLike,
+    a: Any,
     /,
     axes: Axes | None = None,
     *,
-    out: Array | None = None,
+    out: Any = None,
     convert: Conversion | None = None,
     threads: int | None = None,
-) -> Array:
+) -> Any:
     """`a.transpose(axes).copy()`, bit for bit, as a new C-contiguous array or in `out`.
 
-    Large arrays go through a kernel that all shapes with the same short axes share. Small arrays,
-    masked arrays and dtypes that hold references go through numpy.
+    `convert` changes each item on its way. A torch tensor gives a tensor, and a Dask array a lazy
+    one. numpy does the work until a kernel would have paid for its compile.
 
     >>> import numpy as np
     >>> transpose(np.arange(24).reshape(2, 3, 4), (2, 0, 1))[0].tolist()
     [[0, 4, 8], [12, 16, 20]]
     """
-    src = np.asanyarray(a) if is_masked(a) else np.asarray(a)
-    perm = perm_or_reversed(axes, src.ndim)
     if threads is not None:
         checked_threads(threads)
-    if convert is not None:
-        checked_input(src)
-    if is_masked(src) or src.dtype.hasobject:
+    is_small = type(a) is np.ndarray and a.nbytes < SMALL_BYTES
+    if is_small and out is None and convert is None and a.dtype.names is None:
+        log.debug("%s %s: numpy, as it is small", a.dtype, a.shape)
+        try:
+            return a.transpose(axes).copy()
+        except (TypeError, ValueError):
+            pass  # the checks below quote the axes
+    if lazy.is_lazy(a):
+        return lazy.transposed(a, perm_or_reversed(axes, a.ndim), out, convert)
+    src = as_numpy(a)
+    perm = perm_or_reversed(axes, src.ndim)
+    if convert is None and _holds_more_than_bytes(src):
         return _by_assignment(src.transpose(perm), out)
-    if src.nbytes >= SMALL_BYTES:
-        kernel = transpose_kernel(perm, src.dtype, short_axes_only(src.shape), convert=convert)
-        return cast(Array, kernel(src, out, threads=threads))
+    src = checked_input(src)
     converter = converter_for(convert, src.dtype, src.ndim)
     converter.check_shape(src.shape)
-    converter.check_output(out)
-    dst = plain_output(out, src.transpose(perm).shape, converter.result)
-    transpose_in_numpy(src, perm, np.asarray(dst), converter)
-    return dst
+    return handed_back(transposed(src, perm, writable(out), converter, threads), a, out)
 
 
 def relayout(
@@ -87,8 +75,9 @@ def relayout(
 ) -> Any:
     """`a`, which is stored in the order `source`, as an array stored in the order `destination`.
 
-    Block padding is written as zero. The source's padding counts as data, unless `sizes` gives the
-    true extent of its axis. With two `Layout`s this is a call of `relayout_kernel`.
+    Block padding is written as zero, or as the zero point of a `Quantize`. The source's padding
+    counts as data, unless `sizes` gives the true extent of its axis. With two `Layout`s this is a
+    call of `relayout_kernel`.
 
     >>> import numpy as np
     >>> blocked = relayout(np.ones((1, 3, 8, 8)), "NCHW", "NCHW16c")
@@ -102,31 +91,55 @@ def relayout(
                 "or two Layouts with no sizes"
             )
         return relayout_kernel(source, destination, convert=convert)(a, out, threads=threads)
-    axes, src_order = parse_order(source, what="source")
-    _, dst_order = parse_order(destination, axes, what="destination")
-    a = np.asanyarray(a)
-    shape = logical_shape(a.shape, axes, src_order, {} if sizes is None else sizes)
-    if len(src_order) == len(dst_order) == len(axes) and convert is None:
-        return transpose(a, [part.axis for part in dst_order], out=out, threads=threads)
+    orders, sizes = parse_orders(source, destination), {} if sizes is None else sizes
+    if threads is not None:
+        checked_threads(threads)
+    if lazy.is_lazy(a):
+        return lazy.relaid(a, orders, sizes, out, convert)
+    src = as_numpy(a)
+    if orders.perm is not None and convert is None and _holds_more_than_bytes(src):
+        logical_shape(src.shape, orders.axes, orders.source, sizes)
+        return _by_assignment(src.transpose(orders.perm), out)
+    return handed_back(relaid(src, orders, sizes, writable(out), convert, threads), a, out)
 
-    src = checked_input(a)
-    converter = converter_for(convert, src.dtype, len(axes), axes)
-    converter.check_shape(shape)
+
+def rearrange(
+    a: Any,
+    pattern: str,
+    /,
+    *,
+    sizes: Mapping[str, int] | None = None,
+    out: Any = None,
+    convert: Conversion | None = None,
+    threads: int | None = None,
+) -> Any:
+    """`einops.rearrange(a, pattern, **sizes)` in one pass, as a new C-contiguous array or in `out`.
+
+    A conversion's `axis` is one of `a`'s own, before the pattern splits it.
+    """
+    if threads is not None:
+        checked_threads(threads)
+    if lazy.is_lazy(a):
+        raise TypeError("a is a Dask array; reshape it, and give that to transpose")
+    src = as_numpy(a)
+    steps = describe_pattern(src.shape, pattern, {} if sizes is None else sizes)
+    if convert is None and _holds_more_than_bytes(src):
+        return _by_assignment(
+            src.reshape(steps.split).transpose(steps.perm).reshape(steps.shape), out
+        )
+    src = checked_input(src)
+    converter = converter_for(convert, src.dtype, src.ndim, steps.letters)
+    converter.check_shape(src.shape)
     converter.check_output(out)
-    dense = Addressing.of(converter.result.itemsize, shape, dst_order)
-    count = thread_count(threads, dense.nbytes)
-    dst = plain_output(out, dense.storage_shape, converter.result)
-    src = apart_from(src, dst)
-    reads = Addressing.of(src.itemsize, shape, src_order, src.strides)
-    writes = Addressing.of(dst.itemsize, shape, dst_order, dst.strides)
-    text = f"{dtype_label(src.dtype)} {spelled(axes, src_order)} -> {spelled(axes, dst_order)}"
-    request, converter = converting(reads, writes, text, converter)
-    if max(src.nbytes, dst.nbytes) < SMALL_BYTES:
-        relayout_in_numpy(src, reads, np.asarray(dst), writes, converter)
-    else:
-        program = program_for(request, choose_target(None))
-        program.prepare(src, dst, (), converter.tables, count)()
-    return dst
+    dst = plain_output(writable(out), steps.shape, converter.result)
+    # Splitting an axis never needs a copy, whatever its stride.
+    views = src.reshape(steps.split), np.asarray(dst).reshape(steps.permuted)
+    transposed(views[0], steps.perm, views[1], converter.split(src.shape, steps.split), threads)
+    return handed_back(dst, a, out)
+
+
+def _holds_more_than_bytes(array: Array) -> bool:
+    return array.dtype.hasobject or is_masked(array)
 
 
 def _by_assignment(permuted: Array, out: Array | None) -> Array:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from typing import Any
 
+from codegen.cached import cached_property
 from codegen.call.arrays import Array
-from codegen.call.library import ffi, load_library, pointer
+from codegen.call.library import ffi, is_built, load_described, pointer
 from codegen.call.threads import run_together
 from codegen.describe.relayout import Relayout
 from codegen.describe.transpose import Transpose
@@ -33,7 +34,7 @@ class Program:
     def name(self) -> str:
         return "transpose" if isinstance(self.request, Transpose) else "relayout"
 
-    @cached_property
+    @property
     def plans(self) -> tuple[Plan, ...]:
         if isinstance(self.request, Transpose):
             return make_plans([lower_transpose(self.request)], self.target)
@@ -43,34 +44,37 @@ class Program:
     def explanation(self) -> Explanation:
         return Explanation(self.plans, self.target)
 
-    def source_as(self, name: str, values: Sequence[Array] = ()) -> str:
+    def source(self, name: str | None = None, values: Sequence[Array] = ()) -> str:
         """With `values`, the conversion's are compiled in."""
-        signature = signature_of(self.request, name, values)
+        signature = signature_of(self.request, name or self.name, values)
         return render_copy(self.request, self.plans, self.target, signature)
 
-    @cached_property
-    def source(self) -> str:
-        return self.source_as(self.name)
+    @property
+    def is_built(self) -> bool:
+        return is_built(self.request.identity, self.target)
 
     @cached_property
-    def library(self) -> Any:
-        declarations = render("copy.h.j2", signature=signature_of(self.request, self.name))
-        return load_library(self.source, declarations, self.target)
+    def functions(self) -> tuple[Any, Any]:
+        """The whole copy, and one share of it. They keep their library loaded."""
+        declarations = partial(render, "copy.h.j2", signature=signature_of(self.request, self.name))
+        library = load_described(self.request.identity, self.source, declarations, self.target)
+        return getattr(library, self.name), getattr(library, f"{self.name}_part")
 
     def prepare(
         self, src: Array, dst: Array, inputs: Sequence[int], values: Sequence[Array], threads: int
     ) -> Callable[[], None]:
-        """The call, with its arguments converted. Its user must hold the arrays and `self`."""
+        """The call, with its arguments converted. Its user must hold the arrays."""
+        whole, share = self.functions
         arguments = [pointer(src), pointer(dst)]
         if not self.request.is_fixed:
             arguments.append(ffi().new("int64_t[]", inputs))
-        arguments += [ffi().from_buffer(_C_ARRAYS[table.itemsize], table) for table in values]
+        for table in values:
+            arguments.append(ffi().from_buffer(_C_ARRAYS[table.itemsize], table))
         if threads == 1:
-            return partial(getattr(self.library, self.name), *arguments)
-        share = partial(getattr(self.library, f"{self.name}_part"), *arguments)
+            return partial(whole, *arguments)
 
-        def run_share(part: int, _held: object = (self, src, dst)) -> None:
-            share(part, threads)
+        def run_share(part: int, _held: object = (src, dst)) -> None:
+            share(*arguments, part, threads)
 
         return partial(run_together, [partial(run_share, part) for part in range(threads)])
 

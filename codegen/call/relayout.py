@@ -19,7 +19,11 @@ from codegen.describe.relayout import describe_relayout
 
 
 def relayout_kernel(
-    source_layout: Layout, destination_layout: Layout, *, convert: Conversion | None = None, target: str | None = None
+    source_layout: Layout,
+    destination_layout: Layout,
+    *,
+    convert: Conversion | None = None,
+    target: str | None = None,
 ) -> Kernel:
     """A kernel that copies between two fixed layouts of one shape.
 
@@ -37,14 +41,18 @@ def relayout_kernel(
 
 
 class RelayoutKernel(Kernel):
-    def __init__(self, source: Layout, destination: Layout, convert: Conversion | None, target: str | None) -> None:
+    def __init__(
+        self, source: Layout, destination: Layout, convert: Conversion | None, target: str | None
+    ) -> None:
         self._source, self._destination = source, destination
         self._named_target = target
         request, self._converter = describe_relayout(source, destination, convert)
         self._program = program_for(request, choose_target(target))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        make = partial(relayout_kernel, convert=self._converter.conversion, target=self._named_target)
+        make = partial(
+            relayout_kernel, convert=self._converter.conversion, target=self._named_target
+        )
         return make, (self._source, self._destination)
 
     def _prepare(self, a: Any, out: Any, threads: int | None) -> Prepared:

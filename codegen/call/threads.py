@@ -9,8 +9,8 @@ from functools import cache
 from threading import Lock
 from typing import TYPE_CHECKING, SupportsIndex
 
-from codegen.build.forks import no_fork
 from codegen.call.cpus import usable_cpus
+from codegen.forks import no_fork
 from codegen.plan.tuning import BYTES_PER_THREAD
 
 if TYPE_CHECKING:

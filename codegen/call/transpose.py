@@ -21,7 +21,12 @@ from codegen.targets import Target
 
 
 def transpose_kernel(
-    perm: Axes, dtype: DTypeLike, shape: Shape | None = None, *, convert: Conversion | None = None, target: str | None = None
+    perm: Axes,
+    dtype: DTypeLike,
+    shape: Shape | None = None,
+    *,
+    convert: Conversion | None = None,
+    target: str | None = None,
 ) -> Kernel:
     """A kernel for `a.transpose(perm).copy()`. It compiles on its first call or `bind`.
 
@@ -49,7 +54,9 @@ class TransposeKernel(Kernel):
         self._shape = request.fixed_shape
 
     def __reduce__(self) -> tuple[Any, ...]:
-        make = partial(transpose_kernel, convert=self._converter.conversion, target=self._named_target)
+        make = partial(
+            transpose_kernel, convert=self._converter.conversion, target=self._named_target
+        )
         return make, (self._request.perm, self._request.dtype, self._shape)
 
     def _prepare(self, a: ArrayLike, out: Array | None, threads: int | None) -> Prepared:

@@ -4,14 +4,17 @@ from typing import Annotated
 
 import typer
 
-from codegen.build.host import choose_target
-from codegen.call.program import Program
+from codegen.call.kernel import Kernel
+from codegen.call.relayout import relayout_kernel
+from codegen.call.transpose import transpose_kernel
+from codegen.cli import conversions
+from codegen.cli.conversions import parse_conversion
 from codegen.cli.options import DTYPE, PERM, SHAPE, TargetOption, parse_integers, parse_shape
 from codegen.describe.access import describe_access
+from codegen.describe.conversions import Conversion
+from codegen.describe.converter import converter_for
 from codegen.describe.layout import Layout
 from codegen.describe.order import checked_axes, parse_order
-from codegen.describe.relayout import describe_relayout
-from codegen.describe.transpose import describe_transpose
 from codegen.render.access import render_access
 from codegen.render.names import checked_name
 
@@ -27,9 +30,17 @@ def transpose(
     shape: Annotated[str | None, SHAPE] = None,
     target: TargetOption = None,
     name: Name = "transpose",
+    cast: conversions.CastOption = None,
+    normalize: conversions.NormalizeOption = None,
+    quantize: conversions.QuantizeOption = None,
+    dequantize: conversions.DequantizeOption = None,
+    axis: conversions.AxisOption = None,
+    rounding: conversions.RoundingOption = None,
 ) -> None:
     """Print the C for a transpose. Without --shape, all extents are left to run time."""
-    print(_transpose(perm, dtype, shape, target).source_as(checked_name(name)), end="")
+    convert = parse_conversion(cast, normalize, quantize, dequantize, axis, rounding)
+    kernel = _transpose(perm, dtype, shape, convert, target)
+    print(source_of(kernel, checked_name(name)), end="")
 
 
 @emit.command()
@@ -59,6 +70,12 @@ def relayout(
     ] = None,
     target: TargetOption = None,
     name: Name = "relayout",
+    cast: conversions.CastOption = None,
+    normalize: conversions.NormalizeOption = None,
+    quantize: conversions.QuantizeOption = None,
+    dequantize: conversions.DequantizeOption = None,
+    axis: conversions.AxisOption = None,
+    rounding: conversions.RoundingOption = None,
 ) -> None:
     """Print the C that converts one storage order to another."""
     extents = parse_shape(shape)
@@ -67,9 +84,12 @@ def relayout(
     given = None if axes is None else checked_axes(axes, len(extents))
     names, _ = parse_order(source, given, what="--from")
     parse_order(destination, names, what="--to")
-    layouts = (Layout(extents, dtype, axes=names, order=order) for order in (source, destination))
-    program = Program(describe_relayout(*layouts), choose_target(target))
-    print(program.source_as(checked_name(name)), end="")
+    convert = parse_conversion(cast, normalize, quantize, dequantize, axis, rounding)
+    reads = Layout(extents, dtype, axes=names, order=source)
+    result = converter_for(convert, reads.dtype, reads.rank, names).result
+    writes = Layout(extents, result, axes=names, order=destination)
+    kernel = relayout_kernel(reads, writes, convert=convert, target=target)
+    print(source_of(kernel, checked_name(name)), end="")
 
 
 def explain(
@@ -77,13 +97,26 @@ def explain(
     dtype: Annotated[str, DTYPE],
     shape: Annotated[str | None, SHAPE] = None,
     target: TargetOption = None,
+    cast: conversions.CastOption = None,
+    normalize: conversions.NormalizeOption = None,
+    quantize: conversions.QuantizeOption = None,
+    dequantize: conversions.DequantizeOption = None,
+    axis: conversions.AxisOption = None,
+    rounding: conversions.RoundingOption = None,
 ) -> None:
     """Print how a transpose is done: its loops, tile, stores and thread split."""
-    program = _transpose(perm, dtype, shape, target)
-    print(program.request, program.explanation, sep="\n")
+    convert = parse_conversion(cast, normalize, quantize, dequantize, axis, rounding)
+    kernel = _transpose(perm, dtype, shape, convert, target)
+    print(kernel._program.request, kernel.plan, sep="\n")
 
 
-def _transpose(perm: str, dtype: str, shape: str | None, target: str | None) -> Program:
+def _transpose(
+    perm: str, dtype: str, shape: str | None, convert: Conversion | None, target: str | None
+) -> Kernel:
     extents = None if shape is None else parse_shape(shape)
-    request = describe_transpose(parse_integers(perm, "perm"), dtype, extents)
-    return Program(request, choose_target(target))
+    axes = parse_integers(perm, "perm")
+    return transpose_kernel(axes, dtype, extents, convert=convert, target=target)
+
+
+def source_of(kernel: Kernel, name: str) -> str:
+    return kernel._program.source(name, kernel._converter.tables)

@@ -9,9 +9,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from math import prod
 
+from codegen.cached import cached_property
 from codegen.describe.arguments import row_major
 from codegen.describe.order import Stored
 from codegen.symbolic import Size, ceil_divide, coefficient, total, typical

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from importlib import import_module
 from math import prod
 from typing import Any, SupportsIndex, TypeAlias
@@ -21,6 +22,8 @@ MAX_BYTES = 2**63 - 1
 
 
 def perm_or_reversed(axes: Axes | None, rank: int) -> tuple[int, ...]:
+    if type(axes) is tuple and _ONLY_INT.issuperset(map(type, axes)):
+        return _known_perm(axes, rank)
     return tuple(reversed(range(rank))) if axes is None else checked_perm(axes, rank)
 
 
@@ -41,6 +44,10 @@ def checked_perm(perm: Axes, rank: int | None = None) -> tuple[int, ...]:
     return axes
 
 
+_known_perm = lru_cache(maxsize=256)(checked_perm)
+_ONLY_INT = frozenset([int])  # or (1.0, 0.0) would find the entry of (1, 0)
+
+
 def checked_shape(shape: Shape, item_bytes: int) -> tuple[int | None, ...]:
     extents = tuple(
         None if extent is None else integer(extent, "shape", shape)
@@ -55,6 +62,8 @@ def checked_shape(shape: Shape, item_bytes: int) -> tuple[int | None, ...]:
 
 def plain_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     """A dtype whose items may be moved as bytes."""
+    if type(dtype).__module__ == "torch":
+        dtype = str(dtype).removeprefix("torch.")
     if isinstance(dtype, str) and dtype == "bfloat16":
         return bfloat16()
     try:
@@ -72,7 +81,7 @@ def plain_dtype(dtype: DTypeLike) -> np.dtype[Any]:
 
 def bfloat16() -> np.dtype[Any]:
     try:
-        return np.dtype(import_module("ml_dtypes").bfloat16)
+        return plain_dtype(import_module("ml_dtypes").bfloat16)
     except ImportError:
         raise TypeError("dtype 'bfloat16' needs a package: pip install ml_dtypes") from None
 

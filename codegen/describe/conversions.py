@@ -14,7 +14,6 @@ from typing import Any, SupportsIndex, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from codegen.describe.arguments import plain_dtype
 from codegen.describe.formula import FLOAT32, FLOAT64, Formula, Number
 from codegen.describe.values import (
     FLOATS,
@@ -39,7 +38,15 @@ class Conversion(ABC):
     """What is done to each item on its way: the base of `Cast`, `Normalize` and the others."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(type(self), **{f.name: getattr(self, f.name) for f in fields(self)}), ()
+        return partial(type(self), **self._arguments()), ()
+
+    def _arguments(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def _for_span(self, start: int, stop: int) -> Conversion:
+        """For this part of its axis."""
+        arguments = self._arguments().items()
+        return type(self)(**{k: v[start:stop] if isinstance(v, tuple) else v for k, v in arguments})
 
     @abstractmethod
     def _formula(self, src: DType) -> Formula | None:
@@ -244,7 +251,7 @@ class Accumulate(Conversion):
 
     def _in_numpy(self, x: NDArray[Any], old: NDArray[Any], *values: NDArray[Any]) -> NDArray[Any]:
         def times(items: NDArray[Any], real: NDArray[Any], imag: Any = None) -> NDArray[Any]:
-            product = np.empty(items.shape, plain_dtype(items.dtype.name))
+            product = np.empty(items.shape, items.dtype.type)
             if imag is None:
                 product[...] = real * items
             else:  # numpy's own complex product is fused on some CPUs
@@ -261,7 +268,9 @@ class Accumulate(Conversion):
 def _checked_axis(axis: Axis) -> int | str | None:
     if isinstance(axis, str):
         if not (len(letter := axis.strip()) == 1 and letter.isascii() and letter.isalpha()):
-            raise ValueError(f"axis {axis!r} is not one letter, such as 'C'; a number needs no quotes")
+            raise ValueError(
+                f"axis {axis!r} is not one letter, such as 'C'; a number needs no quotes"
+            )
         return letter.upper()
     if isinstance(axis, bool | np.bool_) or not isinstance(axis, SupportsIndex | None):
         raise TypeError(f"axis {axis!r} is neither an integer nor a letter")

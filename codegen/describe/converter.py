@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from math import prod
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from codegen.describe.addressing import Addressing
 from codegen.describe.conversions import Conversion
 from codegen.describe.formula import Formula
 
 
-@dataclass(frozen=True, eq=False)
-class Converter:
+class Converter(NamedTuple):
     """With no formula, items move as they are."""
 
     result: np.dtype[Any]
@@ -40,22 +40,30 @@ class Converter:
         if out is None and self.formula and self.formula.reads_dst:
             raise ValueError(f"{self.conversion} adds to what out holds, so it needs out")
 
-    def padded(self, length: int) -> Converter:
+    def padded_for(self, *sides: Addressing) -> Converter:
         """With values for block padding, which takes those of the axis's last step."""
-        if not self.steps or not 0 < len(self.tables[0]) < length:
+        if self.axis is None or not len(self.tables[0]):
             return self
-        return replace(self, tables=tuple(t.take(range(length), mode="clip") for t in self.tables))
+        length = max(side.padded_shape[self.axis] for side in sides)
+        return self._replace(tables=tuple(t.take(range(length), mode="clip") for t in self.tables))
 
-    def sliced(self, start: int, stop: int) -> Converter:
-        """For this part of the axis."""
-        return replace(self, tables=tuple(t[start:stop] for t in self.tables))
+    def split(self, shape: Sequence[int], into: Sequence[int]) -> Converter:
+        """For the input once a reshape has split its axes."""
+        if self.axis is None or 0 in shape:
+            return self._replace(steps=())
+        item, length = prod(shape[self.axis + 1 :]), shape[self.axis]
+        strides = [prod(into[axis + 1 :]) for axis in range(len(into))]
+        steps = tuple(stride // item * (item <= stride < item * length) for stride in strides)
+        return self._replace(steps=steps if any(steps) else ())
 
     def in_numpy(self, x: NDArray[Any], old: NDArray[Any]) -> NDArray[Any]:
         """`x` converted. `old` is what the destination holds, with its axes as `x` has them."""
         if self.conversion is None or self.formula is None:
             return x
+        if x.size == 0:
+            return np.empty(x.shape, self.result)
         shape = [n if step else 1 for n, step in zip(x.shape, self.steps)]
-        values = (table[: np.prod(shape, dtype=int)].reshape(shape) for table in self.tables)
+        values = (table[: prod(shape)].reshape(shape) for table in self.tables)
         with np.errstate(all="ignore"):
             return self.conversion._in_numpy(x, old, *values).astype(self.result, copy=False)
 
@@ -69,6 +77,16 @@ def converter_for(
     if not isinstance(convert, Conversion):
         kinds = ", ".join(kind.__name__ for kind in Conversion.__subclasses__())
         raise TypeError(f"convert {convert!r} is not a conversion; make one of {kinds}")
+    # Kept with the conversion itself: equal ones may differ in the sign of a zero.
+    known: dict[object, Converter] = vars(convert).setdefault("_converters", {})
+    if (converter := known.get((dtype, rank, names))) is None:
+        converter = known[dtype, rank, names] = _converter(convert, dtype, rank, names)
+    return converter
+
+
+def _converter(
+    convert: Conversion, dtype: np.dtype[Any], rank: int, names: str | None
+) -> Converter:
     if (formula := convert._formula(dtype)) is None:
         return Converter(dtype, convert)
     axis = _position(getattr(convert, "axis", None), rank, names)
@@ -83,7 +101,9 @@ def converter_for(
 def _position(axis: int | str | None, rank: int, names: str | None) -> int | None:
     if isinstance(axis, str):
         if not names:
-            raise ValueError(f"axis {axis!r} is a letter, but these axes have none; give its number")
+            raise ValueError(
+                f"axis {axis!r} is a letter, but these axes have none; give its number"
+            )
         if axis not in names:
             raise ValueError(f"axis {axis!r} is none of the input's axes, {names!r}")
         return names.index(axis)

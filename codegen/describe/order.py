@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
+from math import prod
 from typing import NamedTuple, NoReturn
 
 from codegen.describe.arguments import MAX_RANK
@@ -17,6 +19,46 @@ class Stored(NamedTuple):
 
     axis: int
     block: int = 0
+
+
+class Orders(NamedTuple):
+    """How the two sides of a relayout store the same axes."""
+
+    axes: str
+    source: tuple[Stored, ...]
+    destination: tuple[Stored, ...]
+
+    @property
+    def perm(self) -> tuple[int, ...] | None:
+        """Without blocks, a relayout is this transpose."""
+        is_plain = len(self.source) == len(self.destination) == len(self.axes)
+        return tuple(part.axis for part in self.destination) if is_plain else None
+
+    @property
+    def nearest_perm(self) -> tuple[int, ...]:
+        """The transpose of the source's storage that is most like this relayout."""
+        place = {part.axis: at for at, part in enumerate(self.destination)}
+        return tuple(sorted(range(len(self.source)), key=lambda at: place[self.source[at].axis]))
+
+    def __str__(self) -> str:
+        return f"{spelled(self.axes, self.source)} -> {spelled(self.axes, self.destination)}"
+
+
+def parse_orders(source: str, destination: str) -> Orders:
+    """The axes are those that `source` names, in its order."""
+    are_texts = isinstance(source, str) and isinstance(destination, str)
+    return (_orders if are_texts else _orders.__wrapped__)(source, destination)
+
+
+@lru_cache(maxsize=256)
+def _orders(source: str, destination: str) -> Orders:
+    axes, src_order = parse_order(source, what="source")
+    return Orders(axes, src_order, parse_order(destination, axes, what="destination")[1])
+
+
+def block_of(order: Sequence[Stored], axis: int) -> int:
+    """How many steps of `axis` one step of its outer part covers."""
+    return prod(part.block for part in order if part.axis == axis and part.block)
 
 
 def checked_axes(axes: str, rank: int) -> str:

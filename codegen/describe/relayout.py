@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
-from typing import ClassVar
 
+from codegen.cached import cached_property
 from codegen.describe.addressing import Addressing
 from codegen.describe.arguments import integer
 from codegen.describe.conversions import Conversion
 from codegen.describe.converter import Converter, converter_for
 from codegen.describe.formula import Formula
 from codegen.describe.layout import Layout, fixed_addressing, fixed_shape, label
-from codegen.describe.order import Stored, spelled
+from codegen.describe.order import Stored, block_of, spelled
 from codegen.describe.overlap import items_overlap
+from codegen.describe.spacing import LONG_AXIS, open_extent, spaced_strides, spacing_of
+from codegen.symbolic import Size, symbols, typical
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,18 @@ class Relayout:
     formula: Formula | None = None
     value_steps: tuple[int, ...] = ()
 
-    is_fixed: ClassVar[bool] = True
+    @property
+    def identity(self) -> str:
+        """What its C depends on, but for comments."""
+        return f"relayout {self.src!r} -> {self.dst!r}, {self.formula!r}, {self.value_steps}"
+
+    @property
+    def shape(self) -> tuple[Size, ...]:
+        return self.src.shape
+
+    @cached_property
+    def is_fixed(self) -> bool:
+        return not symbols(self.shape)
 
     def __str__(self) -> str:
         return f"{self.label}; {self.formula}" if self.formula else self.label
@@ -57,16 +70,34 @@ def describe_relayout(
     if items_overlap(dst.storage_shape, dst.storage_strides, dst.item_bytes):
         raise ValueError(f"the destination, {destination!r}, has strides whose items overlap")
     converter.check_shape(fixed_shape(source))
-    return converting(src, dst, f"{label(source)} -> {label(destination)}", converter)
+    text = f"{label(source)} -> {label(destination)}"
+    return Relayout(src, dst, text, converter.formula, converter.steps), converter.padded_for(
+        src, dst
+    )
 
 
-def converting(
-    src: Addressing, dst: Addressing, text: str, converter: Converter
-) -> tuple[Relayout, Converter]:
-    """The request, and the converter with values for the padding of either side."""
-    if converter.axis is not None:
-        converter = converter.padded(max(side.padded_shape[converter.axis] for side in (src, dst)))
-    return Relayout(src, dst, text, converter.formula, converter.steps), converter
+def with_open_axes(request: Relayout) -> tuple[Relayout, tuple[int, ...]]:
+    """The variant that leaves long, unblocked axes to run time, and the `shape` argument for it."""
+    inputs = [typical(extent) for extent in request.shape]
+    blocked = {digit.axis for digit in request.src.digits + request.dst.digits if digit.is_block}
+    shape = tuple(
+        extent if extent < LONG_AXIS or axis in blocked else open_extent(axis)
+        for axis, extent in enumerate(inputs)
+    )
+    if shape == request.shape:
+        return request, ()
+
+    def opened(side: Addressing, name: str) -> Addressing:
+        spacing = spacing_of(side.storage_shape, side.storage_strides, side.item_bytes, inputs)
+        extents = [
+            digit.extent if digit.axis in blocked else shape[digit.axis] for digit in side.digits
+        ]
+        strides = spaced_strides(spacing, extents, side.item_bytes, name)
+        digits = (replace(d, extent=n, stride=s) for d, n, s in zip(side.digits, extents, strides))
+        return replace(side, shape=shape, digits=tuple(digits))
+
+    shared = replace(request, src=opened(request.src, "src"), dst=opened(request.dst, "dst"))
+    return shared, tuple(inputs)
 
 
 def logical_shape(
@@ -85,7 +116,7 @@ def logical_shape(
         if (axis := unnamed.pop(str(name).upper(), None)) is None:
             raise ValueError(f"sizes has {name!r}, but it may name each of the axes {axes!r} once")
         most = shape[axis]
-        least = max(most - prod(p.block for p in order if p.axis == axis and p.block) + 1, 0)
+        least = max(most - block_of(order, axis) + 1, 0)
         shape[axis] = integer(size, "sizes", sizes)
         if not least <= shape[axis] <= most:
             held = most if least == most else f"from {least} to {most}"

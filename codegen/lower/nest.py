@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from codegen.describe.formula import Formula
-from codegen.symbolic import Size, coefficient, product, typical
+from codegen.symbolic import Size, coefficient, divide_exactly, product, typical
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ def as_padding(nest: Nest) -> Nest:
     loops = tuple(
         Loop(
             n.extent,
-            n.dst_stride * item // nest.dst_item_bytes,
+            divide_exactly(n.dst_stride * item, nest.dst_item_bytes),
             n.dst_stride,
             n.value_stride if formula else 0,
         )

@@ -20,7 +20,7 @@ from operator import mul
 from codegen.describe.addressing import Addressing, Digit
 from codegen.describe.relayout import Relayout
 from codegen.lower.nest import Loop, Nest, as_padding, canonical
-from codegen.symbolic import typical
+from codegen.symbolic import Size, total, typical
 
 MAX_NESTS = 512
 """Real layouts need a few dozen at most; each adds to the compile."""
@@ -41,10 +41,10 @@ class Track:
     def padded_size(self) -> int:
         return max(digit.weight * typical(digit.extent) for digit in self.digits)
 
-    def offset(self, position: int) -> int:
-        return sum(typical(digit.of(position) * digit.stride) for digit in self.digits)
+    def offset(self, position: int) -> Size:
+        return total(digit.of(position) * digit.stride for digit in self.digits)
 
-    def stride(self, start: int, steps: int) -> int:
+    def stride(self, start: int, steps: int) -> Size:
         return self.offset(start + steps) - self.offset(start)
 
     def period(self, start: int, stop: int) -> int:
@@ -123,6 +123,9 @@ def _data_pieces(src: Track, dst: Track, size: int) -> Iterator[Piece]:
 
 
 def _pieces(src: Track, dst: Track, start: int, stop: int) -> Iterator[Piece]:
+    if start < stop and not isinstance(extent := src.digits[0].extent, int):
+        yield Piece(0, (Loop(extent, src.stride(0, 1), dst.stride(0, 1), 1),))  # never blocked
+        return
     while stop - start > 1:
         periods = src.period(start, stop), dst.period(start, stop)
         period = lcm(*periods)

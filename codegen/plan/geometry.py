@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from math import gcd
 
+from codegen.cached import cached_property
 from codegen.describe.formula import Formula
 from codegen.lower.nest import Loop, Nest
 from codegen.plan import tuning
@@ -115,7 +115,10 @@ class Geometry:
     def of(cls, nest: Nest) -> Geometry:
         nest = nest if nest.formula else _in_lanes(nest)
         extents = tuple(loop.extent for loop in nest.loops)
-        spare, zeros = (tuple(n.src_spare for n in nest.loops), tuple(n.dst_zeros for n in nest.loops))
+        spare, zeros = (
+            tuple(n.src_spare for n in nest.loops),
+            tuple(n.dst_zeros for n in nest.loops),
+        )
         src, dst, values = (tuple(n.strides[side] for n in nest.loops) for side in range(3))
         return cls(
             extents,

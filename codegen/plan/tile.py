@@ -74,6 +74,12 @@ def choose_tiles(geometry: Geometry, target: Target) -> list[Tile]:
     for tile in sorted(candidates, key=cost):
         if all(fits_more_than(tile, better) for better in tiles):
             tiles.append(tile)
+    if open_loops and any(geometry.dst.padding):
+        # With no scalar tile to fall back on, the last must fit the shortest extents that may come.
+        fitting = [
+            t for t in tiles if all(t.counts[n] <= typical(geometry.extents[n]) for n in open_loops)
+        ]
+        tiles = tiles[: tiles.index(fitting[0]) + 1] if fitting else []
     del tiles[1:-2]  # each costs compile time, and the smallest vector tile fits wherever they do
     return [_repeated(tile, geometry, tile is tiles[0] and tile is not tiles[-1]) for tile in tiles]
 

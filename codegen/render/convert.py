@@ -7,10 +7,19 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from codegen.describe.formula import Formula
-from codegen.plan.casts import INLINE_STEPS, Step, held_as, items_per_run, lanes_at_once, pipeline_of, rounding_steps, size_of
+from codegen.plan.casts import (
+    INLINE_STEPS,
+    Step,
+    held_as,
+    items_per_run,
+    lanes_at_once,
+    pipeline_of,
+    rounding_steps,
+    size_of,
+)
 from codegen.render.signature import Tables
-from codegen.render.tile import Run
 from codegen.render.templates import render
+from codegen.render.tile import Run
 from codegen.targets import Target
 
 Pattern = tuple[int, ...]
@@ -82,7 +91,7 @@ class ConversionFunctions:
             self._functions[pattern] = self._function(name, pattern)
         return self._functions[pattern].name
 
-    def source(self, tables: Tables) -> str:
+    def source(self, tables: Tables, reads_zeros: bool) -> str:
         functions = self._functions.values()
         used = {(f.lanes, step): None for f in functions for step in f.decode + f.encode}
         return render(
@@ -97,6 +106,7 @@ class ConversionFunctions:
             lane_counts=dict.fromkeys(function.lanes for function in functions),
             functions_of_steps=[(v, step) for v, step in used if step.name not in INLINE_STEPS],
             row=self._row,
+            zero_bytes=reads_zeros * max(map(len, self._functions)) * self.formula.src.size,
             size_of=size_of,
         )
 

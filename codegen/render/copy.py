@@ -31,6 +31,11 @@ class Branch:
     suffix: str
 
     @property
+    def reads_zeros(self) -> bool:
+        runs = self.tile.runs if self.tile else []
+        return self.source == "zeros" or any(run.offset is None for run in runs)
+
+    @property
     def tile_tables(self) -> Tables:
         return Tables() if self.choice.schedule.converts_rows else self.tables
 

@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from codegen.forks import no_fork
 from codegen.plan import tuning
 from codegen.symbolic import Expression, Named, Size, symbols
 
@@ -46,7 +47,8 @@ def plus(pointer: str, offset: Size) -> str:
 
 @cache
 def _environment() -> jinja2.Environment:
-    import jinja2  # here, to keep `import codegen` quick
+    with no_fork():
+        import jinja2  # here, to keep `import codegen` quick
 
     package = Path(__file__).parents[1]
     environment = jinja2.Environment(

@@ -108,7 +108,11 @@ def _converted(
         return access
     items = items_per_run(geometry.formula, target, len(cells) // (len(access.offsets) or 1))
     runs = (
-        _run(geometry, cells[at : at + items], _offset(cells[at], strides) if access.offsets else None)
+        _run(
+            geometry,
+            cells[at : at + items],
+            _offset(cells[at], strides) if access.offsets else None,
+        )
         for at in range(0, len(cells), items)
     )
     return Access(access.vector, runs=tuple(runs))

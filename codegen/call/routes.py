@@ -1,0 +1,131 @@
+"""When a compile pays.
+
+A call can go three ways, each faster than the last: numpy, a kernel that is shared between shapes,
+and a kernel for its very shape. Each kernel has an account of the time that it would have saved,
+and is compiled once that covers the price. Work that never comes back then costs no compile, and
+work that does is slow for about as long as a compile takes.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from time import perf_counter
+from typing import TypeAlias
+
+from codegen.build import log
+from codegen.build.compiler import CompileError
+from codegen.build.host import require_runnable
+from codegen.call.arrays import Array
+from codegen.call.program import Program
+from codegen.call.threads import thread_count
+from codegen.describe.converter import Converter
+from codegen.describe.relayout import Relayout
+from codegen.describe.transpose import Transpose
+from codegen.targets import Target
+
+InNumpy: TypeAlias = Callable[[Array, Array, Converter], None]
+
+PRICE_SECONDS = 0.25
+"""A quick compile. Slower ones are made up for before the next one starts."""
+
+COPY_BYTES_PER_SECOND = 8e9
+"""No kernel would save the time that a plain copy takes."""
+
+FIXED_SHAPE_SAVES = 0.15
+"""Of the time that the shared kernel takes."""
+
+FIRST_LOOK_SECONDS = 0.001
+"""Another process may build a kernel, so the disk is asked again each time an account doubles."""
+
+MAX_ROUTES = 256
+
+
+class Account:
+    balance = 0.0
+    """For all accounts: the seconds spent copying, less those spent compiling."""
+    has_warned = False
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.is_ready = self.has_failed = False
+        self.would_save = self._next_look = 0.0
+
+    def opens(self, at_hand: float = 0) -> bool:
+        """Whether the kernel is ready, after loading or compiling it if that is due."""
+        if self.is_ready or self.has_failed:
+            return self.is_ready
+        if self.would_save >= self._next_look:
+            self._next_look = 2 * self.would_save + FIRST_LOOK_SECONDS
+            if self.program.is_built:
+                return self._load()
+        return min(self.would_save, Account.balance) + at_hand >= PRICE_SECONDS and self._load()
+
+    def _load(self) -> bool:
+        start, self.would_save = perf_counter(), 0.0  # other threads carry on meanwhile
+        try:
+            self.is_ready = bool(self.program.functions)
+        except CompileError as error:
+            self.has_failed = True
+            log.info("no kernel for %s: %s", self.program.request, error)
+            if not Account.has_warned:
+                Account.has_warned = True
+                message = f"tensor-codegen uses numpy, which is slower: {error.in_one_line()}"
+                warnings.warn(message, RuntimeWarning, stacklevel=6)
+        finally:
+            Account.balance -= perf_counter() - start
+        return self.is_ready
+
+
+class Route:
+    """The ways for arrays of one shape, dtype and strides."""
+
+    def __init__(
+        self,
+        fixed: Transpose | Relayout,
+        shared: Transpose | Relayout,
+        inputs: Sequence[int],
+        target: Target,
+        in_numpy: InNumpy,
+    ) -> None:
+        require_runnable(target)
+        self._fixed, self._shared = _account(fixed, target), _account(shared, target)
+        self._inputs, self._in_numpy = inputs, in_numpy
+
+    def run(
+        self,
+        src: Array,
+        dst: Array,
+        converter: Converter,
+        threads: int | None,
+        estimate: Callable[[], float],
+    ) -> None:
+        """`estimate` gives the seconds that numpy would take, where that is a long time."""
+        fixed, shared, nbytes = self._fixed, self._shared, max(src.nbytes, dst.nbytes)
+        count = thread_count(threads, nbytes)
+        copy_seconds = nbytes / COPY_BYTES_PER_SECOND
+        if fixed.opens():
+            account = fixed
+        elif shared.opens() or shared.opens(estimate() - copy_seconds):
+            account = shared
+        else:
+            account = None
+        start = perf_counter()
+        if account:
+            log.debug("%s %s: the kernel for %s", src.dtype, src.shape, account.program.request)
+            account.program.prepare(src, dst, self._inputs, converter.tables, count)()
+        else:
+            log.debug("%s %s: numpy, as no compile has paid yet", src.dtype, src.shape)
+            self._in_numpy(src, dst, converter)
+        seconds = perf_counter() - start
+        Account.balance += seconds
+        if account is None:
+            shared.would_save += max(seconds - copy_seconds, 0)
+        if fixed is not shared:
+            fixed.would_save += FIXED_SHAPE_SAVES * seconds
+
+
+@lru_cache(maxsize=2 * MAX_ROUTES)
+def _account(request: Transpose | Relayout, target: Target) -> Account:
+    return Account(Program(request, target))

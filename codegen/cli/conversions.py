@@ -1,0 +1,91 @@
+"""The options that describe a conversion."""
+
+import re
+from typing import Annotated, Any
+
+import typer
+
+from codegen.describe.conversions import Cast, Conversion, Dequantize, Normalize, Quantize
+
+
+def _option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text, rich_help_panel="Conversion")
+
+
+CastOption = Annotated[str | None, _option("DTYPE", "Cast each item.")]
+NormalizeOption = Annotated[
+    str | None,
+    _option("MEANS:STDS[:DTYPE]", "(x - mean) / std: 127.5:127.5, or lists with commas."),
+]
+QuantizeOption = Annotated[
+    str | None, _option("DTYPE:SCALES[:ZEROS]", "round(x / scale) + zero: int8:0.02:-3.")
+]
+DequantizeOption = Annotated[
+    str | None, _option("SCALES[:ZEROS[:DTYPE]]", "(q - zero) * scale: 0.02:-3.")
+]
+AxisOption = Annotated[
+    str | None, _option("NUMBER|LETTER", "The input's axis that lists of values follow.")
+]
+RoundingOption = Annotated[str | None, _option("even|away", "How --quantize rounds ties.")]
+
+_SEPARATOR = re.compile(r"\s*,\s*|\s+")
+
+
+def parse_conversion(
+    cast: str | None,
+    normalize: str | None,
+    quantize: str | None,
+    dequantize: str | None,
+    axis: str | None,
+    rounding: str | None,
+) -> Conversion | None:
+    options = {
+        "--cast": cast,
+        "--normalize": normalize,
+        "--quantize": quantize,
+        "--dequantize": dequantize,
+    }
+    given = [option for option, text in options.items() if text is not None]
+    if len(given) > 1:
+        raise ValueError(f"{given[0]} and {given[1]} are two conversions; give one")
+    if rounding is not None and quantize is None:
+        raise ValueError(f"--rounding {rounding!r} is for --quantize, which is not given")
+    if axis is not None and given in ([], ["--cast"]):
+        raise ValueError(f"--axis {axis!r} is for --normalize, --quantize or --dequantize")
+    along = int(axis) if axis and re.fullmatch(r"\s*[-+]?\d{1,9}\s*", axis) else axis
+
+    if normalize is not None:
+        means, stds, dtype = _fields("--normalize", normalize, "MEANS:STDS", None, None, "float32")
+        return Normalize(_numbers(means), _numbers(stds), axis=along, dtype=dtype)
+    if quantize is not None:
+        dtype, scales, zeros = _fields(
+            "--quantize", quantize, "DTYPE:SCALES:ZEROS", None, None, "0"
+        )
+        ties = "even" if rounding is None else rounding
+        return Quantize(_numbers(scales), _numbers(zeros), dtype=dtype, axis=along, rounding=ties)
+    if dequantize is not None:
+        scales, zeros, dtype = _fields(
+            "--dequantize", dequantize, "SCALES:ZEROS", None, "0", "float32"
+        )
+        return Dequantize(_numbers(scales), _numbers(zeros), axis=along, dtype=dtype)
+    return None if cast is None else Cast(cast.strip())
+
+
+def _fields(option: str, text: str, form: str, *defaults: str | None) -> list[str]:
+    given = [field.strip() for field in text.split(":")]
+    fields = [*given, *defaults[len(given) :]]
+    if len(fields) != len(defaults) or not all(fields):
+        raise ValueError(f"{option} {text!r} is not of the form {form}")
+    return list(map(str, fields))
+
+
+def _numbers(text: str) -> float | list[float]:
+    """One number, or a list such as `1,2`, `(1, 2)` or `[1 2]`. `1/255` is a number too."""
+    numbers = []
+    for entry in _SEPARATOR.split(text.strip("()[] ").removesuffix(",")):
+        dividend, slash, divisor = entry.partition("/")
+        try:
+            numbers.append(float(dividend) / float(divisor if slash else 1))
+        except (ValueError, ZeroDivisionError):
+            raise ValueError(f"{text!r} holds {entry!r}, which is not a number") from None
+    return numbers if len(numbers) > 1 else numbers[0]

@@ -1,0 +1,57 @@
+"""An array's strides as a pattern, which all the crops of an image share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+from codegen.symbolic import Input, Size, Variable, typical
+
+LONG_AXIS = 16
+"""A run-time extent is planned as if it were this long. Shorter ones are worth fixing."""
+
+
+class Step(NamedTuple):
+    axis: int
+    sign: int
+    size: int | str | None
+    """In bytes; or which entry of `shape` has it; or `None` if it leaves no gap."""
+
+
+Spacing: TypeAlias = tuple[Step, ...]
+"""The axes that move in memory, nearest first."""
+
+
+def spacing_of(
+    extents: Sequence[int], strides: Sequence[int], item_bytes: int, inputs: list[int] | None
+) -> Spacing:
+    """With `inputs`, each stride that leaves a gap is left to run time, and is added to those."""
+    steps, span = [], item_bytes
+    for size, axis in sorted((abs(stride), axis) for axis, stride in enumerate(strides)):
+        if size and extents[axis] > 1:
+            given: int | str | None = None if size == span else size
+            if given and inputs is not None:
+                given = f"shape[{len(inputs)}]"
+                inputs.append(size)
+            steps.append(Step(axis, 1 if strides[axis] > 0 else -1, given))
+            span = size * extents[axis]
+    return tuple(steps)
+
+
+def spaced_strides(
+    spacing: Spacing, shape: Sequence[Size], item_bytes: int, side: str
+) -> tuple[Size, ...]:
+    strides: list[Size] = [0] * len(shape)
+    span: Size = item_bytes
+    for axis, sign, size in spacing:
+        if isinstance(size, str):
+            span = Input(f"{side}_stride{axis}", Variable(size, 2 * typical(span)))
+        elif size:
+            span = size
+        strides[axis] = sign * span
+        span *= shape[axis]
+    return tuple(strides)
+
+
+def open_extent(axis: int) -> Input:
+    return Input(f"n{axis}", Variable(f"shape[{axis}]", LONG_AXIS))
