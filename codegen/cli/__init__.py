@@ -1,5 +1,6 @@
 """The command line. `import codegen` does not load it."""
 
+import signal
 import sys
 from io import TextIOWrapper
 from typing import NoReturn, cast
@@ -10,6 +11,7 @@ from codegen.build.compiler import CompileError
 from codegen.cli.bench import bench
 from codegen.cli.cache import cache
 from codegen.cli.emit import emit, explain
+from codegen.cli.transpose import transpose
 
 app = typer.Typer(
     help="Generate, read and time C that changes the layout of an array.",
@@ -20,11 +22,13 @@ app = typer.Typer(
 app.add_typer(emit, name="emit")
 app.command()(explain)
 app.command()(bench)
+app.command()(transpose)
 app.add_typer(cache, name="cache")
 
 
 def main() -> NoReturn:
     cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")  # for names of cases
+    _unwind_on_signals()
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], standalone_mode=False))
     except typer.TyperException as error:
@@ -35,6 +39,20 @@ def main() -> NoReturn:
         _fail(str(error) or "out of memory", 1)
     except (ValueError, TypeError) as error:
         _fail(str(error), 2)
+
+
+def _unwind_on_signals() -> None:
+    """Exit through every `finally`, so that no half-written file stays."""
+    stops = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+    def stop(number: int, _frame: object) -> NoReturn:
+        for other in stops:  # a second Ctrl-C must not cut the cleaning short
+            signal.signal(other, lambda *_: None)
+        sys.exit(128 + number)
+
+    for number in stops:
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, stop)
 
 
 def _fail(message: str, status: int) -> NoReturn:

@@ -1,0 +1,50 @@
+"""`transpose`: convert a .npy file, which may be larger than memory."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    DownloadColumn,
+    Progress,
+    TimeRemainingColumn,
+    TransferSpeedColumn,
+)
+
+from codegen.cli.options import PERM, parse_integers
+from codegen.files.sizes import parse_size
+from codegen.files.transpose import transpose_file
+
+
+def transpose(
+    source: Annotated[Path, typer.Argument(metavar="IN.npy", help="It is never changed.")],
+    destination: Annotated[str, typer.Argument(metavar="OUT.npy", help="It appears once whole.")],
+    perm: Annotated[str | None, PERM] = None,
+    memory: Annotated[str, typer.Option(help="The most for blocks: 512M, 1.5GiB.")] = "1GB",
+    threads: Annotated[int | None, typer.Option(help="The most threads for a block.")] = None,
+) -> None:
+    """Transpose a .npy file of any size. Without --perm, the axes are reversed."""
+    if destination.endswith("/"):  # Path would drop the slash
+        raise ValueError(f"{destination!r} is a folder; name the output file in it")
+    axes = None if perm is None else parse_integers(perm, "perm")
+    limit = parse_size(memory, "memory")
+    with _progress_bar() as bar:
+        task = bar.add_task("", total=None)
+        transpose_file(
+            source,
+            Path(destination),
+            axes,
+            memory=limit,
+            threads=threads,
+            report=lambda done, total: bar.update(task, completed=done, total=total),
+        )
+
+
+def _progress_bar() -> Progress:
+    columns = BarColumn(), DownloadColumn(), TransferSpeedColumn(), TimeRemainingColumn()
+    return Progress(
+        *columns, console=Console(stderr=True, quiet=not sys.stderr.isatty()), transient=True
+    )

@@ -1,0 +1,1 @@
+"""Transpose .npy files of any size, a block at a time."""

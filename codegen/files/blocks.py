@@ -1,0 +1,92 @@
+"""Cut a transpose into blocks that lie in long runs in both files.
+
+A block is a box of the array. A file holds it as runs, each of which takes one system call: a run
+covers the innermost axes that the block has whole, and its part of the next. Whole rows of a matrix
+are one run of the input, but crumbs of the output. So a block is the smallest box that holds one
+run of each file, and the runs are as long as memory allows. With room for 3 million items:
+
+    shape             block            run in the input    run in the output
+    (10**5, 10**5)    (1725, 1725)     1725                1725
+    (10**9, 3)        (10**6, 3)       3 * 10**6           10**6
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import TypeAlias
+
+import numpy as np
+
+Extents: TypeAlias = tuple[int, ...]
+
+LONG_RUN_BYTES = 2**20
+"""A longer run saves no time in calls or seeks, and its block falls out of the caches."""
+
+
+@dataclass(frozen=True)
+class Block:
+    corner: Extents
+    shape: Extents
+
+    def transposed(self, perm: Sequence[int]) -> Block:
+        return Block(permuted(self.corner, perm), permuted(self.shape, perm))
+
+
+def permuted(values: Sequence[int], perm: Sequence[int]) -> Extents:
+    return tuple(values[axis] for axis in perm)
+
+
+def merged(shape: Extents, perm: Extents) -> tuple[Extents, Extents]:
+    """The same transpose without unit axes, and with axes that stay together as one.
+
+    >>> merged((2, 3, 1, 4, 5), (3, 4, 0, 2, 1))
+    ((6, 20), (1, 0))
+    """
+    groups: list[list[int]] = []
+    for axis in (axis for axis in perm if shape[axis] != 1):
+        if groups and groups[-1][-1] < axis and prod(shape[groups[-1][-1] + 1 : axis]) == 1:
+            groups[-1].append(axis)
+        else:
+            groups.append([axis])
+    stored = sorted(groups)
+    extents = tuple(prod(permuted(shape, group)) for group in stored)
+    return (extents, tuple(map(stored.index, groups))) if groups else ((1,), (0,))
+
+
+def block_shape(shape: Extents, perm: Extents, item_bytes: int, most_bytes: int) -> Extents:
+    """The block with the longest runs that takes at most `most_bytes`."""
+
+    def holding(run: int) -> Extents:
+        read, written = _one_run(shape, range(len(shape)), run), _one_run(shape, perm, run)
+        return tuple(map(max, read, written))
+
+    runs = range(1, _ceil_div(LONG_RUN_BYTES, item_bytes) + 1)
+    longest = bisect_right(runs, most_bytes // item_bytes, key=lambda run: prod(holding(run)))
+    # As many blocks but of even size, which takes less memory and leaves no sliver at an edge.
+    counts = map(_ceil_div, shape, holding(longest))
+    return tuple(map(_ceil_div, shape, counts))
+
+
+def blocks(shape: Extents, perm: Extents, block: Extents) -> Iterator[Block]:
+    """In the output's order, so that the disk is given finished stretches to write."""
+    counts = permuted(tuple(map(_ceil_div, shape, block)), perm)
+    for number in range(prod(counts)):
+        place = dict(zip(perm, np.unravel_index(number, counts)))
+        corner = tuple(int(place[axis]) * step for axis, step in enumerate(block))
+        yield Block(corner, tuple(min(step, n - at) for step, n, at in zip(block, shape, corner)))
+
+
+def _one_run(shape: Extents, order: Sequence[int], items: int) -> list[int]:
+    """The smallest box with a run of `items` in a file that stores the axes in this order."""
+    box = [1] * len(shape)
+    for axis in reversed(order):
+        box[axis] = min(shape[axis], items)
+        items = _ceil_div(items, shape[axis])
+    return box
+
+
+def _ceil_div(a: int, b: int) -> int:
+    return -(-a // b)

@@ -1,0 +1,92 @@
+"""Open an output that appears whole or not at all."""
+
+from __future__ import annotations
+
+import errno
+import os
+import secrets
+import shutil
+import stat
+import tempfile
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO, Literal
+
+_STANDARD_OUTPUT = 1
+
+
+def whole_output(path: Path, size: int) -> AbstractContextManager[BinaryIO]:
+    """A file for `size` bytes in any order. They reach `path` if the `with` body succeeds."""
+    try:
+        existing = path.stat()
+    except FileNotFoundError:
+        return _renamed(path, size, None)
+    if stat.S_ISDIR(existing.st_mode):
+        raise ValueError(f"{str(path)!r} is a folder; name the output file in it")
+    if not os.access(path, os.W_OK):  # a rename would not ask
+        raise PermissionError(errno.EACCES, "it is read-only")
+    if stat.S_ISREG(existing.st_mode) and not _is_standard_output(existing):
+        return _renamed(path, size, existing)
+    return path.open("wb") if path.samefile(os.devnull) else _streamed(path, size)
+
+
+@contextmanager
+def _renamed(path: Path, size: int, existing: os.stat_result | None) -> Iterator[BinaryIO]:
+    final = path.resolve()  # a symbolic link stays, and its target is replaced
+    if not final.parent.is_dir():
+        raise FileNotFoundError(errno.ENOENT, f"the folder {str(final.parent)!r} does not exist")
+    partial = final.with_name(f"{final.name:.50}.{secrets.token_hex(4)}.partial")
+    try:
+        with partial.open("xb") as file:  # not by tempfile, whose files ignore the umask
+            if existing:
+                _inherit_permissions(file, existing)
+            _reserve(file, size, final.parent)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())  # or a power cut could leave the new name on missing data
+        partial.replace(final)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def _streamed(path: Path, size: int) -> Iterator[BinaryIO]:
+    """Pipes and devices stay in place. They take bytes in order, so those are gathered first."""
+    mode: Literal["ab", "wb"] = "ab" if path.is_file() else "wb"  # for `/dev/stdout >> file`
+    with path.open(mode) as stream, tempfile.TemporaryFile() as file:
+        _reserve(file, size, Path(tempfile.gettempdir()))
+        yield file
+        file.seek(0)
+        shutil.copyfileobj(file, stream)
+
+
+def _is_standard_output(file: os.stat_result) -> bool:
+    """With `/dev/stdout > file`, a rename would take the file from those who hold it open."""
+    try:
+        return os.path.samestat(file, os.fstat(_STANDARD_OUTPUT))
+    except OSError:  # it is closed
+        return False
+
+
+def _inherit_permissions(file: BinaryIO, old: os.stat_result) -> None:
+    # Each as far as this user and this file system allow.
+    with suppress(OSError):
+        os.fchown(file.fileno(), -1, old.st_gid)
+        os.fchown(file.fileno(), old.st_uid, -1)
+    with suppress(OSError):
+        os.fchmod(file.fileno(), stat.S_IMODE(old.st_mode))
+
+
+def _reserve(file: BinaryIO, size: int, folder: Path) -> None:
+    """Fail now rather than hours in, and keep scattered writes from fragmenting the file."""
+    disk = shutil.disk_usage(folder)
+    if disk.total and disk.free < size:  # some network file systems report only zeros
+        lack = f"it takes {size:,} bytes, and {str(folder)!r} has {disk.free:,} free"
+        raise OSError(errno.ENOSPC, f"{os.strerror(errno.ENOSPC)}: {lack}")
+    if hasattr(os, "posix_fallocate"):
+        try:
+            os.posix_fallocate(file.fileno(), 0, size)
+        except OSError as error:
+            if error.errno not in (errno.EOPNOTSUPP, errno.EINVAL):
+                raise

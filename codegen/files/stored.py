@@ -1,0 +1,66 @@
+"""Move blocks between memory and a file, with plain reads and writes.
+
+A mapped file would count as resident, and would kill the process on a full disk.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+from typing import BinaryIO
+
+from codegen.files.blocks import Block, Extents
+
+MAX_CALL_BYTES = 2**30
+"""Linux cuts a call short near 2 GiB, and macOS refuses it."""
+
+
+@dataclass(frozen=True)
+class StoredArray:
+    """A row-major array that starts `base` bytes into a file."""
+
+    file: BinaryIO
+    base: int
+    shape: Extents
+    item_bytes: int
+
+    def prefetch(self, block: Block) -> None:
+        """Queue all of a block's reads at once. The system only reads ahead of sequential ones."""
+        if hasattr(os, "posix_fadvise"):
+            descriptor, (length, offsets) = self.file.fileno(), self._runs(block)
+            for offset in offsets:
+                os.posix_fadvise(descriptor, offset, length, os.POSIX_FADV_WILLNEED)
+
+    def read(self, block: Block, memory: memoryview) -> None:
+        descriptor = self.file.fileno()
+        for offset, run in self._paired(block, memory):
+            while run:
+                count = os.preadv(descriptor, [run[:MAX_CALL_BYTES]], offset)
+                if not count:
+                    raise ValueError(f"{self.file.name!r} was cut short while it was being read")
+                offset, run = offset + count, run[count:]
+
+    def write(self, block: Block, memory: memoryview) -> None:
+        descriptor = self.file.fileno()
+        for offset, run in self._paired(block, memory):
+            while run:
+                count = os.pwrite(descriptor, run[:MAX_CALL_BYTES], offset)
+                offset, run = offset + count, run[count:]
+
+    def _paired(self, block: Block, memory: memoryview) -> Iterator[tuple[int, memoryview]]:
+        """Each run's offset in the file, with its place in `memory`, where the block is dense."""
+        length, offsets = self._runs(block)
+        for number, offset in enumerate(offsets):
+            yield offset, memory[number * length : (number + 1) * length]
+
+    def _runs(self, block: Block) -> tuple[int, Iterator[int]]:
+        """The bytes in a run, and where each starts."""
+        axes = range(len(self.shape))
+        strides = [prod(self.shape[axis + 1 :]) * self.item_bytes for axis in axes]
+        cut = max((axis for axis in axes if block.shape[axis] < self.shape[axis]), default=0)
+        first = self.base + sum(index * stride for index, stride in zip(block.corner, strides))
+        steps = (range(0, block.shape[axis] * strides[axis], strides[axis]) for axis in axes[:cut])
+        return block.shape[cut] * strides[cut], map(sum, product([first], *steps))

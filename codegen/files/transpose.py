@@ -1,0 +1,129 @@
+"""Transpose one .npy file into another: read a block, transpose it in memory, write it."""
+
+from __future__ import annotations
+
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from math import prod
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from codegen.call.arrays import aligned_empty
+from codegen.call.one_call import transpose
+from codegen.call.threads import checked_threads
+from codegen.describe.arguments import Axes, perm_or_reversed
+from codegen.files.blocks import Extents, block_shape, blocks, merged, permuted
+from codegen.files.header import Header, read_header
+from codegen.files.output import whole_output
+from codegen.files.stored import StoredArray
+
+MIN_MEMORY = 1000
+"""Less is a forgotten unit, as in `--memory 512`."""
+
+
+def transpose_file(
+    source: Path,
+    destination: Path,
+    axes: Axes | None = None,
+    *,
+    memory: int,
+    threads: int | None = None,
+    report: Callable[[int, int], object] = lambda done, total: None,
+) -> None:
+    """`np.save(destination, np.load(source).transpose(axes).copy())`, within `memory` bytes.
+
+    `report` is told after each block how many bytes are done, and of how many.
+    """
+    if threads is not None:
+        checked_threads(threads)
+    with _open_input(source) as input_file:
+        header = read_header(input_file)
+        perm = perm_or_reversed(axes, len(header.shape))
+        _check_memory(memory, header.dtype.itemsize)
+        preamble = Header(permuted(header.shape, perm), header.dtype).encoded()
+        size = len(preamble) + header.data_bytes
+
+        with _naming("write", destination):
+            _check_apart(source, destination)
+            with whole_output(destination, size) as output_file:
+                output_file.write(preamble)
+                if not header.data_bytes:
+                    return
+                shape, perm = _as_stored(header, perm)
+                src = StoredArray(input_file, input_file.tell(), shape, header.dtype.itemsize)
+                dst = StoredArray(output_file, len(preamble), permuted(shape, perm), src.item_bytes)
+                for done in _copy_blocks(src, dst, perm, header.dtype, memory, threads):
+                    report(done, header.data_bytes)
+
+
+def _copy_blocks(
+    src: StoredArray,
+    dst: StoredArray,
+    perm: Extents,
+    dtype: np.dtype[Any],
+    memory: int,
+    threads: int | None,
+) -> Iterator[int]:
+    """Yields the bytes done so far."""
+    largest = block_shape(src.shape, perm, dtype.itemsize, memory // 2)
+    room = prod(largest) * dtype.itemsize
+    before, after = (aligned_empty([room], np.dtype(np.uint8)) for _ in range(2))
+    done = 0
+    for block in blocks(src.shape, perm, largest):
+        turned = block.transposed(perm)
+        with _naming("read", src.file.name):
+            src.prefetch(block)
+            src.read(block, before.data)
+        out = np.ndarray(turned.shape, dtype, after)
+        transpose(np.ndarray(block.shape, dtype, before), perm, out=out, threads=threads)
+        dst.write(turned, after.data)
+        done += out.nbytes
+        yield done
+
+
+def _as_stored(header: Header, perm: Extents) -> tuple[Extents, Extents]:
+    """The shape and perm of the file's bytes. Fortran order is row-major with the axes reversed."""
+    if header.fortran_order:
+        return merged(header.shape[::-1], tuple(len(perm) - 1 - axis for axis in perm))
+    return merged(header.shape, perm)
+
+
+def _open_input(path: Path) -> BinaryIO:
+    with _naming("read", path):
+        mode = path.stat().st_mode  # first, since opening a pipe waits for its writer
+        if stat.S_ISDIR(mode):
+            raise ValueError(f"{str(path)!r} is a folder, not a .npy file")
+        if not stat.S_ISREG(mode):
+            raise ValueError(f"{str(path)!r} is a pipe or a device; save it to a file first")
+        return path.open("rb")
+
+
+def _check_memory(memory: int, item_bytes: int) -> None:
+    least = max(MIN_MEMORY, 2 * item_bytes)
+    if memory < least:
+        raise ValueError(
+            f"memory of {memory:,} bytes is too small: this file needs at least {least:,}. "
+            "Give a unit, as in 512MB"
+        )
+
+
+def _check_apart(source: Path, destination: Path) -> None:
+    if destination.exists() and destination.samefile(source):
+        raise ValueError(
+            f"{str(source)!r} and {str(destination)!r} are the same file; "
+            "write to another name, and rename that afterwards"
+        )
+
+
+@contextmanager
+def _naming(action: str, path: Path | str) -> Iterator[None]:
+    """The system's errors name no file, or the temporary one."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno is None:  # already worded
+            raise
+        raise OSError(f"cannot {action} {str(path)!r}: {error.strerror}") from error
