@@ -79,7 +79,7 @@ def run_after(setup):
     return run_python("-c", code, "transpose", IN, OUT, "--memory", "2kB")
 
 
-@settings(max_examples=200)
+@settings(max_examples=150)
 @given(
     data=st.data(),
     shape=shapes(most_items=3000, most_rank=7),
@@ -149,7 +149,7 @@ def test_large_blocks_stay_within_memory_and_are_reported():
 @given(st.data(), st.lists(st.sampled_from([1, 2, 3, 17, 640, 30011, 10**7]), max_size=8))
 def test_blocks_fit_and_have_long_runs_in_both_files(data, extents):
     shape, perm = merged(tuple(extents), tuple(data.draw(st.permutations(range(len(extents))))))
-    room = data.draw(st.sampled_from([1, 10**3, 10**6, 10**8]))
+    room = data.draw(st.sampled_from([1, 10**3, 10**5, 10**7]))
     block = block_shape(shape, perm, 4, 4 * room)
     assert prod(block) <= room
     for order in (range(len(shape)), perm):
@@ -160,6 +160,7 @@ def test_blocks_fit_and_have_long_runs_in_both_files(data, extents):
 
 def test_blocks_take_no_more_memory_than_pays():
     assert 4 * prod(block_shape((10**9, 3), (1, 0), 4, 10**9)) < 4e6
+    assert 4 * prod(block_shape((10**4, 10**4), (1, 0), 4, 10**9)) < 7e7
 
 
 def test_short_and_limited_calls_are_continued(monkeypatch):

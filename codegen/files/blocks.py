@@ -24,6 +24,9 @@ Extents: TypeAlias = tuple[int, ...]
 
 LONG_RUN_BYTES = 2**20
 """A longer run saves no time in calls or seeks, and its block falls out of the caches."""
+LARGE_BLOCK_BYTES = 2**26
+REUSES = 8
+"""Fresh memory is slow to touch, so a block is only large where it will be filled this often."""
 
 
 @dataclass(frozen=True)
@@ -63,8 +66,10 @@ def block_shape(shape: Extents, perm: Extents, item_bytes: int, most_bytes: int)
         read, written = _one_run(shape, range(len(shape)), run), _one_run(shape, perm, run)
         return tuple(map(max, read, written))
 
+    pays = max(prod(shape) * item_bytes // REUSES, LARGE_BLOCK_BYTES, item_bytes)
+    room = min(most_bytes, pays) // item_bytes
     runs = range(1, _ceil_div(LONG_RUN_BYTES, item_bytes) + 1)
-    longest = bisect_right(runs, most_bytes // item_bytes, key=lambda run: prod(holding(run)))
+    longest = bisect_right(runs, room, key=lambda run: prod(holding(run)))
     # As many blocks but of even size, which takes less memory and leaves no sliver at an edge.
     counts = map(_ceil_div, shape, holding(longest))
     return tuple(map(_ceil_div, shape, counts))
