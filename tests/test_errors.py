@@ -84,7 +84,7 @@ def read_only(array):
         (lambda out: np.ndarray(out.shape, out.dtype, out, 0, (8, 8)), ValueError, "overlap"),
         (lambda out: out[:2], ValueError, "shape (2, "),
         (lambda out: out.view("int64"), TypeError, "int64"),
-        (lambda out: out.data, TypeError, "memoryview"),
+        (lambda out: out.tolist(), TypeError, "list"),
     ],
 )
 def test_a_bad_out_is_left_as_it_was(transpose, rows, spoil, error, quoted):

@@ -63,7 +63,7 @@ def ffi(declarations: str = "") -> Any:
 
 
 def pointer(array: NDArray[Any]) -> Any:
-    """The address of the first item. It need not keep the array alive."""
-    if array.flags.c_contiguous:
-        return ffi().from_buffer(array)  # ten times as quick
-    return ffi().cast("void *", array.ctypes.data)
+    """The address of the first item. It does not keep the array alive."""
+    plain = ffi()
+    is_buffer = array.flags.c_contiguous  # which is five times as quick to ask
+    return plain.cast("void *", plain.from_buffer(array) if is_buffer else array.ctypes.data)
