@@ -81,7 +81,7 @@ def time_transpose(case: Case, threads: int, peers: Sequence[Peer], unaligned: b
 def _race(
     case: Case, threads: int, peers: Sequence[Peer] = (), unaligned: bool = False
 ) -> dict[str, float]:
-    _check_memory(case, ARRAYS_WITH_PEERS if peers else ARRAYS)
+    check_memory(case, ARRAYS_WITH_PEERS if peers else ARRAYS)
     memory = [random_bytes(case.nbytes + MALLOC_OFFSET) for _ in range(2)]
 
     job, expected = _job(case, memory, 0, threads)
@@ -123,7 +123,7 @@ def _contenders(case: Case, src: Array, dst: Array, threads: int) -> dict[str, R
     }
 
 
-def _check_memory(case: Case, arrays: int) -> None:
+def check_memory(case: Case, arrays: int) -> None:
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     if (needed := arrays * case.nbytes) > memory:
         raise MemoryError(

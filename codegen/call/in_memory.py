@@ -16,6 +16,7 @@ from codegen.call.arrays import Array, apart_from, checked_input, plain_output
 from codegen.call.in_numpy import numpy_seconds, relayout_in_numpy, transpose_in_numpy
 from codegen.call.routes import MAX_ROUTES, Route
 from codegen.describe.addressing import Addressing
+from codegen.describe.arguments import listed
 from codegen.describe.conversions import Conversion
 from codegen.describe.converter import Converter, converter_for
 from codegen.describe.formula import Formula
@@ -124,7 +125,7 @@ def _relayout_request(
 ) -> Relayout:
     reads = Addressing.of(src[0], shape, orders.source, src[1])
     writes = Addressing.of(dst[0], shape, orders.destination, dst[1])
-    return Relayout(reads, writes, f"{src[0]}-byte items, {orders}", formula, steps)
+    return Relayout(reads, writes, f"{src[0]}-byte items {listed(shape)}, {orders}", formula, steps)
 
 
 @lru_cache(maxsize=MAX_ROUTES)

@@ -9,7 +9,9 @@ import typer
 
 from codegen.bench.access import COUNT, SHAPE, measure_access
 from codegen.bench.cases import WORKLOADS, Case, make_case, read_cases
+from codegen.bench.conversions import ConversionCase, conversion_cases, time_conversion
 from codegen.bench.outputs import check_writable
+from codegen.bench.passes import SET_UPS
 from codegen.bench.peers import PEERS
 from codegen.bench.plot import check_plottable, plot_report
 from codegen.bench.relayouts import RelayoutCase, measure_relayout, relayout_cases
@@ -19,13 +21,16 @@ from codegen.bench.setting import current_setting
 from codegen.bench.transposes import time_transpose
 from codegen.build.host import choose_target
 from codegen.call.threads import checked_threads
+from codegen.cli import conversions
 from codegen.cli.options import DTYPE, PERM, parse_integers, parse_shape
 from codegen.cli.tables import Columns, duration, print_setting, print_suite, progress
+from codegen.describe.conversions import Conversion
 
 
 class Suite(Enum):
     TRANSPOSE = "transpose"
     RELAYOUT = "relayout"
+    CONVERT = "convert"
     ACCESS = "access"
 
 
@@ -53,6 +58,12 @@ def bench(
     json: Annotated[Path | None, typer.Option(help="Save the run, with its hardware.")] = None,
     plot: Annotated[Path | None, typer.Option(help="Draw the run, as .svg or .png.")] = None,
     load: Annotated[Path | None, typer.Option(help="Show a saved run, and time nothing.")] = None,
+    cast: conversions.CastOption = None,
+    normalize: conversions.NormalizeOption = None,
+    quantize: conversions.QuantizeOption = None,
+    dequantize: conversions.DequantizeOption = None,
+    axis: conversions.AxisOption = None,
+    rounding: conversions.RoundingOption = None,
 ) -> None:
     """Time kernels beside numpy and a straight copy: one case, a file's, or the built-in ones."""
     checked_threads(threads)
@@ -63,7 +74,12 @@ def bench(
     races = _given({"--peers": peers, "--unaligned": unaligned})
     if load and (idle := races + _given({"--threads": threads != 1, "--json": json})):
         raise ValueError(f"{idle[0]} has no use with --load, which times nothing")
-    if races and suite not in (None, Suite.TRANSPOSE):
+    convert = conversions.parse_conversion(cast, normalize, quantize, dequantize, axis, rounding)
+    if convert and not (cases or _given(one_case)):
+        raise ValueError("a conversion needs --cases, or --perm, --shape and --dtype")
+    if unaligned and (convert or suite is Suite.CONVERT):
+        raise ValueError("--unaligned is for transposes with no conversion")
+    if races and suite in (Suite.RELAYOUT, Suite.ACCESS):
         raise ValueError(f"{races[0]} is for transposes, and not for --suite {suite.value}")
     if suite is Suite.ACCESS and (json or plot):
         raise ValueError("--suite access has no copy limit, so --json and --plot do not take it")
@@ -75,8 +91,15 @@ def bench(
             print_suite(saved.title, saved.timings, saved.peers)
     else:
         chosen = read_cases(cases) if cases else _one_case(perm, shape, dtype)
-        suites = [Suite.TRANSPOSE] if chosen else [suite] if suite else list(Suite)
-        report = _run(suites, chosen, threads, peers=peers, unaligned=unaligned or peers)
+        suite = (Suite.CONVERT if convert else Suite.TRANSPOSE) if chosen else suite
+        report = _run(
+            [suite] if suite else list(Suite),
+            chosen,
+            convert,
+            threads,
+            peers=peers,
+            unaligned=unaligned or peers,
+        )
     if json:
         save_report(report, json)
     if plot:
@@ -107,15 +130,26 @@ def _check_outputs(json: Path | None, plot: Path | None, read: Path | None) -> N
 
 
 def _run(
-    suites: Sequence[Suite], cases: Sequence[Case], threads: int, *, peers: bool, unaligned: bool
+    suites: Sequence[Suite],
+    cases: Sequence[Case],
+    convert: Conversion | None,
+    threads: int,
+    *,
+    peers: bool,
+    unaligned: bool,
 ) -> Report:
     versions = dict(_peer_versions()) if peers else {}
     setting, results = current_setting(threads, versions), []
+    present = [name for name, version in versions.items() if version]
     if Suite.TRANSPOSE in suites:
-        present = [name for name, version in versions.items() if version]
         results.append(_transposes(cases or read_cases(WORKLOADS), threads, present, unaligned))
     if Suite.RELAYOUT in suites:
         results.append(_relayouts(threads))
+    if Suite.CONVERT in suites:
+        chosen = (
+            [ConversionCase(case, convert) for case in cases] if convert else conversion_cases()
+        )
+        results.append(_conversions(chosen, threads, [name for name in present if name in SET_UPS]))
     if Suite.ACCESS in suites:
         _access()
     return Report(setting, results)
@@ -158,6 +192,11 @@ def _relayouts(threads: int) -> Results:
 
     title = f"Relayouts, for {choose_target(None).name}. Bytes are the mean of both sides."
     return _run_suite(title, relayout_cases(), time)
+
+
+def _conversions(cases: Sequence[ConversionCase], threads: int, peers: list[str]) -> Results:
+    title = f"Conversions, for {choose_target(None).name}. Bytes are the mean of both sides."
+    return _run_suite(title, cases, lambda case: time_conversion(case, threads, peers), peers)
 
 
 def _access() -> None:

@@ -34,9 +34,8 @@ class Steps:
         return Steps
 
     def reshape(self, shape: Sequence[int]) -> Steps:
-        if self.is_permuted:
-            return replace(self, shape=tuple(shape))
-        return _unpermuted(tuple(shape))
+        extents = tuple(map(int, shape))  # einops may recall another caller's numpy integers
+        return replace(self, shape=extents) if self.is_permuted else _unpermuted(extents)
 
     def permute_dims(self, axes: Sequence[int]) -> Steps:
         return Steps(self.shape, tuple(axes), tuple(self.shape[n] for n in axes), is_permuted=True)
@@ -63,7 +62,7 @@ def _recorded(shape: tuple[int, ...], pattern: str, sizes: tuple[tuple[str, int]
         raise ValueError(f"pattern {pattern!r} needs one '->', as in 'b c h w -> b h w c'")
     try:
         steps: Steps = array_api.rearrange(_unpermuted(shape), pattern, **dict(sizes))
-    except (einops.EinopsError, ZeroDivisionError) as error:
+    except (einops.EinopsError, TypeError, ZeroDivisionError) as error:
         raise ValueError(f"pattern {pattern!r}, for shape {shape}: {str(error).strip()}") from None
     if max(len(steps.split), steps.ndim) > MAX_RANK:
         raise ValueError(f"pattern {pattern!r} has more than {MAX_RANK} axes, numpy's limit")

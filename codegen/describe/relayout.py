@@ -8,7 +8,7 @@ from math import prod
 
 from codegen.cached import cached_property
 from codegen.describe.addressing import Addressing
-from codegen.describe.arguments import integer
+from codegen.describe.arguments import integer, listed
 from codegen.describe.conversions import Conversion
 from codegen.describe.converter import Converter, converter_for
 from codegen.describe.formula import Formula
@@ -96,7 +96,10 @@ def with_open_axes(request: Relayout) -> tuple[Relayout, tuple[int, ...]]:
         digits = (replace(d, extent=n, stride=s) for d, n, s in zip(side.digits, extents, strides))
         return replace(side, shape=shape, digits=tuple(digits))
 
-    shared = replace(request, src=opened(request.src, "src"), dst=opened(request.dst, "dst"))
+    text = request.label.replace(listed(request.shape), listed(shape))
+    shared = replace(
+        request, src=opened(request.src, "src"), dst=opened(request.dst, "dst"), label=text
+    )
     return shared, tuple(inputs)
 
 

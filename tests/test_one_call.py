@@ -1,0 +1,181 @@
+"""When the one-call functions compile, and what they do when they cannot."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import codegen as cg
+from codegen.call import in_memory
+from codegen.describe.order import parse_orders
+from tests.arrays import assert_same, random_array, views
+from tests.conversions import assert_bit_equal, conversions, hard_array
+from tests.sandbox import Sandbox
+
+PRELUDE = """
+import warnings, numpy as np, codegen as cg
+from codegen.call import in_memory, routes
+
+# By this clock a copy takes 60 ms, so that the fifth pays for a compile, and a compile no time.
+routes.perf_counter = lambda: now
+now = 0
+def slow(function):
+    def slowed(*arguments, **options):
+        global now
+        now += 0.06
+        return function(*arguments, **options)
+    return slowed
+in_memory.transpose_in_numpy = slow(in_memory.transpose_in_numpy)
+in_memory.relayout_in_numpy = slow(in_memory.relayout_in_numpy)
+routes.Program.prepare = slow(routes.Program.prepare)
+
+def image(rows, columns=300):
+    return (np.arange(rows * columns * 3) % 251).astype("u1").reshape(rows, columns, 3)
+
+def check(a, **options):
+    assert (cg.transpose(a, (2, 0, 1), **options) == a.transpose(2, 0, 1)).all()
+"""
+LOGGED = "logging.getLogger('codegen').setLevel('DEBUG')\n"
+
+
+@pytest.fixture
+def sandbox(tmp_path):
+    return Sandbox(tmp_path)
+
+
+def choices(log):
+    lines = [line for line in log.splitlines() if line.startswith("DEBUG uint8")]
+    return ["numpy" if "numpy" in line else "shared" if "n1" in line else "fixed" for line in lines]
+
+
+def test_work_that_does_not_come_back_compiles_nothing(sandbox):
+    log = sandbox.run(PRELUDE + LOGGED + "check(image(2)), check(image(200)), check(image(201))")
+    assert (sandbox.compiles, choices(log)) == (0, ["numpy"] * 3)
+
+
+def test_shapes_share_a_kernel_once_it_pays_and_later_processes_use_it_at_once(sandbox):
+    log = sandbox.run(PRELUDE + LOGGED + "for rows in range(200, 220): check(image(rows))")
+    assert choices(log) == ["numpy"] * 5 + ["shared"] * 15
+    assert log.count("INFO compiled") == 1
+    log = sandbox.run(PRELUDE + LOGGED + "check(image(500)); print('jinja2' in sys.modules)")
+    assert (sandbox.compiles, choices(log), log.split()[-1]) == (1, ["shared"], "False")
+
+
+def test_a_shape_that_keeps_coming_gets_its_own_kernel(sandbox):
+    log = sandbox.run(PRELUDE + LOGGED + "for _ in range(40): check(image(200))")
+    assert list(dict.fromkeys(choices(log))) == ["numpy", "shared", "fixed"]
+    assert sandbox.compiles == 2
+
+
+def test_an_explicit_kernel_warms_the_one_call_functions(sandbox):
+    script = "cg.transpose_kernel((2, 0, 1), 'u1', (None, None, 3))(image(1)); check(image(200))"
+    assert choices(sandbox.run(PRELUDE + LOGGED + script)) == ["shared"]
+
+
+def test_one_array_may_pay_for_a_compile(sandbox):
+    script = "in_memory.numpy_seconds = lambda *_: 1.0\ncheck(image(200))"
+    assert choices(sandbox.run(PRELUDE + LOGGED + script)) == ["shared"]
+
+
+def test_only_large_arrays_are_sampled_and_the_estimate_grows_with_them():
+    def estimate(rows):
+        a = np.broadcast_to(np.zeros(1000, "f4"), (rows, 1000))
+        return in_memory.numpy_seconds(a, (1, 0), in_memory.converter_for(None, a.dtype, 2))
+
+    assert estimate(1000) == 0
+    assert estimate(10**12) > 1000
+
+
+def test_blocked_shapes_and_new_values_share_a_kernel(sandbox):
+    script = """
+for rows in range(200, 212):
+    a, convert = image(rows), cg.Normalize([rows, 0, 0], 1, axis="C")
+    result = cg.relayout(a, "HWC", "CHW4c", convert=convert)
+    assert (result[0, ..., :3] == a - np.float32(convert.mean)).all() and not result[..., 3].any()
+"""
+    assert choices(sandbox.run(PRELUDE + LOGGED + script))[-1] == "shared"
+    assert sandbox.compiles == 1
+
+
+@pytest.mark.parametrize("compiler", ["false", "no-such-cc"])
+def test_without_a_compiler_they_warn_once_and_kernels_raise(sandbox, compiler):
+    script = """
+with warnings.catch_warnings(record=True) as caught:
+    warnings.simplefilter("always")
+    for rows in range(200, 220):
+        check(image(rows)), check(image(rows), convert=cg.Cast("f4"))
+print(len(caught), caught[0].message)
+try: cg.transpose_kernel((2, 0, 1), "u1")(image(200))
+except CompileError: print("raised")
+"""
+    output = sandbox.run(PRELUDE + script, CC=compiler)
+    assert output.startswith("1 tensor-codegen uses numpy")
+    assert compiler in output
+    assert output.endswith("raised")
+
+
+def test_others_carry_on_and_may_fork_during_a_compile(sandbox):
+    script = """
+worker = threading.Thread(target=lambda: [check(image(200)) for _ in range(6)])
+worker.start()
+wait_for("held")
+check(image(201))
+if os.fork() == 0:
+    signal.alarm(60)
+    print((cg.transpose_kernel((1, 0), "u1", (2, 3))(image(2, 1)[:, 0]) >= 0).all(), flush=True)
+    os._exit(0)
+os.wait()
+open("go", "w").close()
+worker.join()
+"""
+    sandbox.hold_first_compile()
+    assert sandbox.run(PRELUDE + script, PYTHONWARNINGS="ignore") == "True"
+
+
+def test_many_shapes_leave_a_bounded_number_of_routes():
+    a = np.zeros(200_000, "u1")
+    for extra in range(2 * in_memory.MAX_ROUTES):
+        cg.transpose(a[: 140_000 + extra])
+    assert in_memory._transpose_route.cache_info().currsize == in_memory.MAX_ROUTES
+
+
+ORDERS = st.sampled_from(["NCHW", "NHWC", "NCHW16c", "NCHW3c", "NCHW8c2n", "NHCW4c"])
+
+
+@settings(max_examples=15)
+@given(data=st.data(), source=ORDERS, destination=ORDERS)
+def test_shared_relayout_kernels_agree_with_numpy(data, source, destination):
+    extents = [(1, 3, 17), (3, 19), (2, 16), (16, 21, 50)]
+    shape = tuple(data.draw(st.sampled_from(choice)) for choice in extents)
+    convert, dtype = data.draw(conversions(shape) | st.just((None, np.dtype("u2"))))
+    sizes = dict(zip("NCHW", shape))
+    if getattr(convert, "axis", None) is not None:
+        convert = type(convert)(**convert._arguments() | {"axis": "NCHW"[convert.axis]})
+    storage = [cg.relayout(np.empty(shape, "u1"), "NCHW", o).shape for o in (source, destination)]
+    a, _ = data.draw(views(storage[0], dtype))
+    a[...] = hard_array(a.shape, dtype)
+    out, _ = data.draw(views(storage[1], getattr(convert, "dtype", dtype)))
+    orders = parse_orders(source, destination)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(in_memory, "SMALL_BYTES", np.inf)
+        wanted = in_memory.relaid(a, orders, sizes, out.copy(), convert, 1)
+        patch.setattr(in_memory, "SMALL_BYTES", 0)
+        assert_bit_equal(in_memory.relaid(a, orders, sizes, out, convert, 1, is_part=True), wanted)
+
+
+@settings(max_examples=10)
+@given(data=st.data(), perm=st.permutations(range(3)))
+def test_shared_transpose_kernels_take_any_strides(data, perm):
+    a, _ = data.draw(views((130, 3, 190), "u2", broadcasts=True))
+    out, _ = data.draw(views(a.transpose(perm).shape, "u2"))
+    plain = in_memory.converter_for(None, a.dtype, 3)
+    assert_same(
+        in_memory.transposed(a, tuple(perm), out, plain, 1, is_part=True), a.transpose(perm)
+    )
+
+
+def test_a_float_perm_is_refused_after_the_equal_integer_one():
+    a = random_array((2, 3), "u1")
+    cg.transpose(a, (1, 0), out=np.empty((3, 2), "u1"))
+    with pytest.raises(TypeError, match=r"1\.0"):
+        cg.transpose(a, (1.0, 0.0))
