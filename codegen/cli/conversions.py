@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from codegen.describe.arguments import plain_dtype
 from codegen.describe.conversions import Cast, Conversion, Dequantize, Normalize, Quantize
 
 
@@ -61,6 +62,7 @@ def parse_conversion(
         dtype, scales, zeros = _fields(
             "--quantize", quantize, "DTYPE:SCALES:ZEROS", None, None, "0"
         )
+        plain_dtype(dtype)  # first, or SCALES:ZEROS alone is blamed on its numbers
         ties = "even" if rounding is None else rounding
         return Quantize(_numbers(scales), _numbers(zeros), dtype=dtype, axis=along, rounding=ties)
     if dequantize is not None:
