@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from codegen.cached import cached_property
 from codegen.call.arrays import Array, apart_from, is_masked
+from codegen.call.export import Exportable
 from codegen.call.library import ffi, load_library, pointer
 from codegen.describe.access import Access, describe_access
 from codegen.describe.arguments import MAX_BYTES, Shape, integers
@@ -19,6 +20,7 @@ from codegen.describe.index import Index, IndexLike, checked_index, out_of_range
 from codegen.describe.layout import Layout, fixed_addressing, fixed_shape, with_shape
 from codegen.describe.overlap import items_overlap
 from codegen.render.access import render_access
+from codegen.render.export import Extension, Pair, access_pair
 from codegen.targets import TARGETS
 
 NAME = "access"
@@ -39,7 +41,7 @@ def access_kernel(layout: Layout) -> AccessKernel:
     return AccessKernel(layout)
 
 
-class AccessKernel:
+class AccessKernel(Exportable):
     """Where the layout leaves extents to run time, each call takes them all as `shape`."""
 
     def __init__(self, layout: Layout) -> None:
@@ -53,7 +55,7 @@ class AccessKernel:
     @cached_property
     def source(self) -> str:
         """The C. Reading it needs no compiler."""
-        return render_access(self._request, NAME)
+        return self.emit()
 
     def offset(self, index: IndexLike, shape: Shape | None = None) -> int:
         return self._functions(shape).offset(index)
@@ -71,6 +73,20 @@ class AccessKernel:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return access_kernel, (self._layout,)
+
+    @property
+    def _kind(self) -> str:
+        return NAME
+
+    def _source_named(self, name: str) -> str:
+        return render_access(self._request, name)
+
+    def _pair(self, name: str) -> Pair:
+        return access_pair(self._request, name)
+
+    def _extension(self, name: str) -> Extension:
+        declarations = render_access(self._request, name, "access_extension.h.j2")
+        return Extension(self._source_named(name), declarations)
 
     def _functions(self, shape: Shape | None) -> AccessFunctions:
         if shape is None:

@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+from codegen.build.host import runs
 from codegen.call.arrays import Array, copy_bytes
+from codegen.call.export import Exportable
 from codegen.call.foreign import handed_back, in_place, mark_written, readable, writable
-from codegen.call.program import Program
+from codegen.call.program import Program, program_for
 from codegen.describe.converter import Converter
 from codegen.plan.explain import Explanation
+from codegen.render.export import Extension, Pair, copy_pair
+from codegen.render.signature import Signature, signature_of
+from codegen.render.templates import render
+from codegen.targets import TARGETS
+
+_BASELINES = (TARGETS["sse2"], TARGETS["neon"], TARGETS["portable"])
+"""What every CPU of an architecture runs: x86-64, AArch64, and any other."""
 
 
 class Prepared(NamedTuple):
@@ -24,16 +33,17 @@ class Prepared(NamedTuple):
     held: tuple[Array, ...]
 
 
-class Kernel(ABC):
+class Kernel(Exportable):
     """Generated C for one change of layout, from `transpose_kernel` or `relayout_kernel`."""
 
     _program: Program
     _converter: Converter
+    _named_target: str | None
 
     @property
     def source(self) -> str:
         """The C, with a conversion's values written in. Reading it needs no compiler."""
-        return self._program.source(values=self._converter.tables)
+        return self.emit()
 
     @property
     def plan(self) -> Explanation:
@@ -59,6 +69,28 @@ class Kernel(ABC):
 
     def __repr__(self) -> str:
         return f"<Kernel {self._program.request}, for {self._program.target.name}>"
+
+    @property
+    def _kind(self) -> str:
+        return self._program.name
+
+    def _source_named(self, name: str) -> str:
+        return self._program.source(name, self._converter.tables)
+
+    def _pair(self, name: str) -> Pair:
+        request, target = self._program.request, self._program.target
+        return copy_pair(request, target, self._signature(name), self._source_named(name))
+
+    def _extension(self, name: str) -> Extension:
+        program = self._program
+        if self._named_target is None:
+            program = program_for(program.request, next(filter(runs, _BASELINES)))
+        declarations = render("copy.h.j2", signature=self._signature(name))
+        source = program.source(name, self._converter.tables)
+        return Extension(source, declarations, program.target.flags)
+
+    def _signature(self, name: str) -> Signature:
+        return signature_of(self._program.request, name, self._converter.tables)
 
     @abstractmethod
     def _prepare(self, a: Any, out: Any, threads: int | None) -> Prepared: ...

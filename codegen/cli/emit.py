@@ -1,26 +1,30 @@
 """`emit` and `explain`: show a kernel without compiling it."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from codegen.call.access import access_kernel
+from codegen.call.export import Exportable
 from codegen.call.kernel import Kernel
 from codegen.call.relayout import relayout_kernel
 from codegen.call.transpose import transpose_kernel
 from codegen.cli import conversions
 from codegen.cli.conversions import parse_conversion
 from codegen.cli.options import DTYPE, PERM, SHAPE, TargetOption, parse_integers, parse_shape
-from codegen.describe.access import describe_access
 from codegen.describe.conversions import Conversion
 from codegen.describe.converter import converter_for
 from codegen.describe.layout import Layout
 from codegen.describe.order import checked_axes, parse_order
-from codegen.render.access import render_access
-from codegen.render.names import checked_name
 
-emit = typer.Typer(help="Print a kernel's C.")
+emit = typer.Typer(help="Print a kernel's C, or write it with a header.")
 
 Name = Annotated[str, typer.Option(help="The name of the C function, or the start of each.")]
+Folder = Annotated[
+    Path | None,
+    typer.Option("--output", "-o", metavar="DIR", help="Write NAME.c and NAME.h in this folder."),
+]
 
 
 @emit.command()
@@ -30,6 +34,7 @@ def transpose(
     shape: Annotated[str | None, SHAPE] = None,
     target: TargetOption = None,
     name: Name = "transpose",
+    folder: Folder = None,
     cast: conversions.CastOption = None,
     normalize: conversions.NormalizeOption = None,
     quantize: conversions.QuantizeOption = None,
@@ -40,7 +45,7 @@ def transpose(
     """Print the C for a transpose. Without --shape, all extents are left to run time."""
     convert = parse_conversion(cast, normalize, quantize, dequantize, axis, rounding)
     kernel = _transpose(perm, dtype, shape, convert, target)
-    print(source_of(kernel, checked_name(name)), end="")
+    _deliver(kernel, name, folder)
 
 
 @emit.command()
@@ -52,11 +57,12 @@ def access(
     strides: Annotated[str | None, typer.Option(help="Or a stride for each, in bytes.")] = None,
     base: Annotated[int, typer.Option(help="The offset of the first item, in bytes.")] = 0,
     name: Name = "access",
+    folder: Folder = None,
 ) -> None:
     """Print the C offset, read and write functions of a layout."""
     steps = None if strides is None else parse_integers(strides, "strides")
     layout = Layout(parse_shape(shape), dtype, axes=axes, order=order, strides=steps, base=base)
-    print(render_access(describe_access(layout), checked_name(name)), end="")
+    _deliver(access_kernel(layout), name, folder)
 
 
 @emit.command()
@@ -70,6 +76,7 @@ def relayout(
     ] = None,
     target: TargetOption = None,
     name: Name = "relayout",
+    folder: Folder = None,
     cast: conversions.CastOption = None,
     normalize: conversions.NormalizeOption = None,
     quantize: conversions.QuantizeOption = None,
@@ -89,7 +96,7 @@ def relayout(
     result = converter_for(convert, reads.dtype, reads.rank, names).result
     writes = Layout(extents, result, axes=names, order=destination)
     kernel = relayout_kernel(reads, writes, convert=convert, target=target)
-    print(source_of(kernel, checked_name(name)), end="")
+    _deliver(kernel, name, folder)
 
 
 def explain(
@@ -118,5 +125,8 @@ def _transpose(
     return transpose_kernel(axes, dtype, extents, convert=convert, target=target)
 
 
-def source_of(kernel: Kernel, name: str) -> str:
-    return kernel._program.source(name, kernel._converter.tables)
+def _deliver(kernel: Exportable, name: str, folder: Path | None) -> None:
+    if folder is None:
+        print(kernel.emit(name), end="")
+    else:
+        print(*kernel.export(folder, name), sep="\n")

@@ -27,7 +27,14 @@ class NamedDivision:
         ) * digit.weight
 
 
-def render_access(request: Access, name: str, template: str = "access.c.j2") -> str:
+def render_access(
+    request: Access,
+    name: str,
+    template: str = "access.c.j2",
+    has_header: bool = False,
+    **more: object,
+) -> str:
+    """With `has_header`, the C file leaves the unchecked functions to its header."""
     addressing = request.addressing
     letters = (request.axes or "").lower() or [f"i{n}" for n in range(len(addressing.shape))]
     axes = [Variable(letter) for letter in letters]
@@ -60,6 +67,8 @@ def render_access(request: Access, name: str, template: str = "access.c.j2") -> 
             for axis in range(len(axes))
         ],
         c_type=_c_type(request.dtype),
+        has_header=has_header,
+        **more,
     )
 
 

@@ -3,6 +3,7 @@
 import re
 
 MAX_LENGTH = 200
+GUARD_PREFIX = "TENSOR_CODEGEN_"
 
 _KEYWORDS = """
     alignas alignof and and_eq asm auto bitand bitor bool break case catch char class compl concept
@@ -19,7 +20,25 @@ _KEYWORDS = """
 _LIBRARY = r"""
     _\w* main linux unix NULL \w+_t (U?INT|SIZE|PTRDIFF|SIG_ATOMIC|WCHAR|WINT)\w*_(MIN|MAX|C|WIDTH)
     mem(c?cpy|move|set|cmp|chr) st[rp]n?(cpy|cat|cmp|len|dup|casecmp) b(cmp|copy|zero) r?index
-    str(r?chr|c?spn|coll|xfrm|pbrk|str|tok|error|sep|signal) ffsl?l?
+    str(r?chr|c?spn|coll|xfrm|pbrk|str|tok|error|sep|signal) ffsl?l? std
+"""
+
+# Compilers know these without a header, or the linker would take a kernel for the library's own.
+_FUNCTIONS = r"""
+    (c?(a?(sin|cos|tan)h?|exp|log|pow|sqrt|abs)|atan2|exp(2|10|m1)|log(2|10|1p|b)|cbrt|hypot)[fl]?
+    (ceil|floor|trunc|l{0,2}(round|rint)|nearbyint|f(abs|ma|max|min|mod|dim)|remainder)[fl]?
+    (frexp|ldexp|modf|scalbl?n|copysign|nan|erfc?|[lt]?gamma|conj|c(arg|imag|proj|real)|[jy][01n])[fl]?
+    l{0,2}div l{1,2}abs is(alnum|alpha|blank|digit|lower|upper|space|print|nan|inf) to(lower|upper)
+    (m|c|re|aligned_)alloc alloca free abort exit atexit assert errno qsort bsearch s?rand random
+    v?(f|s|sn)?(printf|scanf) f?(put|get)[cs] (put|get)char f(open|close|read|write|flush|seek)
+    std(in|out|err) remove rename system getenv raise open close read write fork select
+"""
+
+# With its folder on the include path, NAME.h would hide these. Some file systems ignore case.
+_HEADERS = r"""
+    (?i:assert|complex|ctype|endian|errno|features|fenv|float|inttypes|limits|locale|math|memory)
+    (?i:pthread|sched|setjmp|signal|strings?|tgmath|threads|time|uchar|unistd|wchar|wctype)
+    (?i:std(align|arg|atomic|bool|def|int|io|lib))
 """
 
 # What templates/ defines outside functions.
@@ -31,8 +50,13 @@ _HELPERS = r"""
     (saturate|fit_to_double|round_to_odd|(from|to)_(half|brain)|normalize|(de)?quantize|accumulate)\d+
 """
 
+# What Python.h and cffi's wrappers define around a kernel in an extension module.
+_EXTENSION = r"Py[A-Z_]\w* self args (arg|x)\d+ datasize large_args_free"
+
 
 def checked_name(name: str) -> str:
+    if not isinstance(name, str):
+        raise TypeError(f"name {name!r} is not a string")
     if not (name.isascii() and name.isidentifier()):
         raise ValueError(
             f"name {name!r} is not a C identifier: letters, digits and _, with no digit first"
@@ -42,7 +66,9 @@ def checked_name(name: str) -> str:
     for patterns, owner in (
         (_KEYWORDS, "a keyword of C or C++"),
         (_LIBRARY, "reserved by C or its library"),
-        (_HELPERS, "the name of a helper in the generated C"),
+        (_FUNCTIONS, "reserved by C or its library"),
+        (_HEADERS, "that of a standard header"),
+        (rf"{_HELPERS} {_EXTENSION} {GUARD_PREFIX}\w*", "the name of a helper in the generated C"),
     ):
         if re.fullmatch("|".join(patterns.split()), name):
             raise ValueError(f"name {name!r} is {owner}; choose another")

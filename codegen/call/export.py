@@ -1,0 +1,96 @@
+"""The ways to take a kernel's C elsewhere. None of them needs a compiler."""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from codegen.build.compiler import FLAGS
+from codegen.forks import no_fork
+from codegen.render.export import Extension, Pair
+from codegen.render.names import checked_name
+
+if TYPE_CHECKING:
+    from cffi import FFI
+
+_CODE_FLAGS = [flag for flag in FLAGS if flag != "-shared"]  # setuptools does the linking
+
+
+class Exportable(ABC):
+    """`name` is that of the C function, or the start of each. By default it is the kernel's kind:
+    transpose, relayout or access. A conversion's values are compiled in.
+    """
+
+    def emit(self, name: str | None = None) -> str:
+        """One self-contained C file."""
+        return self._source_named(self._name(name))
+
+    def export(self, folder: str | os.PathLike[str], name: str | None = None) -> tuple[Path, Path]:
+        """Write NAME.c and NAME.h, for C and C++, and return their paths."""
+        name = self._name(name)
+        pair = self._pair(name)
+        source, header = Path(folder, f"{name}.c"), Path(folder, f"{name}.h")
+        _write_together(Path(folder), {source: pair.source, header: pair.header})
+        return source, header
+
+    def ffi_builder(self, module_name: str, name: str | None = None) -> FFI:
+        """A builder for setuptools' `cffi_modules`. The module that it makes needs only cffi.
+
+        A wheel runs on other machines, so a kernel that names no target is built for what every
+        CPU of this architecture has, and not for the best that this one has.
+        """
+        with no_fork():
+            from cffi import FFI
+
+        _check_module_name(module_name)
+        extension = self._extension(self._name(name))
+        builder = FFI()
+        builder.cdef(extension.declarations)
+        flags = [*_CODE_FLAGS, *extension.flags]
+        builder.set_source(module_name, extension.source, extra_compile_args=flags)
+        return builder
+
+    def _name(self, name: str | None) -> str:
+        return self._kind if name is None else checked_name(name)
+
+    @property
+    @abstractmethod
+    def _kind(self) -> str: ...
+
+    @abstractmethod
+    def _source_named(self, name: str) -> str: ...
+
+    @abstractmethod
+    def _pair(self, name: str) -> Pair: ...
+
+    @abstractmethod
+    def _extension(self, name: str) -> Extension: ...
+
+
+def _check_module_name(name: str) -> None:
+    if not isinstance(name, str):
+        raise TypeError(f"module_name {name!r} is not a string")
+    if not (name.isascii() and all(part.isidentifier() for part in name.split("."))):
+        raise ValueError(f"module_name {name!r} is not a dotted name, such as 'package._kernel'")
+
+
+def _write_together(folder: Path, texts: dict[Path, str]) -> None:
+    """No file takes its name until all are written."""
+    with no_fork():
+        from codegen.files.output import whole_output
+
+    if folder.exists() and not folder.is_dir():
+        raise NotADirectoryError(f"{str(folder)!r} is a file; name a folder for the C to go in")
+    folder.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as drafts:
+        for path, text in texts.items():
+            content = text.encode()
+            try:
+                draft = drafts.enter_context(whole_output(path, len(content)))
+                draft.write(content)
+                draft.flush()
+            except OSError as error:
+                raise OSError(error.errno, error.strerror, str(path)) from None
