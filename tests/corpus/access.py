@@ -1,0 +1,46 @@
+"""A layout's access functions as a case, with numpy's results."""
+
+import numpy as np
+
+import codegen as cg
+from codegen.describe.access import describe_access
+from codegen.render.access import render_access
+from tests.arrays import random_array
+from tests.corpus.case import Call, Case, aligned, poisoned
+from tests.layouts import every_index, offsets_of
+
+
+def access(name, shape, dtype, is_open=False, **arrangement):
+    layout = cg.Layout(shape, dtype, **arrangement)
+    served = cg.Layout((None,) * len(shape), dtype, **arrangement) if is_open else layout
+    source = render_access(describe_access(served), name)
+
+    indices = np.random.default_rng(0).permutation(every_index(shape))
+    offsets = offsets_of(layout)[tuple(indices.T)]
+    places = np.add.outer(offsets, np.arange(layout.dtype.itemsize))
+    memory = random_array((places.max() + 1,), "u1")
+    values, blank = memory[places], memory.copy()
+    blank[places] = ~values
+    from_the_end, last_is_bad = indices - shape, np.vstack([indices[:-1], shape])
+    count = len(indices)
+
+    def call(function, output_at, wanted, *inputs, before=None, returns=count):
+        """The function takes `inputs`, with the output put in among them at `output_at`."""
+        arrays = [poisoned(wanted) if before is None else before, *inputs]
+        arguments = [f"buffers[{n}]" for n in range(1, len(arrays))] + [str(count)]
+        arguments.insert(output_at, "buffers[0]")
+        if is_open:
+            arguments.append(f"buffers[{len(arrays)}]")
+            arrays.append(np.array(shape))
+        statement = f"if (!part && {name}_{function}({', '.join(arguments)}) != {returns}) abort();"
+        label = f"{name}_{function}, giving {returns}"
+        return Call(label, statement, tuple(map(aligned, arrays)), wanted)
+
+    calls = (
+        call("offsets", 1, offsets, from_the_end),
+        call("indices", 1, indices, offsets),
+        call("gather", 2, values, memory, indices),
+        call("scatter", 0, memory, indices, values, before=blank),
+        call("scatter", 0, blank, last_is_bad, values, before=blank, returns=count - 1),
+    )
+    return Case(name, lambda target: source, calls)

@@ -1,0 +1,112 @@
+"""The corpus. Every case is compiled some thirty times, so each must bring something new.
+
+`is_large` plans for tiny caches, which gives a small array the stages and streams of a large one.
+"""
+
+from functools import cache
+
+import numpy as np
+
+import codegen as cg
+from tests.conversions import BFLOAT16
+from tests.corpus.access import access
+from tests.corpus.copies import cast, relayout, transpose
+
+
+@cache
+def cases_for(target):
+    """Access functions are the same for every target."""
+    return _copies() + (tuple(_accesses()) if target.name == "portable" else ())
+
+
+@cache
+def _copies():
+    return (*_transposes(), *_relayouts(), *_casts(), *_formulas(), *_converted_relayouts())
+
+
+def _transposes():
+    yield transpose("bytes", (1, 0), "u1", (67, 131))
+    yield transpose("matrices", (1, 0), "f4", (70, 45), (3, 50), (50, 2), (1, 1), (0, 9))
+    yield transpose("to_planes", (2, 0, 1), "u1", (9, 37, 3), (1, 2, 3))
+    yield transpose("from_planes", (1, 2, 0), "u2", (3, 11, 13))
+    yield transpose("filters", (0, 2, 3, 1), "f4", (5, 19, 3, 3))
+    yield transpose("odd_items", (1, 0), "V3", (21, 34))
+    yield transpose("qubits", (6, 2, 7, 0, 4, 1, 5, 3), "c8", (2,) * 8)
+    yield transpose("staged", (1, 0), "u2", (128, 200), is_large=True)
+    yield transpose("staged_open", (1, 0), "f8", (64, 80), (75, 41), (2, 3), is_large=True)
+    yield transpose("streamed_runs", (1, 0, 2), "u1", (5, 7, 1100), is_large=True)
+    yield transpose("flipped", (1, 0), "f4", (37, 41), strides=lambda h, w: [(-50, -1), (40, 1)])
+    yield transpose("stepped", (1, 0), "u2", (37, 41), strides=lambda h, w: [(90, 2), (-80, 2)])
+    yield transpose(
+        "cropped_bgr",
+        (2, 0, 1),
+        "u1",
+        (17, 70, 3),
+        (20, 33, 3),
+        strides=lambda h, w, c: [(w * c + 5, c, -1), (h * w, w, 1)],
+    )
+
+
+def _relayouts():
+    yield relayout("pads", (2, 3, 5, 9), "u1", "NCHW", "NCHW16c")
+    yield relayout("drops_padding", (2, 19, 5, 7), "u4", "NCHW8c", "NHWC")
+    yield relayout("reblocks", (3, 19, 2, 5), "u2", "NCHW8c", "NCHW12c4n")
+    yield relayout("open_blocks", (1, 11, 20, 23), "u4", "NCHW", "NCHW8c", is_open=True)
+    yield relayout("staged_blocks", (1, 32, 9, 31), "u4", "NCHW16c", "NCHW", is_large=True)
+
+
+def _casts():
+    """Between them these take every step of `plan/casts.py`, at each width that it has."""
+    pairs = [
+        ("f2", "f4"),
+        ("f8", "f2"),
+        (BFLOAT16, "i1"),
+        ("i8", BFLOAT16),
+        ("u8", ">f4"),
+        ("f4", "u4"),
+        (">f8", "i8"),
+        ("f2", "u8"),
+        ("f4", bool),
+        (bool, "f8"),
+        ("i1", ">i4"),
+        (">u4", ">f2"),
+    ]
+    return (cast(*pair) for pair in pairs)
+
+
+def _formulas():
+    normalize = cg.Normalize([123.675, 116.28, 103.53], [58.395, -57.12, 0.1], axis=2)
+    yield transpose("normalize", (2, 0, 1), "u1", (9, 37, 3), (1, 2, 3), convert=normalize)
+    halves = cg.Normalize(*_values(21)[::-1], axis=0, dtype="f2")
+    yield transpose("normalize_half", (1, 0), "f4", (21, 2001), convert=halves, has_literals=True)
+    away = cg.Quantize(0.5, -3, dtype="i2", rounding="away")
+    yield transpose("quantize_away", (0,), "f2", (2**16,), convert=away)
+    even = cg.Quantize(*_values(19), axis=1, dtype="u1")
+    yield transpose("quantize", (1, 0), "f4", (2203, 19), convert=even, is_large=True)
+    brain = cg.Dequantize(*_values(37), axis=1, dtype=BFLOAT16)
+    yield transpose("dequantize", (1, 0), "i1", (41, 37), convert=brain)
+    yield transpose("axpby", (1, 0), "f4", (203, 207), convert=cg.Accumulate(1.1, -0.3))
+    yield transpose("axpby_half", (0,), "f2", (2**16 + 3,), convert=cg.Accumulate(1.1, -0.3))
+    turn = cg.Accumulate(1.1 + 0.7j, -0.3 + 0.7j)
+    yield transpose("axpby_complex", (1, 0), "c8", (139, 151), convert=turn, is_large=True)
+    yield transpose("scale_complex", (1, 0), ">c16", (71, 75), convert=cg.Accumulate(1.1 + 0.7j))
+
+
+def _converted_relayouts():
+    quantize = cg.Quantize(*_values(3), axis=1)
+    yield relayout("pads_zero_points", (1, 3, 9, 21), "f4", "NCHW", "NCHW4c", quantize)
+    quantize = cg.Quantize(0.1, -7)
+    yield relayout("pads_zero_point", (3, 8, 2, 5), BFLOAT16, "NHWC", "4nNHWC", quantize)
+    dequantize = cg.Dequantize(*_values(5), axis=1)
+    yield relayout("unpacks", (1, 5, 17, 19), "u1", "NCHW8c", "NHWC", dequantize, is_open=True)
+
+
+def _accesses():
+    yield access("plain", (7, 11, 13), "f4")
+    yield access("weights", (19, 7, 5), "f2", is_open=True, axes="OIW", order="OIW4i16o4i")
+    yield access("reversed", (9, 14), "V3", strides=(-50, 3), base=400)
+
+
+def _values(count):
+    """Scales and zero points that differ from each step of an axis to the next."""
+    return np.resize([0.5, 0.1, 3.0, 2**-6, 1.0], count), np.arange(count) * 37 % 128

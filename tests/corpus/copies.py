@@ -1,0 +1,135 @@
+"""Transposes and relayouts as cases, with numpy's results."""
+
+import re
+from functools import cache
+from math import prod
+
+import numpy as np
+
+import codegen as cg
+from codegen.call.program import Program
+from codegen.describe.converter import converter_for
+from codegen.describe.relayout import describe_relayout, with_open_axes
+from codegen.describe.transpose import describe_transpose, with_converter, with_strides
+from tests.arrays import random_array
+from tests.conversions import expected, hard_values
+from tests.corpus.case import Buffer, Call, Case, aligned, poisoned
+from tests.layouts import stored
+from tests.simulator import with_tiny_caches
+
+
+def transpose(
+    name, perm, dtype, *shapes, convert=None, strides=None, is_large=False, has_literals=False
+):
+    """Extents that differ between `shapes` are left to run time.
+
+    `strides` gives, for a shape, those of the source and the destination, in items.
+    """
+    dtype = np.dtype(dtype)
+    converter = converter_for(convert, dtype, len(perm))
+    fixed = [extents[0] if len(set(extents)) == 1 else None for extents in zip(*shapes)]
+    contiguous = with_converter(describe_transpose(perm, dtype, fixed), converter)
+    literals, tables = (converter.tables, ()) if has_literals else ((), converter.tables)
+    requests, calls = set(), []
+    for shape in shapes:
+        x, before, after = _items(shape, dtype, convert)
+        before, after = before.transpose(perm), after.transpose(perm)
+        request, inputs, src_strides, dst_strides = contiguous, shape, None, None
+        if strides:
+            src_strides, dst_strides = (
+                [step * side.itemsize for step in steps]
+                for steps, side in zip(strides(*shape), (x, after))
+            )
+            request, inputs = with_strides(contiguous, shape, src_strides, dst_strides)
+        requests.add(request)
+        src, dst = _spread(x, src_strides), _spread(before, dst_strides)
+        wanted = _spread(after, dst_strides).contents
+        calls.append(_call(name, request, src, dst, inputs, tables, wanted))
+    (request,) = requests
+    return Case(name, _source(name, request, is_large, literals), tuple(calls))
+
+
+def cast(src, dst):
+    """Every hard value, and a few more so that they end inside a vector."""
+    name = f"cast_{_spelled(src)}_to_{_spelled(dst)}"
+    return transpose(
+        name, (0,), src, (len(hard_values(src)) // 64 * 64 + 67,), convert=cg.Cast(dst)
+    )
+
+
+def relayout(name, shape, dtype, source, destination, convert=None, is_open=False, is_large=False):
+    """Between two orders of the axes NCHW."""
+    x, before, after = _items(shape, np.dtype(dtype), convert)
+    request, converter = describe_relayout(
+        cg.Layout(shape, x.dtype, axes="NCHW", order=source),
+        cg.Layout(shape, after.dtype, axes="NCHW", order=destination),
+        convert,
+    )
+    request, inputs = with_open_axes(request) if is_open else (request, ())
+    assert request.is_fixed != is_open, f"{name} has no axis to leave open"
+    padding = _padding(after, convert)
+    src = _blocked(x, source, padding=x)
+    dst = _blocked(before, destination, poisoned(padding))
+    wanted = _blocked(after, destination, padding)
+    call = _call(name, request, Buffer(src), Buffer(dst), inputs, converter.tables, wanted)
+    return Case(name, _source(name, request, is_large), (call,))
+
+
+def _items(shape, dtype, convert):
+    """The source, and the destination before and after the copy, all with the source's axes."""
+    if convert is None:
+        x = random_array(shape, dtype)
+        return x, poisoned(x), x
+    random = np.random.default_rng(prod(shape))
+    pool = hard_values(dtype)
+    x, old = (pool[np.resize(random.permutation(len(pool)), shape)] for _ in range(2))
+    after = expected(convert, x, old)
+    return x, old if getattr(convert, "beta", 0) else poisoned(after), after
+
+
+def _spread(items, strides):
+    """Just the memory that `items` span at these strides, with random bytes in the gaps."""
+    if strides is None:
+        return Buffer(items)
+    reaches = [stride * (extent - 1) for stride, extent in zip(strides, items.shape)]
+    origin = -sum(reach for reach in reaches if reach < 0)
+    memory = random_array((sum(map(abs, reaches)) // items.itemsize + 1,), items.dtype)
+    np.ndarray(items.shape, items.dtype, memory.view("u1"), origin, strides)[...] = items
+    return Buffer(memory, origin)
+
+
+def _padding(items, convert):
+    """For each of `items`, what the padding next to it must hold."""
+    zero_point = np.array(convert.zero_point if isinstance(convert, cg.Quantize) else 0)
+    if zero_point.ndim:
+        zero_point = zero_point.reshape([-1] + [1] * (3 - convert.axis))
+    return np.full(items.shape, zero_point, items.dtype)
+
+
+def _blocked(items, order, padding):
+    """`items` in storage order. Their blocks are filled from the edges of `padding`."""
+    blocks = (prod(map(int, re.findall(rf"(\d+){letter}", order))) for letter in "nchw")
+    whole = np.pad(padding, [(0, -n % block) for n, block in zip(items.shape, blocks)], "edge")
+    whole[tuple(map(slice, items.shape))] = items
+    return stored(whole, "NCHW", order).astype(items.dtype)
+
+
+def _call(name, request, src, dst, inputs, tables, wanted):
+    others = tables if request.is_fixed else (np.array(inputs, np.int64), *tables)
+    buffers = (dst, src, *map(aligned, others))
+    arguments = ", ".join(f"buffers[{n}]" for n in (1, 0, *range(2, len(buffers))))
+    statement = f"parts == 1 ? {name}({arguments}) : {name}_part({arguments}, part, parts);"
+    return Call(f"{name}{list(inputs)}", statement, buffers, wanted, request.formula is not None)
+
+
+def _source(name, request, is_large, literals=()):
+    @cache
+    def source(target):
+        program = Program(request, with_tiny_caches(target) if is_large else target)
+        return program.source(name, literals)
+
+    return source
+
+
+def _spelled(dtype):
+    return np.dtype(dtype).name + ("" if np.dtype(dtype).isnative else "_swapped")

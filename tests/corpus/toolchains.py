@@ -1,0 +1,115 @@
+"""The ways to build and run the corpus, and the targets that each is given."""
+
+import os
+import platform
+import shutil
+import subprocess
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pytest
+
+from codegen.build.host import runs
+from codegen.targets import TARGETS
+
+IS_X86 = platform.machine() == "x86_64"
+SANITIZERS = "-fsanitize=address,undefined,float-cast-overflow"
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    name: str
+    command: tuple[str, ...]
+    remedy: str
+    """How to get it."""
+    flags: tuple[str, ...] = ("-O2",)
+    emulator: tuple[str, ...] = ()
+    stand_in: tuple[str, ...] | None = None
+    """Flags that replace the target's, so that its C runs on other instructions."""
+    only_compiles: bool = False
+
+    def flags_for(self, target):
+        """No -ffp-contract: exported C must be exact by itself."""
+        dialect = ("-std=c99", "-pedantic") if target.name == "portable" else ()
+        instructions = target.flags if self.stand_in is None else self.stand_in
+        return (*self.flags, "-Wall", "-Wextra", "-Werror", *dialect, *instructions)
+
+    def require(self):
+        """Skip the test if a part is missing. In CI that is a failure."""
+        if problem := _problem_with(self):
+            stop = pytest.fail if os.environ.get("CI") else pytest.skip
+            stop(f"{self.name} needs `{self.remedy}`: {problem}")
+
+
+def _zig():
+    spec = find_spec("ziglang")
+    return str(Path(spec.origin).with_name("zig")) if spec else "zig"
+
+
+def _sanitized(toolchain, remedy):
+    """Unoptimised code keeps every access that the source makes, and builds three times sooner."""
+    flags = ("-O0", SANITIZERS, "-fno-sanitize-recover=all", "-DSANITIZED")
+    return replace(toolchain, name=f"{toolchain.name}-sanitized", remedy=remedy, flags=flags)
+
+
+def _emulated(name, command, remedy):
+    flags = ("-O2", "-static")
+    return Toolchain(f"{name}-qemu", command, remedy, flags, emulator=("qemu-aarch64",))
+
+
+GCC = Toolchain("gcc", ("gcc",), "apt install gcc")
+GCC_11 = Toolchain("gcc11", ("gcc-11",), "apt install gcc-11")
+CLANG = Toolchain("clang", ("clang",), "apt install clang")
+# Left to itself, zig would use all of the host's instructions for every target.
+ZIG = Toolchain("zig", (_zig(), "cc"), "pip install ziglang", ("-O2", "-g0", "-mcpu=baseline"))
+GCC_SANITIZED = _sanitized(GCC, GCC.remedy)
+CLANG_SANITIZED = _sanitized(CLANG, "apt install clang libclang-rt-dev")
+ZIG_FOR_X86 = replace(ZIG, name="zig-x86", command=(*ZIG.command, "--target=x86_64-linux-musl"))
+ZIG_FOR_ARM = _emulated(
+    "zig",
+    (*ZIG.command, "-g0", "--target=aarch64-linux-musl"),
+    "pip install ziglang; apt install qemu-user",
+)
+GCC_FOR_ARM = _emulated(
+    "gcc",
+    ("aarch64-linux-gnu-gcc",),
+    "apt install gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user",
+)
+
+
+def matrix():
+    """Pairs of a toolchain and a target."""
+    for target in TARGETS.values():
+        for toolchain in _toolchains_for(target):
+            yield toolchain, target
+    yield GCC_SANITIZED, next(filter(runs, TARGETS.values()))
+
+
+def _toolchains_for(target):
+    if runs(target):
+        yield from (GCC, GCC_11, CLANG, ZIG, CLANG_SANITIZED)
+    elif target.flags:
+        for toolchain in (GCC, GCC_11, CLANG, ZIG) if IS_X86 else (ZIG_FOR_X86,):
+            yield replace(toolchain, name=f"{toolchain.name}-compiles", only_compiles=True)
+        if IS_X86 and runs(avx2 := TARGETS["avx2"]):  # clang splits vectors that are too wide
+            flags = (*avx2.flags, "-Wno-psabi")
+            yield replace(CLANG_SANITIZED, name="clang-sanitized-as-avx2", stand_in=flags)
+    else:  # NEON's C is generic, so the host can run it too
+        yield from (GCC_FOR_ARM, CLANG_SANITIZED)
+    if not target.flags:
+        yield ZIG_FOR_ARM
+
+
+@cache
+def _problem_with(toolchain):
+    for program in (toolchain.command[0], *toolchain.emulator):
+        if not shutil.which(program):
+            return f"{program} was not found"
+    with TemporaryDirectory() as folder:
+        Path(folder, "empty.c").write_text("#include <stdio.h>\nint main(void) { return 0; }\n")
+        command = [*toolchain.command, *toolchain.flags, "empty.c", "-o", "empty"]
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    return f"it cannot build an empty program: {done.stderr}" if done.returncode else None
