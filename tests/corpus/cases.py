@@ -12,6 +12,10 @@ from tests.conversions import BFLOAT16
 from tests.corpus.access import access
 from tests.corpus.copies import cast, relayout, transpose
 
+# A run-time kernel chooses its schedule by the shape, so it is given large, small and thin ones.
+MATRICES = (64, 80), (75, 41), (9, 11), (3, 50), (50, 2), (5, 6), (1, 1), (0, 9)
+IMAGES = (17, 270, 3), (16, 64, 3), (2, 37, 3), (2, 17, 3), (2, 9, 3), (2, 2, 3), (1, 1, 3)
+
 
 @cache
 def cases_for(target):
@@ -26,14 +30,15 @@ def _copies():
 
 def _transposes():
     yield transpose("bytes", (1, 0), "u1", (67, 131))
-    yield transpose("matrices", (1, 0), "f4", (70, 45), (3, 50), (50, 2), (1, 1), (0, 9))
-    yield transpose("to_planes", (2, 0, 1), "u1", (9, 37, 3), (1, 2, 3))
+    yield transpose("matrices", (1, 0), "f4", *MATRICES)
+    yield transpose("to_planes", (2, 0, 1), "u1", *IMAGES)
     yield transpose("from_planes", (1, 2, 0), "u2", (3, 11, 13))
     yield transpose("filters", (0, 2, 3, 1), "f4", (5, 19, 3, 3))
     yield transpose("odd_items", (1, 0), "V3", (21, 34))
+    yield transpose("wide_items", (1, 0), "c16", (40, 23))
     yield transpose("qubits", (6, 2, 7, 0, 4, 1, 5, 3), "c8", (2,) * 8)
     yield transpose("staged", (1, 0), "u2", (128, 200), is_large=True)
-    yield transpose("staged_open", (1, 0), "f8", (64, 80), (75, 41), (2, 3), is_large=True)
+    yield transpose("staged_open", (1, 0), "f8", *MATRICES, is_large=True)
     yield transpose("streamed_runs", (1, 0, 2), "u1", (5, 7, 1100), is_large=True)
     yield transpose("flipped", (1, 0), "f4", (37, 41), strides=lambda h, w: [(-50, -1), (40, 1)])
     yield transpose("stepped", (1, 0), "u2", (37, 41), strides=lambda h, w: [(90, 2), (-80, 2)])
@@ -41,9 +46,9 @@ def _transposes():
         "cropped_bgr",
         (2, 0, 1),
         "u1",
-        (17, 70, 3),
-        (20, 33, 3),
+        *IMAGES[:-1],
         strides=lambda h, w, c: [(w * c + 5, c, -1), (h * w, w, 1)],
+        is_large=True,
     )
 
 
@@ -56,7 +61,7 @@ def _relayouts():
 
 
 def _casts():
-    """Between them these take every step of `plan/casts.py`, at each width that it has."""
+    """Between them these take every step of `plan/casts.py`."""
     pairs = [
         ("f2", "f4"),
         ("f8", "f2"),
@@ -76,7 +81,7 @@ def _casts():
 
 def _formulas():
     normalize = cg.Normalize([123.675, 116.28, 103.53], [58.395, -57.12, 0.1], axis=2)
-    yield transpose("normalize", (2, 0, 1), "u1", (9, 37, 3), (1, 2, 3), convert=normalize)
+    yield transpose("normalize", (2, 0, 1), "u1", *IMAGES, convert=normalize)
     halves = cg.Normalize(*_values(21)[::-1], axis=0, dtype="f2")
     yield transpose("normalize_half", (1, 0), "f4", (21, 2001), convert=halves, has_literals=True)
     away = cg.Quantize(0.5, -3, dtype="i2", rounding="away")
@@ -98,7 +103,9 @@ def _converted_relayouts():
     quantize = cg.Quantize(0.1, -7)
     yield relayout("pads_zero_point", (3, 8, 2, 5), BFLOAT16, "NHWC", "4nNHWC", quantize)
     dequantize = cg.Dequantize(*_values(5), axis=1)
-    yield relayout("unpacks", (1, 5, 17, 19), "u1", "NCHW8c", "NHWC", dequantize, is_open=True)
+    yield relayout(
+        "unpacks", (1, 5, 17, 19), "u1", "NCHW8c", "NHWC", dequantize, is_open=True, is_large=True
+    )
 
 
 def _accesses():
