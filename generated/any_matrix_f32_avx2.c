@@ -3,6 +3,8 @@
  * If 4 * n0 * n1 >= 8388608 and n0 >= 8 and n1 >= 16 and b_stage_stride * min(n1, b_per_strip +
  *     16) <= 49152: 16 b x 8 a in 32-byte vectors; put together on the stack a strip at a time, then
  *     written row by row, streamed past the cache, with the next block prefetched.
+ * If 4 * n0 * n1 >= 4194304 and n0 >= 8 and n1 >= 16: 16 b x 8 a in 32-byte vectors; stored in
+ *     place, with the next strip prefetched.
  * If n0 >= 8 and n1 >= 16: 16 b x 8 a in 32-byte vectors; stored in place.
  * If n0 >= 4 and n1 >= 4: 4 b x 4 a in 16-byte vectors; stored in place.
  * Otherwise: one lane in scalar 4-byte moves; stored in place.
@@ -39,6 +41,8 @@ typedef uint64_t f64x2_picks __attribute__((vector_size(16)));
 typedef double f64x4 __attribute__((vector_size(32)));
 typedef uint64_t f64x4_picks __attribute__((vector_size(32)));
 
+#define PREFETCH(address) __builtin_prefetch((const void *)(address)) /* a hint, which never faults */
+
 /* Picks lanes from a followed by b. Floating types get better instructions; no bit changes. */
 #ifdef __clang__
 #define SHUFFLE(type, a, b, ...) \
@@ -60,9 +64,14 @@ static inline vec32 join32(vec16 low, vec16 high)
 
 typedef long long chunk __attribute__((vector_size(32)));
 typedef chunk loose_chunk __attribute__((aligned(1), may_alias));
+typedef long long chunk16 __attribute__((vector_size(16)));
+typedef chunk16 loose_chunk16 __attribute__((aligned(1), may_alias));
+typedef int loose_word __attribute__((aligned(1), may_alias));
 #ifdef __clang__
 #define STREAM(p, v) __builtin_nontemporal_store(v, p)
+#define STREAM16 STREAM
 #else
+#define STREAM16 __builtin_ia32_movntdq
 #define STREAM(p, v) __builtin_ia32_movntdq256(p, v)
 #endif
 #define FENCE() __builtin_ia32_sfence()
@@ -73,17 +82,30 @@ static inline void stream_line(char *dst, const char *src)
     STREAM((chunk *)(dst + 32), *(const loose_chunk *)(src + 32));
 }
 
-/* Only whole aligned lines can be streamed; the ends are stored as usual. */
+/* Less than a line. A plain store would load that line first, and draw its neighbours in too. */
+static inline void stream_end(char *dst, const char *src, int64_t bytes)
+{
+    const uintptr_t bits = (uintptr_t)dst | (uintptr_t)bytes;
+    if (bits % 16 == 0) {
+        for (int64_t at = 0; at < bytes; at += 16)
+            STREAM16((chunk16 *)(dst + at), *(const loose_chunk16 *)(src + at));
+    } else if (bits % 4 == 0) {
+        for (int64_t at = 0; at < bytes; at += 4)
+            __builtin_ia32_movnti((int *)(dst + at), *(const loose_word *)(src + at));
+    } else {
+        memcpy(dst, src, (size_t)bytes);
+    }
+}
+
 __attribute__((noinline))
 static void stream_ragged(char *dst, const char *src, int64_t bytes)
 {
     int64_t at = (int64_t)(-(uintptr_t)dst % 64);
-    if (at > 0)
-        memcpy(dst, src, (size_t)(at < bytes ? at : bytes));
+    stream_end(dst, src, at < bytes ? at : bytes);
     for (; at + 64 <= bytes; at += 64)
         stream_line(dst + at, src + at);
     if (at < bytes)
-        memcpy(dst + at, src + at, (size_t)(bytes - at));
+        stream_end(dst + at, src + at, bytes - at);
 }
 
 /* Copies past the cache. */
@@ -98,29 +120,43 @@ static inline void stream(char *dst, const char *src, int64_t bytes)
         stream_line(dst + at, src + at);
 }
 
-/* Loads the next block's source while this block is worked on: 4 runs at a time, a line of
- * each for every `price` bytes moved, so that reading and writing overlap evenly. */
+/* Loads runs of the next block while this block is worked on: 4 runs at a time, a line of each
+ * for every `price` bytes moved, so that reading and writing overlap evenly. */
 struct lookahead {
     const char **run, **end; /* the first stream's runs; the other streams' follow */
-    int64_t per_stream, length, at, credit, price;
+    int64_t per_stream, length, step, at, credit, price;
 };
 
-__attribute__((noinline)) /* called once a run, and slow to compile inside deep loops */
-static void list_run(struct lookahead *ahead, const char *start, int64_t bytes)
+__attribute__((noinline)) /* rare, and slow to compile inside deep loops */
+static const char **cut_run(const char **end, const char **limit, const char *start, int64_t bytes, int64_t length)
 {
-    const int64_t cuts = (bytes + 2047) / 2048;
-    const int64_t length = ahead->length = (bytes + cuts - 1) / cuts;
-    for (int64_t at = 0; at < bytes && ahead->end < ahead->run + 1024; at += length)
-        *ahead->end++ = start + (at + length < bytes ? at : bytes - length);
+    for (int64_t at = 0; at < bytes && end < limit; at += length)
+        *end++ = start + (at + length < bytes ? at : bytes - length);
+    return end;
+}
+
+static inline void list_run(struct lookahead *ahead, const char *start, int64_t bytes)
+{
+    const char **limit = ahead->run + 1024;
+    ahead->length = bytes;
+    ahead->step = 64;
+    if (bytes > 2048) {
+        ahead->length = (bytes - 1) / ((bytes - 1) / 2048 + 1) + 1;
+        ahead->end = cut_run(ahead->end, limit, start, bytes, ahead->length);
+    } else if (ahead->end < limit) {
+        *ahead->end++ = start;
+    }
 }
 
 static inline void spread_over(struct lookahead *ahead, int64_t work)
 {
+    if (ahead->end == ahead->run)
+        return;
     for (; (ahead->end - ahead->run) % 4 != 0; ahead->end++)
         ahead->end[0] = ahead->end[-1];
     ahead->per_stream = (ahead->end - ahead->run) / 4;
     ahead->end = ahead->run + ahead->per_stream;
-    ahead->price = work / (ahead->per_stream * ((ahead->length + 63) / 64));
+    ahead->price = work / (ahead->per_stream * ((ahead->length - 1) / ahead->step + 1));
 }
 
 __attribute__((always_inline)) /* or gcc drops it, as a function with no effect */
@@ -132,11 +168,12 @@ static inline void prefetch_lines(const struct lookahead *ahead, int64_t at)
     __builtin_prefetch(ahead->run[3 * ahead->per_stream] + at, 0, 2);
 }
 
+__attribute__((always_inline))
 static inline void prefetch(struct lookahead *ahead, int64_t moved)
 {
     for (ahead->credit += moved; ahead->credit >= ahead->price; ahead->credit -= ahead->price) {
         prefetch_lines(ahead, ahead->at);
-        if ((ahead->at += 64) >= ahead->length) {
+        if ((ahead->at += ahead->step) >= ahead->length) {
             prefetch_lines(ahead, ahead->length - 1); /* an unaligned run reaches one line further */
             ahead->at = 0;
             if (++ahead->run == ahead->end)
@@ -185,14 +222,14 @@ static void schedule_1(const char *restrict src, char *restrict dst, const int64
     const int64_t b_row_joins = (a_per_strip < n0 ? 0 : 1);
     const int64_t a_run_joins = (b_per_block < n1 ? 0 : 1);
     char stage[49152] __attribute__((aligned(64)));
-    const char *runs[1024];
+    const char *src_runs[1024];
     const int64_t last = blocks * (part + 1) / parts;
     for (int64_t block = blocks * part / parts; block < last; block++) {
         const int64_t b_block = b_per_block * (block % b_blocks);
         const int64_t b_block_end = (n1 - b_block < b_per_block + 16 ? n1 : b_block + b_per_block);
         const int64_t a_block = a_per_block * (block / b_blocks);
         const int64_t a_block_end = (n0 - a_block < a_per_block + 8 ? n0 : a_block + a_per_block);
-        struct lookahead ahead = {.run = runs, .end = runs, .price = INT64_MAX};
+        struct lookahead next_src = {.run = src_runs, .end = src_runs, .price = INT64_MAX};
         if (block + 1 < last) {
             const int64_t next = block + 1;
             const int64_t b_next = b_per_block * (next % b_blocks);
@@ -200,9 +237,9 @@ static void schedule_1(const char *restrict src, char *restrict dst, const int64
             const int64_t a_next = a_per_block * (next / b_blocks);
             const int64_t a_next_end = (n0 - a_next < a_per_block + 8 ? n0 : a_next + a_per_block);
             for (int64_t a_run = a_next; a_run < a_next_end; a_run += (a_run_joins > 0 ? a_next_end - a_next : 1)) {
-                list_run(&ahead, src + (4 * b_next + 4 * a_run * n1), (a_run_joins > 0 ? a_next_end - a_next : 1) * (4 * b_next_end - 4 * b_next));
+                list_run(&next_src, src + (4 * b_next + 4 * a_run * n1), (a_run_joins > 0 ? a_next_end - a_next : 1) * (4 * b_next_end - 4 * b_next));
             }
-            spread_over(&ahead, 8 * (a_block_end - a_block) * (b_block_end - b_block));
+            spread_over(&next_src, 8 * (a_block_end - a_block) * (b_block_end - b_block));
         }
         for (int64_t a_strip = a_block; a_strip < a_block_end - 7; a_strip += a_per_strip) {
             const int64_t a_strip_end = (a_block_end - a_strip < a_per_strip + 8 ? a_block_end : a_strip + a_per_strip);
@@ -212,12 +249,12 @@ static void schedule_1(const char *restrict src, char *restrict dst, const int64
                     const int64_t b = min(b_tile, b_strip_end - 16);
                     for (int64_t a_tile = a_strip; a_tile < a_strip_end; a_tile += 8) {
                         const int64_t a = min(a_tile, a_strip_end - 8);
-                        prefetch(&ahead, 512);
+                        prefetch(&next_src, 512);
                         tile_1(src + (4 * b + 4 * a * n1), stage + ((b - b_strip) * b_stage_stride + 4 * a - 4 * a_strip), b_stage_stride, n1);
                     }
                 }
                 for (int64_t b_row = b_strip; b_row < b_strip_end; b_row += (b_row_joins > 0 ? b_strip_end - b_strip : 1)) {
-                    prefetch(&ahead, (b_row_joins > 0 ? b_strip_end - b_strip : 1) * (4 * a_strip_end - 4 * a_strip));
+                    prefetch(&next_src, (b_row_joins > 0 ? b_strip_end - b_strip : 1) * (4 * a_strip_end - 4 * a_strip));
                     stream(dst + (4 * b_row * n0 + 4 * a_strip), stage + ((b_row - b_strip) * b_stage_stride), (b_row_joins > 0 ? b_strip_end - b_strip : 1) * (4 * a_strip_end - 4 * a_strip));
                 }
             }
@@ -272,10 +309,38 @@ static void schedule_2(const char *restrict src, char *restrict dst, const int64
             const int64_t a_strip_end = (a_block_end - a_strip < a_per_strip + 8 ? a_block_end : a_strip + a_per_strip);
             for (int64_t b_strip = b_block; b_strip < b_block_end - 15; b_strip += b_per_strip) {
                 const int64_t b_strip_end = (b_block_end - b_strip < b_per_strip + 16 ? b_block_end : b_strip + b_per_strip);
+                const int64_t src_ahead = (b_strip_end < n1 ? 4 * b_per_strip : (a_strip_end < n0 ? 4 * a_per_strip * n1 : -4 * a_strip * n1) - 4 * b_strip);
+                const int64_t dst_ahead = (b_strip_end < n1 ? 4 * b_per_strip * n0 : (a_strip_end < n0 ? 4 * a_per_strip : -4 * a_strip) - 4 * b_strip * n0);
                 for (int64_t b_tile = b_strip; b_tile < b_strip_end; b_tile += 16) {
                     const int64_t b = min(b_tile, b_strip_end - 16);
                     for (int64_t a_tile = a_strip; a_tile < a_strip_end; a_tile += 8) {
                         const int64_t a = min(a_tile, a_strip_end - 8);
+                        const uintptr_t src_soon = (uintptr_t)(src + (4 * b + 4 * a * n1)) + src_ahead;
+                        PREFETCH(src_soon);
+                        PREFETCH(src_soon + 4 * n1);
+                        PREFETCH(src_soon + 8 * n1);
+                        PREFETCH(src_soon + 12 * n1);
+                        PREFETCH(src_soon + 16 * n1);
+                        PREFETCH(src_soon + 20 * n1);
+                        PREFETCH(src_soon + 24 * n1);
+                        PREFETCH(src_soon + 28 * n1);
+                        const uintptr_t dst_soon = (uintptr_t)(dst + (4 * b * n0 + 4 * a)) + dst_ahead;
+                        PREFETCH(dst_soon);
+                        PREFETCH(dst_soon + 4 * n0);
+                        PREFETCH(dst_soon + 8 * n0);
+                        PREFETCH(dst_soon + 12 * n0);
+                        PREFETCH(dst_soon + 16 * n0);
+                        PREFETCH(dst_soon + 20 * n0);
+                        PREFETCH(dst_soon + 24 * n0);
+                        PREFETCH(dst_soon + 28 * n0);
+                        PREFETCH(dst_soon + 32 * n0);
+                        PREFETCH(dst_soon + 36 * n0);
+                        PREFETCH(dst_soon + 40 * n0);
+                        PREFETCH(dst_soon + 44 * n0);
+                        PREFETCH(dst_soon + 48 * n0);
+                        PREFETCH(dst_soon + 52 * n0);
+                        PREFETCH(dst_soon + 56 * n0);
+                        PREFETCH(dst_soon + 60 * n0);
                         tile_2(src + (4 * b + 4 * a * n1), dst + (4 * b * n0 + 4 * a), n0, n1);
                     }
                 }
@@ -284,7 +349,65 @@ static void schedule_2(const char *restrict src, char *restrict dst, const int64
     }
 }
 
-static inline void tile_3(const char *src, char *dst, int64_t n0, int64_t n1)
+static inline void tile_3(const char *first_src, char *first_dst, int64_t n0, int64_t n1)
+{
+#pragma GCC unroll 4
+    for (int64_t repeat = 0; repeat < 4; repeat++) {
+        const char *src = first_src + repeat * 16;
+        char *dst = first_dst + repeat * 16 * n0;
+        const vec32 v0 = join32(*(const vec16 *)(src), *(const vec16 *)(src + 16 * n1));
+        const vec32 v1 = join32(*(const vec16 *)(src + 4 * n1), *(const vec16 *)(src + 20 * n1));
+        const vec32 v2 = join32(*(const vec16 *)(src + 8 * n1), *(const vec16 *)(src + 24 * n1));
+        const vec32 v3 = join32(*(const vec16 *)(src + 12 * n1), *(const vec16 *)(src + 28 * n1));
+        const vec32 v4 = SHUFFLE(f32x8, v0, v1, 0, 8, 1, 9, 4, 12, 5, 13);
+        const vec32 v5 = SHUFFLE(f32x8, v0, v1, 2, 10, 3, 11, 6, 14, 7, 15);
+        const vec32 v6 = SHUFFLE(f32x8, v2, v3, 0, 8, 1, 9, 4, 12, 5, 13);
+        const vec32 v7 = SHUFFLE(f32x8, v2, v3, 2, 10, 3, 11, 6, 14, 7, 15);
+        const vec32 v8 = SHUFFLE(f64x4, v4, v6, 0, 4, 2, 6);
+        const vec32 v9 = SHUFFLE(f64x4, v4, v6, 1, 5, 3, 7);
+        const vec32 v10 = SHUFFLE(f64x4, v5, v7, 0, 4, 2, 6);
+        const vec32 v11 = SHUFFLE(f64x4, v5, v7, 1, 5, 3, 7);
+        *(vec32 *)(dst) = v8;
+        *(vec32 *)(dst + 4 * n0) = v9;
+        *(vec32 *)(dst + 8 * n0) = v10;
+        *(vec32 *)(dst + 12 * n0) = v11;
+    }
+}
+
+static void schedule_3(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
+{
+    const int64_t n0 = shape[0];
+    const int64_t n1 = shape[1];
+    const int64_t a_per_strip = even_step(n0, (max((4 * n1 + 63) / (4 * n1), 64) + 15) / 16, 16, 8);
+    const int64_t b_per_strip = even_step(n1, (max(16, (4 * n0 + 255) / (4 * n0)) + 15) / 16, 16, 16);
+    const int64_t b_per_block = even_step(n1, max(65536 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 16);
+    const int64_t a_per_block = even_step(n0, max(65536 / (4 * a_per_strip * b_per_block), 1), a_per_strip, 8);
+    const int64_t a_blocks = (n0 - 8) / a_per_block + 1;
+    const int64_t b_blocks = (n1 - 16) / b_per_block + 1;
+    const int64_t blocks = a_blocks * b_blocks;
+    const int64_t last = blocks * (part + 1) / parts;
+    for (int64_t block = blocks * part / parts; block < last; block++) {
+        const int64_t b_block = b_per_block * (block % b_blocks);
+        const int64_t b_block_end = (n1 - b_block < b_per_block + 16 ? n1 : b_block + b_per_block);
+        const int64_t a_block = a_per_block * (block / b_blocks);
+        const int64_t a_block_end = (n0 - a_block < a_per_block + 8 ? n0 : a_block + a_per_block);
+        for (int64_t a_strip = a_block; a_strip < a_block_end - 7; a_strip += a_per_strip) {
+            const int64_t a_strip_end = (a_block_end - a_strip < a_per_strip + 8 ? a_block_end : a_strip + a_per_strip);
+            for (int64_t b_strip = b_block; b_strip < b_block_end - 15; b_strip += b_per_strip) {
+                const int64_t b_strip_end = (b_block_end - b_strip < b_per_strip + 16 ? b_block_end : b_strip + b_per_strip);
+                for (int64_t b_tile = b_strip; b_tile < b_strip_end; b_tile += 16) {
+                    const int64_t b = min(b_tile, b_strip_end - 16);
+                    for (int64_t a_tile = a_strip; a_tile < a_strip_end; a_tile += 8) {
+                        const int64_t a = min(a_tile, a_strip_end - 8);
+                        tile_3(src + (4 * b + 4 * a * n1), dst + (4 * b * n0 + 4 * a), n0, n1);
+                    }
+                }
+            }
+        }
+    }
+}
+
+static inline void tile_4(const char *src, char *dst, int64_t n0, int64_t n1)
 {
     const vec16 v0 = *(const vec16 *)(src);
     const vec16 v1 = *(const vec16 *)(src + 4 * n1);
@@ -304,7 +427,7 @@ static inline void tile_3(const char *src, char *dst, int64_t n0, int64_t n1)
     *(vec16 *)(dst + 12 * n0) = v11;
 }
 
-static void schedule_3(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
+static void schedule_4(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
 {
     const int64_t n0 = shape[0];
     const int64_t n1 = shape[1];
@@ -329,7 +452,7 @@ static void schedule_3(const char *restrict src, char *restrict dst, const int64
                     const int64_t b = min(b_tile, b_strip_end - 4);
                     for (int64_t a_tile = a_strip; a_tile < a_strip_end; a_tile += 4) {
                         const int64_t a = min(a_tile, a_strip_end - 4);
-                        tile_3(src + (4 * b + 4 * a * n1), dst + (4 * b * n0 + 4 * a), n0, n1);
+                        tile_4(src + (4 * b + 4 * a * n1), dst + (4 * b * n0 + 4 * a), n0, n1);
                     }
                 }
             }
@@ -337,12 +460,12 @@ static void schedule_3(const char *restrict src, char *restrict dst, const int64
     }
 }
 
-static inline void tile_4(const char *src, char *dst)
+static inline void tile_5(const char *src, char *dst)
 {
     memcpy(dst, src, 4);
 }
 
-static void schedule_4(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
+static void schedule_5(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
 {
     const int64_t n0 = shape[0];
     const int64_t n1 = shape[1];
@@ -365,7 +488,7 @@ static void schedule_4(const char *restrict src, char *restrict dst, const int64
                 const int64_t b_strip_end = (b_block_end - b_strip < b_per_strip + 1 ? b_block_end : b_strip + b_per_strip);
                 for (int64_t b = b_strip; b < b_strip_end; b++) {
                     for (int64_t a = a_strip; a < a_strip_end; a++) {
-                        tile_4(src + (4 * b + 4 * a * n1), dst + (4 * b * n0 + 4 * a));
+                        tile_5(src + (4 * b + 4 * a * n1), dst + (4 * b * n0 + 4 * a));
                     }
                 }
             }
@@ -385,12 +508,14 @@ void any_matrix_f32_avx2_part(const void *src, void *dst, const int64_t *shape, 
     const int64_t b_per_strip = even_step(n1, (max(16, (4 * n0 + 255) / (4 * n0)) + 15) / 16, 16, 16);
     if (4 * n0 * n1 >= 8388608 && n0 >= 8 && n1 >= 16 && b_stage_stride * min(n1, b_per_strip + 16) <= 49152)
         schedule_1(src, dst, shape, part, parts);
-    else if (n0 >= 8 && n1 >= 16)
+    else if (4 * n0 * n1 >= 4194304 && n0 >= 8 && n1 >= 16)
         schedule_2(src, dst, shape, part, parts);
-    else if (n0 >= 4 && n1 >= 4)
+    else if (n0 >= 8 && n1 >= 16)
         schedule_3(src, dst, shape, part, parts);
-    else
+    else if (n0 >= 4 && n1 >= 4)
         schedule_4(src, dst, shape, part, parts);
+    else
+        schedule_5(src, dst, shape, part, parts);
 }
 
 void any_matrix_f32_avx2(const void *src, void *dst, const int64_t *shape)

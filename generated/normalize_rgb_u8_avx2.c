@@ -24,7 +24,6 @@ typedef uint8_t u8x32 __attribute__((vector_size(32)));
 typedef uint8_t u8x32_picks __attribute__((vector_size(32)));
 typedef uint16_t u16x16 __attribute__((vector_size(32)));
 typedef uint32_t u32x8 __attribute__((vector_size(32)));
-typedef uint32_t u32x16 __attribute__((vector_size(64)));
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define CAST(type, x) __builtin_convertvector(x, type)
@@ -57,10 +56,9 @@ static inline f32x8 normalize8(f32x8 x, f32x8 mean, f32x8 std)
 ALWAYS_INLINE void convert16(char *dst, const char *src, const float *mean, const float *std)
 {
     const u8x16 narrow_x = (u8x16)*(const vec16 *)(src);
-    const union { u32x16 all; u32x8 part[2]; } x = {
-        CAST(u32x16, CAST(u16x16, narrow_x))};
-    const f32x8 x0 = CAST(f32x8, (i32x8)x.part[0]);
-    const f32x8 x1 = CAST(f32x8, (i32x8)x.part[1]);
+    const u16x16 x = CAST(u16x16, narrow_x);
+    const f32x8 x0 = CAST(f32x8, (i32x8)((u32x8){x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7]}));
+    const f32x8 x1 = CAST(f32x8, (i32x8)((u32x8){x[8], x[9], x[10], x[11], x[12], x[13], x[14], x[15]}));
     const f32x8 z0 = normalize8(x0, SPLAT(f32x8, mean[0]), SPLAT(f32x8, std[0]));
     const f32x8 z1 = normalize8(x1, SPLAT(f32x8, mean[0]), SPLAT(f32x8, std[0]));
     *(vec32 *)(dst) = (vec32)z0;

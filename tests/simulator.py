@@ -78,8 +78,10 @@ def _run_blocks(plan, schedule, values, numbers, src, dst):
         if schedule.lookahead and values["block"] + 1 in numbers:
             values["next"] = values["block"] + 1
             _define(schedule.lookahead.definitions, values)
-            for start, _, length in _visits(schedule.lookahead.runs, values):
-                src.at([start, start + length - 1])
+            for listing in schedule.lookahead.listings:
+                for _ in _walk(listing.walks, values):
+                    start, length = (evaluate(n, values) for n in (listing.offset, listing.bytes))
+                    (src if listing.side == "src" else dst).at([start, start + length - 1])
         for _ in _walk(schedule.strips, values):
             stage = Memory(np.full(stage_bytes, UNWRITTEN))
             for start, to, _ in _visits(schedule.tiles, values):

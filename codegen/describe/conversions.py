@@ -167,7 +167,7 @@ class Quantize(Conversion):
             "quantize",
             values=("scale", "zero_point"),
             options=(("least", limits.min), ("most", limits.max), ("rounding", self.rounding)),
-            is_in_range=True,
+            gives_bits=True,
             converts_padding=True,
         )
 

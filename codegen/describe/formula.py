@@ -50,8 +50,8 @@ class Formula:
     """The macro's run-time arguments. Each is a table of `work`."""
     options: tuple[tuple[str, int | str], ...] = ()
     """The macro's own arguments."""
-    is_in_range: bool = False
-    """Whether the macro's results are sure to fit `dst`."""
+    gives_bits: bool = False
+    """Whether the low bits of the macro's result are the integer, which then needs no cast."""
     converts_padding: bool = False
     """Whether block padding holds a converted zero, and not zero bytes."""
     reads_dst: bool = False

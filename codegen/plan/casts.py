@@ -55,7 +55,14 @@ def pipeline_of(formula: Formula) -> Pipeline:
         sizes = [src.size, *(size_of(step.gives) for step in route.steps)]
         cut = sizes.index(max(sizes))
         return Pipeline(held_as(src), route.steps[:cut], route.steps[cut:], route.kind)
-    route = _route(formula.work, dst, formula.is_in_range)
+    if formula.gives_bits:
+        route = _Route(held_as(formula.work))
+        route.to_bits()
+        route.resize(dst.size)
+        if dst.is_swapped:
+            route.swap()
+    else:
+        route = _route(formula.work, dst)
     return Pipeline(held_as(src), _route(src, formula.work).steps, route.steps, route.kind)
 
 
@@ -111,7 +118,7 @@ class _Route:
         self.then("swap16" if self.kind == "u16" else "swap")
 
 
-def _route(src: Number, dst: Number, is_in_range: bool = False) -> _Route:
+def _route(src: Number, dst: Number) -> _Route:
     route = _Route(held_as(src))
     if src.is_swapped:
         route.swap()
@@ -130,7 +137,7 @@ def _route(src: Number, dst: Number, is_in_range: bool = False) -> _Route:
         if "float" in dst.name:
             _to_float(route, dst)
         else:
-            _to_integer(route, dst, is_in_range)
+            _to_integer(route, dst)
     if dst.is_swapped:
         route.swap()
     return route
@@ -154,15 +161,12 @@ def _to_float(route: _Route, dst: Number) -> None:
         route.resize(2)
 
 
-def _to_integer(route: _Route, dst: Number, is_in_range: bool) -> None:
+def _to_integer(route: _Route, dst: Number) -> None:
     if route.kind[0] == "f":
         whole = f"{dst.name[0]}{8 * dst.size}" if dst.size >= 4 else "i32"
         if dst.size == 8:
             route.then("cast", "f64")
-        if is_in_range:
-            route.then("cast", whole)
-        else:
-            limits = np.iinfo(dst.name)
-            lost = max(limits.max.bit_length() - (24 if route.kind == "f32" else 53), 0)
-            route.then("saturate", whole, (limits.min, limits.max >> lost << lost, limits.max))
+        limits = np.iinfo(dst.name)
+        lost = max(limits.max.bit_length() - (24 if route.kind == "f32" else 53), 0)
+        route.then("saturate", whole, (limits.min, limits.max >> lost << lost, limits.max))
     route.resize(dst.size)

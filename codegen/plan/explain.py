@@ -92,11 +92,11 @@ def _instructions(schedule: Schedule) -> str:
 
 
 def _stores(schedule: Schedule) -> str:
-    method = schedule.method
+    method, is_prefetched = schedule.method, schedule.lookahead or schedule.footprints
     return (
         method.stores.value
         + (", streamed past the cache" if method.streams else "")
-        + (", with the next block prefetched" if schedule.lookahead else "")
+        + (f", with {method.src_prefetch.value} prefetched" if is_prefetched else "")
     )
 
 

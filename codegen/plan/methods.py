@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 from codegen.lower.nest import Nest
 from codegen.plan import tuning
 from codegen.plan.geometry import Geometry
+from codegen.plan.prefetch import Prefetch
 from codegen.plan.schedule import Method, Stores
 from codegen.plan.tile import Tile, single_lane
 from codegen.symbolic import Size, Variable, product, typical
@@ -32,44 +34,56 @@ class AtLeast:
         return f"{self.value} >= {self.least}"
 
 
+Option: TypeAlias = tuple[Tile, Method, list[AtLeast]]
+
+
 def options(
     nest: Nest, geometry: Geometry, target: Target, tiles: Sequence[Tile], all_bytes: Size
-) -> Iterator[tuple[Tile, Method, list[AtLeast]]]:
+) -> Iterator[Option]:
     """Ways to run the nest and when each pays, in order of preference."""
-    past_cache = AtLeast(all_bytes, target.shared_cache // 2)
+    past_cache = AtLeast(all_bytes, target.shared_cache // tuning.STREAMED_FROM)
+    fills_cache = AtLeast(all_bytes, target.shared_cache // tuning.PREFETCHED_FROM)
     if nest.is_zeros and not nest.formula:
         yield tiles[-1], Method(Stores.ZEROS), []
     if geometry.updates:
-        yield from _update_options(geometry, target, tiles, past_cache)
+        yield from _update_options(geometry, target, tiles, fills_cache)
     if target.widths and not nest.is_zeros:
-        dst = geometry.dst
-        dst_run = product((dst.lane, *(dst.padded_extents[loop] for loop in dst.chain)))
-        if not (any(dst.padding) or nest.formula):
-            yield (
-                tiles[-1],
-                Method(Stores.ROWS, target.streams, prefetches=True),
-                [past_cache, AtLeast(geometry.shared_run, tuning.LONG_RUN)],
-            )
-        staged = Method(Stores.STAGED, target.streams, prefetches=True)
-        conditions = [past_cache, AtLeast(dst_run, tuning.ROW)]
-        if target.streams and geometry.is_fixed:
-            if (row := _row_of_whole_lines(geometry)) is not None:
-                is_aligned = AtLeast(DST_ALIGNMENT, tuning.LINE)
-                yield tiles[0], replace(staged, row=row), [*conditions, is_aligned]
-            staged = replace(staged, row=tuning.RAGGED_ROW)
-        yield tiles[0], staged, conditions
+        for tile, method, conditions in _streamed_options(geometry, target, tiles):
+            yield tile, method, [past_cache, *conditions]
+        yield tiles[0], Method(Stores.DIRECT, False, Prefetch.TILES, Prefetch.TILES), [fills_cache]
     for tile in tiles:
         yield tile, Method(Stores.DIRECT), []
 
 
+def _streamed_options(
+    geometry: Geometry, target: Target, tiles: Sequence[Tile]
+) -> Iterator[Option]:
+    dst = geometry.dst
+    if not (any(dst.padding) or geometry.formula):
+        is_long = AtLeast(geometry.shared_run, tuning.LONG_RUN)
+        yield tiles[-1], Method(Stores.ROWS, target.streams, Prefetch.RUNS), [is_long]
+    is_light = dst.lane >= tuning.LIGHT_SOURCE * geometry.src.lane
+    staged = Method(Stores.STAGED, target.streams, Prefetch.TILES if is_light else Prefetch.RUNS)
+    dst_run = product((dst.lane, *(dst.padded_extents[loop] for loop in dst.chain)))
+    has_rows = AtLeast(dst_run, tuning.ROW)
+    if target.streams and geometry.is_fixed and (row := _row_of_whole_lines(geometry)):
+        yield tiles[0], replace(staged, row=row), [has_rows, AtLeast(DST_ALIGNMENT, tuning.LINE)]
+    if target.streams and geometry.is_fixed:
+        staged = replace(staged, row=tuning.RAGGED_ROW)
+    if target.streams and dst.lane < tuning.STREAMED_WORD:
+        staged = replace(staged, dst_prefetch=Prefetch.ENDS)
+    yield tiles[0], staged, [has_rows]
+
+
 def _update_options(
-    geometry: Geometry, target: Target, tiles: Sequence[Tile], past_cache: AtLeast
-) -> Iterator[tuple[Tile, Method, list[AtLeast]]]:
+    geometry: Geometry, target: Target, tiles: Sequence[Tile], is_large: AtLeast
+) -> Iterator[Option]:
     """Tiles overlap at the edges, and rows never do, so here it is the rows that convert."""
     single = single_lane(geometry)
     if target.widths:
         yield single, Method(Stores.ROWS), [AtLeast(geometry.shared_run, tuning.ROW)]
-        yield tiles[0], Method(Stores.STAGED, prefetches=True, row=tuning.RAGGED_ROW), [past_cache]
+        both = Method(Stores.STAGED, False, Prefetch.RUNS, Prefetch.RUNS, tuning.UPDATED_ROW)
+        yield tiles[0], both, [is_large]
         yield from ((tile, Method(Stores.STAGED), []) for tile in tiles if tile != single)
     yield single, Method(Stores.DIRECT), []
 
@@ -81,6 +95,6 @@ def _row_of_whole_lines(geometry: Geometry) -> int | None:
         typical(n) % tuning.LINE for n in (*dst.strides[1:], dst.base)
     ):
         return None
-    row_stride = typical(dst.strides[geometry.src.order[0]])
+    row_stride = typical(dst.strides[geometry.next_run or geometry.src.order[0]])
     is_scattered = row_stride > tuning.ROW and row_stride % tuning.ALIASING_STRIDE != 0
-    return tuning.SHORT_ROW if is_scattered and geometry.shared_run in (4, 8) else tuning.ROW
+    return tuning.SHORT_ROW if is_scattered and typical(geometry.shared_run) >= 4 else tuning.ROW

@@ -8,8 +8,9 @@ from enum import Enum
 from codegen.plan import tuning, walks
 from codegen.plan.blocking import Boxes, choose_boxes
 from codegen.plan.geometry import Geometry
+from codegen.plan.prefetch import Footprint, Lookahead, Prefetch, footprint, lookahead
 from codegen.plan.tile import Tile
-from codegen.plan.walks import Box, Definition, Walk
+from codegen.plan.walks import Definition, Walk
 from codegen.symbolic import Size, Variable, named, product, typical
 from codegen.targets import Target
 
@@ -27,7 +28,8 @@ class Method:
 
     stores: Stores
     streams: bool = False
-    prefetches: bool = False
+    src_prefetch: Prefetch = Prefetch.NOTHING
+    dst_prefetch: Prefetch = Prefetch.NOTHING
     row: int = tuning.ROW
     """The bytes that a strip should write in one go."""
 
@@ -42,16 +44,6 @@ class Pass:
     bytes: Size
     values: Size = 0
     """Where it is in the conversion's tables."""
-
-
-@dataclass(frozen=True)
-class Lookahead:
-    """Where the source of the next block lies, to be prefetched during this one."""
-
-    definitions: tuple[Definition, ...]
-    runs: Pass
-    work: Size
-    """The bytes that this block's passes move. Prefetching in only one pass leaves memory idle."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +62,7 @@ class Schedule:
     rows: Pass | None
     stage_bytes: Size
     lookahead: Lookahead | None
+    footprints: tuple[Footprint, ...]
     converts_rows: bool
     """Whether the conversion is left to the `rows` pass, and the tiles only move items."""
 
@@ -107,7 +100,8 @@ def make_schedule(geometry: Geometry, target: Target, tile: Tile, method: Method
 
     blocks = named("blocks", product(walks.block_counts(geometry, boxes)))
     moved = (src.lane if tiles else 0) + (dst.lane if rows else 0)
-    looks_ahead = method.prefetches and blocks != 1
+    wanted = {src: method.src_prefetch, dst: method.dst_prefetch}
+    by_tile = [side for side, kind in wanted.items() if kind is Prefetch.TILES]
     return Schedule(
         method,
         tile,
@@ -119,7 +113,8 @@ def make_schedule(geometry: Geometry, target: Target, tile: Tile, method: Method
         tiles=tiles,
         rows=rows,
         stage_bytes=stage_bytes,
-        lookahead=_lookahead(geometry, boxes, block, moved) if looks_ahead else None,
+        lookahead=lookahead(geometry, boxes, wanted, work=moved * block.lanes),
+        footprints=tuple(footprint(geometry, side, tile.counts, strip) for side in by_tile),
         converts_rows=geometry.updates and rows is not None,
     )
 
@@ -129,7 +124,7 @@ def _tile_order(geometry: Geometry, tile: Tile, method: Method) -> list[int]:
     longest = geometry.next_run
     src_run = geometry.src.lane * geometry.src.run(tile.counts)
     # Rows of a large array may evict each other, so there a source line is used up at once.
-    if longest is None and (src_run >= tuning.LINE or not method.prefetches):
+    if longest is None and (src_run >= tuning.LINE or method.src_prefetch is not Prefetch.RUNS):
         longest = next((n for n in geometry.loops if tile.counts[n] != geometry.extents[n]), None)
     return sorted(geometry.source_order, key=lambda loop: loop != longest)
 
@@ -140,6 +135,7 @@ def _row_bytes(geometry: Geometry, method: Method) -> int:
     if typical(geometry.shared_run) >= tuning.SEGMENT:
         return tuning.WIDE_ITEM_ROWS * method.row
     row = min(method.row, tuning.STRIP * geometry.src.lane // tuning.LINE)
+    row = max(row * geometry.lane // geometry.src.lane, tuning.LINE)  # no more rows for narrowing
     return min(row * max(tuning.FEW_ROWS // _row_count(geometry, row), 1), tuning.MAX_ROW)
 
 
@@ -153,10 +149,3 @@ def _row_count(geometry: Geometry, row_bytes: int) -> int:
         if not isinstance(stride, int) or stride >= row_bytes:
             rows *= typical(geometry.extents[loop])
     return rows
-
-
-def _lookahead(geometry: Geometry, boxes: Boxes, block: Box, moved: int) -> Lookahead:
-    definitions, following = walks.locate_block(geometry, boxes, Variable("next"))
-    run_walks, run_at, run_bytes = walks.walk_rows(geometry, following, geometry.src, "run")
-    runs = Pass(run_walks, geometry.src.offset(run_at), 0, run_bytes)
-    return Lookahead(definitions, runs, work=moved * block.lanes)

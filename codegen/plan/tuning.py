@@ -42,9 +42,15 @@ SHORT_ROW = 128
 """Enough where rows are whole lines. The block then has half as many source runs, twice as long."""
 
 RAGGED_ROW = 1024
-"""A row that starts inside a line has to load its two end lines. Longer rows have fewer ends."""
+"""Memory takes longer over part of a line than over a whole one. Longer rows have fewer ends."""
 
-ALIASING_STRIDE = 4 * KIB
+UPDATED_ROW = 512
+"""Rows that are read as well as written are prefetched too, so both sides need long runs."""
+
+STREAMED_WORD = 4
+"""The narrowest streaming store. Row ends that need narrower ones are prefetched instead."""
+
+ALIASING_STRIDE = 2 * KIB
 """Rows a multiple of this apart fall in the same memory banks, and short ones crowd them."""
 
 WIDE_ITEM_ROWS = 2
@@ -74,6 +80,18 @@ MAX_STAGE = 48 * KIB
 BLOCKS_PER_CACHE = 8
 """The block at hand and the one being prefetched take a quarter of the private cache, which
 another thread of the core may be sharing."""
+
+STREAMED_FROM = 2
+"""Two arrays of this fraction of the shared cache fill it, so the result would not stay there."""
+
+PREFETCHED_FROM = 4
+"""From this fraction on, some lines come from memory, and asking for all of them early pays."""
+
+LIGHT_SOURCE = 4
+"""A source this many times narrower than its result is not worth listing in runs."""
+
+CARRIES = 3
+"""The next strip is found through this many loops. Further ones turn too rarely to matter."""
 
 PREFETCH_STREAMS = 4
 """Hardware prefetchers run ahead of several streams at once, and give up on many."""

@@ -68,6 +68,19 @@ class RunFunction:
     encode: tuple[Step, ...]
     tail: tuple[Step, ...]
 
+    # Two forms for 32-byte vectors, where gcc needs twice the instructions for the plain ones.
+
+    @property
+    def widens_by_lanes(self) -> bool:
+        last = [(step.name, size_of(step.takes), size_of(step.gives)) for step in self.head[-1:]]
+        return self.lanes.count == 8 and last == [("cast", 2, 4)]
+
+    @property
+    def narrows_by_shuffles(self) -> bool:
+        steps = [(step.name, step.gives) for step in self.tail]
+        is_two_registers = (self.lanes.count, self.whole.count) == (8, 16)
+        return is_two_registers and steps == [("cast", "u16"), ("cast", "u8")]
+
 
 class ConversionFunctions:
     """Those of one file: one for each pattern of values among its tiles' runs."""

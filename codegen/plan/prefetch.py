@@ -1,0 +1,93 @@
+"""Say which lines to ask for before they are needed.
+
+Memory answers best when asked for long runs, a few at a time, so past the cache a block lists the
+runs of the next. That costs a few cycles a line, which is too much for arrays that the cache nearly
+holds. There each tile asks for its own lines, as they will be one strip later.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+
+from codegen.plan import tuning, walks
+from codegen.plan.blocking import Boxes
+from codegen.plan.geometry import Geometry, Side
+from codegen.plan.walks import Box, Definition, Walk
+from codegen.symbolic import Size, Variable, if_less
+
+
+class Prefetch(Enum):
+    """What is asked for in one buffer."""
+
+    NOTHING = "nothing"
+    RUNS = "the next block"
+    ENDS = "the next block's row ends"
+    TILES = "the next strip"
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Loops over the unbroken runs of a block, in one buffer."""
+
+    side: str
+    ends_only: bool
+    walks: tuple[Walk, ...]
+    offset: Size
+    bytes: Size
+
+
+@dataclass(frozen=True)
+class Lookahead:
+    """Where the next block lies, to be prefetched during this one."""
+
+    definitions: tuple[Definition, ...]
+    listings: tuple[Listing, ...]
+    work: Size
+    """The bytes that this block's passes move. Prefetching in only one pass leaves memory idle."""
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """The lines of one buffer that a tile touches, and how far on they are in the next strip."""
+
+    side: str
+    lines: tuple[Size, ...]
+    ahead: Definition
+
+
+def lookahead(
+    geometry: Geometry, boxes: Boxes, wanted: dict[Side, Prefetch], work: Size
+) -> Lookahead | None:
+    definitions, block = walks.locate_block(geometry, boxes, Variable("next"))
+    listings = tuple(
+        Listing(side.name, kind is Prefetch.ENDS, run_walks, side.offset(corner), run_bytes)
+        for side, kind in wanted.items()
+        if kind in (Prefetch.RUNS, Prefetch.ENDS)
+        for run_walks, corner, run_bytes in [walks.walk_rows(geometry, block, side, "run")]
+    )
+    return Lookahead(definitions, listings, work) if listings and definitions else None
+
+
+def footprint(geometry: Geometry, side: Side, tile: tuple[int, ...], strip: Box) -> Footprint:
+    near: set[int] = {0}
+    far: list[Size] = [0]
+    for stride, count in zip(side.short_strides, side.padded(tile)):
+        if isinstance(stride, int):
+            near = {at + step * stride for at in near for step in range(count)}
+        else:
+            far = [at + step * stride for at in far for step in range(count)]
+    lines: list[int] = []
+    for at in sorted(near):
+        if not lines or at >= lines[-1] + tuning.LINE:
+            lines.append(at)
+
+    # Strips go in source order, like the digits of a counter.
+    ahead: Size = 0
+    cut = [n for n in geometry.source_order if strip.pieces[n].step != geometry.extents[n]]
+    for loop in reversed(cut[: tuning.CARRIES]):
+        piece, stride = strip.pieces[loop], side.short_strides[loop]
+        carried = ahead - piece.start * stride
+        ahead = if_less(piece.stop, geometry.extents[loop], piece.step * stride, carried)
+    offsets = tuple(row + at for row in far for at in lines)
+    return Footprint(side.name, offsets, (Variable(f"{side.name}_ahead"), ahead))
