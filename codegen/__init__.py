@@ -3,7 +3,7 @@
 The names in `__all__` are the whole public interface. The modules behind them are private.
 """
 
-from codegen.bench.transposes import Benchmark, benchmark
+from codegen.bench.public import Benchmark, benchmark
 from codegen.build.compiler import CompileError
 from codegen.call.access import access_kernel
 from codegen.call.generic import generic_transpose

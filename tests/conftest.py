@@ -14,8 +14,13 @@ settings.load_profile("seeded")
 
 
 def pytest_configure(config):
-    for name in ("CODEGEN_TARGET", "CODEGEN_NUM_THREADS", "OMP_NUM_THREADS"):
+    for name in ("CODEGEN_TARGET", "CODEGEN_NUM_THREADS"):
         os.environ.pop(name, None)
+
+
+@pytest.fixture(autouse=True)
+def no_thread_setting(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)  # a Dask cluster leaves it set
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -52,7 +52,7 @@ def test_a_kernel_compiles_on_its_first_call_and_stays_in_memory(box):
     assert box.compiles == 0
     a = np.zeros((7, 1013), "int16")
     kernel(a)
-    assert box.file(".c").read_text() == kernel.source
+    assert box.file(".c").read_text().startswith(kernel.source)
     box.file(".so").unlink()
     cg.transpose_kernel((1, 0), "int16", a.shape)(a)
     assert box.compiles == 1

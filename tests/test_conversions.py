@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import codegen as cg
 from codegen.build.host import runs
+from codegen.call.in_numpy import convert_into
 from codegen.call.program import Program
 from codegen.describe.converter import converter_for
 from codegen.describe.transpose import (
@@ -38,10 +39,17 @@ from tests.simulator import chosen_schedule, with_tiny_caches
 HOST_TARGETS = [name for name, target in TARGETS.items() if runs(target)]
 
 
+def in_numpy(convert, x):
+    converter = converter_for(convert, x.dtype, x.ndim)
+    result = np.empty(x.shape, converter.result)
+    convert_into(result, x, converter)
+    return result
+
+
 def check_every_way(convert, x, wanted=None):
     """Through numpy, in whole vectors, and one item at a time as at a short edge."""
     wanted = expected(convert, x) if wanted is None else wanted
-    assert_bit_equal(converter_for(convert, x.dtype, x.ndim).in_numpy(x, x), wanted)
+    assert_bit_equal(in_numpy(convert, x), wanted)
     kernel = cg.transpose_kernel((1, 0), x.dtype, convert=convert)
     square, column = (64, -(-x.size // 64)), (x.size, 1)
     for shape in (square, column):
@@ -51,7 +59,7 @@ def check_every_way(convert, x, wanted=None):
 def check_cast(src, dst):
     x = hard_values(src)
     wanted = expected(cg.Cast(dst), x)
-    assert_bit_equal(converter_for(cg.Cast(dst), x.dtype, 1).in_numpy(x, x), wanted)
+    assert_bit_equal(in_numpy(cg.Cast(dst), x), wanted)
     kernel = cg.transpose_kernel((0,), src, convert=cg.Cast(dst))
     assert_bit_equal(kernel(x), wanted)
     some = np.random.default_rng(0).integers(len(x), size=300)  # too short for a vector

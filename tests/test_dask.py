@@ -83,6 +83,11 @@ def test_what_cannot_be_lazy_is_refused_at_once():
         cg.relayout(da.ma.masked_equal(lazy, 1), "NC", "NC4c")
 
 
+def test_a_masked_array_keeps_its_mask_where_there_are_no_blocks():
+    lazy = da.ma.masked_equal(da.from_array(np.eye(2, 3)), 1)
+    assert cg.relayout(lazy, "NC", "CN").compute().tolist() == [[None, 0], [0, None], [0, 0]]
+
+
 def test_workers_in_other_processes_run_kernels(tmp_path, monkeypatch):
     monkeypatch.setenv("CODEGEN_CACHE_DIR", str(tmp_path / "kernels"))
     a = random_array((4, 24, 64, 64), "u1")

@@ -42,3 +42,8 @@ def test_no_optional_library_is_imported_until_it_is_used():
     script = "import sys, codegen; codegen.transpose([[1, 2]]); print(*sys.modules)"
     optional = {"torch", "dask", "einops", "ml_dtypes", "jinja2", "cffi", "matplotlib"}
     assert not optional & set(output_of(script).split())
+
+
+def test_a_refused_export_is_an_error_and_not_an_array_of_one_object():
+    with pytest.raises(TypeError, match="a Packed, gave no memory"):
+        cg.transpose(Packed(np.zeros(2, ">f4")))

@@ -1,5 +1,7 @@
 """When the one-call functions compile, and what they do when they cannot."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -179,3 +181,20 @@ def test_a_float_perm_is_refused_after_the_equal_integer_one():
     cg.transpose(a, (1, 0), out=np.empty((3, 2), "u1"))
     with pytest.raises(TypeError, match=r"1\.0"):
         cg.transpose(a, (1.0, 0.0))
+
+
+def test_a_small_out_may_overlap_the_input_at_another_stride():
+    x = np.arange(8)
+    assert cg.transpose(x[:4], out=x[::2]).tolist() == [0, 1, 2, 3]
+
+
+def test_a_conversion_in_numpy_needs_no_memory_beside_its_result(monkeypatch):
+    monkeypatch.setattr(in_memory, "SMALL_BYTES", np.inf)
+    a = np.random.default_rng(0).standard_normal((3, 1100, 1000), np.float32)
+    scale, out = np.float32(np.linspace(0.1, 0.2, 1100)), np.empty((1100, 1000, 3), "i1")
+    tracemalloc.start()
+    cg.transpose(a, (1, 2, 0), out=out, convert=cg.Quantize(scale, axis=1))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < out.nbytes
+    assert_same(out, np.rint(a / scale[:, None]).astype("i1").transpose(1, 2, 0))

@@ -1,25 +1,67 @@
 import os
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 import codegen as cg
-from codegen.call import cpus, threads
-from codegen.call.threads import default_threads, run_together, thread_count
+from codegen.call import cpus
+from codegen.call.threads import default_threads, thread_count
 from tests.arrays import assert_same, random_array
 from tests.processes import output_of
 from tests.sandbox import Sandbox
 
+MEETING = """
+from codegen.call.crew import threaded_call
+from codegen.plan import tuning
+from codegen.render.signature import Signature, Tables
+from codegen.render.templates import render
+values = {"signature": Signature("", False, Tables()), "names": ["meet"]}
+source = '''#include <stdint.h>
+void meet(const void *src, void *dst) {}
+void meet_part(const void *wanted, void *met, int64_t part, int64_t parts) {
+    __atomic_add_fetch((int *)met, 1 << part, __ATOMIC_SEQ_CST);
+    while (__atomic_load_n((int *)met, __ATOMIC_SEQ_CST) < *(const int *)wanted) {}
+}
+''' + render("crew.c.j2", **values).replace(f"< {tuning.IDLE_YIELDS};", "< 1 << 30;")
+meeting = library.load_library(source, render("crew.h.j2", **values), PORTABLE)
+def meet(threads, wanted):
+    met = library.ffi().new("int *")
+    threaded_call(meeting, "meet", [library.ffi().new("int *", wanted), met], threads, 0)()
+    print(bin(met[0]))
+"""
 
-def test_shares_run_at_once():
-    meeting, met = threading.Barrier(3, timeout=60), []
-    run_together([lambda: met.append(meeting.wait())] * 3)
-    assert sorted(met) == [0, 1, 2]
+
+def test_parts_run_at_once_and_each_once(tmp_path):
+    """No part ends before all have begun. Helpers wait for long here, so that none misses it."""
+    assert Sandbox(tmp_path).run(MEETING + "meet(3, 0b111)") == "0b111"
+
+
+def test_the_caller_does_every_part_when_no_thread_can_start(tmp_path):
+    script = """
+def refuse(_):
+    raise RuntimeError("can't start new thread")
+threading.Thread.start = refuse
+meet(4, 0)
+"""
+    assert Sandbox(tmp_path).run(MEETING + script) == "0b1111"
+
+
+def test_each_item_is_updated_once_while_callers_compete_for_helpers():
+    kernel = cg.transpose_kernel((1, 0), "float32", convert=cg.Accumulate(1, 1))
+
+    def add_up(threads):
+        a, out = np.ones((700, 801), "float32"), np.zeros((801, 700), "float32")
+        for _ in range(100):
+            kernel(a, out, threads=threads)
+        return np.unique(out).tolist()
+
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(add_up, (2, 3, 4))) == [[100]] * 3
 
 
 def test_only_large_arrays_get_threads():
-    assert [thread_count(8, nbytes) for nbytes in (0, 10**6, 5 * 10**6, 10**9)] == [1, 1, 2, 8]
+    assert [thread_count(8, nbytes) for nbytes in (0, 10**6, 15 * 10**5, 10**9)] == [1, 1, 2, 8]
 
 
 def test_the_default_count_follows_the_settings(monkeypatch):
@@ -45,7 +87,7 @@ def test_threads_work_after_fork_and_at_exit():
 import atexit, os, numpy as np, codegen as cg
 a = np.arange(2_000_000, dtype="float32").reshape(1000, -1)
 def check():
-    print((cg.transpose(a, threads=2) == a.T).all(), flush=True)
+    print((cg.transpose_kernel((1, 0), a.dtype)(a, threads=2) == a.T).all(), flush=True)
 check()
 if os.fork() == 0:
     check()
@@ -54,20 +96,6 @@ os.wait()
 atexit.register(check)
 """
     assert output_of(script).split() == ["True"] * 3
-
-
-def test_a_share_runs_once_when_no_thread_can_start(monkeypatch):
-    queued, runs = [], []
-
-    class ExhaustedPool:
-        def submit(self, share):
-            queued.append(share)
-            raise RuntimeError("can't start new thread")
-
-    monkeypatch.setattr(threads, "_pool", ExhaustedPool)
-    run_together([lambda: runs.append(0), lambda: runs.append(1)])
-    queued[0]()
-    assert sorted(runs) == [0, 1]
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="this system has no affinity")

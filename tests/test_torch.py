@@ -55,10 +55,14 @@ def test_dtypes_that_numpy_lacks_move_as_bits_without_ml_dtypes(monkeypatch):
         result = in_one_call(counting(dtype))
         assert result.dtype == dtype
         assert torch.equal(result.float(), counting(dtype).float().permute(PERM))
+    with pytest.raises(TypeError, match="float8_e5m2"):
+        in_one_call(counting(torch.float8_e4m3fn), torch.empty(3, 20, 30, dtype=torch.float8_e5m2))
+    with pytest.raises(TypeError, match="pip install ml_dtypes"):
+        cg.transpose(counting(torch.bfloat16), convert=cg.Cast("f4"))
 
 
 def test_conversions_equal_torchs():
-    a, mean = counting() / 7, torch.tensor([1.0, 2, 3])
+    a, mean = counting() / 7, torch.tensor([1.0, 2, 3], dtype=torch.bfloat16)
     result = cg.transpose(a, PERM, convert=cg.Normalize(mean, 3, axis=2, dtype=torch.bfloat16))
     assert torch.equal(result, ((a - mean) / torch.tensor(3.0)).permute(PERM).bfloat16())
     assert torch.equal(cg.transpose(result, convert=cg.Cast("f4")), result.permute(2, 1, 0).float())

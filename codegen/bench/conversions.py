@@ -99,6 +99,8 @@ def time_conversion(case: ConversionCase, threads: int, peers: Sequence[str]) ->
     stored = np.ndarray(shape, dtype, memory[0])
     if dtype.kind not in "iu":  # random bits would be mostly huge, tiny or NaN
         stored[...] = np.random.default_rng(0).standard_normal(shape, np.float32)
+        if isinstance(case.convert, Cast) and converter.result.kind == "u":
+            np.abs(stored, out=stored)  # the others leave a cast out of range undefined
     src = stored[..., ::-1] if case.flips_last_axis else stored
     dst = np.ndarray(src.transpose(perm).shape, converter.result, memory[1])
     dst[...] = 1

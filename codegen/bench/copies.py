@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from functools import cache, partial
+from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import Any
-
-import numpy as np
 
 from codegen.bench.timing import Run, check_writes, take_turns
 from codegen.build.host import choose_target
 from codegen.call.arrays import Array
-from codegen.call.library import load_library, pointer
-from codegen.call.threads import run_together
+from codegen.call.crew import threaded_call
+from codegen.call.library import ffi, load_library, pointer
+from codegen.render.signature import Signature, Tables
 from codegen.render.templates import render
 from codegen.targets import Target
 
@@ -29,22 +28,14 @@ def race_with_copies(
 
 
 def straight_copies(src: Array, dst: Array, threads: int) -> dict[str, Run]:
+    """With threads, each comes in a kernel's parts, and in one long part a thread."""
     target = choose_target(None)
-
-    def prepare(name: str, src: Array, dst: Array) -> Run:
-        return partial(getattr(_library(target), name), pointer(src), pointer(dst), src.nbytes)
-
-    return {name: shared_out(partial(prepare, name), src, dst, threads) for name in _names(target)}
-
-
-def shared_out(prepare: Callable[[Array, Array], Run], src: Array, dst: Array, threads: int) -> Run:
-    """Give a one-thread contender its threads, by cutting the outermost axis that cuts evenly."""
-    if threads == 1 or dst.ndim == 0:
-        return prepare(src, dst)
-    even = (axis for axis, n in enumerate(dst.shape) if n % threads == 0 or n >= 8 * threads)
-    axis = next(even, int(np.argmax(dst.shape)))
-    pieces = zip(np.array_split(src, threads, axis), np.array_split(dst, threads, axis))
-    return partial(run_together, [prepare(*piece) for piece in pieces])
+    arguments = pointer(src), pointer(dst), ffi().new("int64_t[]", [src.nbytes])
+    return {
+        f"{name} {nbytes}": threaded_call(_library(target), name, arguments, threads, nbytes)
+        for name in _names(target)
+        for nbytes in {0, src.nbytes * (threads > 1)}
+    }
 
 
 def _names(target: Target) -> Iterator[str]:
@@ -57,5 +48,6 @@ def _names(target: Target) -> Iterator[str]:
 
 @cache
 def _library(target: Target) -> Any:
-    declarations = render("straight_copies.h.j2", names=_names(target))
-    return load_library(render("straight_copies.c.j2", target=target), declarations, target)
+    values = {"signature": Signature("", True, Tables()), "names": list(_names(target))}
+    source = render("straight_copies.c.j2", target=target, **values)
+    return load_library(source, render("crew.h.j2", **values), target)

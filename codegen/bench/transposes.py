@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from codegen.bench.cases import Case, make_case
-from codegen.bench.copies import race_with_copies, shared_out
+from codegen.bench.cases import Case
+from codegen.bench.copies import race_with_copies
 from codegen.bench.job import Job, as_bytes
+from codegen.bench.pool import shared_out
 from codegen.bench.results import COPY, OURS, Timing
 from codegen.bench.timing import Run, check_writes, random_bytes
 from codegen.call.arrays import Array, copy_bytes, opaque
 from codegen.call.generic import prepare_generic_copy
-from codegen.call.threads import checked_threads, thread_count
+from codegen.call.threads import thread_count
 from codegen.call.transpose import transpose_kernel
-from codegen.describe.arguments import Axes, Shape
 from codegen.describe.transpose import short_axes_only
 
 if TYPE_CHECKING:
@@ -34,43 +32,10 @@ ARRAYS_WITH_PEERS = 9
 """XLA has its own output, and XNNPACK both buffers, for two set-ups while it chooses."""
 
 
-@dataclass(frozen=True)
-class Benchmark:
-    """The timings of one case.
-
-    Attributes:
-        seconds: the median time of a call, for `"specialised"`, `"runtime_extents"`, `"generic"`,
-            `"numpy"` and `"copy"`, which is the fastest straight copy of the same bytes.
-        threads: how many every contender used.
-    """
-
-    perm: tuple[int, ...]
-    dtype: np.dtype[Any]
-    shape: tuple[int, ...]
-    nbytes: int
-    threads: int
-    seconds: Mapping[str, float]
-
-    def gigabytes_per_second(self, contender: str = "specialised") -> float:
-        """The array's size over the time; each byte is counted once."""
-        return self.nbytes / self.seconds[contender] / 1e9
-
-    def share_of_copy(self, contender: str = "specialised") -> float:
-        """1.0 is as fast as the fastest straight copy."""
-        return self.seconds["copy"] / self.seconds[contender]
-
-
-def benchmark(perm: Axes, dtype: DTypeLike, shape: Shape, *, threads: int = 1) -> Benchmark:
-    """Time a transpose as a specialised, a run-time-extent and the generic kernel, and in numpy."""
-    case = make_case(perm, dtype, shape)
-    threads = thread_count(checked_threads(threads), case.nbytes)
-    return Benchmark(case.perm, case.dtype, case.shape, case.nbytes, threads, _race(case, threads))
-
-
 def time_transpose(case: Case, threads: int, peers: Sequence[Peer], unaligned: bool) -> Timing:
-    """As `benchmark`, with `peers`, and the specialised kernel on `unaligned` arrays."""
+    """With `peers`, and the specialised kernel on `unaligned` arrays."""
     threads = thread_count(threads, case.nbytes)
-    seconds = _race(case, threads, peers, unaligned)
+    seconds = race(case, threads, peers, unaligned)
     last = [*(peer.name for peer in peers), COPY]
     names = [name for name in seconds if name not in last] + last
     details = f"{case.dtype} {case.shape}, perm {case.perm}"
@@ -78,7 +43,7 @@ def time_transpose(case: Case, threads: int, peers: Sequence[Peer], unaligned: b
     return Timing(case.name, case.nbytes, {name: seconds.get(name) for name in names}, details)
 
 
-def _race(
+def race(
     case: Case, threads: int, peers: Sequence[Peer] = (), unaligned: bool = False
 ) -> dict[str, float]:
     check_memory(case, ARRAYS_WITH_PEERS if peers else ARRAYS)

@@ -43,13 +43,21 @@ def in_place(value: Any, what: str) -> Any:
         return value
     if is_tensor(value):
         return _tensor_memory(value, what)
+    refusal = None
     if hasattr(value, "__dlpack__"):
         if (device := value.__dlpack_device__())[0] not in DLPACK_HOST_DEVICES:
             raise ValueError(f"{what} is on DLPack device {device}; move it to the CPU first")
-        with suppress(BufferError, RuntimeError):  # a dtype that numpy's DLPack lacks
+        try:
             return np.from_dlpack(value)
+        except (
+            BufferError,
+            RuntimeError,
+        ) as error:  # such as for a dtype that numpy's DLPack lacks
+            refusal = error
     with suppress(TypeError):
         return np.asarray(memoryview(value))
+    if refusal and not hasattr(value, "__array__"):
+        raise TypeError(f"{what}, a {type(value).__name__}, gave no memory by DLPack: {refusal}")
     return value
 
 
@@ -95,7 +103,7 @@ def _tensor_memory(tensor: Any, what: str) -> Array:
         array: Array = tensor.numpy()
     except TypeError:  # bfloat16 and the 8-bit floats, which numpy has only through ml_dtypes
         size, name = tensor.element_size(), str(tensor.dtype).removeprefix("torch.")
-        array = tensor.view(_bits(size)).numpy().view(f"V{size}")
+        array = tensor.view(_bits(size)).numpy().view([(name, f"V{size}")])
         with suppress(ImportError, AttributeError):
             array = array.view(getattr(import_module("ml_dtypes"), name))
     return array

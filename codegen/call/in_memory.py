@@ -40,12 +40,12 @@ def transposed(
     """`is_part` of a larger job, which pays for a compile at once."""
     converter.check_output(out)
     dst = plain_output(out, src.transpose(perm).shape, converter.result)
+    if out is not None:
+        src = apart_from(src, dst)
     if max(src.nbytes, dst.nbytes) < SMALL_BYTES:
         log.debug("%s %s: numpy, as it is small", src.dtype, src.shape)
         transpose_in_numpy(src, dst, converter, perm)
         return dst
-    if out is not None:
-        src = apart_from(src, dst)
     is_contiguous = src.flags.c_contiguous and dst.flags.c_contiguous
     strides = None if is_contiguous else (src.strides, dst.strides)
     route = _transpose_route(

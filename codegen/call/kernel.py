@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from codegen.build.host import runs
 from codegen.call.arrays import Array, copy_bytes
@@ -109,6 +109,9 @@ class BoundKernel(partial[None]):
     @property
     def plan(self) -> Explanation:
         return self._prepared.program.explanation
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(f"{self!r} is tied to this process's memory; pickle the kernel, then bind")
 
     def __repr__(self) -> str:
         program = self._prepared.program

@@ -28,7 +28,7 @@ def is_lazy(value: object) -> bool:
 
 
 def transposed(a: Any, perm: tuple[int, ...], out: Any, convert: Conversion | None) -> Any:
-    if convert is None and out is None and (a.dtype.hasobject or is_masked(a._meta)):
+    if _is_left_to_dask(a, out, convert):
         return a.transpose(perm)
     converter = _converter(a, a.ndim, None, out, convert)
     spans = {}
@@ -43,6 +43,9 @@ def transposed(a: Any, perm: tuple[int, ...], out: Any, convert: Conversion | No
 def relaid(
     a: Any, orders: Orders, sizes: Mapping[str, int], out: Any, convert: Conversion | None
 ) -> Any:
+    if orders.perm is not None and _is_left_to_dask(a, out, convert):
+        logical_shape(a.shape, orders.axes, orders.source, sizes)
+        return a.transpose(orders.perm)
     converter = _converter(a, len(orders.axes), orders.axes, out, convert)
     _require_known_chunks(a, range(a.ndim))
     shape = logical_shape(a.shape, orders.axes, orders.source, sizes)
@@ -70,6 +73,10 @@ def relaid(
     }
     task = _RelayoutBlock(convert, converter.axis, orders)
     return _blockwise(task, a, labels(orders.source, "given"), made, spans, converter, new_chunks)
+
+
+def _is_left_to_dask(a: Any, out: Any, convert: Conversion | None) -> bool:
+    return convert is None and out is None and (a.dtype.hasobject or is_masked(a._meta))
 
 
 def _converter(

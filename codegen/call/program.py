@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 from codegen.cached import cached_property
 from codegen.call.arrays import Array
+from codegen.call.crew import threaded_call
 from codegen.call.library import ffi, is_built, load_described, pointer
-from codegen.call.threads import run_together
 from codegen.describe.relayout import Relayout
 from codegen.describe.transpose import Transpose
 from codegen.lower.relayout import lower_relayout
@@ -54,29 +54,28 @@ class Program:
         return is_built(self.request.identity, self.target)
 
     @cached_property
-    def functions(self) -> tuple[Any, Any]:
-        """The whole copy, and one share of it. They keep their library loaded."""
-        declarations = partial(render, "copy.h.j2", signature=signature_of(self.request, self.name))
-        library = load_described(self.request.identity, self.source, declarations, self.target)
-        return getattr(library, self.name), getattr(library, f"{self.name}_part")
+    def library(self) -> Any:
+        def crew(template: str) -> str:
+            signature = signature_of(self.request, self.name)
+            return render(template, signature=signature, names=[self.name])
+
+        return load_described(
+            self.request.identity,
+            lambda: f"{self.source()}\n{crew('crew.c.j2')}",
+            lambda: crew("crew.h.j2"),
+            self.target,
+        )
 
     def prepare(
         self, src: Array, dst: Array, inputs: Sequence[int], values: Sequence[Array], threads: int
     ) -> Callable[[], None]:
         """The call, with its arguments converted. Its user must hold the arrays."""
-        whole, share = self.functions
         arguments = [pointer(src), pointer(dst)]
         if not self.request.is_fixed:
             arguments.append(ffi().new("int64_t[]", inputs))
         for table in values:
             arguments.append(ffi().from_buffer(_C_ARRAYS[table.itemsize], table))
-        if threads == 1:
-            return partial(whole, *arguments)
-
-        def run_share(part: int, _held: object = (src, dst)) -> None:
-            share(*arguments, part, threads)
-
-        return partial(run_together, [partial(run_share, part) for part in range(threads)])
+        return threaded_call(self.library, self.name, arguments, threads, dst.nbytes)
 
 
 program_for = lru_cache(maxsize=256)(Program)

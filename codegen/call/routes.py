@@ -65,7 +65,7 @@ class Account:
     def _load(self) -> bool:
         start, self.would_save = perf_counter(), 0.0  # other threads carry on meanwhile
         try:
-            self.is_ready = bool(self.program.functions)
+            self.is_ready = bool(self.program.library)
         except CompileError as error:
             self.has_failed = True
             log.info("no kernel for %s: %s", self.program.request, error)

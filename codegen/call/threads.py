@@ -1,20 +1,13 @@
-"""Run the shares of one copy at once. cffi releases the GIL, so Python's threads will do."""
+"""How many threads a copy gets."""
 
 from __future__ import annotations
 
 import operator
 import os
-from collections.abc import Callable, Sequence
-from functools import cache
-from threading import Lock
-from typing import TYPE_CHECKING, SupportsIndex
+from typing import SupportsIndex
 
 from codegen.call.cpus import usable_cpus
-from codegen.forks import no_fork
 from codegen.plan.tuning import BYTES_PER_THREAD
-
-if TYPE_CHECKING:
-    from concurrent.futures import ThreadPoolExecutor
 
 MAX_THREADS = 1024
 
@@ -46,41 +39,3 @@ def thread_count(threads: SupportsIndex | None, nbytes: int) -> int:
     if threads is None:
         return 1 if worthwhile == 1 else min(default_threads(), worthwhile)
     return min(checked_threads(threads), worthwhile)
-
-
-def run_together(shares: Sequence[Callable[[], object]]) -> None:
-    """Run the first share here and the others on the pool."""
-    started = []
-    try:
-        for share in map(_once, shares[1:]):
-            try:
-                started.append(_pool().submit(share))
-            except RuntimeError:  # the interpreter is exiting, or may start no more threads
-                share()
-        shares[0]()
-    finally:
-        # Also on Ctrl-C: nothing may write to the caller's array once the call is over.
-        for future in started:
-            future.result()
-
-
-def _once(share: Callable[[], object]) -> Callable[[], None]:
-    """A pool that fails to start a thread has queued the share already, and may yet run it."""
-    pending, lock = [share], Lock()
-
-    def run() -> None:
-        with lock:
-            if pending:
-                pending.pop()()
-
-    return run
-
-
-@cache
-def _pool() -> ThreadPoolExecutor:
-    with no_fork():
-        from concurrent.futures import ThreadPoolExecutor  # here, to keep `import codegen` quick
-    return ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="codegen")
-
-
-os.register_at_fork(after_in_child=_pool.cache_clear)  # a child has none of the threads

@@ -89,7 +89,8 @@ class Cast(Conversion):
     def _in_numpy(self, x: NDArray[Any], old: NDArray[Any], *values: NDArray[Any]) -> NDArray[Any]:
         if self.dtype.name not in INTEGERS or x.dtype.name in ("bool", *INTEGERS):
             return x
-        limits, exact = np.iinfo(self.dtype.name), np.nan_to_num(x.astype(np.float64))
+        limits, exact = np.iinfo(self.dtype.name), x.astype(np.float64)
+        exact[np.isnan(exact)] = 0
         is_high = exact >= limits.max
         inside = np.where(is_high, 0, np.maximum(exact, limits.min)).astype(self.dtype)
         return np.where(is_high, self.dtype.type(limits.max), inside)
@@ -176,7 +177,8 @@ class Quantize(Conversion):
 
     def _in_numpy(self, x: NDArray[Any], old: NDArray[Any], *values: NDArray[Any]) -> NDArray[Any]:
         (scale, zero_point), limits = values, np.iinfo(self.dtype.name)
-        steps = np.nan_to_num(x.astype(np.float32) / scale)
+        steps = np.asarray(x.astype(np.float32) / scale)
+        steps[np.isnan(steps)] = 0
         if self.rounding == "away":
             steps = np.trunc(steps + np.copysign(0.5, steps, dtype=np.float64))
         return np.asarray(np.clip(np.rint(steps) + zero_point, limits.min, limits.max))

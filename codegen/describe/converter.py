@@ -56,16 +56,10 @@ class Converter(NamedTuple):
         steps = tuple(stride // item * (item <= stride < item * length) for stride in strides)
         return self._replace(steps=steps if any(steps) else ())
 
-    def in_numpy(self, x: NDArray[Any], old: NDArray[Any]) -> NDArray[Any]:
-        """`x` converted. `old` is what the destination holds, with its axes as `x` has them."""
-        if self.conversion is None or self.formula is None:
-            return x
-        if x.size == 0:
-            return np.empty(x.shape, self.result)
-        shape = [n if step else 1 for n, step in zip(x.shape, self.steps)]
-        values = (table[: prod(shape)].reshape(shape) for table in self.tables)
-        with np.errstate(all="ignore"):
-            return self.conversion._in_numpy(x, old, *values).astype(self.result, copy=False)
+    def values_for(self, shape: Sequence[int]) -> list[NDArray[Any]]:
+        """The tables, shaped to broadcast against an input."""
+        extents = [n if step else 1 for n, step in zip(shape, self.steps or [0] * len(shape))]
+        return [table[: prod(extents)].reshape(extents) for table in self.tables]
 
 
 def converter_for(
@@ -100,12 +94,13 @@ def _converter(
 
 def _position(axis: int | str | None, rank: int, names: str | None) -> int | None:
     if isinstance(axis, str):
-        if not names:
+        if not names or not names.strip("?"):
             raise ValueError(
                 f"axis {axis!r} is a letter, but these axes have none; give its number"
             )
         if axis not in names:
-            raise ValueError(f"axis {axis!r} is none of the input's axes, {names!r}")
+            lettered = ", ".join(filter(str.isalpha, names))
+            raise ValueError(f"axis {axis!r} is none of the input's axes with a letter: {lettered}")
         return names.index(axis)
     if axis is not None and not -rank <= axis < rank:
         raise np.exceptions.AxisError(f"axis {axis} is out of range for an input of {rank} axes")

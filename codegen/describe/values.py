@@ -22,6 +22,8 @@ REALS = ("bool", *INTEGERS, *FLOATS, "float64")
 
 def dtype_among(dtype: DTypeLike, names: Sequence[str], rule: str) -> np.dtype[Any]:
     plain = plain_dtype(dtype)
+    if plain.names == ("bfloat16",):  # a tensor's items, which numpy has no name for
+        plain = plain_dtype("bfloat16")
     if plain.name not in names:
         raise TypeError(f"{rule} {', '.join(names[:-1])} or {names[-1]}, not {plain}")
     return plain
@@ -32,7 +34,7 @@ def checked_values(
 ) -> Values:
     """`given` as plain numbers. Each must be finite and fit once it is a float32."""
     try:
-        array = np.asarray(given)
+        array = np.asarray(given.tolist() if hasattr(given, "tolist") else given)
     except ValueError:
         array = np.asarray(None)
     if array.dtype.name not in REALS[1:]:

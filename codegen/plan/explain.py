@@ -10,7 +10,7 @@ from codegen.plan.geometry import Geometry, loop_name
 from codegen.plan.schedule import Schedule
 from codegen.plan.tile import Tile
 from codegen.symbolic import Size
-from codegen.targets import MIB, Target
+from codegen.targets import KIB, Target
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,7 +65,7 @@ def _lines(plan: Plan) -> Iterator[str]:
         blocks = schedule.blocks if isinstance(schedule.blocks, int) else "the"
         yield (
             f"threads  share out {blocks} block{'' if blocks == 1 else 's'}, "
-            f"at most one thread for every {tuning.BYTES_PER_THREAD / MIB:g} MiB"
+            f"at most one thread for every {tuning.BYTES_PER_THREAD // KIB} KiB"
         )
 
 

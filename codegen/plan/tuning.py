@@ -122,5 +122,14 @@ STREAMED_INDICES = 1024 * KIB
 
 # Threads
 
-BYTES_PER_THREAD = 2048 * KIB
-"""Waking a pool thread costs about as much as copying a tenth of this."""
+BYTES_PER_THREAD = 512 * KIB
+"""Ringing for a helper that sleeps costs about as much as copying a tenth of this."""
+
+PART = 128 * KIB
+"""Threads take turns to claim parts of at least this size. Smaller ones balance no better."""
+
+PARTS_PER_THREAD = 16
+"""Nothing prefetches a part's first block, so large copies get large parts."""
+
+IDLE_YIELDS = 200
+"""A helper waits this many yields of its CPU, about 0.1 ms, for the next copy before it sleeps."""

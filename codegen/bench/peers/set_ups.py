@@ -10,13 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from codegen.bench.copies import shared_out
 from codegen.bench.job import Job, SetUp
 from codegen.bench.peers.models import litert_model, onnx_model
 from codegen.bench.peers.pages import bytes_at, renew_in_huge_pages
+from codegen.bench.pool import pooled_threads, run_together, shared_out
 from codegen.bench.timing import PAGE, Run
 from codegen.call.arrays import Array
-from codegen.call.threads import run_together
 
 XNNPACK_MAX_RANK = 6
 OPENCV_MAX_CHANNELS = 128
@@ -125,13 +124,14 @@ def in_opencv(job: Job) -> Iterator[SetUp]:
     src, dst = job.src.reshape(batch, rows, columns, -1), job.dst.reshape(batch, columns, rows, -1)
 
     def set_up(prepare: Callable[[Array, Array], Run], cut: int) -> SetUp:
-        axis = 0 if batch % job.threads == 0 else cut
-        pieces = (np.array_split(a, job.threads, axis) for a in (src, dst.swapaxes(1, 2)))
+        threads = pooled_threads(job.threads, dst.nbytes)
+        axis = 0 if batch % threads == 0 else cut
+        pieces = (np.array_split(a, threads, axis) for a in (src, dst.swapaxes(1, 2)))
         shares = [
             _in_order([prepare(a, out.swapaxes(0, 1)) for a, out in zip(*piece) if a.size])
             for piece in zip(*pieces)
         ]
-        return job.done_by(shares[0] if job.threads == 1 else partial(run_together, shares))
+        return job.done_by(shares[0] if threads == 1 else partial(run_together, shares))
 
     def split(a: Array, out: Array) -> Run:
         return partial(cv2.split, a[None, ..., 0], list(out[:, None, :, 0]))

@@ -1,0 +1,49 @@
+"""`benchmark` and its result."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from codegen.call.threads import checked_threads, thread_count
+from codegen.describe.arguments import Axes, Shape
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """The timings of one case.
+
+    Attributes:
+        seconds: the median time of a call, for `"specialised"`, `"runtime_extents"`, `"generic"`,
+            `"numpy"` and `"copy"`, which is the fastest straight copy of the same bytes.
+        threads: how many every contender used.
+    """
+
+    perm: tuple[int, ...]
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    nbytes: int
+    threads: int
+    seconds: Mapping[str, float]
+
+    def gigabytes_per_second(self, contender: str = "specialised") -> float:
+        """The array's size over the time; each byte is counted once."""
+        return self.nbytes / self.seconds[contender] / 1e9
+
+    def share_of_copy(self, contender: str = "specialised") -> float:
+        """1.0 is as fast as the fastest straight copy."""
+        return self.seconds["copy"] / self.seconds[contender]
+
+
+def benchmark(perm: Axes, dtype: DTypeLike, shape: Shape, *, threads: int = 1) -> Benchmark:
+    """Time a transpose as a specialised, a run-time-extent and the generic kernel, and in numpy."""
+    from codegen.bench.cases import make_case  # here, to keep `import codegen` quick
+    from codegen.bench.transposes import race
+
+    case = make_case(perm, dtype, shape)
+    threads = thread_count(checked_threads(threads), case.nbytes)
+    return Benchmark(case.perm, case.dtype, case.shape, case.nbytes, threads, race(case, threads))

@@ -1,0 +1,69 @@
+"""The threads that help with large copies.
+
+A copy is cut into more parts than it has threads, and each thread takes the next part that is
+free, so a helper that wakes late costs nothing. Helpers wait in C for a moment after each copy, and
+then sleep here. The C is templates/crew.c.j2.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache, partial
+from queue import SimpleQueue
+from threading import Lock, Thread
+from typing import Any, TypeAlias
+
+from codegen.call.library import ffi
+from codegen.plan import tuning
+
+Help: TypeAlias = Callable[[Any, int], None]
+
+
+class Crew:
+    def __init__(self) -> None:
+        self.state = ffi().new("int64_t[8]")  # room for a `struct crew`
+        self._bells: list[SimpleQueue[Help]] = []
+        self._hiring = Lock()
+
+    def wake(self, helpers: int, function: Help) -> None:
+        if len(self._bells) < helpers:
+            self._hire(helpers)
+        for bell in self._bells[:helpers]:
+            if bell.empty():
+                bell.put(function)
+
+    def _hire(self, helpers: int) -> None:
+        # The interpreter may be exiting, or be allowed no more threads.
+        with self._hiring, suppress(RuntimeError):
+            while (number := len(self._bells) + 1) <= helpers:
+                bell: SimpleQueue[Help] = SimpleQueue()
+                name = f"codegen-{number}"
+                Thread(target=self._serve, name=name, args=(bell, number), daemon=True).start()
+                self._bells.append(bell)
+
+    def _serve(self, bell: SimpleQueue[Help], number: int) -> None:
+        while True:
+            bell.get()(self.state, number)
+
+
+def threaded_call(
+    library: Any, name: str, arguments: Sequence[Any], threads: int, nbytes: int
+) -> Callable[[], None]:
+    """A call of `name`, in a library that has the crew's C."""
+    if threads == 1:
+        return partial(getattr(library, name), *arguments)
+    parts = threads * min(max(nbytes // threads // tuning.PART, 1), tuning.PARTS_PER_THREAD)
+    lead = partial(getattr(library, f"{name}_lead"), *arguments)
+    return partial(_lead, lead, library.crew_help, threads, parts)
+
+
+def _lead(lead: Callable[..., None], function: Help, threads: int, parts: int) -> None:
+    crew = _crew()
+    crew.wake(threads - 1, function)
+    lead(crew.state, threads, parts)
+
+
+_crew = cache(Crew)
+os.register_at_fork(after_in_child=_crew.cache_clear)  # a child has none of the threads
