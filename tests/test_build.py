@@ -172,4 +172,5 @@ def test_importing_loads_nothing_that_only_a_build_or_a_command_needs():
     script = "import sys, numpy; old = {*sys.modules}; import codegen; print(*{*sys.modules} - old)"
     heavy = {"typer", "rich", "click", "cffi", "jinja2", "platformdirs"}
     heavy |= {"hashlib", "logging", "shlex", "shutil", "subprocess", "tempfile"}
+    heavy |= {"codegen.plan.tile", "codegen.bench.timing"}
     assert not heavy & set(output_of(script).split())

@@ -198,3 +198,22 @@ def test_a_conversion_in_numpy_needs_no_memory_beside_its_result(monkeypatch):
     tracemalloc.stop()
     assert peak < out.nbytes
     assert_same(out, np.rint(a / scale[:, None]).astype("i1").transpose(1, 2, 0))
+
+
+def test_a_repeated_call_is_checked_as_the_first_was(monkeypatch):
+    a = random_array((300, 301), "f4")
+    cg.transpose_kernel((1, 0), a.dtype, a.shape)(a)
+    out = cg.transpose(a)
+    with monkeypatch.context() as patch:
+        patch.setattr(in_memory, "_transpose_route", None)  # the usual way is closed
+        assert_same(cg.transpose(a), a.T)
+        assert cg.transpose(a, out=out) is out
+    assert_same(cg.transpose(a, out=np.empty_like(out, order="F")), a.T)
+    alias = a.copy()
+    assert_same(cg.transpose(alias, out=alias.reshape(out.shape)), a.T)
+    for bad in (out[1:], out.view("i4"), np.ma.array(out), np.broadcast_to(out, out.shape)):
+        with pytest.raises((TypeError, ValueError), match="out"):
+            cg.transpose(a, out=bad)
+    monkeypatch.setenv("CODEGEN_TARGET", "mmx")
+    with pytest.raises(ValueError, match="mmx"):
+        cg.transpose(a)

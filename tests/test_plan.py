@@ -11,7 +11,7 @@ from codegen.bench.cases import WORKLOADS
 from codegen.describe.transpose import describe_transpose, short_axes_only, with_strides
 from codegen.lower.nest import Loop
 from codegen.lower.transpose import lower_transpose
-from codegen.plan import make_plans
+from codegen.plan.choices import make_plans
 from codegen.plan.schedule import Stores
 from codegen.targets import TARGETS
 from tests.arrays import item_dtypes, shapes, views

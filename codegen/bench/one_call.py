@@ -103,9 +103,7 @@ def _from_cold(label: str, calls: Iterable[Call]) -> None:
         results = {}
         for name in sorted(seconds, reverse=number % 2 == 0):
             start = perf_counter()
-            results[name] = (
-                transpose(a, perm, threads=1) if name == "ours" else a.transpose(perm).copy()
-            )
+            results[name] = transpose(a, perm) if name == "ours" else a.transpose(perm).copy()
             seconds[name] += perf_counter() - start
         check_result(
             "one-call", *(result.reshape(-1).view(np.uint8) for result in results.values())

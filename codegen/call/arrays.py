@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
+from ctypes import addressof, c_char
 from math import prod
 from typing import Any, TypeAlias
 
@@ -13,8 +14,13 @@ from numpy.typing import ArrayLike, NDArray
 from codegen.describe.arguments import plain_dtype
 from codegen.describe.overlap import items_overlap
 from codegen.plan.tuning import LINE
+from codegen.targets import MIB
 
 Array: TypeAlias = NDArray[Any]
+
+HUGE_PAGE = 2 * MIB
+HUGE_PAGES_FROM = 4 * MIB
+"""From here numpy asks Linux for huge pages. Ends that miss one cost a fault for every 4 KiB."""
 
 
 def is_masked(value: object) -> bool:
@@ -62,8 +68,13 @@ def plain_output(out: Array | None, shape: tuple[int, ...], dtype: np.dtype[Any]
 
 def aligned_empty(shape: Sequence[int], dtype: np.dtype[Any], alignment: int = LINE) -> Array:
     """Like `np.empty`, whose 16-byte alignment would split every streamed row's end lines."""
-    memory = np.empty(prod(shape) * dtype.itemsize + alignment, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % alignment)
+    nbytes = prod(shape) * dtype.itemsize
+    spare = alignment
+    if nbytes >= HUGE_PAGES_FROM:
+        alignment, spare = HUGE_PAGE, HUGE_PAGE + -nbytes % HUGE_PAGE
+    memory = np.empty(nbytes + spare, np.uint8)
+    address = addressof(c_char.from_buffer(memory.data))  # quicker than `memory.ctypes.data`
+    return np.ndarray(shape, dtype, memory, -address % alignment)
 
 
 def apart_from(array: Array, written: Array) -> Array:

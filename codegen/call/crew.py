@@ -1,8 +1,8 @@
 """The threads that help with large copies.
 
-A copy is cut into more parts than it has threads, and each thread takes the next part that is
-free, so a helper that wakes late costs nothing. Helpers wait in C for a moment after each copy, and
-then sleep here. The C is templates/crew.c.j2.
+Each thread has several parts of a copy, and goes on to any of the others' that are unclaimed, so a
+helper that wakes late costs nothing. Helpers wait in C for a moment after each copy, and then sleep
+here. The C is templates/crew.c.j2.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ from threading import Lock, Thread
 from typing import Any, TypeAlias
 
 from codegen.call.library import ffi
+from codegen.call.threads import MAX_THREADS
 from codegen.plan import tuning
 
 Help: TypeAlias = Callable[[Any, int], None]
@@ -23,7 +24,7 @@ Help: TypeAlias = Callable[[Any, int], None]
 
 class Crew:
     def __init__(self) -> None:
-        self.state = ffi().new("int64_t[8]")  # room for a `struct crew`
+        self.state = ffi().new("int64_t[]", 8 + MAX_THREADS)  # room for a `struct crew`
         self._bells: list[SimpleQueue[Help]] = []
         self._hiring = Lock()
 
@@ -54,15 +55,15 @@ def threaded_call(
     """A call of `name`, in a library that has the crew's C."""
     if threads == 1:
         return partial(getattr(library, name), *arguments)
-    parts = threads * min(max(nbytes // threads // tuning.PART, 1), tuning.PARTS_PER_THREAD)
+    each = min(max(nbytes // threads // tuning.PART, 1), tuning.PARTS_PER_THREAD)
     lead = partial(getattr(library, f"{name}_lead"), *arguments)
-    return partial(_lead, lead, library.crew_help, threads, parts)
+    return partial(_lead, lead, library.crew_help, threads, each)
 
 
-def _lead(lead: Callable[..., None], function: Help, threads: int, parts: int) -> None:
+def _lead(lead: Callable[..., None], function: Help, threads: int, each: int) -> None:
     crew = _crew()
     crew.wake(threads - 1, function)
-    lead(crew.state, threads, parts)
+    lead(crew.state, threads, each)
 
 
 _crew = cache(Crew)

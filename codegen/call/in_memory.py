@@ -14,6 +14,7 @@ from codegen.build import log
 from codegen.build.host import choose_target
 from codegen.call.arrays import Array, apart_from, checked_input, plain_output
 from codegen.call.in_numpy import numpy_seconds, relayout_in_numpy, transpose_in_numpy
+from codegen.call.repeats import remember
 from codegen.call.routes import MAX_ROUTES, Route
 from codegen.describe.addressing import Addressing
 from codegen.describe.arguments import listed
@@ -53,6 +54,8 @@ def transposed(
     )
     estimate = (lambda: inf) if is_part else partial(numpy_seconds, src, perm, converter)
     route.run(src, dst, converter, threads, estimate)
+    if is_contiguous and not converter.formula and (program := route.final_program):
+        remember(src, perm, program)
     return dst
 
 

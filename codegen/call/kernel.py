@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from codegen.build.host import runs
 from codegen.call.arrays import Array, copy_bytes
@@ -13,11 +13,13 @@ from codegen.call.export import Exportable
 from codegen.call.foreign import handed_back, in_place, mark_written, readable, writable
 from codegen.call.program import Program, program_for
 from codegen.describe.converter import Converter
-from codegen.plan.explain import Explanation
 from codegen.render.export import Extension, Pair, copy_pair
 from codegen.render.signature import Signature, signature_of
 from codegen.render.templates import render
 from codegen.targets import TARGETS
+
+if TYPE_CHECKING:
+    from codegen.plan.explain import Explanation
 
 _BASELINES = (TARGETS["sse2"], TARGETS["neon"], TARGETS["portable"])
 """What every CPU of an architecture runs: x86-64, AArch64, and any other."""

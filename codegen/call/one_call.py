@@ -13,6 +13,7 @@ from codegen.call.arrays import Array, check_output, checked_input, is_masked, p
 from codegen.call.foreign import as_numpy, handed_back, writable
 from codegen.call.in_memory import SMALL_BYTES, relaid, transposed
 from codegen.call.relayout import relayout_kernel
+from codegen.call.repeats import repeated
 from codegen.call.threads import checked_threads
 from codegen.describe.arguments import Axes, perm_or_reversed
 from codegen.describe.conversions import Conversion
@@ -50,6 +51,10 @@ def transpose(
             return a.transpose(axes).copy()
         except (TypeError, ValueError):
             pass  # the checks below quote the axes
+    if type(a) is np.ndarray and convert is None:
+        result = repeated(a, perm_or_reversed(axes, a.ndim), out, threads)
+        if result is not None:
+            return result
     if lazy.is_lazy(a):
         return lazy.transposed(a, perm_or_reversed(axes, a.ndim), out, convert)
     src = as_numpy(a)

@@ -1,11 +1,14 @@
-"""One copy for one target, taken through every stage as far as it is needed."""
+"""One copy for one target, taken through every stage as far as it is needed.
+
+The stages are imported on first use, since a program whose kernels are on disk needs none of them.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from codegen.cached import cached_property
 from codegen.call.arrays import Array
@@ -13,14 +16,14 @@ from codegen.call.crew import threaded_call
 from codegen.call.library import ffi, is_built, load_described, pointer
 from codegen.describe.relayout import Relayout
 from codegen.describe.transpose import Transpose
-from codegen.lower.relayout import lower_relayout
-from codegen.lower.transpose import lower_transpose
-from codegen.plan import Plan, make_plans
-from codegen.plan.explain import Explanation
-from codegen.render.copy import render_copy
+from codegen.forks import no_fork
 from codegen.render.signature import signature_of
 from codegen.render.templates import render
 from codegen.targets import Target
+
+if TYPE_CHECKING:
+    from codegen.plan.choices import Plan
+    from codegen.plan.explain import Explanation
 
 _C_ARRAYS = {4: "float[]", 8: "double[]"}
 
@@ -36,16 +39,24 @@ class Program:
 
     @property
     def plans(self) -> tuple[Plan, ...]:
+        with no_fork():
+            from codegen.lower.relayout import lower_relayout
+            from codegen.lower.transpose import lower_transpose
+            from codegen.plan.choices import make_plans
         if isinstance(self.request, Transpose):
             return make_plans([lower_transpose(self.request)], self.target)
         return make_plans(lower_relayout(self.request), self.target)
 
     @property
     def explanation(self) -> Explanation:
+        with no_fork():
+            from codegen.plan.explain import Explanation
         return Explanation(self.plans, self.target)
 
     def source(self, name: str | None = None, values: Sequence[Array] = ()) -> str:
         """With `values`, the conversion's are compiled in."""
+        with no_fork():
+            from codegen.render.copy import render_copy
         signature = signature_of(self.request, name or self.name, values)
         return render_copy(self.request, self.plans, self.target, signature)
 

@@ -93,6 +93,11 @@ class Route:
         self._fixed, self._shared = _account(fixed, target), _account(shared, target)
         self._inputs, self._in_numpy = inputs, in_numpy
 
+    @property
+    def final_program(self) -> Program | None:
+        """The kernel for the very shape, once it is ready."""
+        return self._fixed.program if self._fixed.is_ready else None
+
     def run(
         self,
         src: Array,

@@ -13,7 +13,7 @@ MAX_THREADS = 1024
 
 
 def checked_threads(threads: SupportsIndex, given_as: str = "threads") -> int:
-    if isinstance(threads, bool) or not isinstance(threads, SupportsIndex):
+    if isinstance(threads, bool) or not hasattr(threads, "__index__"):
         raise TypeError(f"{given_as} {threads!r} is not an integer")
     count = operator.index(threads)
     if not 1 <= count <= MAX_THREADS:

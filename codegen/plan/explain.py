@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from codegen.plan import Choice, Plan, tuning
+from codegen.plan import tuning
+from codegen.plan.choices import Choice, Plan
 from codegen.plan.geometry import Geometry, loop_name
 from codegen.plan.schedule import Schedule
 from codegen.plan.tile import Tile

@@ -8,7 +8,7 @@ from itertools import count
 
 from codegen.describe.relayout import Relayout
 from codegen.describe.transpose import Transpose
-from codegen.plan import Choice, Plan
+from codegen.plan.choices import Choice, Plan
 from codegen.plan.explain import summary
 from codegen.plan.methods import DST_ALIGNMENT
 from codegen.render.convert import ConversionFunctions
