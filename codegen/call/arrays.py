@@ -24,8 +24,8 @@ HUGE_PAGES_FROM = 4 * MIB
 
 
 def is_masked(value: object) -> bool:
-    masked = sys.modules.get("numpy.ma")  # slow to import, and needless if nobody has
-    return masked is not None and isinstance(value, masked.MaskedArray)
+    # Slow to import, and needless if nobody has. Another thread may be halfway through it.
+    return isinstance(value, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ()))
 
 
 def checked_input(a: ArrayLike, what: str = "a") -> Array:
