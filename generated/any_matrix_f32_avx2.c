@@ -3,6 +3,9 @@
  * If 4 * n0 * n1 >= 8388608 and n0 >= 8 and n1 >= 16 and b_stage_stride * min(n1, b_per_strip +
  *     16) <= 49152: 16 b x 8 a in 32-byte vectors; put together on the stack a strip at a time, then
  *     written row by row, streamed past the cache, with the next block prefetched.
+ * If 4 * n0 * n1 <= 5592405 and 4 * n1 % 2048 <= 0 and n0 >= 8 and n1 >= 4 and a_gathered_stride *
+ *     min(n0, a_per_block + 8) <= 49152: 4 b x 8 a in 32-byte vectors; each block gathered on the
+ *     stack, then stored in place.
  * If 4 * n0 * n1 >= 4194304 and n0 >= 8 and n1 >= 16: 16 b x 8 a in 32-byte vectors; stored in
  *     place, with the next strip prefetched.
  * If n0 >= 8 and n1 >= 16: 16 b x 8 a in 32-byte vectors; stored in place.
@@ -118,6 +121,27 @@ static inline void stream(char *dst, const char *src, int64_t bytes)
 #pragma GCC unroll 4
     for (int64_t at = 0; at < bytes; at += 64)
         stream_line(dst + at, src + at);
+}
+
+typedef char part_of_line __attribute__((vector_size(32), aligned(1), may_alias));
+
+static inline void copy_line(char *dst, const char *src)
+{
+    *(part_of_line *)(dst) = *(const part_of_line *)(src);
+    *(part_of_line *)(dst + 32) = *(const part_of_line *)(src + 32);
+}
+
+/* For rows of a few lines, where memcpy takes as long to start as to copy. */
+static inline void copy_row(char *dst, const char *src, int64_t bytes)
+{
+    if (bytes < 64) {
+        memcpy(dst, src, (size_t)bytes);
+        return;
+    }
+#pragma GCC unroll 4
+    for (int64_t at = 0; at < bytes - 64; at += 64)
+        copy_line(dst + at, src + at);
+    copy_line(dst + bytes - 64, src + bytes - 64);
 }
 
 /* Loads runs of the next block while this block is worked on: 4 runs at a time, a line of each
@@ -263,29 +287,24 @@ static void schedule_1(const char *restrict src, char *restrict dst, const int64
     FENCE();
 }
 
-static inline void tile_2(const char *first_src, char *first_dst, int64_t n0, int64_t n1)
+static inline void tile_2(const char *src, char *dst, int64_t a_gathered_stride, int64_t n0)
 {
-#pragma GCC unroll 4
-    for (int64_t repeat = 0; repeat < 4; repeat++) {
-        const char *src = first_src + repeat * 16;
-        char *dst = first_dst + repeat * 16 * n0;
-        const vec32 v0 = join32(*(const vec16 *)(src), *(const vec16 *)(src + 16 * n1));
-        const vec32 v1 = join32(*(const vec16 *)(src + 4 * n1), *(const vec16 *)(src + 20 * n1));
-        const vec32 v2 = join32(*(const vec16 *)(src + 8 * n1), *(const vec16 *)(src + 24 * n1));
-        const vec32 v3 = join32(*(const vec16 *)(src + 12 * n1), *(const vec16 *)(src + 28 * n1));
-        const vec32 v4 = SHUFFLE(f32x8, v0, v1, 0, 8, 1, 9, 4, 12, 5, 13);
-        const vec32 v5 = SHUFFLE(f32x8, v0, v1, 2, 10, 3, 11, 6, 14, 7, 15);
-        const vec32 v6 = SHUFFLE(f32x8, v2, v3, 0, 8, 1, 9, 4, 12, 5, 13);
-        const vec32 v7 = SHUFFLE(f32x8, v2, v3, 2, 10, 3, 11, 6, 14, 7, 15);
-        const vec32 v8 = SHUFFLE(f64x4, v4, v6, 0, 4, 2, 6);
-        const vec32 v9 = SHUFFLE(f64x4, v4, v6, 1, 5, 3, 7);
-        const vec32 v10 = SHUFFLE(f64x4, v5, v7, 0, 4, 2, 6);
-        const vec32 v11 = SHUFFLE(f64x4, v5, v7, 1, 5, 3, 7);
-        *(vec32 *)(dst) = v8;
-        *(vec32 *)(dst + 4 * n0) = v9;
-        *(vec32 *)(dst + 8 * n0) = v10;
-        *(vec32 *)(dst + 12 * n0) = v11;
-    }
+    const vec32 v0 = join32(*(const vec16 *)(src), *(const vec16 *)(src + 4 * a_gathered_stride));
+    const vec32 v1 = join32(*(const vec16 *)(src + a_gathered_stride), *(const vec16 *)(src + 5 * a_gathered_stride));
+    const vec32 v2 = join32(*(const vec16 *)(src + 2 * a_gathered_stride), *(const vec16 *)(src + 6 * a_gathered_stride));
+    const vec32 v3 = join32(*(const vec16 *)(src + 3 * a_gathered_stride), *(const vec16 *)(src + 7 * a_gathered_stride));
+    const vec32 v4 = SHUFFLE(f32x8, v0, v1, 0, 8, 1, 9, 4, 12, 5, 13);
+    const vec32 v5 = SHUFFLE(f32x8, v0, v1, 2, 10, 3, 11, 6, 14, 7, 15);
+    const vec32 v6 = SHUFFLE(f32x8, v2, v3, 0, 8, 1, 9, 4, 12, 5, 13);
+    const vec32 v7 = SHUFFLE(f32x8, v2, v3, 2, 10, 3, 11, 6, 14, 7, 15);
+    const vec32 v8 = SHUFFLE(f64x4, v4, v6, 0, 4, 2, 6);
+    const vec32 v9 = SHUFFLE(f64x4, v4, v6, 1, 5, 3, 7);
+    const vec32 v10 = SHUFFLE(f64x4, v5, v7, 0, 4, 2, 6);
+    const vec32 v11 = SHUFFLE(f64x4, v5, v7, 1, 5, 3, 7);
+    *(vec32 *)(dst) = v8;
+    *(vec32 *)(dst + 4 * n0) = v9;
+    *(vec32 *)(dst + 8 * n0) = v10;
+    *(vec32 *)(dst + 12 * n0) = v11;
 }
 
 static void schedule_2(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
@@ -293,55 +312,33 @@ static void schedule_2(const char *restrict src, char *restrict dst, const int64
     const int64_t n0 = shape[0];
     const int64_t n1 = shape[1];
     const int64_t a_per_strip = even_step(n0, (max((4 * n1 + 63) / (4 * n1), 64) + 15) / 16, 16, 8);
-    const int64_t b_per_strip = even_step(n1, (max(16, (4 * n0 + 255) / (4 * n0)) + 15) / 16, 16, 16);
-    const int64_t b_per_block = even_step(n1, max(65536 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 16);
-    const int64_t a_per_block = even_step(n0, max(65536 / (4 * a_per_strip * b_per_block), 1), a_per_strip, 8);
+    const int64_t b_per_strip = even_step(n1, (max(16, (4 * n0 + 255) / (4 * n0)) + 3) / 4, 4, 4);
+    const int64_t b_per_block = even_step(n1, max(16384 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 4);
+    const int64_t a_per_block = even_step(n0, max(16384 / (4 * a_per_strip * b_per_block), 1), a_per_strip, 8);
     const int64_t a_blocks = (n0 - 8) / a_per_block + 1;
-    const int64_t b_blocks = (n1 - 16) / b_per_block + 1;
+    const int64_t b_blocks = (n1 - 4) / b_per_block + 1;
     const int64_t blocks = a_blocks * b_blocks;
+    const int64_t a_gather_joins = (b_per_block < n1 ? 0 : 1);
+    const int64_t a_gathered_stride = 4 * min(n1, b_per_block + 4);
+    char gathered[49152] __attribute__((aligned(64)));
     const int64_t last = blocks * (part + 1) / parts;
     for (int64_t block = blocks * part / parts; block < last; block++) {
         const int64_t b_block = b_per_block * (block % b_blocks);
-        const int64_t b_block_end = (n1 - b_block < b_per_block + 16 ? n1 : b_block + b_per_block);
+        const int64_t b_block_end = (n1 - b_block < b_per_block + 4 ? n1 : b_block + b_per_block);
         const int64_t a_block = a_per_block * (block / b_blocks);
         const int64_t a_block_end = (n0 - a_block < a_per_block + 8 ? n0 : a_block + a_per_block);
+        for (int64_t a_gather = a_block; a_gather < a_block_end; a_gather += (a_gather_joins > 0 ? a_block_end - a_block : 1)) {
+            copy_row(gathered + ((a_gather - a_block) * a_gathered_stride), src + (4 * b_block + 4 * a_gather * n1), (a_gather_joins > 0 ? a_block_end - a_block : 1) * (4 * b_block_end - 4 * b_block));
+        }
         for (int64_t a_strip = a_block; a_strip < a_block_end - 7; a_strip += a_per_strip) {
             const int64_t a_strip_end = (a_block_end - a_strip < a_per_strip + 8 ? a_block_end : a_strip + a_per_strip);
-            for (int64_t b_strip = b_block; b_strip < b_block_end - 15; b_strip += b_per_strip) {
-                const int64_t b_strip_end = (b_block_end - b_strip < b_per_strip + 16 ? b_block_end : b_strip + b_per_strip);
-                const int64_t src_ahead = (b_strip_end < n1 ? 4 * b_per_strip : (a_strip_end < n0 ? 4 * a_per_strip * n1 : -4 * a_strip * n1) - 4 * b_strip);
-                const int64_t dst_ahead = (b_strip_end < n1 ? 4 * b_per_strip * n0 : (a_strip_end < n0 ? 4 * a_per_strip : -4 * a_strip) - 4 * b_strip * n0);
-                for (int64_t b_tile = b_strip; b_tile < b_strip_end; b_tile += 16) {
-                    const int64_t b = min(b_tile, b_strip_end - 16);
+            for (int64_t b_strip = b_block; b_strip < b_block_end - 3; b_strip += b_per_strip) {
+                const int64_t b_strip_end = (b_block_end - b_strip < b_per_strip + 4 ? b_block_end : b_strip + b_per_strip);
+                for (int64_t b_tile = b_strip; b_tile < b_strip_end; b_tile += 4) {
+                    const int64_t b = min(b_tile, b_strip_end - 4);
                     for (int64_t a_tile = a_strip; a_tile < a_strip_end; a_tile += 8) {
                         const int64_t a = min(a_tile, a_strip_end - 8);
-                        const uintptr_t src_soon = (uintptr_t)(src + (4 * b + 4 * a * n1)) + src_ahead;
-                        PREFETCH(src_soon);
-                        PREFETCH(src_soon + 4 * n1);
-                        PREFETCH(src_soon + 8 * n1);
-                        PREFETCH(src_soon + 12 * n1);
-                        PREFETCH(src_soon + 16 * n1);
-                        PREFETCH(src_soon + 20 * n1);
-                        PREFETCH(src_soon + 24 * n1);
-                        PREFETCH(src_soon + 28 * n1);
-                        const uintptr_t dst_soon = (uintptr_t)(dst + (4 * b * n0 + 4 * a)) + dst_ahead;
-                        PREFETCH(dst_soon);
-                        PREFETCH(dst_soon + 4 * n0);
-                        PREFETCH(dst_soon + 8 * n0);
-                        PREFETCH(dst_soon + 12 * n0);
-                        PREFETCH(dst_soon + 16 * n0);
-                        PREFETCH(dst_soon + 20 * n0);
-                        PREFETCH(dst_soon + 24 * n0);
-                        PREFETCH(dst_soon + 28 * n0);
-                        PREFETCH(dst_soon + 32 * n0);
-                        PREFETCH(dst_soon + 36 * n0);
-                        PREFETCH(dst_soon + 40 * n0);
-                        PREFETCH(dst_soon + 44 * n0);
-                        PREFETCH(dst_soon + 48 * n0);
-                        PREFETCH(dst_soon + 52 * n0);
-                        PREFETCH(dst_soon + 56 * n0);
-                        PREFETCH(dst_soon + 60 * n0);
-                        tile_2(src + (4 * b + 4 * a * n1), dst + (4 * b * n0 + 4 * a), n0, n1);
+                        tile_2(gathered + (4 * b + (a - a_block) * a_gathered_stride - 4 * b_block), dst + (4 * b * n0 + 4 * a), a_gathered_stride, n0);
                     }
                 }
             }
@@ -395,10 +392,38 @@ static void schedule_3(const char *restrict src, char *restrict dst, const int64
             const int64_t a_strip_end = (a_block_end - a_strip < a_per_strip + 8 ? a_block_end : a_strip + a_per_strip);
             for (int64_t b_strip = b_block; b_strip < b_block_end - 15; b_strip += b_per_strip) {
                 const int64_t b_strip_end = (b_block_end - b_strip < b_per_strip + 16 ? b_block_end : b_strip + b_per_strip);
+                const int64_t src_ahead = (b_strip_end < n1 ? 4 * b_per_strip : (a_strip_end < n0 ? 4 * a_per_strip * n1 : -4 * a_strip * n1) - 4 * b_strip);
+                const int64_t dst_ahead = (b_strip_end < n1 ? 4 * b_per_strip * n0 : (a_strip_end < n0 ? 4 * a_per_strip : -4 * a_strip) - 4 * b_strip * n0);
                 for (int64_t b_tile = b_strip; b_tile < b_strip_end; b_tile += 16) {
                     const int64_t b = min(b_tile, b_strip_end - 16);
                     for (int64_t a_tile = a_strip; a_tile < a_strip_end; a_tile += 8) {
                         const int64_t a = min(a_tile, a_strip_end - 8);
+                        const uintptr_t src_soon = (uintptr_t)(src + (4 * b + 4 * a * n1)) + src_ahead;
+                        PREFETCH(src_soon);
+                        PREFETCH(src_soon + 4 * n1);
+                        PREFETCH(src_soon + 8 * n1);
+                        PREFETCH(src_soon + 12 * n1);
+                        PREFETCH(src_soon + 16 * n1);
+                        PREFETCH(src_soon + 20 * n1);
+                        PREFETCH(src_soon + 24 * n1);
+                        PREFETCH(src_soon + 28 * n1);
+                        const uintptr_t dst_soon = (uintptr_t)(dst + (4 * b * n0 + 4 * a)) + dst_ahead;
+                        PREFETCH(dst_soon);
+                        PREFETCH(dst_soon + 4 * n0);
+                        PREFETCH(dst_soon + 8 * n0);
+                        PREFETCH(dst_soon + 12 * n0);
+                        PREFETCH(dst_soon + 16 * n0);
+                        PREFETCH(dst_soon + 20 * n0);
+                        PREFETCH(dst_soon + 24 * n0);
+                        PREFETCH(dst_soon + 28 * n0);
+                        PREFETCH(dst_soon + 32 * n0);
+                        PREFETCH(dst_soon + 36 * n0);
+                        PREFETCH(dst_soon + 40 * n0);
+                        PREFETCH(dst_soon + 44 * n0);
+                        PREFETCH(dst_soon + 48 * n0);
+                        PREFETCH(dst_soon + 52 * n0);
+                        PREFETCH(dst_soon + 56 * n0);
+                        PREFETCH(dst_soon + 60 * n0);
                         tile_3(src + (4 * b + 4 * a * n1), dst + (4 * b * n0 + 4 * a), n0, n1);
                     }
                 }
@@ -407,7 +432,65 @@ static void schedule_3(const char *restrict src, char *restrict dst, const int64
     }
 }
 
-static inline void tile_4(const char *src, char *dst, int64_t n0, int64_t n1)
+static inline void tile_4(const char *first_src, char *first_dst, int64_t n0, int64_t n1)
+{
+#pragma GCC unroll 4
+    for (int64_t repeat = 0; repeat < 4; repeat++) {
+        const char *src = first_src + repeat * 16;
+        char *dst = first_dst + repeat * 16 * n0;
+        const vec32 v0 = join32(*(const vec16 *)(src), *(const vec16 *)(src + 16 * n1));
+        const vec32 v1 = join32(*(const vec16 *)(src + 4 * n1), *(const vec16 *)(src + 20 * n1));
+        const vec32 v2 = join32(*(const vec16 *)(src + 8 * n1), *(const vec16 *)(src + 24 * n1));
+        const vec32 v3 = join32(*(const vec16 *)(src + 12 * n1), *(const vec16 *)(src + 28 * n1));
+        const vec32 v4 = SHUFFLE(f32x8, v0, v1, 0, 8, 1, 9, 4, 12, 5, 13);
+        const vec32 v5 = SHUFFLE(f32x8, v0, v1, 2, 10, 3, 11, 6, 14, 7, 15);
+        const vec32 v6 = SHUFFLE(f32x8, v2, v3, 0, 8, 1, 9, 4, 12, 5, 13);
+        const vec32 v7 = SHUFFLE(f32x8, v2, v3, 2, 10, 3, 11, 6, 14, 7, 15);
+        const vec32 v8 = SHUFFLE(f64x4, v4, v6, 0, 4, 2, 6);
+        const vec32 v9 = SHUFFLE(f64x4, v4, v6, 1, 5, 3, 7);
+        const vec32 v10 = SHUFFLE(f64x4, v5, v7, 0, 4, 2, 6);
+        const vec32 v11 = SHUFFLE(f64x4, v5, v7, 1, 5, 3, 7);
+        *(vec32 *)(dst) = v8;
+        *(vec32 *)(dst + 4 * n0) = v9;
+        *(vec32 *)(dst + 8 * n0) = v10;
+        *(vec32 *)(dst + 12 * n0) = v11;
+    }
+}
+
+static void schedule_4(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
+{
+    const int64_t n0 = shape[0];
+    const int64_t n1 = shape[1];
+    const int64_t a_per_strip = even_step(n0, (max((4 * n1 + 63) / (4 * n1), 64) + 15) / 16, 16, 8);
+    const int64_t b_per_strip = even_step(n1, (max(16, (4 * n0 + 255) / (4 * n0)) + 15) / 16, 16, 16);
+    const int64_t b_per_block = even_step(n1, max(65536 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 16);
+    const int64_t a_per_block = even_step(n0, max(65536 / (4 * a_per_strip * b_per_block), 1), a_per_strip, 8);
+    const int64_t a_blocks = (n0 - 8) / a_per_block + 1;
+    const int64_t b_blocks = (n1 - 16) / b_per_block + 1;
+    const int64_t blocks = a_blocks * b_blocks;
+    const int64_t last = blocks * (part + 1) / parts;
+    for (int64_t block = blocks * part / parts; block < last; block++) {
+        const int64_t b_block = b_per_block * (block % b_blocks);
+        const int64_t b_block_end = (n1 - b_block < b_per_block + 16 ? n1 : b_block + b_per_block);
+        const int64_t a_block = a_per_block * (block / b_blocks);
+        const int64_t a_block_end = (n0 - a_block < a_per_block + 8 ? n0 : a_block + a_per_block);
+        for (int64_t a_strip = a_block; a_strip < a_block_end - 7; a_strip += a_per_strip) {
+            const int64_t a_strip_end = (a_block_end - a_strip < a_per_strip + 8 ? a_block_end : a_strip + a_per_strip);
+            for (int64_t b_strip = b_block; b_strip < b_block_end - 15; b_strip += b_per_strip) {
+                const int64_t b_strip_end = (b_block_end - b_strip < b_per_strip + 16 ? b_block_end : b_strip + b_per_strip);
+                for (int64_t b_tile = b_strip; b_tile < b_strip_end; b_tile += 16) {
+                    const int64_t b = min(b_tile, b_strip_end - 16);
+                    for (int64_t a_tile = a_strip; a_tile < a_strip_end; a_tile += 8) {
+                        const int64_t a = min(a_tile, a_strip_end - 8);
+                        tile_4(src + (4 * b + 4 * a * n1), dst + (4 * b * n0 + 4 * a), n0, n1);
+                    }
+                }
+            }
+        }
+    }
+}
+
+static inline void tile_5(const char *src, char *dst, int64_t n0, int64_t n1)
 {
     const vec16 v0 = *(const vec16 *)(src);
     const vec16 v1 = *(const vec16 *)(src + 4 * n1);
@@ -427,7 +510,7 @@ static inline void tile_4(const char *src, char *dst, int64_t n0, int64_t n1)
     *(vec16 *)(dst + 12 * n0) = v11;
 }
 
-static void schedule_4(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
+static void schedule_5(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
 {
     const int64_t n0 = shape[0];
     const int64_t n1 = shape[1];
@@ -452,7 +535,7 @@ static void schedule_4(const char *restrict src, char *restrict dst, const int64
                     const int64_t b = min(b_tile, b_strip_end - 4);
                     for (int64_t a_tile = a_strip; a_tile < a_strip_end; a_tile += 4) {
                         const int64_t a = min(a_tile, a_strip_end - 4);
-                        tile_4(src + (4 * b + 4 * a * n1), dst + (4 * b * n0 + 4 * a), n0, n1);
+                        tile_5(src + (4 * b + 4 * a * n1), dst + (4 * b * n0 + 4 * a), n0, n1);
                     }
                 }
             }
@@ -460,12 +543,12 @@ static void schedule_4(const char *restrict src, char *restrict dst, const int64
     }
 }
 
-static inline void tile_5(const char *src, char *dst)
+static inline void tile_6(const char *src, char *dst)
 {
     memcpy(dst, src, 4);
 }
 
-static void schedule_5(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
+static void schedule_6(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
 {
     const int64_t n0 = shape[0];
     const int64_t n1 = shape[1];
@@ -488,7 +571,7 @@ static void schedule_5(const char *restrict src, char *restrict dst, const int64
                 const int64_t b_strip_end = (b_block_end - b_strip < b_per_strip + 1 ? b_block_end : b_strip + b_per_strip);
                 for (int64_t b = b_strip; b < b_strip_end; b++) {
                     for (int64_t a = a_strip; a < a_strip_end; a++) {
-                        tile_5(src + (4 * b + 4 * a * n1), dst + (4 * b * n0 + 4 * a));
+                        tile_6(src + (4 * b + 4 * a * n1), dst + (4 * b * n0 + 4 * a));
                     }
                 }
             }
@@ -506,16 +589,21 @@ void any_matrix_f32_avx2_part(const void *src, void *dst, const int64_t *shape, 
     const int64_t a_per_strip = even_step(n0, (max((4 * n1 + 63) / (4 * n1), 64) + 15) / 16, 16, 8);
     const int64_t b_stage_stride = 4 * min(n0, a_per_strip + 8);
     const int64_t b_per_strip = even_step(n1, (max(16, (4 * n0 + 255) / (4 * n0)) + 15) / 16, 16, 16);
+    const int64_t b_per_block = even_step(n1, max(16384 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 4);
+    const int64_t a_gathered_stride = 4 * min(n1, b_per_block + 4);
+    const int64_t a_per_block = even_step(n0, max(16384 / (4 * a_per_strip * b_per_block), 1), a_per_strip, 8);
     if (4 * n0 * n1 >= 8388608 && n0 >= 8 && n1 >= 16 && b_stage_stride * min(n1, b_per_strip + 16) <= 49152)
         schedule_1(src, dst, shape, part, parts);
-    else if (4 * n0 * n1 >= 4194304 && n0 >= 8 && n1 >= 16)
+    else if (4 * n0 * n1 <= 5592405 && 4 * n1 % 2048 <= 0 && n0 >= 8 && n1 >= 4 && a_gathered_stride * min(n0, a_per_block + 8) <= 49152)
         schedule_2(src, dst, shape, part, parts);
-    else if (n0 >= 8 && n1 >= 16)
+    else if (4 * n0 * n1 >= 4194304 && n0 >= 8 && n1 >= 16)
         schedule_3(src, dst, shape, part, parts);
-    else if (n0 >= 4 && n1 >= 4)
+    else if (n0 >= 8 && n1 >= 16)
         schedule_4(src, dst, shape, part, parts);
-    else
+    else if (n0 >= 4 && n1 >= 4)
         schedule_5(src, dst, shape, part, parts);
+    else
+        schedule_6(src, dst, shape, part, parts);
 }
 
 void any_matrix_f32_avx2(const void *src, void *dst, const int64_t *shape)

@@ -82,11 +82,18 @@ def _run_blocks(plan, schedule, values, numbers, src, dst):
                 for _ in _walk(listing.walks, values):
                     start, length = (evaluate(n, values) for n in (listing.offset, listing.bytes))
                     (src if listing.side == "src" else dst).at([start, start + length - 1])
+        read = src
+        if schedule.gather:
+            read = Memory(np.full(evaluate(schedule.gather.bytes, values), UNWRITTEN))
+            assert len(read.cells) + stage_bytes <= tuning.MAX_STACK
+            for start, to, length in _visits(schedule.gather.rows, values):
+                read.write(to + np.arange(length), src.read(start + np.arange(length)))
         for _ in _walk(schedule.strips, values):
             stage = Memory(np.full(stage_bytes, UNWRITTEN))
             for start, to, _ in _visits(schedule.tiles, values):
-                src.at(start + loads)
-                moved = np.where(is_zero, ZERO, start + reads)
+                read.at(start + loads)
+                moved = np.full(len(reads), ZERO)
+                moved[~is_zero] = read.read(start + reads[~is_zero])
                 (stage if schedule.rows else dst).write(to + writes, moved)
             for start, to, length in _visits(schedule.rows, values):
                 row = np.arange(length)

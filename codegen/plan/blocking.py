@@ -40,8 +40,12 @@ class Boxes:
 def choose_boxes(
     geometry: Geometry, tile: tuple[int, ...], row_bytes: int, block_bytes: int
 ) -> Boxes:
-    strip = tuple(_strip_step(geometry, loop, tile[loop], row_bytes) for loop in geometry.loops)
+    strip = strip_steps(geometry, tile, row_bytes)
     return Boxes(tile, strip, _grown(geometry, tile, strip, block_bytes))
+
+
+def strip_steps(geometry: Geometry, tile: tuple[int, ...], row_bytes: int) -> tuple[Size, ...]:
+    return tuple(_strip_step(geometry, loop, tile[loop], row_bytes) for loop in geometry.loops)
 
 
 def _strip_step(geometry: Geometry, loop: int, tile: int, row_bytes: int) -> Size:

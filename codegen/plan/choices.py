@@ -53,6 +53,10 @@ def _plans(nest: Nest, target: Target, all_bytes: Size) -> tuple[Plan, ...]:
         schedule = make_schedule(geometry, target, tile, method)
         conditions += [AtLeast(n, count) for n, count in zip(geometry.extents, tile.counts)]
         conditions += [AtLeast(tuning.MAX_STAGE, schedule.stage_bytes)]
+        if schedule.gather:
+            is_known = isinstance(schedule.stage_bytes + schedule.gather.bytes, int)
+            room = tuning.MAX_STACK - schedule.stage_bytes if is_known else tuning.MAX_STAGE
+            conditions += [AtLeast(room, schedule.gather.bytes)]
         if (undecided := _open(conditions)) is not None:
             choices.append(Choice(undecided, schedule))
             if not undecided:

@@ -95,7 +95,8 @@ def _instructions(schedule: Schedule) -> str:
 def _stores(schedule: Schedule) -> str:
     method, is_prefetched = schedule.method, schedule.lookahead or schedule.footprints
     return (
-        method.stores.value
+        ("each block gathered on the stack, then " if schedule.gather else "")
+        + method.stores.value
         + (", streamed past the cache" if method.streams else "")
         + (f", with {method.src_prefetch.value} prefetched" if is_prefetched else "")
     )

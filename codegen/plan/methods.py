@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from codegen.lower.nest import Nest
-from codegen.plan import tuning
+from codegen.plan import crowding, tuning
 from codegen.plan.geometry import Geometry
 from codegen.plan.prefetch import Prefetch
-from codegen.plan.schedule import Method, Stores
+from codegen.plan.schedule import Method, Stores, strip_row_bytes
 from codegen.plan.tile import Tile, single_lane
-from codegen.symbolic import Size, Variable, product, typical
+from codegen.symbolic import Size, Variable, magnitude, product, typical
 from codegen.targets import Target
 
 DST_ALIGNMENT = Variable("dst_alignment", typical=tuning.LINE)
@@ -49,7 +49,12 @@ def options(
         yield from _update_options(geometry, target, tiles, fills_cache)
     if target.widths and not nest.is_zeros:
         for tile, method, conditions in _streamed_options(geometry, target, tiles):
+            if _gathered_from_memory(geometry, tile, method):
+                gathered = replace(method, gathers=tuning.GATHERED_FROM_MEMORY)
+                yield tile.once, gathered, [past_cache, *conditions]
             yield tile, method, [past_cache, *conditions]
+        is_cached = AtLeast(target.shared_cache // tuning.GATHERED_UP_TO, all_bytes)
+        yield from _crowded_options(geometry, tiles[0], is_cached)
         yield tiles[0], Method(Stores.DIRECT, False, Prefetch.TILES, Prefetch.TILES), [fills_cache]
     for tile in tiles:
         yield tile, Method(Stores.DIRECT), []
@@ -73,6 +78,39 @@ def _streamed_options(
     if target.streams and dst.lane < tuning.STREAMED_WORD:
         staged = replace(staged, dst_prefetch=Prefetch.ENDS)
     yield tiles[0], staged, [has_rows]
+
+
+def _crowded_options(geometry: Geometry, tile: Tile, is_cached: AtLeast) -> Iterator[Option]:
+    """A side whose rows evict each other goes through the stack, a whole row at a time."""
+    gathered = Method(Stores.DIRECT, gathers=tuning.GATHERED)
+    row, can_gather = strip_row_bytes(geometry, gathered), _can_gather(geometry, tile)
+    if not geometry.is_fixed:
+        if can_gather and (stride := crowding.crowding_stride(geometry, row)):
+            is_crowded = AtLeast(0, magnitude(geometry.src.strides[0]) % stride)
+            yield tile.once, gathered, [is_cached, is_crowded]
+    elif can_gather and crowding.has_crowded_loads(geometry, tile, row):
+        yield tile.once, gathered, [is_cached]
+        prefetching = replace(gathered, src_prefetch=Prefetch.RUNS, dst_prefetch=Prefetch.TILES)
+        yield tile.once, prefetching, []
+    elif not tile.is_scalar and crowding.has_crowded_stores(geometry, tile, row):
+        # A tile of bytes has too many rows to ask for each time that it passes their lines.
+        ahead = Prefetch.TILES if geometry.src.lane > 1 else Prefetch.NOTHING
+        yield tile, Method(Stores.STAGED, src_prefetch=ahead), [is_cached]
+
+
+def _gathered_from_memory(geometry: Geometry, tile: Tile, method: Method) -> bool:
+    return (
+        geometry.is_fixed
+        and geometry.src.lane <= tuning.GATHERED_LANE
+        and method.stores is Stores.STAGED
+        and _can_gather(geometry, tile)
+        and crowding.has_crowded_loads(geometry, tile, strip_row_bytes(geometry, method))
+    )
+
+
+def _can_gather(geometry: Geometry, tile: Tile) -> bool:
+    src = geometry.src
+    return src.is_in_memory and not (tile.is_scalar or any(map(src.runs_backwards, src.chain)))
 
 
 def _update_options(

@@ -10,7 +10,7 @@ from codegen.plan.blocking import Boxes, choose_boxes
 from codegen.plan.geometry import Geometry
 from codegen.plan.prefetch import Footprint, Lookahead, Prefetch, footprint, lookahead
 from codegen.plan.tile import Tile
-from codegen.plan.walks import Definition, Walk
+from codegen.plan.walks import Box, Definition, Walk
 from codegen.symbolic import Size, Variable, named, product, typical
 from codegen.targets import Target
 
@@ -32,6 +32,8 @@ class Method:
     dst_prefetch: Prefetch = Prefetch.NOTHING
     row: int = tuning.ROW
     """The bytes that a strip should write in one go."""
+    gathers: int = 0
+    """If not 0, blocks have this many bytes, and each is copied to the stack before it is read."""
 
 
 @dataclass(frozen=True)
@@ -47,14 +49,24 @@ class Pass:
 
 
 @dataclass(frozen=True)
+class Gather:
+    """Copies a block's source rows to the stack, where they lie side by side."""
+
+    rows: Pass
+    strides: tuple[Size, ...]
+    bytes: Size
+
+
+@dataclass(frozen=True)
 class Schedule:
-    """For each block, for each strip: the `tiles` pass, then the `rows` pass."""
+    """For each block: `gather`, then for each strip the `tiles` pass and the `rows` pass."""
 
     method: Method
     tile: Tile
     boxes: Boxes
     blocks: Size
     block: tuple[Definition, ...]
+    gather: Gather | None
     strips: tuple[Walk, ...]
     tile_strides: tuple[Size, ...]
     """The strides of what the tile stores into: the destination or the stage."""
@@ -74,8 +86,8 @@ class Schedule:
 
 def make_schedule(geometry: Geometry, target: Target, tile: Tile, method: Method) -> Schedule:
     src, dst = geometry.src, geometry.dst
-    block_bytes = target.private_cache // tuning.BLOCKS_PER_CACHE
-    boxes = choose_boxes(geometry, tile.counts, _row_bytes(geometry, method), block_bytes)
+    block_bytes = method.gathers or target.private_cache // tuning.BLOCKS_PER_CACHE
+    boxes = choose_boxes(geometry, tile.counts, strip_row_bytes(geometry, method), block_bytes)
     block_definitions, block = walks.locate_block(geometry, boxes, Variable("block"))
     strip_walks, strip = walks.walk_strips(block, boxes, geometry.source_order)
     tile_walks, tile_at = walks.walk_tiles(strip, boxes, _tile_order(geometry, tile, method))
@@ -84,18 +96,24 @@ def make_schedule(geometry: Geometry, target: Target, tile: Tile, method: Method
     tile_bytes = product((src.lane, *tile.counts))
     values = geometry.values.offset(tile_at)
 
+    gather = (
+        _gather(geometry, boxes, block, method.gathers > tuning.GATHERED)
+        if method.gathers
+        else None
+    )
+    read = walks.stage_offset(gather.strides, block, tile_at) if gather else src.offset(tile_at)
     tiles = rows = None
     tile_strides = dst.short_strides
     stage_bytes: Size = 0
     if method.stores is Stores.DIRECT:
-        tiles = Pass(tile_walks, src.offset(tile_at), dst.offset(tile_at), tile_bytes, values)
+        tiles = Pass(tile_walks, read, dst.offset(tile_at), tile_bytes, values)
     elif method.stores in (Stores.ROWS, Stores.ZEROS):
         rows = Pass(row_walks, src.offset(row_at), dst.offset(row_at), row_bytes)
     else:
-        tile_strides, stage_bytes = walks.stage_strides(geometry, boxes)
+        tile_strides, stage_bytes = walks.stage_strides(dst, boxes.strip, boxes.tile, "stage")
         into_stage = walks.stage_offset(tile_strides, strip, tile_at)
         from_stage = walks.stage_offset(tile_strides, strip, row_at)
-        tiles = Pass(tile_walks, src.offset(tile_at), into_stage, tile_bytes, values)
+        tiles = Pass(tile_walks, read, into_stage, tile_bytes, values)
         rows = Pass(row_walks, from_stage, dst.offset(row_at), row_bytes)
 
     blocks = named("blocks", product(walks.block_counts(geometry, boxes)))
@@ -108,6 +126,7 @@ def make_schedule(geometry: Geometry, target: Target, tile: Tile, method: Method
         boxes,
         blocks=blocks,
         block=block_definitions,
+        gather=gather,
         strips=strip_walks,
         tile_strides=tile_strides,
         tiles=tiles,
@@ -119,17 +138,29 @@ def make_schedule(geometry: Geometry, target: Target, tile: Tile, method: Method
     )
 
 
+def _gather(geometry: Geometry, boxes: Boxes, block: Box, is_large: bool) -> Gather:
+    src = geometry.src
+    # A spare line after each row keeps the rows of a large block from crowding each other again.
+    cut = (n for n in src.chain if boxes.block[n] != geometry.extents[n])
+    last = next(cut, src.chain[-1]) if is_large else None
+    strides, size = walks.stage_strides(src, boxes.block, boxes.tile, "gathered", last)
+    row_walks, at, row_bytes = walks.walk_rows(geometry, block, src, "gather")
+    rows = Pass(row_walks, src.offset(at), walks.stage_offset(strides, block, at), row_bytes)
+    return Gather(rows, strides, size)
+
+
 def _tile_order(geometry: Geometry, tile: Tile, method: Method) -> list[int]:
     """Innermost first. The strip's longest loop leads, for least overhead."""
     longest = geometry.next_run
     src_run = geometry.src.lane * geometry.src.run(tile.counts)
     # Rows of a large array may evict each other, so there a source line is used up at once.
-    if longest is None and (src_run >= tuning.LINE or method.src_prefetch is not Prefetch.RUNS):
+    is_near = method.gathers or method.src_prefetch is not Prefetch.RUNS
+    if longest is None and (src_run >= tuning.LINE or is_near):
         longest = next((n for n in geometry.loops if tile.counts[n] != geometry.extents[n]), None)
     return sorted(geometry.source_order, key=lambda loop: loop != longest)
 
 
-def _row_bytes(geometry: Geometry, method: Method) -> int:
+def strip_row_bytes(geometry: Geometry, method: Method) -> int:
     if method.stores in (Stores.ROWS, Stores.ZEROS):
         return tuning.LONG_ROW
     if typical(geometry.shared_run) >= tuning.SEGMENT:

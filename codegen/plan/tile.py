@@ -52,6 +52,13 @@ class Tile:
     def is_scalar(self) -> bool:
         return not self.loads
 
+    @property
+    def once(self) -> Tile:
+        """Without its repeats, which use up source lines and so spread over destination rows."""
+        steps = self.repeat_step or (0,) * len(self.counts)
+        counts = tuple(n - (self.repeats - 1) * step for n, step in zip(self.counts, steps))
+        return replace(self, counts=counts, repeats=1, repeat_step=())
+
 
 def choose_tiles(geometry: Geometry, target: Target) -> list[Tile]:
     """The best tile, then smaller ones for run-time extents that are too short for it.

@@ -74,8 +74,29 @@ LONG_ROW = 4 * KIB
 STRIP = 16 * KIB
 """Narrow items get shorter rows, so that a strip takes at most half the first-level cache."""
 
-MAX_STAGE = 48 * KIB
-"""The stage lives on the stack, and some C libraries give a thread only 128 KiB."""
+MAX_STACK = 96 * KIB
+"""For the stage and a gathered block together. Some C libraries give a thread only 128 KiB."""
+
+MAX_STAGE = MAX_STACK // 2
+"""For the stage, and for a gathered block whose size shows only at run time."""
+
+SETS = 64
+"""Of lines in the first-level cache, whose addresses therefore repeat every 4 KiB."""
+
+CROWDED_STORES = 8
+"""A set holds this many lines. With more, a row is evicted between two stores to it."""
+
+CROWDED_LOADS = 24
+"""Loading a line again costs less. Up to this many in a set, gathering them first does not pay."""
+
+GATHERED = 16 * KIB
+"""A gathered block takes half the first-level cache."""
+
+GATHERED_FROM_MEMORY = 64 * KIB
+"""Past the cache it needs long source rows more than it needs to fit."""
+
+GATHERED_LANE = 2
+"""Past the cache, wider lanes use up a line in so few tiles that gathering only costs time."""
 
 BLOCKS_PER_CACHE = 8
 """The block at hand and the one being prefetched take a quarter of the private cache, which
@@ -86,6 +107,9 @@ STREAMED_FROM = 2
 
 PREFETCHED_FROM = 4
 """From this fraction on, some lines come from memory, and asking for all of them early pays."""
+
+GATHERED_UP_TO = 3
+"""Past this fraction, a gather that was not prefetched stands waiting for memory."""
 
 LIGHT_SOURCE = 4
 """A source this many times narrower than its result is not worth listing in runs."""

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from codegen.plan import tuning
 from codegen.plan.blocking import Boxes
 from codegen.plan.geometry import Geometry, Side, loop_name
 from codegen.symbolic import (
@@ -151,21 +152,29 @@ def walk_rows(
     return tuple(outermost_first), tuple(corner), row_bytes
 
 
-def stage_strides(geometry: Geometry, boxes: Boxes) -> tuple[tuple[Size, ...], Size]:
-    """A dense layout, in destination order, for the largest strip; and its size."""
-    strides: list[Size] = []
-    span: Size = geometry.dst.lane
-    for loop, (extent, step, tile) in enumerate(zip(geometry.extents, boxes.strip, boxes.tile)):
-        span = named(f"{loop_name(loop)}_stage_stride", span)
-        strides.append(span)
+def stage_strides(
+    side: Side,
+    steps: Sequence[Size],
+    tiles: Sequence[int],
+    label: str,
+    padded_after: int | None = None,
+) -> tuple[tuple[Size, ...], Size]:
+    """A dense layout, in this side's order, for the largest box of `steps`; and its size."""
+    strides: list[Size] = [0] * len(steps)
+    span: Size = side.lane
+    for loop in side.order:
+        extent, step, tile = side.extents[loop], steps[loop], tiles[loop]
+        strides[loop] = span = named(f"{loop_name(loop)}_{label}_stride", span)
         is_even = _divides(step, Piece(0, extent, extent, is_even=True))
         longest = step if is_even or tile == 1 else minimum(extent, step + tile)
-        span *= longest + geometry.dst.padding_with(loop, step)
+        span *= longest + side.padding_with(loop, step)
+        if loop == padded_after:
+            span += tuning.LINE
     return tuple(strides), span
 
 
-def stage_offset(strides: Sequence[Size], strip: Box, index: Sequence[Size]) -> Size:
-    steps = zip(strides, index, strip.corner)
+def stage_offset(strides: Sequence[Size], box: Box, index: Sequence[Size]) -> Size:
+    steps = zip(strides, index, box.corner)
     return total(reversed([stride * (at - start) for stride, at, start in steps]))
 
 

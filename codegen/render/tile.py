@@ -69,7 +69,8 @@ class TileFunction:
 def tile_function(geometry: Geometry, schedule: Schedule, target: Target) -> TileFunction | None:
     if schedule.tiles is None:
         return None
-    tile, src, dst = schedule.tile, geometry.src.short_strides, schedule.tile_strides
+    tile, dst = schedule.tile, schedule.tile_strides
+    src = schedule.gather.strides if schedule.gather else geometry.src.short_strides
     function = TileFunction(
         tile.width,
         loads=_accesses(range(len(tile.loads)), tile.loads, src),
