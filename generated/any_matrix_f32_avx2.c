@@ -1,5 +1,9 @@
 /* float32 [n0, n1] -> [n1, n0], perm (1, 0), for avx2.
  * Merged to loops b < n1, a < n0 over 4-byte lanes.
+ * If 4 * n0 * n1 >= 8388608 and 4 * n0 % 64 <= 0 and (dst_alignment < 64 ? 4 * n0 : 1024) >= 1024
+ *     and n0 >= 8 and n1 >= 16 and b_stage_stride * min(n1, b_per_strip + 16) <= 49152: 16 b x 8 a in
+ *     32-byte vectors; put together on the stack a strip at a time, then written row by row, streamed
+ *     past the cache, cut where the destination's lines start, with the next block prefetched.
  * If 4 * n0 * n1 >= 8388608 and n0 >= 8 and n1 >= 16 and b_stage_stride * min(n1, b_per_strip +
  *     16) <= 49152: 16 b x 8 a in 32-byte vectors; put together on the stack a strip at a time, then
  *     written row by row, streamed past the cache, with the next block prefetched.
@@ -44,7 +48,11 @@ typedef uint64_t f64x2_picks __attribute__((vector_size(16)));
 typedef double f64x4 __attribute__((vector_size(32)));
 typedef uint64_t f64x4_picks __attribute__((vector_size(32)));
 
+#ifdef __GNUC__
 #define PREFETCH(address) __builtin_prefetch((const void *)(address)) /* a hint, which never faults */
+#else
+#define PREFETCH(address) ((void)(address))
+#endif
 
 /* Picks lanes from a followed by b. Floating types get better instructions; no bit changes. */
 #ifdef __clang__
@@ -233,10 +241,95 @@ static inline void tile_1(const char *first_src, char *first_dst, int64_t b_stag
 
 static void schedule_1(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
 {
+    const int64_t to_line = (int64_t)(-(uintptr_t)dst % 64);
     const int64_t n0 = shape[0];
+    const int64_t skew = to_line / 4;
     const int64_t n1 = shape[1];
     const int64_t a_per_strip = even_step(n0, (max((4 * n1 + 63) / (4 * n1), 64) + 15) / 16, 16, 8);
     const int64_t b_per_strip = even_step(n1, (max(16, (4 * n0 + 255) / (4 * n0)) + 15) / 16, 16, 16);
+    const int64_t b_per_block = even_step(n1, max(65536 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 16);
+    const int64_t a_per_block = even_step(n0, max(65536 / (4 * a_per_strip * b_per_block), 1), a_per_strip, 8);
+    const int64_t a_blocks = (max(n0 - skew, 8) - 8) / a_per_block + 1;
+    const int64_t b_blocks = (n1 - 16) / b_per_block + 1;
+    const int64_t blocks = a_blocks * b_blocks;
+    const int64_t b_stage_stride = 4 * min(n0, a_per_strip + 24);
+    const int64_t b_row_joins = (a_per_strip < n0 ? 0 : 1);
+    const int64_t a_run_joins = (b_per_block < n1 ? 0 : 1);
+    char stage[49152] __attribute__((aligned(64)));
+    const char *src_runs[1024];
+    const int64_t last = blocks * (part + 1) / parts;
+    for (int64_t block = blocks * part / parts; block < last; block++) {
+        const int64_t b_block = b_per_block * (block % b_blocks);
+        const int64_t b_block_end = (n1 - b_block < b_per_block + 16 ? n1 : b_block + b_per_block);
+        const int64_t a_block_on_line = a_per_block * (block / b_blocks) + skew;
+        const int64_t a_block = (skew < a_block_on_line ? a_block_on_line : 0);
+        const int64_t a_block_on_line_end = (n0 - a_block_on_line < a_per_block + 8 ? n0 : a_block_on_line + a_per_block);
+        struct lookahead next_src = {.run = src_runs, .end = src_runs, .price = INT64_MAX};
+        if (block + 1 < last) {
+            const int64_t next = block + 1;
+            const int64_t b_next = b_per_block * (next % b_blocks);
+            const int64_t b_next_end = (n1 - b_next < b_per_block + 16 ? n1 : b_next + b_per_block);
+            const int64_t a_next_on_line = a_per_block * (next / b_blocks) + skew;
+            const int64_t a_next = (skew < a_next_on_line ? a_next_on_line : 0);
+            const int64_t a_next_on_line_end = (n0 - a_next_on_line < a_per_block + 8 ? n0 : a_next_on_line + a_per_block);
+            for (int64_t a_run = a_next; a_run < a_next_on_line_end; a_run += (a_run_joins > 0 ? a_next_on_line_end - a_next : 1)) {
+                list_run(&next_src, src + (4 * b_next + 4 * a_run * n1), (a_run_joins > 0 ? a_next_on_line_end - a_next : 1) * (4 * b_next_end - 4 * b_next));
+            }
+            spread_over(&next_src, 8 * (a_block_on_line_end - a_block) * (b_block_end - b_block));
+        }
+        for (int64_t a_strip = a_block; a_strip < a_block_on_line_end - 7; a_strip += a_per_strip) {
+            const int64_t a_strip_end = (a_block_on_line_end - a_strip < a_per_strip + 8 ? a_block_on_line_end : a_strip + a_per_strip);
+            for (int64_t b_strip = b_block; b_strip < b_block_end - 15; b_strip += b_per_strip) {
+                const int64_t b_strip_end = (b_block_end - b_strip < b_per_strip + 16 ? b_block_end : b_strip + b_per_strip);
+                for (int64_t b_tile = b_strip; b_tile < b_strip_end; b_tile += 16) {
+                    const int64_t b = min(b_tile, b_strip_end - 16);
+                    for (int64_t a_tile = a_strip; a_tile < a_strip_end; a_tile += 8) {
+                        const int64_t a = min(a_tile, a_strip_end - 8);
+                        prefetch(&next_src, 512);
+                        tile_1(src + (4 * b + 4 * a * n1), stage + ((b - b_strip) * b_stage_stride + 4 * a - 4 * a_strip), b_stage_stride, n1);
+                    }
+                }
+                for (int64_t b_row = b_strip; b_row < b_strip_end; b_row += (b_row_joins > 0 ? b_strip_end - b_strip : 1)) {
+                    prefetch(&next_src, (b_row_joins > 0 ? b_strip_end - b_strip : 1) * (4 * a_strip_end - 4 * a_strip));
+                    stream(dst + (4 * b_row * n0 + 4 * a_strip), stage + ((b_row - b_strip) * b_stage_stride), (b_row_joins > 0 ? b_strip_end - b_strip : 1) * (4 * a_strip_end - 4 * a_strip));
+                }
+            }
+        }
+    }
+    FENCE();
+}
+
+static inline void tile_2(const char *first_src, char *first_dst, int64_t b_stage_stride, int64_t n1)
+{
+#pragma GCC unroll 4
+    for (int64_t repeat = 0; repeat < 4; repeat++) {
+        const char *src = first_src + repeat * 16;
+        char *dst = first_dst + repeat * 4 * b_stage_stride;
+        const vec32 v0 = join32(*(const vec16 *)(src), *(const vec16 *)(src + 16 * n1));
+        const vec32 v1 = join32(*(const vec16 *)(src + 4 * n1), *(const vec16 *)(src + 20 * n1));
+        const vec32 v2 = join32(*(const vec16 *)(src + 8 * n1), *(const vec16 *)(src + 24 * n1));
+        const vec32 v3 = join32(*(const vec16 *)(src + 12 * n1), *(const vec16 *)(src + 28 * n1));
+        const vec32 v4 = SHUFFLE(f32x8, v0, v1, 0, 8, 1, 9, 4, 12, 5, 13);
+        const vec32 v5 = SHUFFLE(f32x8, v0, v1, 2, 10, 3, 11, 6, 14, 7, 15);
+        const vec32 v6 = SHUFFLE(f32x8, v2, v3, 0, 8, 1, 9, 4, 12, 5, 13);
+        const vec32 v7 = SHUFFLE(f32x8, v2, v3, 2, 10, 3, 11, 6, 14, 7, 15);
+        const vec32 v8 = SHUFFLE(f64x4, v4, v6, 0, 4, 2, 6);
+        const vec32 v9 = SHUFFLE(f64x4, v4, v6, 1, 5, 3, 7);
+        const vec32 v10 = SHUFFLE(f64x4, v5, v7, 0, 4, 2, 6);
+        const vec32 v11 = SHUFFLE(f64x4, v5, v7, 1, 5, 3, 7);
+        *(vec32 *)(dst) = v8;
+        *(vec32 *)(dst + b_stage_stride) = v9;
+        *(vec32 *)(dst + 2 * b_stage_stride) = v10;
+        *(vec32 *)(dst + 3 * b_stage_stride) = v11;
+    }
+}
+
+static void schedule_2(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
+{
+    const int64_t n0 = shape[0];
+    const int64_t n1 = shape[1];
+    const int64_t a_per_strip = even_step(n0, (max((4 * n1 + 63) / (4 * n1), 128) + 15) / 16, 16, 8);
+    const int64_t b_per_strip = even_step(n1, (max(16, (4 * n0 + 511) / (4 * n0)) + 15) / 16, 16, 16);
     const int64_t b_per_block = even_step(n1, max(65536 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 16);
     const int64_t a_per_block = even_step(n0, max(65536 / (4 * a_per_strip * b_per_block), 1), a_per_strip, 8);
     const int64_t a_blocks = (n0 - 8) / a_per_block + 1;
@@ -274,7 +367,7 @@ static void schedule_1(const char *restrict src, char *restrict dst, const int64
                     for (int64_t a_tile = a_strip; a_tile < a_strip_end; a_tile += 8) {
                         const int64_t a = min(a_tile, a_strip_end - 8);
                         prefetch(&next_src, 512);
-                        tile_1(src + (4 * b + 4 * a * n1), stage + ((b - b_strip) * b_stage_stride + 4 * a - 4 * a_strip), b_stage_stride, n1);
+                        tile_2(src + (4 * b + 4 * a * n1), stage + ((b - b_strip) * b_stage_stride + 4 * a - 4 * a_strip), b_stage_stride, n1);
                     }
                 }
                 for (int64_t b_row = b_strip; b_row < b_strip_end; b_row += (b_row_joins > 0 ? b_strip_end - b_strip : 1)) {
@@ -287,7 +380,7 @@ static void schedule_1(const char *restrict src, char *restrict dst, const int64
     FENCE();
 }
 
-static inline void tile_2(const char *src, char *dst, int64_t a_gathered_stride, int64_t n0)
+static inline void tile_3(const char *src, char *dst, int64_t a_gathered_stride, int64_t n0)
 {
     const vec32 v0 = join32(*(const vec16 *)(src), *(const vec16 *)(src + 4 * a_gathered_stride));
     const vec32 v1 = join32(*(const vec16 *)(src + a_gathered_stride), *(const vec16 *)(src + 5 * a_gathered_stride));
@@ -307,7 +400,7 @@ static inline void tile_2(const char *src, char *dst, int64_t a_gathered_stride,
     *(vec32 *)(dst + 12 * n0) = v11;
 }
 
-static void schedule_2(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
+static void schedule_3(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
 {
     const int64_t n0 = shape[0];
     const int64_t n1 = shape[1];
@@ -338,93 +431,7 @@ static void schedule_2(const char *restrict src, char *restrict dst, const int64
                     const int64_t b = min(b_tile, b_strip_end - 4);
                     for (int64_t a_tile = a_strip; a_tile < a_strip_end; a_tile += 8) {
                         const int64_t a = min(a_tile, a_strip_end - 8);
-                        tile_2(gathered + (4 * b + (a - a_block) * a_gathered_stride - 4 * b_block), dst + (4 * b * n0 + 4 * a), a_gathered_stride, n0);
-                    }
-                }
-            }
-        }
-    }
-}
-
-static inline void tile_3(const char *first_src, char *first_dst, int64_t n0, int64_t n1)
-{
-#pragma GCC unroll 4
-    for (int64_t repeat = 0; repeat < 4; repeat++) {
-        const char *src = first_src + repeat * 16;
-        char *dst = first_dst + repeat * 16 * n0;
-        const vec32 v0 = join32(*(const vec16 *)(src), *(const vec16 *)(src + 16 * n1));
-        const vec32 v1 = join32(*(const vec16 *)(src + 4 * n1), *(const vec16 *)(src + 20 * n1));
-        const vec32 v2 = join32(*(const vec16 *)(src + 8 * n1), *(const vec16 *)(src + 24 * n1));
-        const vec32 v3 = join32(*(const vec16 *)(src + 12 * n1), *(const vec16 *)(src + 28 * n1));
-        const vec32 v4 = SHUFFLE(f32x8, v0, v1, 0, 8, 1, 9, 4, 12, 5, 13);
-        const vec32 v5 = SHUFFLE(f32x8, v0, v1, 2, 10, 3, 11, 6, 14, 7, 15);
-        const vec32 v6 = SHUFFLE(f32x8, v2, v3, 0, 8, 1, 9, 4, 12, 5, 13);
-        const vec32 v7 = SHUFFLE(f32x8, v2, v3, 2, 10, 3, 11, 6, 14, 7, 15);
-        const vec32 v8 = SHUFFLE(f64x4, v4, v6, 0, 4, 2, 6);
-        const vec32 v9 = SHUFFLE(f64x4, v4, v6, 1, 5, 3, 7);
-        const vec32 v10 = SHUFFLE(f64x4, v5, v7, 0, 4, 2, 6);
-        const vec32 v11 = SHUFFLE(f64x4, v5, v7, 1, 5, 3, 7);
-        *(vec32 *)(dst) = v8;
-        *(vec32 *)(dst + 4 * n0) = v9;
-        *(vec32 *)(dst + 8 * n0) = v10;
-        *(vec32 *)(dst + 12 * n0) = v11;
-    }
-}
-
-static void schedule_3(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
-{
-    const int64_t n0 = shape[0];
-    const int64_t n1 = shape[1];
-    const int64_t a_per_strip = even_step(n0, (max((4 * n1 + 63) / (4 * n1), 64) + 15) / 16, 16, 8);
-    const int64_t b_per_strip = even_step(n1, (max(16, (4 * n0 + 255) / (4 * n0)) + 15) / 16, 16, 16);
-    const int64_t b_per_block = even_step(n1, max(65536 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 16);
-    const int64_t a_per_block = even_step(n0, max(65536 / (4 * a_per_strip * b_per_block), 1), a_per_strip, 8);
-    const int64_t a_blocks = (n0 - 8) / a_per_block + 1;
-    const int64_t b_blocks = (n1 - 16) / b_per_block + 1;
-    const int64_t blocks = a_blocks * b_blocks;
-    const int64_t last = blocks * (part + 1) / parts;
-    for (int64_t block = blocks * part / parts; block < last; block++) {
-        const int64_t b_block = b_per_block * (block % b_blocks);
-        const int64_t b_block_end = (n1 - b_block < b_per_block + 16 ? n1 : b_block + b_per_block);
-        const int64_t a_block = a_per_block * (block / b_blocks);
-        const int64_t a_block_end = (n0 - a_block < a_per_block + 8 ? n0 : a_block + a_per_block);
-        for (int64_t a_strip = a_block; a_strip < a_block_end - 7; a_strip += a_per_strip) {
-            const int64_t a_strip_end = (a_block_end - a_strip < a_per_strip + 8 ? a_block_end : a_strip + a_per_strip);
-            for (int64_t b_strip = b_block; b_strip < b_block_end - 15; b_strip += b_per_strip) {
-                const int64_t b_strip_end = (b_block_end - b_strip < b_per_strip + 16 ? b_block_end : b_strip + b_per_strip);
-                const int64_t src_ahead = (b_strip_end < n1 ? 4 * b_per_strip : (a_strip_end < n0 ? 4 * a_per_strip * n1 : -4 * a_strip * n1) - 4 * b_strip);
-                const int64_t dst_ahead = (b_strip_end < n1 ? 4 * b_per_strip * n0 : (a_strip_end < n0 ? 4 * a_per_strip : -4 * a_strip) - 4 * b_strip * n0);
-                for (int64_t b_tile = b_strip; b_tile < b_strip_end; b_tile += 16) {
-                    const int64_t b = min(b_tile, b_strip_end - 16);
-                    for (int64_t a_tile = a_strip; a_tile < a_strip_end; a_tile += 8) {
-                        const int64_t a = min(a_tile, a_strip_end - 8);
-                        const uintptr_t src_soon = (uintptr_t)(src + (4 * b + 4 * a * n1)) + src_ahead;
-                        PREFETCH(src_soon);
-                        PREFETCH(src_soon + 4 * n1);
-                        PREFETCH(src_soon + 8 * n1);
-                        PREFETCH(src_soon + 12 * n1);
-                        PREFETCH(src_soon + 16 * n1);
-                        PREFETCH(src_soon + 20 * n1);
-                        PREFETCH(src_soon + 24 * n1);
-                        PREFETCH(src_soon + 28 * n1);
-                        const uintptr_t dst_soon = (uintptr_t)(dst + (4 * b * n0 + 4 * a)) + dst_ahead;
-                        PREFETCH(dst_soon);
-                        PREFETCH(dst_soon + 4 * n0);
-                        PREFETCH(dst_soon + 8 * n0);
-                        PREFETCH(dst_soon + 12 * n0);
-                        PREFETCH(dst_soon + 16 * n0);
-                        PREFETCH(dst_soon + 20 * n0);
-                        PREFETCH(dst_soon + 24 * n0);
-                        PREFETCH(dst_soon + 28 * n0);
-                        PREFETCH(dst_soon + 32 * n0);
-                        PREFETCH(dst_soon + 36 * n0);
-                        PREFETCH(dst_soon + 40 * n0);
-                        PREFETCH(dst_soon + 44 * n0);
-                        PREFETCH(dst_soon + 48 * n0);
-                        PREFETCH(dst_soon + 52 * n0);
-                        PREFETCH(dst_soon + 56 * n0);
-                        PREFETCH(dst_soon + 60 * n0);
-                        tile_3(src + (4 * b + 4 * a * n1), dst + (4 * b * n0 + 4 * a), n0, n1);
+                        tile_3(gathered + (4 * b + (a - a_block) * a_gathered_stride - 4 * b_block), dst + (4 * b * n0 + 4 * a), a_gathered_stride, n0);
                     }
                 }
             }
@@ -478,10 +485,38 @@ static void schedule_4(const char *restrict src, char *restrict dst, const int64
             const int64_t a_strip_end = (a_block_end - a_strip < a_per_strip + 8 ? a_block_end : a_strip + a_per_strip);
             for (int64_t b_strip = b_block; b_strip < b_block_end - 15; b_strip += b_per_strip) {
                 const int64_t b_strip_end = (b_block_end - b_strip < b_per_strip + 16 ? b_block_end : b_strip + b_per_strip);
+                const int64_t src_ahead = (b_strip_end < n1 ? 4 * b_per_strip : (a_strip_end < n0 ? 4 * a_per_strip * n1 : -4 * a_strip * n1) - 4 * b_strip);
+                const int64_t dst_ahead = (b_strip_end < n1 ? 4 * b_per_strip * n0 : (a_strip_end < n0 ? 4 * a_per_strip : -4 * a_strip) - 4 * b_strip * n0);
                 for (int64_t b_tile = b_strip; b_tile < b_strip_end; b_tile += 16) {
                     const int64_t b = min(b_tile, b_strip_end - 16);
                     for (int64_t a_tile = a_strip; a_tile < a_strip_end; a_tile += 8) {
                         const int64_t a = min(a_tile, a_strip_end - 8);
+                        const uintptr_t src_soon = (uintptr_t)(src + (4 * b + 4 * a * n1)) + src_ahead;
+                        PREFETCH(src_soon);
+                        PREFETCH(src_soon + 4 * n1);
+                        PREFETCH(src_soon + 8 * n1);
+                        PREFETCH(src_soon + 12 * n1);
+                        PREFETCH(src_soon + 16 * n1);
+                        PREFETCH(src_soon + 20 * n1);
+                        PREFETCH(src_soon + 24 * n1);
+                        PREFETCH(src_soon + 28 * n1);
+                        const uintptr_t dst_soon = (uintptr_t)(dst + (4 * b * n0 + 4 * a)) + dst_ahead;
+                        PREFETCH(dst_soon);
+                        PREFETCH(dst_soon + 4 * n0);
+                        PREFETCH(dst_soon + 8 * n0);
+                        PREFETCH(dst_soon + 12 * n0);
+                        PREFETCH(dst_soon + 16 * n0);
+                        PREFETCH(dst_soon + 20 * n0);
+                        PREFETCH(dst_soon + 24 * n0);
+                        PREFETCH(dst_soon + 28 * n0);
+                        PREFETCH(dst_soon + 32 * n0);
+                        PREFETCH(dst_soon + 36 * n0);
+                        PREFETCH(dst_soon + 40 * n0);
+                        PREFETCH(dst_soon + 44 * n0);
+                        PREFETCH(dst_soon + 48 * n0);
+                        PREFETCH(dst_soon + 52 * n0);
+                        PREFETCH(dst_soon + 56 * n0);
+                        PREFETCH(dst_soon + 60 * n0);
                         tile_4(src + (4 * b + 4 * a * n1), dst + (4 * b * n0 + 4 * a), n0, n1);
                     }
                 }
@@ -490,7 +525,65 @@ static void schedule_4(const char *restrict src, char *restrict dst, const int64
     }
 }
 
-static inline void tile_5(const char *src, char *dst, int64_t n0, int64_t n1)
+static inline void tile_5(const char *first_src, char *first_dst, int64_t n0, int64_t n1)
+{
+#pragma GCC unroll 4
+    for (int64_t repeat = 0; repeat < 4; repeat++) {
+        const char *src = first_src + repeat * 16;
+        char *dst = first_dst + repeat * 16 * n0;
+        const vec32 v0 = join32(*(const vec16 *)(src), *(const vec16 *)(src + 16 * n1));
+        const vec32 v1 = join32(*(const vec16 *)(src + 4 * n1), *(const vec16 *)(src + 20 * n1));
+        const vec32 v2 = join32(*(const vec16 *)(src + 8 * n1), *(const vec16 *)(src + 24 * n1));
+        const vec32 v3 = join32(*(const vec16 *)(src + 12 * n1), *(const vec16 *)(src + 28 * n1));
+        const vec32 v4 = SHUFFLE(f32x8, v0, v1, 0, 8, 1, 9, 4, 12, 5, 13);
+        const vec32 v5 = SHUFFLE(f32x8, v0, v1, 2, 10, 3, 11, 6, 14, 7, 15);
+        const vec32 v6 = SHUFFLE(f32x8, v2, v3, 0, 8, 1, 9, 4, 12, 5, 13);
+        const vec32 v7 = SHUFFLE(f32x8, v2, v3, 2, 10, 3, 11, 6, 14, 7, 15);
+        const vec32 v8 = SHUFFLE(f64x4, v4, v6, 0, 4, 2, 6);
+        const vec32 v9 = SHUFFLE(f64x4, v4, v6, 1, 5, 3, 7);
+        const vec32 v10 = SHUFFLE(f64x4, v5, v7, 0, 4, 2, 6);
+        const vec32 v11 = SHUFFLE(f64x4, v5, v7, 1, 5, 3, 7);
+        *(vec32 *)(dst) = v8;
+        *(vec32 *)(dst + 4 * n0) = v9;
+        *(vec32 *)(dst + 8 * n0) = v10;
+        *(vec32 *)(dst + 12 * n0) = v11;
+    }
+}
+
+static void schedule_5(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
+{
+    const int64_t n0 = shape[0];
+    const int64_t n1 = shape[1];
+    const int64_t a_per_strip = even_step(n0, (max((4 * n1 + 63) / (4 * n1), 64) + 15) / 16, 16, 8);
+    const int64_t b_per_strip = even_step(n1, (max(16, (4 * n0 + 255) / (4 * n0)) + 15) / 16, 16, 16);
+    const int64_t b_per_block = even_step(n1, max(65536 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 16);
+    const int64_t a_per_block = even_step(n0, max(65536 / (4 * a_per_strip * b_per_block), 1), a_per_strip, 8);
+    const int64_t a_blocks = (n0 - 8) / a_per_block + 1;
+    const int64_t b_blocks = (n1 - 16) / b_per_block + 1;
+    const int64_t blocks = a_blocks * b_blocks;
+    const int64_t last = blocks * (part + 1) / parts;
+    for (int64_t block = blocks * part / parts; block < last; block++) {
+        const int64_t b_block = b_per_block * (block % b_blocks);
+        const int64_t b_block_end = (n1 - b_block < b_per_block + 16 ? n1 : b_block + b_per_block);
+        const int64_t a_block = a_per_block * (block / b_blocks);
+        const int64_t a_block_end = (n0 - a_block < a_per_block + 8 ? n0 : a_block + a_per_block);
+        for (int64_t a_strip = a_block; a_strip < a_block_end - 7; a_strip += a_per_strip) {
+            const int64_t a_strip_end = (a_block_end - a_strip < a_per_strip + 8 ? a_block_end : a_strip + a_per_strip);
+            for (int64_t b_strip = b_block; b_strip < b_block_end - 15; b_strip += b_per_strip) {
+                const int64_t b_strip_end = (b_block_end - b_strip < b_per_strip + 16 ? b_block_end : b_strip + b_per_strip);
+                for (int64_t b_tile = b_strip; b_tile < b_strip_end; b_tile += 16) {
+                    const int64_t b = min(b_tile, b_strip_end - 16);
+                    for (int64_t a_tile = a_strip; a_tile < a_strip_end; a_tile += 8) {
+                        const int64_t a = min(a_tile, a_strip_end - 8);
+                        tile_5(src + (4 * b + 4 * a * n1), dst + (4 * b * n0 + 4 * a), n0, n1);
+                    }
+                }
+            }
+        }
+    }
+}
+
+static inline void tile_6(const char *src, char *dst, int64_t n0, int64_t n1)
 {
     const vec16 v0 = *(const vec16 *)(src);
     const vec16 v1 = *(const vec16 *)(src + 4 * n1);
@@ -510,7 +603,7 @@ static inline void tile_5(const char *src, char *dst, int64_t n0, int64_t n1)
     *(vec16 *)(dst + 12 * n0) = v11;
 }
 
-static void schedule_5(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
+static void schedule_6(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
 {
     const int64_t n0 = shape[0];
     const int64_t n1 = shape[1];
@@ -535,7 +628,7 @@ static void schedule_5(const char *restrict src, char *restrict dst, const int64
                     const int64_t b = min(b_tile, b_strip_end - 4);
                     for (int64_t a_tile = a_strip; a_tile < a_strip_end; a_tile += 4) {
                         const int64_t a = min(a_tile, a_strip_end - 4);
-                        tile_5(src + (4 * b + 4 * a * n1), dst + (4 * b * n0 + 4 * a), n0, n1);
+                        tile_6(src + (4 * b + 4 * a * n1), dst + (4 * b * n0 + 4 * a), n0, n1);
                     }
                 }
             }
@@ -543,12 +636,12 @@ static void schedule_5(const char *restrict src, char *restrict dst, const int64
     }
 }
 
-static inline void tile_6(const char *src, char *dst)
+static inline void tile_7(const char *src, char *dst)
 {
     memcpy(dst, src, 4);
 }
 
-static void schedule_6(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
+static void schedule_7(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
 {
     const int64_t n0 = shape[0];
     const int64_t n1 = shape[1];
@@ -571,7 +664,7 @@ static void schedule_6(const char *restrict src, char *restrict dst, const int64
                 const int64_t b_strip_end = (b_block_end - b_strip < b_per_strip + 1 ? b_block_end : b_strip + b_per_strip);
                 for (int64_t b = b_strip; b < b_strip_end; b++) {
                     for (int64_t a = a_strip; a < a_strip_end; a++) {
-                        tile_6(src + (4 * b + 4 * a * n1), dst + (4 * b * n0 + 4 * a));
+                        tile_7(src + (4 * b + 4 * a * n1), dst + (4 * b * n0 + 4 * a));
                     }
                 }
             }
@@ -587,23 +680,26 @@ void any_matrix_f32_avx2_part(const void *src, void *dst, const int64_t *shape, 
     if (n0 == 0 || n1 == 0)
         return;
     const int64_t a_per_strip = even_step(n0, (max((4 * n1 + 63) / (4 * n1), 64) + 15) / 16, 16, 8);
-    const int64_t b_stage_stride = 4 * min(n0, a_per_strip + 8);
+    const int64_t b_stage_stride = 4 * min(n0, a_per_strip + 24);
     const int64_t b_per_strip = even_step(n1, (max(16, (4 * n0 + 255) / (4 * n0)) + 15) / 16, 16, 16);
     const int64_t b_per_block = even_step(n1, max(16384 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 4);
     const int64_t a_gathered_stride = 4 * min(n1, b_per_block + 4);
     const int64_t a_per_block = even_step(n0, max(16384 / (4 * a_per_strip * b_per_block), 1), a_per_strip, 8);
-    if (4 * n0 * n1 >= 8388608 && n0 >= 8 && n1 >= 16 && b_stage_stride * min(n1, b_per_strip + 16) <= 49152)
+    const uintptr_t dst_alignment = (uintptr_t)dst & -(uintptr_t)dst;
+    if (4 * n0 * n1 >= 8388608 && 4 * n0 % 64 <= 0 && (dst_alignment < 64 ? 4 * n0 : 1024) >= 1024 && n0 >= 8 && n1 >= 16 && b_stage_stride * min(n1, b_per_strip + 16) <= 49152)
         schedule_1(src, dst, shape, part, parts);
-    else if (4 * n0 * n1 <= 5592405 && 4 * n1 % 2048 <= 0 && n0 >= 8 && n1 >= 4 && a_gathered_stride * min(n0, a_per_block + 8) <= 49152)
+    else if (4 * n0 * n1 >= 8388608 && n0 >= 8 && n1 >= 16 && b_stage_stride * min(n1, b_per_strip + 16) <= 49152)
         schedule_2(src, dst, shape, part, parts);
-    else if (4 * n0 * n1 >= 4194304 && n0 >= 8 && n1 >= 16)
+    else if (4 * n0 * n1 <= 5592405 && 4 * n1 % 2048 <= 0 && n0 >= 8 && n1 >= 4 && a_gathered_stride * min(n0, a_per_block + 8) <= 49152)
         schedule_3(src, dst, shape, part, parts);
-    else if (n0 >= 8 && n1 >= 16)
+    else if (4 * n0 * n1 >= 4194304 && n0 >= 8 && n1 >= 16)
         schedule_4(src, dst, shape, part, parts);
-    else if (n0 >= 4 && n1 >= 4)
+    else if (n0 >= 8 && n1 >= 16)
         schedule_5(src, dst, shape, part, parts);
-    else
+    else if (n0 >= 4 && n1 >= 4)
         schedule_6(src, dst, shape, part, parts);
+    else
+        schedule_7(src, dst, shape, part, parts);
 }
 
 void any_matrix_f32_avx2(const void *src, void *dst, const int64_t *shape)

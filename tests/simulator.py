@@ -28,7 +28,7 @@ def simulate(plans, inputs, src_span, dst_span, parts=1):
     src = Memory(np.array(src_span), src_span.start)
     for plan, part in product(plans, range(parts)):
         values = {f"shape[{position}]": value for position, value in enumerate(inputs)}
-        schedule = chosen_schedule(plan, inputs)
+        schedule = chosen_schedule(plan, inputs, 16 if parts == 2 else tuning.LINE)
         for constant in constants(schedule):
             values[constant.name] = evaluate(constant.value, values)
         blocks = evaluate(schedule.blocks, values)
@@ -41,8 +41,9 @@ def simulate(plans, inputs, src_span, dst_span, parts=1):
     return dst
 
 
-def chosen_schedule(plan, inputs):
+def chosen_schedule(plan, inputs, dst_alignment=tuning.LINE):
     values = {f"shape[{position}]": value for position, value in enumerate(inputs)}
+    values["dst_alignment"] = dst_alignment
     return next(
         choice.schedule
         for choice in plan.choices
@@ -110,7 +111,11 @@ def _tile_moves(tile, values):
         piece = np.arange(tile.width // len(access.offsets))
         return np.concatenate([evaluate(offset, values) + piece for offset in access.offsets])
 
-    loads = reads = writes = np.arange(tile.width)
+    reads, writes = (
+        np.add.outer([evaluate(at, values) for at in side], np.arange(tile.width)).ravel()
+        for side in zip(*tile.moves)
+    )
+    loads = reads
     if tile.loads:
         vectors = [offsets(load) for load in tile.loads]
         loads = np.concatenate([offsets(load) for load in tile.loads if load.offsets])

@@ -9,6 +9,7 @@ import pytest
 import codegen as cg
 from codegen.bench import transposes
 from codegen.bench.cases import WORKLOADS, make_case, read_cases
+from codegen.bench.conversions import ConversionCase, time_conversion
 from codegen.bench.peers import PEERS, Peer
 from codegen.bench.relayouts import measure_relayout, relayout_cases
 from codegen.bench.saved import read_report, save_report
@@ -210,3 +211,8 @@ def test_mistakes_are_reported_before_timing(options, message, tmp_path, monkeyp
     with pytest.raises((ValueError, OSError), match=message):
         bench(**options)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_cast_to_an_unsigned_type_is_timed_on_values_that_numpy_defines():
+    case = ConversionCase(make_case((1, 0), "float32", (40, 50)), cg.Cast("uint8"))
+    assert time_conversion(case, 1, []).seconds["numpy"] > 0

@@ -13,6 +13,7 @@ from codegen.lower.nest import Loop
 from codegen.lower.transpose import lower_transpose
 from codegen.plan.choices import make_plans
 from codegen.plan.schedule import Stores
+from codegen.symbolic import typical
 from codegen.targets import TARGETS
 from tests.arrays import item_dtypes, shapes, views
 from tests.simulator import UNWRITTEN, chosen_schedule, simulate, with_tiny_caches
@@ -97,3 +98,45 @@ def test_only_arrays_past_the_cache_are_streamed(perm, shape, stores, fixed):
     schedule = chosen_schedule(plan_for(perm, "float32", shape if fixed else None), shape)
     assert schedule.method.stores is stores
     assert schedule.method.streams == (stores is not Stores.DIRECT)
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+@settings(max_examples=40)
+@given(
+    data=st.data(),
+    target=st.sampled_from(list(TARGETS.values())),
+    dtype=st.sampled_from(["u1", "u2", "V3", "f4", "f8"]),
+    long=st.sampled_from([256, 272, 1024]),
+    short=st.sampled_from([(27,), (64,), (3, 19), (33, 2)]),
+)
+def test_crowded_and_skewed_rows_land_in_their_place(is_large, data, target, dtype, long, short):
+    shape = tuple(data.draw(st.permutations([long, *short])))
+    perm = tuple(data.draw(st.permutations(range(len(shape)))))
+    request = describe_transpose(perm, dtype, data.draw(st.sampled_from([shape, None])))
+    src = np.empty(shape, dtype)
+    target = with_tiny_caches(target) if is_large else target
+    check_plan(request, shape, target, src, np.empty(src.transpose(perm).shape, dtype), parts=2)
+
+
+@pytest.mark.parametrize("fixed", [True, False])
+@pytest.mark.parametrize(("columns", "is_gathered"), [(1024, True), (512, True), (1000, False)])
+def test_only_rows_that_crowd_the_cache_are_gathered(columns, is_gathered, fixed):
+    shape = (500, columns)
+    schedule = chosen_schedule(plan_for((1, 0), "float32", shape if fixed else None), shape)
+    assert bool(schedule.gather) == is_gathered
+
+
+@pytest.mark.parametrize("fixed", [True, False])
+def test_a_misaligned_destination_is_cut_on_its_lines(fixed):
+    shape = (4000, 4000)
+    plan = plan_for((1, 0), "float32", shape if fixed else None)
+    schedule = chosen_schedule(plan, shape, dst_alignment=16)
+    assert typical(schedule.boxes.skew) == 12
+
+
+@pytest.mark.parametrize("perm", [(2, 0, 1), (1, 2, 0)])
+def test_sse2_moves_rgb_with_the_instructions_that_it_has(perm):
+    shape = (64, 64, 3) if perm[0] == 2 else (3, 64, 64)
+    shuffles = chosen_schedule(plan_for(perm, "u1", shape, "sse2"), shape).tile.network.shuffles
+    assert len(shuffles) == 30
+    assert all(shuffle.is_interleave or shuffle.is_deal for shuffle in shuffles)

@@ -17,6 +17,7 @@ from codegen.plan import tuning
 from codegen.plan.geometry import Geometry, loop_name
 from codegen.symbolic import (
     Size,
+    Variable,
     ceil_divide,
     evaluate,
     even_step,
@@ -27,6 +28,9 @@ from codegen.symbolic import (
     symbols,
 )
 
+TO_LINE = Variable("to_line", typical=tuning.LINE - 16)
+"""The bytes from the destination's address to the start of a line. malloc aligns to 16."""
+
 
 @dataclass(frozen=True)
 class Boxes:
@@ -35,17 +39,29 @@ class Boxes:
     tile: tuple[int, ...]
     strip: tuple[Size, ...]
     block: tuple[Size, ...]
+    skew: Size = 0
+    """Further steps in the innermost loop's first block, which make the others start on a line."""
 
 
 def choose_boxes(
-    geometry: Geometry, tile: tuple[int, ...], row_bytes: int, block_bytes: int
+    geometry: Geometry, tile: tuple[int, ...], row_bytes: int, block_bytes: int, skewed: bool
 ) -> Boxes:
     strip = strip_steps(geometry, tile, row_bytes)
-    return Boxes(tile, strip, _grown(geometry, tile, strip, block_bytes))
+    block = _grown(geometry, tile, strip, block_bytes)
+    if skewed and geometry.dst.chain[:1] == (0,) and _is_cut_often(geometry.extents[0], block[0]):
+        return Boxes(tile, strip, block, named("skew", TO_LINE // geometry.dst.lane))
+    return Boxes(tile, strip, block)
 
 
 def strip_steps(geometry: Geometry, tile: tuple[int, ...], row_bytes: int) -> tuple[Size, ...]:
     return tuple(_strip_step(geometry, loop, tile[loop], row_bytes) for loop in geometry.loops)
+
+
+def _is_cut_often(extent: Size, step: Size) -> bool:
+    """The first block stays off its lines, so it must be a small part of the loop."""
+    if isinstance(extent, int) and isinstance(step, int):
+        return extent >= tuning.SKEWED_BLOCKS * step
+    return step != extent
 
 
 def _strip_step(geometry: Geometry, loop: int, tile: int, row_bytes: int) -> Size:

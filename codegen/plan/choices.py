@@ -51,6 +51,8 @@ def _plans(nest: Nest, target: Target, all_bytes: Size) -> tuple[Plan, ...]:
         if _open(conditions) is None:
             continue
         schedule = make_schedule(geometry, target, tile, method)
+        if method.is_skewed and geometry.is_fixed and schedule.boxes.skew == 0:
+            continue
         conditions += [AtLeast(n, count) for n, count in zip(geometry.extents, tile.counts)]
         conditions += [AtLeast(tuning.MAX_STAGE, schedule.stage_bytes)]
         if schedule.gather:

@@ -98,6 +98,7 @@ def _stores(schedule: Schedule) -> str:
         ("each block gathered on the stack, then " if schedule.gather else "")
         + method.stores.value
         + (", streamed past the cache" if method.streams else "")
+        + (", cut where the destination's lines start" if schedule.boxes.skew != 0 else "")
         + (f", with {method.src_prefetch.value} prefetched" if is_prefetched else "")
     )
 

@@ -12,11 +12,13 @@ from codegen.plan.geometry import Geometry
 from codegen.plan.prefetch import Prefetch
 from codegen.plan.schedule import Method, Stores, strip_row_bytes
 from codegen.plan.tile import Tile, single_lane
-from codegen.symbolic import Size, Variable, magnitude, product, typical
+from codegen.symbolic import Size, Variable, if_less, magnitude, product, typical
 from codegen.targets import Target
 
 DST_ALIGNMENT = Variable("dst_alignment", typical=tuning.LINE)
 """The largest power of two that divides the destination's address."""
+
+PREFETCHING = Method(Stores.DIRECT, src_prefetch=Prefetch.TILES, dst_prefetch=Prefetch.TILES)
 
 
 @dataclass(frozen=True)
@@ -55,9 +57,14 @@ def options(
             yield tile, method, [past_cache, *conditions]
         is_cached = AtLeast(target.shared_cache // tuning.GATHERED_UP_TO, all_bytes)
         yield from _crowded_options(geometry, tiles[0], is_cached)
-        yield tiles[0], Method(Stores.DIRECT, False, Prefetch.TILES, Prefetch.TILES), [fills_cache]
+        yield tiles[0], PREFETCHING, [fills_cache]
+    direct = Method(Stores.DIRECT, row=tuning.ROW if target.widths else tuning.SCALAR_ROW)
+    if not (target.widths or geometry.formula or nest.is_zeros):
+        yield tiles[-1], Method(Stores.ROWS), [AtLeast(geometry.shared_run, tuning.SHORT_ROW)]
+        if geometry.src.lane >= tuning.SCALAR_PREFETCHED_LANE:
+            yield tiles[0], replace(PREFETCHING, row=direct.row), [past_cache]
     for tile in tiles:
-        yield tile, Method(Stores.DIRECT), []
+        yield tile, direct, []
 
 
 def _streamed_options(
@@ -71,9 +78,9 @@ def _streamed_options(
     staged = Method(Stores.STAGED, target.streams, Prefetch.TILES if is_light else Prefetch.RUNS)
     dst_run = product((dst.lane, *(dst.padded_extents[loop] for loop in dst.chain)))
     has_rows = AtLeast(dst_run, tuning.ROW)
-    if target.streams and geometry.is_fixed and (row := _row_of_whole_lines(geometry)):
-        yield tiles[0], replace(staged, row=row), [has_rows, AtLeast(DST_ALIGNMENT, tuning.LINE)]
-    if target.streams and geometry.is_fixed:
+    if target.streams:
+        for method, conditions in _whole_line_options(geometry, staged):
+            yield tiles[0], method, [has_rows, *conditions]
         staged = replace(staged, row=tuning.RAGGED_ROW)
     if target.streams and dst.lane < tuning.STREAMED_WORD:
         staged = replace(staged, dst_prefetch=Prefetch.ENDS)
@@ -126,13 +133,31 @@ def _update_options(
     yield single, Method(Stores.DIRECT), []
 
 
-def _row_of_whole_lines(geometry: Geometry) -> int | None:
-    """The best row for an aligned destination, if that makes every row start on a line."""
+def _whole_line_options(
+    geometry: Geometry, staged: Method
+) -> Iterator[tuple[Method, list[AtLeast]]]:
+    """Rows may be short where none starts inside a line, and short rows need few source rows."""
     dst = geometry.dst
-    if not geometry.src.order or any(
-        typical(n) % tuning.LINE for n in (*dst.strides[1:], dst.base)
-    ):
-        return None
-    row_stride = typical(dst.strides[geometry.next_run or geometry.src.order[0]])
-    is_scattered = row_stride > tuning.ROW and row_stride % tuning.ALIASING_STRIDE != 0
-    return tuning.SHORT_ROW if is_scattered and typical(geometry.shared_run) >= 4 else tuning.ROW
+    if not (geometry.src.order and dst.strides[1:]):
+        return
+    innermost = dst.lane * geometry.extents[0]
+    if not geometry.is_fixed:
+        if strip_row_bytes(geometry, staged) <= tuning.ROW:
+            is_even = AtLeast(0, magnitude(dst.strides[1]) % tuning.LINE)
+            run = if_less(DST_ALIGNMENT, tuning.LINE, innermost, tuning.SKEWED_FROM)
+            yield replace(staged, is_skewed=True), [is_even, AtLeast(run, tuning.SKEWED_FROM)]
+    elif not any(typical(n) % tuning.LINE for n in (*dst.strides[1:], dst.base)):
+        short = replace(staged, row=_short_row(geometry))
+        yield short, [AtLeast(DST_ALIGNMENT, tuning.LINE)]
+        yield replace(short, is_skewed=True), [AtLeast(innermost, tuning.SKEWED_FROM)]
+
+
+def _short_row(geometry: Geometry) -> int:
+    src, run = geometry.src, typical(geometry.shared_run)
+    row_stride = typical(geometry.dst.strides[geometry.next_run or src.order[0]])
+    if not 4 <= run < tuning.SEGMENT or row_stride <= tuning.ROW:
+        return tuning.ROW
+    if row_stride % tuning.ALIASING_STRIDE:
+        return tuning.SHORT_ROW
+    has_few_rows = run == 8 or run * typical(src.extents[src.order[0]]) < tuning.LINE
+    return tuning.ALIASED_ROW if has_few_rows else tuning.ROW

@@ -34,6 +34,8 @@ class Method:
     """The bytes that a strip should write in one go."""
     gathers: int = 0
     """If not 0, blocks have this many bytes, and each is copied to the stack before it is read."""
+    is_skewed: bool = False
+    """Whether rows are cut where the destination's lines start, whatever its alignment."""
 
 
 @dataclass(frozen=True)
@@ -86,8 +88,13 @@ class Schedule:
 
 def make_schedule(geometry: Geometry, target: Target, tile: Tile, method: Method) -> Schedule:
     src, dst = geometry.src, geometry.dst
-    block_bytes = method.gathers or target.private_cache // tuning.BLOCKS_PER_CACHE
-    boxes = choose_boxes(geometry, tile.counts, strip_row_bytes(geometry, method), block_bytes)
+    block_bytes = target.private_cache // tuning.BLOCKS_PER_CACHE
+    if typical(geometry.shared_run) >= tuning.SEGMENT:
+        block_bytes //= tuning.WIDE_ITEM_ROWS
+    row = strip_row_bytes(geometry, method)
+    boxes = choose_boxes(
+        geometry, tile.counts, row, method.gathers or block_bytes, method.is_skewed
+    )
     block_definitions, block = walks.locate_block(geometry, boxes, Variable("block"))
     strip_walks, strip = walks.walk_strips(block, boxes, geometry.source_order)
     tile_walks, tile_at = walks.walk_tiles(strip, boxes, _tile_order(geometry, tile, method))
@@ -110,7 +117,7 @@ def make_schedule(geometry: Geometry, target: Target, tile: Tile, method: Method
     elif method.stores in (Stores.ROWS, Stores.ZEROS):
         rows = Pass(row_walks, src.offset(row_at), dst.offset(row_at), row_bytes)
     else:
-        tile_strides, stage_bytes = walks.stage_strides(dst, boxes.strip, boxes.tile, "stage")
+        tile_strides, stage_bytes = walks.stage_strides(dst, boxes.strip, boxes, "stage")
         into_stage = walks.stage_offset(tile_strides, strip, tile_at)
         from_stage = walks.stage_offset(tile_strides, strip, row_at)
         tiles = Pass(tile_walks, read, into_stage, tile_bytes, values)
@@ -143,7 +150,7 @@ def _gather(geometry: Geometry, boxes: Boxes, block: Box, is_large: bool) -> Gat
     # A spare line after each row keeps the rows of a large block from crowding each other again.
     cut = (n for n in src.chain if boxes.block[n] != geometry.extents[n])
     last = next(cut, src.chain[-1]) if is_large else None
-    strides, size = walks.stage_strides(src, boxes.block, boxes.tile, "gathered", last)
+    strides, size = walks.stage_strides(src, boxes.block, boxes, "gathered", last)
     row_walks, at, row_bytes = walks.walk_rows(geometry, block, src, "gather")
     rows = Pass(row_walks, src.offset(at), walks.stage_offset(strides, block, at), row_bytes)
     return Gather(rows, strides, size)

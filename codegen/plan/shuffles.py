@@ -41,6 +41,11 @@ class Shuffle:
         """Whether even the plainest vector unit does this in one instruction."""
         return self.picks in _simple_patterns(len(self.picks))
 
+    @property
+    def is_deal(self) -> bool:
+        """Whether it takes every other lane, which is a mask or a shift and then a pack."""
+        return self.picks == tuple(range(self.picks[0] % 2, 2 * len(self.picks), 2))
+
 
 @dataclass(frozen=True)
 class Network:
@@ -89,6 +94,29 @@ def derive_network(sources: Sequence[Contents], destinations: Sequence[Contents]
         for holder, wanted in zip(holders, destinations)
     ]
     return Network(tuple(shuffles), tuple(results))
+
+
+def riffle_network(sources: Sequence[Contents], destinations: Sequence[Contents]) -> Network | None:
+    """The same by rounds of perfect shuffles, or of their inverse, if some number of them does it.
+
+    A round doubles each element's position, modulo the last. So n rounds split 2**n pixels into
+    planes, however many channels they have, with no instruction but interleaves.
+    """
+    count, lanes = len(sources), len(sources[0])
+    low = tuple(lane // 2 + lane % 2 * lanes for lane in range(lanes))
+    high, even = tuple(pick + lanes // 2 for pick in low), tuple(range(0, 2 * lanes, 2))
+    odd, half = tuple(pick + 1 for pick in even), count // 2
+    riffle = [(n, n + half, picks) for n in range(half) for picks in (low, high)]
+    deal = [(2 * n, 2 * n + 1, picks) for picks in (even, odd) for n in range(half)]
+    for one_round in (riffle, deal) if count % 2 == 0 else ():
+        held, shuffles = list(sources), list[Shuffle]()
+        for _ in range((count * lanes).bit_length()):
+            first = len(shuffles)
+            shuffles += (Shuffle(first + a, first + b, picks) for a, b, picks in one_round)
+            held = [tuple((held[a] + held[b])[n] for n in picks) for a, b, picks in one_round]
+            if held == list(destinations):
+                return Network(tuple(shuffles), tuple(range(first + count, first + 2 * count)))
+    return None
 
 
 def _packed(needs: list[Contents], lanes: int) -> dict[Contents, Contents]:

@@ -23,7 +23,7 @@ from typing import TypeAlias
 from codegen.plan import tuning
 from codegen.plan.casts import lanes_at_once
 from codegen.plan.geometry import Geometry, Side
-from codegen.plan.shuffles import Network, Shuffle, derive_network
+from codegen.plan.shuffles import Network, Shuffle, derive_network, riffle_network
 from codegen.symbolic import Size, ceil_divide, typical
 from codegen.targets import Target
 
@@ -47,6 +47,8 @@ class Tile:
     """The index of every lane, in the loads or the stores that a conversion is applied to."""
     repeats: int = 1
     repeat_step: Index = ()
+    moves: Pieces = ()
+    """Where each `memcpy` starts, in a scalar tile that has several."""
 
     @property
     def is_scalar(self) -> bool:
@@ -77,6 +79,8 @@ def choose_tiles(geometry: Geometry, target: Target) -> list[Tile]:
         return []
     open_loops = [loop for loop in geometry.loops if not isinstance(geometry.extents[loop], int)]
     candidates = [*_scalar_tiles(geometry), *_vector_tiles(geometry, target)]
+    if not (target.widths or geometry.formula or any(geometry.dst.padding)):
+        candidates += _scalar_squares(geometry)
     tiles: list[Tile] = []
     for tile in sorted(candidates, key=cost):
         if all(fits_more_than(tile, better) for better in tiles):
@@ -111,6 +115,20 @@ def _scalar_tiles(geometry: Geometry) -> Iterator[Tile]:
         yield _scalar_tile(geometry, 1 << lanes.bit_length() - 1 if geometry.formula else lanes)
 
 
+def _scalar_squares(geometry: Geometry) -> Iterator[Tile]:
+    def side(loop: int) -> int:
+        if loop not in (0, *geometry.src.order[:1]):
+            return 1
+        extent = geometry.extents[loop]
+        is_short = isinstance(extent, int) and extent <= tuning.WHOLE_SCALAR_SIDE
+        return typical(extent) if is_short else tuning.SCALAR_SIDE
+
+    if geometry.loops and geometry.shared_run == geometry.lane:
+        counts = tuple(map(side, geometry.loops))
+        cells = tuple(cell[::-1] for cell in product(*map(range, reversed(counts))))
+        yield Tile(counts, geometry.lane, moves=cells)
+
+
 def _vector_tiles(geometry: Geometry, target: Target) -> Iterator[Tile]:
     for segment in target.widths:
         lanes = segment // geometry.lane
@@ -125,6 +143,21 @@ def _vector_tiles(geometry: Geometry, target: Target) -> Iterator[Tile]:
             yield tile
             if segment == tuning.SEGMENT:
                 yield from _side_by_side(tile, geometry, target)
+            if not target.shuffles_bytes:
+                yield from _riffled(geometry, counts, segment)
+
+
+def _riffled(geometry: Geometry, counts: Index, segment: int) -> Iterator[Tile]:
+    """For targets with no byte shuffle. Taking two tiles makes the number of vectors even."""
+    lanes = segment // geometry.lane
+    roomy = (n for n in geometry.loops if _has_room(geometry.extents[n], 2 * counts[n]))
+    for sides in (counts, *(_moved(counts, loop, counts[loop]) for loop in roomy)):
+        if prod(sides) <= tuning.MAX_TILE_VECTORS * lanes:
+            loaded, stored = (_vectors(side, sides, lanes) for side in (geometry.src, geometry.dst))
+            if not any(geometry.dst.padding) and (network := riffle_network(loaded, stored)):
+                tile = _shuffled(geometry, sides, segment)
+                if len(tile.loads) == len(loaded):
+                    yield replace(tile, network=network)
 
 
 def _union(geometry: Geometry, src: dict[int, int], dst: dict[int, int]) -> Index:
@@ -253,7 +286,7 @@ def _repeated(tile: Tile, geometry: Geometry, has_fallback: bool) -> Tile:
     if (loop := next(unfinished, None)) is None:
         return tile
     extent = geometry.extents[loop]
-    if not (isinstance(extent, int) or has_fallback):
+    if tile.moves or not (isinstance(extent, int) or has_fallback):
         return tile
     allowed_waste = tuning.REPEAT_WASTE * _waste(tile.counts, geometry.extents)
     tile_bytes = geometry.wide_side.lane * prod(tile.counts)
@@ -270,7 +303,9 @@ def _cycles(tile: Tile, target: Target) -> float:
     if tile.is_scalar:
         whole, rest = divmod(tile.width, tuning.SEGMENT)
         moves = whole + min(rest.bit_count(), 1 if whole else 2)
-        return tuning.LOOP_COST + moves * (tuning.LOAD_COST + tuning.STORE_COST)
+        return tuning.LOOP_COST + moves * (len(tile.moves) or 1) * (
+            tuning.LOAD_COST + tuning.STORE_COST
+        )
     shuffles = sum(_instructions(step, tile.segment, target) for step in tile.network.shuffles)
     return (
         tuning.LOOP_COST
@@ -305,7 +340,7 @@ def _instructions(shuffle: Shuffle, segment: int, target: Target) -> float:
         return 2
     if target.shuffles_bytes:
         return 1 if shuffle.left == shuffle.right else 3
-    return 3 * len(shuffle.picks)
+    return 3 if shuffle.is_deal else 3 * len(shuffle.picks)
 
 
 def _reaches(target: Target, lane: int, segment: int) -> bool:

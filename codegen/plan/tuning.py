@@ -16,6 +16,15 @@ MAX_TILE_VECTORS = 32
 MAX_SCALAR_COPY = 64
 """The longest `memcpy` that compilers reliably turn into a few moves."""
 
+SCALAR_SIDE = 4
+"""With no vectors, a tile is a square of this many moves a side, which spreads its loops' cost."""
+
+WHOLE_SCALAR_SIDE = 9
+"""It takes a loop of up to this many steps whole, such as the channels or a 3 x 3 filter."""
+
+SCALAR_ROW = 1 * KIB
+"""Plain C cannot stream, so it writes rows long enough for the hardware to prefetch."""
+
 UNROLLED_BYTES = 512
 """A small tile is repeated up to this size, to spread the cost of its loop."""
 
@@ -41,8 +50,17 @@ ROW = 256
 SHORT_ROW = 128
 """Enough where rows are whole lines. The block then has half as many source runs, twice as long."""
 
-RAGGED_ROW = 1024
+RAGGED_ROW = 512
 """Memory takes longer over part of a line than over a whole one. Longer rows have fewer ends."""
+
+SKEWED_FROM = 1 * KIB
+"""A shorter innermost loop has a broken line at its ends too often to gain from short rows."""
+
+SKEWED_BLOCKS = 4
+"""With fewer blocks along that loop, too many rows lie in the first, which is not moved."""
+
+SCALAR_PREFETCHED_LANE = 4
+"""Narrower lanes take plain C so long to move that memory keeps up unasked."""
 
 UPDATED_ROW = 512
 """Rows that are read as well as written are prefetched too, so both sides need long runs."""
@@ -53,8 +71,12 @@ STREAMED_WORD = 4
 ALIASING_STRIDE = 2 * KIB
 """Rows a multiple of this apart fall in the same memory banks, and short ones crowd them."""
 
+ALIASED_ROW = 512
+"""Makes up for that, where a line holds so few of the rows that a strip still has few to read."""
+
 WIDE_ITEM_ROWS = 2
-"""Shared runs and 16-byte items come from few source rows, so theirs are this much longer."""
+"""Shared runs and 16-byte items come from few source rows, so theirs are this much longer, and
+their blocks this much smaller."""
 
 FEW_ROWS = 8
 """A strip with fewer rows, such as the planes of an image, gets longer ones to make up for it."""

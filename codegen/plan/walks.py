@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from codegen.plan import tuning
@@ -13,6 +13,7 @@ from codegen.symbolic import (
     Size,
     Variable,
     if_less,
+    maximum,
     minimum,
     named,
     product,
@@ -66,6 +67,8 @@ def block_counts(geometry: Geometry, boxes: Boxes) -> list[Size]:
     def count(loop: int, extent: Size, step: Size, tile: int) -> Size:
         if step == extent:
             return 1
+        if loop == 0 and boxes.skew != 0:
+            extent = maximum(extent - boxes.skew, tile)
         if step == 1:
             return extent
         return named(f"{loop_name(loop)}_blocks", (extent - tile) // step + 1)
@@ -88,8 +91,16 @@ def locate_block(
             definitions.append((Variable(f"{start}_rest"), rest))
             rest = definitions[-1][0]
         position = rest if loop == cut_loops[-1] else rest % counts[loop]
-        pieces[loop], end = _cut(pieces[loop], start, boxes.block[loop], boxes.tile[loop])
-        definitions += [(start, position * boxes.block[loop]), *end]
+        step, tile = boxes.block[loop], boxes.tile[loop]
+        if loop == 0 and boxes.skew != 0:
+            on_line = Variable(f"{start}_on_line")
+            piece, end = _cut(replace(pieces[loop], is_even=False), on_line, step, tile)
+            pieces[loop] = replace(piece, start=start)
+            first = if_less(boxes.skew, on_line, on_line, 0)
+            definitions += [(on_line, position * step + boxes.skew), (start, first), *end]
+        else:
+            pieces[loop], end = _cut(pieces[loop], start, step, tile)
+            definitions += [(start, position * step), *end]
         rest //= counts[loop]
     return tuple(definitions), Box(tuple(pieces))
 
@@ -155,7 +166,7 @@ def walk_rows(
 def stage_strides(
     side: Side,
     steps: Sequence[Size],
-    tiles: Sequence[int],
+    boxes: Boxes,
     label: str,
     padded_after: int | None = None,
 ) -> tuple[tuple[Size, ...], Size]:
@@ -163,10 +174,12 @@ def stage_strides(
     strides: list[Size] = [0] * len(steps)
     span: Size = side.lane
     for loop in side.order:
-        extent, step, tile = side.extents[loop], steps[loop], tiles[loop]
+        extent, step, tile = side.extents[loop], steps[loop], boxes.tile[loop]
         strides[loop] = span = named(f"{loop_name(loop)}_{label}_stride", span)
         is_even = _divides(step, Piece(0, extent, extent, is_even=True))
         longest = step if is_even or tile == 1 else minimum(extent, step + tile)
+        if loop == 0 and boxes.skew != 0:
+            longest = minimum(extent, step + tile + tuning.LINE // side.lane)
         span *= longest + side.padding_with(loop, step)
         if loop == padded_after:
             span += tuning.LINE

@@ -16,6 +16,7 @@ from codegen.render.helpers import helpers_in
 from codegen.render.signature import Signature, Tables
 from codegen.render.templates import constants, render, sizes_in
 from codegen.render.tile import TileFunction, tile_function
+from codegen.symbolic import symbols
 from codegen.targets import Target
 
 
@@ -73,7 +74,7 @@ def render_copy(
         nests=nests,
         open_extents=constants([plan.nest.bytes for plan in plans]),
         conditions=conditions,
-        tests_alignment=DST_ALIGNMENT in sizes_in(conditions),
+        tests_alignment=DST_ALIGNMENT in symbols(sizes_in(conditions)),
     )
     return render(
         "copy.c.j2",

@@ -55,6 +55,8 @@ class TileFunction:
     value_step: Size
     only_run: Run | None = None
     """What a scalar tile converts."""
+    moves: tuple[tuple[Size, Size], ...] = ((0, 0),)
+    """The source and destination offsets of what a scalar tile copies."""
 
     @property
     def parameters(self) -> list[Variable | Named]:
@@ -81,6 +83,10 @@ def tile_function(geometry: Geometry, schedule: Schedule, target: Target) -> Til
         dst_step=_offset(tile.repeat_step, dst),
         value_step=_offset(tile.repeat_step, geometry.values.strides),
     )
+    if tile.moves:
+        return replace(
+            function, moves=tuple((_offset(m, src), _offset(m, dst)) for m in tile.moves)
+        )
     if geometry.formula is None or schedule.converts_rows:
         return function
     if tile.is_scalar:
