@@ -13,7 +13,7 @@ from codegen.plan import tuning
 from codegen.plan.geometry import Geometry
 from codegen.plan.methods import AtLeast, options
 from codegen.plan.schedule import Schedule, make_schedule
-from codegen.plan.tile import choose_tiles
+from codegen.plan.tiling import choose_tiles
 from codegen.symbolic import Size, total
 from codegen.targets import Target
 

@@ -10,8 +10,9 @@ from codegen.lower.nest import Nest
 from codegen.plan import crowding, tuning
 from codegen.plan.geometry import Geometry
 from codegen.plan.prefetch import Prefetch
+from codegen.plan.scalar_tiles import single_lane
 from codegen.plan.schedule import Method, Stores, strip_row_bytes
-from codegen.plan.tile import Tile, single_lane
+from codegen.plan.tile import Tile
 from codegen.symbolic import Size, Variable, if_less, magnitude, product, typical
 from codegen.targets import Target
 
@@ -117,7 +118,8 @@ def _gathered_from_memory(geometry: Geometry, tile: Tile, method: Method) -> boo
 
 def _can_gather(geometry: Geometry, tile: Tile) -> bool:
     src = geometry.src
-    return src.is_in_memory and not (tile.is_scalar or any(map(src.runs_backwards, src.chain)))
+    has_rows = src.is_in_memory and bool(src.chain) and not any(map(src.runs_backwards, src.chain))
+    return has_rows and not tile.is_scalar
 
 
 def _update_options(
