@@ -162,4 +162,5 @@ def _short_row(geometry: Geometry) -> int:
     if row_stride % tuning.ALIASING_STRIDE:
         return tuning.SHORT_ROW
     has_few_rows = run == 8 or run * typical(src.extents[src.order[0]]) < tuning.LINE
-    return tuning.ALIASED_ROW if has_few_rows else tuning.ROW
+    is_long = run * typical(geometry.extents[0]) >= tuning.ALIASED_ROW
+    return tuning.ALIASED_ROW if has_few_rows and is_long else tuning.ROW
