@@ -328,8 +328,8 @@ static void schedule_2(const char *restrict src, char *restrict dst, const int64
 {
     const int64_t n0 = shape[0];
     const int64_t n1 = shape[1];
-    const int64_t a_per_strip = even_step(n0, (max((4 * n1 + 63) / (4 * n1), 128) + 15) / 16, 16, 8);
-    const int64_t b_per_strip = even_step(n1, (max(16, (4 * n0 + 511) / (4 * n0)) + 15) / 16, 16, 16);
+    const int64_t a_per_strip = even_step(n0, (max((4 * n1 + 63) / (4 * n1), 256) + 15) / 16, 16, 8);
+    const int64_t b_per_strip = even_step(n1, (max(16, (4 * n0 + 1023) / (4 * n0)) + 15) / 16, 16, 16);
     const int64_t b_per_block = even_step(n1, max(65536 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 16);
     const int64_t a_per_block = even_step(n0, max(65536 / (4 * a_per_strip * b_per_block), 1), a_per_strip, 8);
     const int64_t a_blocks = (n0 - 8) / a_per_block + 1;

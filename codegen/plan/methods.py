@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from math import prod
 from typing import TypeAlias
 
 from codegen.lower.nest import Nest
 from codegen.plan import crowding, tuning
+from codegen.plan.blocking import strip_steps
 from codegen.plan.geometry import Geometry
 from codegen.plan.prefetch import Prefetch
 from codegen.plan.scalar_tiles import single_lane
@@ -82,7 +84,7 @@ def _streamed_options(
     if target.streams:
         for method, conditions in _whole_line_options(geometry, staged):
             yield tiles[0], method, [has_rows, *conditions]
-        staged = replace(staged, row=tuning.RAGGED_ROW)
+        staged = replace(staged, row=_ragged_row(geometry, tiles[0]))
     if target.streams and dst.lane < tuning.STREAMED_WORD:
         staged = replace(staged, dst_prefetch=Prefetch.ENDS)
     yield tiles[0], staged, [has_rows]
@@ -152,6 +154,16 @@ def _whole_line_options(
         short = replace(staged, row=_short_row(geometry))
         yield short, [AtLeast(DST_ALIGNMENT, tuning.LINE)]
         yield replace(short, is_skewed=True), [AtLeast(innermost, tuning.SKEWED_FROM)]
+
+
+def _ragged_row(geometry: Geometry, tile: Tile) -> int:
+    """Twice as long where that still reads few source rows."""
+    longer = Method(Stores.STAGED, row=2 * tuning.RAGGED_ROW)
+    strip = list(
+        map(typical, strip_steps(geometry, tile.counts, strip_row_bytes(geometry, longer)))
+    )
+    source_rows = prod(strip) // geometry.src.run(strip)
+    return longer.row if source_rows <= tuning.FEW_SOURCE_ROWS else tuning.RAGGED_ROW
 
 
 def _short_row(geometry: Geometry) -> int:

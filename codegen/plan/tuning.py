@@ -53,6 +53,9 @@ SHORT_ROW = 128
 RAGGED_ROW = 512
 """Memory takes longer over part of a line than over a whole one. Longer rows have fewer ends."""
 
+FEW_SOURCE_ROWS = 64
+"""A strip that reads more of them loses more to the prefetcher than longer rows gain."""
+
 SKEWED_FROM = 1 * KIB
 """A shorter innermost loop has a broken line at its ends too often to gain from short rows."""
 
