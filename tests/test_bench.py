@@ -156,11 +156,10 @@ def test_unaligned_arrays_lie_16_bytes_into_a_page(monkeypatch):
 
 
 def test_a_failed_save_leaves_the_old_file(saved, monkeypatch):
-    def fill_the_disk(path, content):
-        path.write_text("half")
+    def fill_the_disk(_):
         raise OSError("no space")
 
-    monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
+    monkeypatch.setattr("os.fsync", fill_the_disk)
     with pytest.raises(OSError, match="no space"):
         save_report(read_report(saved), saved)
     assert [path.read_text() for path in saved.parent.iterdir()] == [VERSION_1]
