@@ -20,7 +20,7 @@ class Benchmark:
     Attributes:
         seconds: the median time of a call, for `"specialised"`, `"runtime_extents"`, `"generic"`,
             `"numpy"` and `"copy"`, which is the fastest straight copy of the same bytes.
-        threads: how many every contender used.
+        threads: how many were used. Under 4 MiB, numpy and the generic kernel keep to one.
     """
 
     perm: tuple[int, ...]

@@ -19,11 +19,15 @@ def runs(target: Target) -> bool:
     return cpu_features().issuperset(target.features)
 
 
+def target_setting() -> str:
+    return os.environ.get("CODEGEN_TARGET", "").strip()
+
+
 def choose_target(name: str | None) -> Target:
     """The named target, else that of `CODEGEN_TARGET`, else the best that this machine runs."""
     if name is not None:
         return target_named(name)
-    if setting := os.environ.get("CODEGEN_TARGET", "").strip():
+    if setting := target_setting():
         return target_named(setting, given_as="CODEGEN_TARGET")
     return next(filter(runs, TARGETS.values()))
 

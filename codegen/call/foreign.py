@@ -49,10 +49,7 @@ def in_place(value: Any, what: str) -> Any:
             raise ValueError(f"{what} is on DLPack device {device}; move it to the CPU first")
         try:
             return np.from_dlpack(value)
-        except (
-            BufferError,
-            RuntimeError,
-        ) as error:  # such as for a dtype that numpy's DLPack lacks
+        except (BufferError, RuntimeError) as error:  # such as a dtype that numpy's DLPack lacks
             refusal = error
     with suppress(TypeError):
         return np.asarray(memoryview(value))

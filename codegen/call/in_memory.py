@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
 from functools import lru_cache, partial
 from math import inf
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from codegen.build import log
-from codegen.build.host import choose_target
+from codegen.build.host import choose_target, target_setting
 from codegen.call.arrays import Array, apart_from, checked_input, plain_output
 from codegen.call.in_numpy import numpy_seconds, relayout_in_numpy, transpose_in_numpy
 from codegen.call.repeats import remember
@@ -50,7 +49,7 @@ def transposed(
     is_contiguous = src.flags.c_contiguous and dst.flags.c_contiguous
     strides = None if is_contiguous else (src.strides, dst.strides)
     route = _transpose_route(
-        perm, src.dtype, src.shape, converter.formula, converter.steps, strides, _target_setting()
+        perm, src.dtype, src.shape, converter.formula, converter.steps, strides, target_setting()
     )
     estimate = (lambda: inf) if is_part else partial(numpy_seconds, src, perm, converter)
     route.run(src, dst, converter, threads, estimate)
@@ -86,12 +85,8 @@ def relaid(
     else:
         nearly = orders.nearest_perm
         estimate = (lambda: inf) if is_part else partial(numpy_seconds, src, nearly, converter)
-        _relayout_route(request, _target_setting()).run(src, dst, converter, threads, estimate)
+        _relayout_route(request, target_setting()).run(src, dst, converter, threads, estimate)
     return dst
-
-
-def _target_setting() -> str | None:
-    return os.environ.get("CODEGEN_TARGET")
 
 
 @lru_cache(maxsize=MAX_ROUTES)
@@ -102,7 +97,7 @@ def _transpose_route(
     formula: Formula | None,
     steps: tuple[int, ...],
     strides: tuple[tuple[int, ...], tuple[int, ...]] | None,
-    _: str | None,
+    _: str,
 ) -> Route:
     fixed = Transpose(perm, dtype, shape, formula, steps)
     shared, inputs = Transpose(perm, dtype, short_axes_only(shape), formula, steps), shape
@@ -132,6 +127,6 @@ def _relayout_request(
 
 
 @lru_cache(maxsize=MAX_ROUTES)
-def _relayout_route(request: Relayout, _: str | None) -> Route:
+def _relayout_route(request: Relayout, _: str) -> Route:
     in_numpy = partial(relayout_in_numpy, request=request)
     return Route(request, *with_open_axes(request), choose_target(None), in_numpy)

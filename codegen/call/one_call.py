@@ -51,7 +51,7 @@ def transpose(
             return a.transpose(axes).copy()
         except (TypeError, ValueError):
             pass  # the checks below quote the axes
-    if type(a) is np.ndarray and convert is None:
+    if type(a) is np.ndarray and convert is None and not is_small:
         result = repeated(a, perm_or_reversed(axes, a.ndim), out, threads)
         if result is not None:
             return result

@@ -6,13 +6,13 @@ its time.
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 import numpy as np
 
 from codegen.build import log
+from codegen.build.host import target_setting
 from codegen.call.arrays import Array, aligned_empty
 from codegen.call.library import ffi
 from codegen.call.program import Program
@@ -35,14 +35,12 @@ def remember(src: Array, perm: tuple[int, ...], program: Program) -> None:
     if len(_repeats) >= MAX_ROUTES:
         _repeats.clear()
     function, shape = getattr(program.library, program.name), src.transpose(perm).shape
-    key = src.shape, src.strides, src.dtype, perm, os.environ.get("CODEGEN_TARGET")
-    _repeats[key] = Repeat(program, function, ffi().from_buffer, shape)
+    _repeats[_key(src, perm)] = Repeat(program, function, ffi().from_buffer, shape)
 
 
 def repeated(src: Array, perm: tuple[int, ...], out: object, threads: int | None) -> Array | None:
     """The result, or `None` if the call must go the usual way."""
-    key = src.shape, src.strides, src.dtype, perm, os.environ.get("CODEGEN_TARGET")
-    if (repeat := _repeats.get(key)) is None:
+    if (repeat := _repeats.get(_key(src, perm))) is None:
         return None
     program, function, buffer_of, shape = repeat
     if out is None:
@@ -60,3 +58,7 @@ def repeated(src: Array, perm: tuple[int, ...], out: object, threads: int | None
     else:
         program.prepare(src, out, (), (), count)()
     return out
+
+
+def _key(src: Array, perm: tuple[int, ...]) -> Hashable:
+    return src.shape, src.strides, src.dtype, perm, target_setting()

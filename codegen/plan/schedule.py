@@ -103,11 +103,7 @@ def make_schedule(geometry: Geometry, target: Target, tile: Tile, method: Method
     tile_bytes = product((src.lane, *tile.counts))
     values = geometry.values.offset(tile_at)
 
-    gather = (
-        _gather(geometry, boxes, block, method.gathers > tuning.GATHERED)
-        if method.gathers
-        else None
-    )
+    gather = _gather(geometry, boxes, block, method) if method.gathers else None
     read = walks.stage_offset(gather.strides, block, tile_at) if gather else src.offset(tile_at)
     tiles = rows = None
     tile_strides = dst.short_strides
@@ -145,11 +141,11 @@ def make_schedule(geometry: Geometry, target: Target, tile: Tile, method: Method
     )
 
 
-def _gather(geometry: Geometry, boxes: Boxes, block: Box, is_large: bool) -> Gather:
+def _gather(geometry: Geometry, boxes: Boxes, block: Box, method: Method) -> Gather:
     src = geometry.src
     # A spare line after each row keeps the rows of a large block from crowding each other again.
     cut = (n for n in src.chain if boxes.block[n] != geometry.extents[n])
-    last = next(cut, src.chain[-1]) if is_large else None
+    last = next(cut, src.chain[-1]) if method.gathers > tuning.GATHERED else None
     strides, size = walks.stage_strides(src, boxes.block, boxes, "gathered", last)
     row_walks, at, row_bytes = walks.walk_rows(geometry, block, src, "gather")
     rows = Pass(row_walks, src.offset(at), walks.stage_offset(strides, block, at), row_bytes)

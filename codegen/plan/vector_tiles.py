@@ -40,7 +40,7 @@ def vector_tiles(geometry: Geometry, target: Target) -> Iterator[Tile]:
             yield tile
             if segment == tuning.SEGMENT:
                 yield from _side_by_side(tile, geometry, target)
-            if not target.shuffles_bytes:
+            if not (target.shuffles_bytes or any(geometry.dst.padding)):
                 yield from _riffled(geometry, counts, segment)
 
 
@@ -51,7 +51,7 @@ def _riffled(geometry: Geometry, counts: Index, segment: int) -> Iterator[Tile]:
     for sides in (counts, *(moved(counts, loop, counts[loop]) for loop in roomy)):
         if prod(sides) <= tuning.MAX_TILE_VECTORS * lanes:
             loaded, stored = (_vectors(side, sides, lanes) for side in (geometry.src, geometry.dst))
-            if not any(geometry.dst.padding) and (network := riffle_network(loaded, stored)):
+            if network := riffle_network(loaded, stored):
                 tile = _shuffled(geometry, sides, segment)
                 if len(tile.loads) == len(loaded):
                     yield replace(tile, network=network)
