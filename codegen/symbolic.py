@@ -187,16 +187,19 @@ def typical(size: Size) -> int:
 
 def symbols(sizes: Iterable[Size], *, expand: bool = False) -> list[Variable | Named]:
     """The names that `sizes` mention; with `expand`, each after those that its value mentions."""
-    found: dict[Variable | Named, None] = {}
+    found: dict[Variable | Named, Variable | Named] = {}
 
     def visit(size: Size) -> None:
         if isinstance(size, Operation):
             for operand in size.operands:
                 visit(operand)
-        elif isinstance(size, Variable | Named) and size not in found:
+        elif isinstance(size, Variable | Named) and found.get(size) is not size:
             if expand and isinstance(size, Named):
                 visit(size.value)
-            found[size] = None
+                known = found.get(size, size)
+                if isinstance(known, Named) and known.value != size.value:
+                    raise ValueError(f"{size} stands for both {known.value} and {size.value}")
+            found[size] = size
 
     for size in sizes:
         visit(size)

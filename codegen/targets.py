@@ -27,6 +27,8 @@ class Target:
     """The second-level cache of the smaller cores that run this target."""
     shared_cache: int = 16 * MIB
     """How much of the last-level cache one copy can count on."""
+    has_far_cache: bool = False
+    """Whether that cache may answer little sooner than memory does, as on Intel's servers."""
 
 
 _SSE2 = Target("sse2", ("SSE2",), ("-msse2",), (16,), shuffles_bytes=False, streams=True)
@@ -40,6 +42,7 @@ _AVX512 = Target(
     permutes_from=2,
     streams=True,
     private_cache=1 * MIB,
+    has_far_cache=True,
 )
 _AVX512_VBMI = replace(
     _AVX512,

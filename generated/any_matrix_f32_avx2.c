@@ -1,17 +1,19 @@
 /* float32 [n0, n1] -> [n1, n0], perm (1, 0), for avx2.
  * Merged to loops b < n1, a < n0 over 4-byte lanes.
- * If 4 * n0 * n1 >= 8388608 and 4 * n0 % 64 <= 0 and (dst_alignment < 64 ? 4 * n0 : 1024) >= 1024
- *     and n0 >= 8 and n1 >= 16 and b_stage_stride * min(n1, b_per_strip + 16) <= 49152: 16 b x 8 a in
- *     32-byte vectors; put together on the stack a strip at a time, then written row by row, streamed
- *     past the cache, cut where the destination's lines start, with the next block prefetched.
+ * If 4 * n0 * n1 >= 8388608 and 4 * n0 % 64 <= 0 and n0 >= (dst_alignment < 64 ? (4 * a_per_block
+ *     < 256 ? 256 : 4 * a_per_block) : 0) and n0 >= 8 and n1 >= 16 and b_stage_stride * min(n1,
+ *     b_per_strip + 16) <= 49152: 16 b x 8 a in 32-byte vectors; put together on the stack a strip at
+ *     a time, then written row by row, streamed past the cache, cut where the destination's lines
+ *     start, with the next block prefetched.
  * If 4 * n0 * n1 >= 8388608 and n0 >= 8 and n1 >= 16 and b_stage_stride * min(n1, b_per_strip +
  *     16) <= 49152: 16 b x 8 a in 32-byte vectors; put together on the stack a strip at a time, then
- *     written row by row, streamed past the cache, with the next block prefetched.
+ *     written row by row, streamed past the cache, joined where two share a line, with the next block
+ *     prefetched.
  * If 4 * n0 * n1 <= 5592405 and 4 * n1 % 2048 <= 0 and n0 >= 8 and n1 >= 4 and a_gathered_stride *
- *     min(n0, a_per_block + 8) <= 49152: 4 b x 8 a in 32-byte vectors; each block gathered on the
- *     stack, then stored in place.
+ *     min(n0, a_per_block + 24) <= 49152: 4 b x 8 a in 32-byte vectors; each block gathered on the
+ *     stack, then stored in place, cut where the destination's lines start.
  * If 4 * n0 * n1 >= 4194304 and n0 >= 8 and n1 >= 16: 16 b x 8 a in 32-byte vectors; stored in
- *     place, with the next strip prefetched.
+ *     place, cut where the destination's lines start, with the next strip prefetched.
  * If n0 >= 8 and n1 >= 16: 16 b x 8 a in 32-byte vectors; stored in place.
  * If n0 >= 4 and n1 >= 4: 4 b x 4 a in 16-byte vectors; stored in place.
  * Otherwise: one lane in scalar 4-byte moves; stored in place.
@@ -131,6 +133,53 @@ static inline void stream(char *dst, const char *src, int64_t bytes)
         stream_line(dst + at, src + at);
 }
 
+/* Memory is slow to take part of a line. So the end of a row waits here for the row that continues
+ * it, and the line that they share is streamed whole. */
+struct seams {
+    chunk line[768][2];
+    char *end[768];
+};
+
+__attribute__((noinline))
+static void close_seam(const struct seams *seams, int64_t seam)
+{
+    const int64_t waiting = (int64_t)((uintptr_t)seams->end[seam] % 64);
+    if (waiting)
+        stream_end(seams->end[seam] - waiting, (const char *)seams->line[seam], waiting);
+}
+
+/* Loads up to a line on either side of src, so the stage has margins. Any seam gives the right
+ * result; the one where the row before ended gives it quickly. */
+static inline void stream_joined(char *dst, const char *src, int64_t bytes, struct seams *seams, int64_t row)
+{
+    static const signed char full_then_empty[128] = {
+        -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1,
+        -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1,
+        -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1,
+        -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1};
+    const int64_t seam = row < 768 ? row : 0;
+    const int64_t before = (int64_t)((uintptr_t)dst % 64);
+    chunk *const line = seams->line[seam];
+    if (__builtin_expect(bytes < 64, 0)) {
+        stream_ragged(dst, src, bytes);
+        return;
+    }
+    if (__builtin_expect(seams->end[seam] == dst, 1)) {
+        const loose_chunk *waited = (const loose_chunk *)(full_then_empty + 64 - before);
+        const loose_chunk *fresh = (const loose_chunk *)(src - before);
+        STREAM((chunk *)(dst - before) + 0, (line[0] & waited[0]) | (fresh[0] & ~waited[0]));
+        STREAM((chunk *)(dst - before) + 1, (line[1] & waited[1]) | (fresh[1] & ~waited[1]));
+    } else {
+        close_seam(seams, seam);
+        stream_ragged(dst, src, 64 - before);
+    }
+    int64_t at = 64 - before;
+    for (; at + 64 <= bytes; at += 64)
+        stream_line(dst + at, src + at);
+    line[0] = ((const loose_chunk *)(src + at))[0];
+    line[1] = ((const loose_chunk *)(src + at))[1];
+    seams->end[seam] = dst + bytes;
+}
 typedef char part_of_line __attribute__((vector_size(32), aligned(1), may_alias));
 
 static inline void copy_line(char *dst, const char *src)
@@ -156,7 +205,7 @@ static inline void copy_row(char *dst, const char *src, int64_t bytes)
  * for every `price` bytes moved, so that reading and writing overlap evenly. */
 struct lookahead {
     const char **run, **end; /* the first stream's runs; the other streams' follow */
-    int64_t per_stream, length, step, at, credit, price;
+    int64_t per_stream, length, at, credit, price;
 };
 
 __attribute__((noinline)) /* rare, and slow to compile inside deep loops */
@@ -171,7 +220,6 @@ static inline void list_run(struct lookahead *ahead, const char *start, int64_t 
 {
     const char **limit = ahead->run + 1024;
     ahead->length = bytes;
-    ahead->step = 64;
     if (bytes > 2048) {
         ahead->length = (bytes - 1) / ((bytes - 1) / 2048 + 1) + 1;
         ahead->end = cut_run(ahead->end, limit, start, bytes, ahead->length);
@@ -188,7 +236,7 @@ static inline void spread_over(struct lookahead *ahead, int64_t work)
         ahead->end[0] = ahead->end[-1];
     ahead->per_stream = (ahead->end - ahead->run) / 4;
     ahead->end = ahead->run + ahead->per_stream;
-    ahead->price = work / (ahead->per_stream * ((ahead->length - 1) / ahead->step + 1));
+    ahead->price = work / (ahead->per_stream * ((ahead->length - 1) / 64 + 1));
 }
 
 __attribute__((always_inline)) /* or gcc drops it, as a function with no effect */
@@ -205,7 +253,7 @@ static inline void prefetch(struct lookahead *ahead, int64_t moved)
 {
     for (ahead->credit += moved; ahead->credit >= ahead->price; ahead->credit -= ahead->price) {
         prefetch_lines(ahead, ahead->at);
-        if ((ahead->at += ahead->step) >= ahead->length) {
+        if ((ahead->at += 64) >= ahead->length) {
             prefetch_lines(ahead, ahead->length - 1); /* an unaligned run reaches one line further */
             ahead->at = 0;
             if (++ahead->run == ahead->end)
@@ -299,6 +347,24 @@ static void schedule_1(const char *restrict src, char *restrict dst, const int64
     FENCE();
 }
 
+static inline int applies_1(const void *dst, const int64_t *shape)
+{
+    const int64_t n0 = shape[0];
+    const int64_t n1 = shape[1];
+    const int64_t a_per_strip = even_step(n0, (max((4 * n1 + 63) / (4 * n1), 64) + 15) / 16, 16, 8);
+    const int64_t b_per_strip = even_step(n1, (max(16, (4 * n0 + 255) / (4 * n0)) + 15) / 16, 16, 16);
+    const int64_t b_per_block = even_step(n1, max(65536 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 16);
+    const int64_t a_per_block = even_step(n0, max(65536 / (4 * a_per_strip * b_per_block), 1), a_per_strip, 8);
+    const int64_t b_stage_stride = 4 * min(n0, a_per_strip + 24);
+    const uintptr_t dst_alignment = (uintptr_t)dst & -(uintptr_t)dst;
+    return 4 * n0 * n1 >= 8388608
+        && 4 * n0 % 64 <= 0
+        && n0 >= (dst_alignment < 64 ? (4 * a_per_block < 256 ? 256 : 4 * a_per_block) : 0)
+        && n0 >= 8
+        && n1 >= 16
+        && b_stage_stride * min(n1, b_per_strip + 16) <= 49152;
+}
+
 static inline void tile_2(const char *first_src, char *first_dst, int64_t b_stage_stride, int64_t n1)
 {
 #pragma GCC unroll 4
@@ -328,8 +394,8 @@ static void schedule_2(const char *restrict src, char *restrict dst, const int64
 {
     const int64_t n0 = shape[0];
     const int64_t n1 = shape[1];
-    const int64_t a_per_strip = even_step(n0, (max((4 * n1 + 63) / (4 * n1), 256) + 15) / 16, 16, 8);
-    const int64_t b_per_strip = even_step(n1, (max(16, (4 * n0 + 1023) / (4 * n0)) + 15) / 16, 16, 16);
+    const int64_t a_per_strip = even_step(n0, ((1024 < 4 * n0 ? max((4 * n1 + 63) / (4 * n1), 64) : max(max((4 * n1 + 63) / (4 * n1), 64), n0)) + 15) / 16, 16, 8);
+    const int64_t b_per_strip = even_step(n1, (max(16, (4 * n0 + 255) / (4 * n0)) + 15) / 16, 16, 16);
     const int64_t b_per_block = even_step(n1, max(65536 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 16);
     const int64_t a_per_block = even_step(n0, max(65536 / (4 * a_per_strip * b_per_block), 1), a_per_strip, 8);
     const int64_t a_blocks = (n0 - 8) / a_per_block + 1;
@@ -337,22 +403,26 @@ static void schedule_2(const char *restrict src, char *restrict dst, const int64
     const int64_t blocks = a_blocks * b_blocks;
     const int64_t b_stage_stride = 4 * min(n0, a_per_strip + 8);
     const int64_t b_row_joins = (a_per_strip < n0 ? 0 : 1);
+    const int64_t b_seam_stride = (b_row_joins > 0 ? 0 : 1);
     const int64_t a_run_joins = (b_per_block < n1 ? 0 : 1);
-    char stage[49152] __attribute__((aligned(64)));
+    char margined[64 + 49152 + 64] __attribute__((aligned(64)));
+    char *const stage = margined + 64;
+    struct seams seams;
+    memset(seams.end, 0, sizeof seams.end);
     const char *src_runs[1024];
     const int64_t last = blocks * (part + 1) / parts;
     for (int64_t block = blocks * part / parts; block < last; block++) {
-        const int64_t b_block = b_per_block * (block % b_blocks);
-        const int64_t b_block_end = (n1 - b_block < b_per_block + 16 ? n1 : b_block + b_per_block);
-        const int64_t a_block = a_per_block * (block / b_blocks);
+        const int64_t a_block = a_per_block * (block % a_blocks);
         const int64_t a_block_end = (n0 - a_block < a_per_block + 8 ? n0 : a_block + a_per_block);
+        const int64_t b_block = b_per_block * (block / a_blocks);
+        const int64_t b_block_end = (n1 - b_block < b_per_block + 16 ? n1 : b_block + b_per_block);
         struct lookahead next_src = {.run = src_runs, .end = src_runs, .price = INT64_MAX};
         if (block + 1 < last) {
             const int64_t next = block + 1;
-            const int64_t b_next = b_per_block * (next % b_blocks);
-            const int64_t b_next_end = (n1 - b_next < b_per_block + 16 ? n1 : b_next + b_per_block);
-            const int64_t a_next = a_per_block * (next / b_blocks);
+            const int64_t a_next = a_per_block * (next % a_blocks);
             const int64_t a_next_end = (n0 - a_next < a_per_block + 8 ? n0 : a_next + a_per_block);
+            const int64_t b_next = b_per_block * (next / a_blocks);
+            const int64_t b_next_end = (n1 - b_next < b_per_block + 16 ? n1 : b_next + b_per_block);
             for (int64_t a_run = a_next; a_run < a_next_end; a_run += (a_run_joins > 0 ? a_next_end - a_next : 1)) {
                 list_run(&next_src, src + (4 * b_next + 4 * a_run * n1), (a_run_joins > 0 ? a_next_end - a_next : 1) * (4 * b_next_end - 4 * b_next));
             }
@@ -372,12 +442,28 @@ static void schedule_2(const char *restrict src, char *restrict dst, const int64
                 }
                 for (int64_t b_row = b_strip; b_row < b_strip_end; b_row += (b_row_joins > 0 ? b_strip_end - b_strip : 1)) {
                     prefetch(&next_src, (b_row_joins > 0 ? b_strip_end - b_strip : 1) * (4 * a_strip_end - 4 * a_strip));
-                    stream(dst + (4 * b_row * n0 + 4 * a_strip), stage + ((b_row - b_strip) * b_stage_stride), (b_row_joins > 0 ? b_strip_end - b_strip : 1) * (4 * a_strip_end - 4 * a_strip));
+                    stream_joined(dst + (4 * b_row * n0 + 4 * a_strip), stage + ((b_row - b_strip) * b_stage_stride), (b_row_joins > 0 ? b_strip_end - b_strip : 1) * (4 * a_strip_end - 4 * a_strip), &seams, (b_row - b_block) * b_seam_stride);
                 }
             }
         }
     }
+    for (int64_t seam = 0; seam < 768; seam++)
+        close_seam(&seams, seam);
     FENCE();
+}
+
+static inline int applies_2(const void *dst, const int64_t *shape)
+{
+    const int64_t n0 = shape[0];
+    const int64_t n1 = shape[1];
+    const int64_t a_per_strip = even_step(n0, ((1024 < 4 * n0 ? max((4 * n1 + 63) / (4 * n1), 64) : max(max((4 * n1 + 63) / (4 * n1), 64), n0)) + 15) / 16, 16, 8);
+    const int64_t b_stage_stride = 4 * min(n0, a_per_strip + 8);
+    const int64_t b_per_strip = even_step(n1, (max(16, (4 * n0 + 255) / (4 * n0)) + 15) / 16, 16, 16);
+    (void)dst;
+    return 4 * n0 * n1 >= 8388608
+        && n0 >= 8
+        && n1 >= 16
+        && b_stage_stride * min(n1, b_per_strip + 16) <= 49152;
 }
 
 static inline void tile_3(const char *src, char *dst, int64_t a_gathered_stride, int64_t n0)
@@ -402,13 +488,15 @@ static inline void tile_3(const char *src, char *dst, int64_t a_gathered_stride,
 
 static void schedule_3(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
 {
+    const int64_t to_line = (int64_t)(-(uintptr_t)dst % 64);
     const int64_t n0 = shape[0];
+    const int64_t skew = to_line / 4;
     const int64_t n1 = shape[1];
     const int64_t a_per_strip = even_step(n0, (max((4 * n1 + 63) / (4 * n1), 64) + 15) / 16, 16, 8);
     const int64_t b_per_strip = even_step(n1, (max(16, (4 * n0 + 255) / (4 * n0)) + 3) / 4, 4, 4);
     const int64_t b_per_block = even_step(n1, max(16384 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 4);
     const int64_t a_per_block = even_step(n0, max(16384 / (4 * a_per_strip * b_per_block), 1), a_per_strip, 8);
-    const int64_t a_blocks = (n0 - 8) / a_per_block + 1;
+    const int64_t a_blocks = (max(n0 - skew, 8) - 8) / a_per_block + 1;
     const int64_t b_blocks = (n1 - 4) / b_per_block + 1;
     const int64_t blocks = a_blocks * b_blocks;
     const int64_t a_gather_joins = (b_per_block < n1 ? 0 : 1);
@@ -418,13 +506,14 @@ static void schedule_3(const char *restrict src, char *restrict dst, const int64
     for (int64_t block = blocks * part / parts; block < last; block++) {
         const int64_t b_block = b_per_block * (block % b_blocks);
         const int64_t b_block_end = (n1 - b_block < b_per_block + 4 ? n1 : b_block + b_per_block);
-        const int64_t a_block = a_per_block * (block / b_blocks);
-        const int64_t a_block_end = (n0 - a_block < a_per_block + 8 ? n0 : a_block + a_per_block);
-        for (int64_t a_gather = a_block; a_gather < a_block_end; a_gather += (a_gather_joins > 0 ? a_block_end - a_block : 1)) {
-            copy_row(gathered + ((a_gather - a_block) * a_gathered_stride), src + (4 * b_block + 4 * a_gather * n1), (a_gather_joins > 0 ? a_block_end - a_block : 1) * (4 * b_block_end - 4 * b_block));
+        const int64_t a_block_on_line = a_per_block * (block / b_blocks) + skew;
+        const int64_t a_block = (skew < a_block_on_line ? a_block_on_line : 0);
+        const int64_t a_block_on_line_end = (n0 - a_block_on_line < a_per_block + 8 ? n0 : a_block_on_line + a_per_block);
+        for (int64_t a_gather = a_block; a_gather < a_block_on_line_end; a_gather += (a_gather_joins > 0 ? a_block_on_line_end - a_block : 1)) {
+            copy_row(gathered + ((a_gather - a_block) * a_gathered_stride), src + (4 * b_block + 4 * a_gather * n1), (a_gather_joins > 0 ? a_block_on_line_end - a_block : 1) * (4 * b_block_end - 4 * b_block));
         }
-        for (int64_t a_strip = a_block; a_strip < a_block_end - 7; a_strip += a_per_strip) {
-            const int64_t a_strip_end = (a_block_end - a_strip < a_per_strip + 8 ? a_block_end : a_strip + a_per_strip);
+        for (int64_t a_strip = a_block; a_strip < a_block_on_line_end - 7; a_strip += a_per_strip) {
+            const int64_t a_strip_end = (a_block_on_line_end - a_strip < a_per_strip + 8 ? a_block_on_line_end : a_strip + a_per_strip);
             for (int64_t b_strip = b_block; b_strip < b_block_end - 3; b_strip += b_per_strip) {
                 const int64_t b_strip_end = (b_block_end - b_strip < b_per_strip + 4 ? b_block_end : b_strip + b_per_strip);
                 for (int64_t b_tile = b_strip; b_tile < b_strip_end; b_tile += 4) {
@@ -437,6 +526,23 @@ static void schedule_3(const char *restrict src, char *restrict dst, const int64
             }
         }
     }
+}
+
+static inline int applies_3(const void *dst, const int64_t *shape)
+{
+    const int64_t n0 = shape[0];
+    const int64_t n1 = shape[1];
+    const int64_t a_per_strip = even_step(n0, (max((4 * n1 + 63) / (4 * n1), 64) + 15) / 16, 16, 8);
+    const int64_t b_per_strip = even_step(n1, (max(16, (4 * n0 + 255) / (4 * n0)) + 3) / 4, 4, 4);
+    const int64_t b_per_block = even_step(n1, max(16384 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 4);
+    const int64_t a_gathered_stride = 4 * min(n1, b_per_block + 4);
+    const int64_t a_per_block = even_step(n0, max(16384 / (4 * a_per_strip * b_per_block), 1), a_per_strip, 8);
+    (void)dst;
+    return 4 * n0 * n1 <= 5592405
+        && 4 * n1 % 2048 <= 0
+        && n0 >= 8
+        && n1 >= 4
+        && a_gathered_stride * min(n0, a_per_block + 24) <= 49152;
 }
 
 static inline void tile_4(const char *first_src, char *first_dst, int64_t n0, int64_t n1)
@@ -466,23 +572,26 @@ static inline void tile_4(const char *first_src, char *first_dst, int64_t n0, in
 
 static void schedule_4(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
 {
+    const int64_t to_line = (int64_t)(-(uintptr_t)dst % 64);
     const int64_t n0 = shape[0];
+    const int64_t skew = to_line / 4;
     const int64_t n1 = shape[1];
     const int64_t a_per_strip = even_step(n0, (max((4 * n1 + 63) / (4 * n1), 64) + 15) / 16, 16, 8);
     const int64_t b_per_strip = even_step(n1, (max(16, (4 * n0 + 255) / (4 * n0)) + 15) / 16, 16, 16);
     const int64_t b_per_block = even_step(n1, max(65536 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 16);
     const int64_t a_per_block = even_step(n0, max(65536 / (4 * a_per_strip * b_per_block), 1), a_per_strip, 8);
-    const int64_t a_blocks = (n0 - 8) / a_per_block + 1;
+    const int64_t a_blocks = (max(n0 - skew, 8) - 8) / a_per_block + 1;
     const int64_t b_blocks = (n1 - 16) / b_per_block + 1;
     const int64_t blocks = a_blocks * b_blocks;
     const int64_t last = blocks * (part + 1) / parts;
     for (int64_t block = blocks * part / parts; block < last; block++) {
         const int64_t b_block = b_per_block * (block % b_blocks);
         const int64_t b_block_end = (n1 - b_block < b_per_block + 16 ? n1 : b_block + b_per_block);
-        const int64_t a_block = a_per_block * (block / b_blocks);
-        const int64_t a_block_end = (n0 - a_block < a_per_block + 8 ? n0 : a_block + a_per_block);
-        for (int64_t a_strip = a_block; a_strip < a_block_end - 7; a_strip += a_per_strip) {
-            const int64_t a_strip_end = (a_block_end - a_strip < a_per_strip + 8 ? a_block_end : a_strip + a_per_strip);
+        const int64_t a_block_on_line = a_per_block * (block / b_blocks) + skew;
+        const int64_t a_block = (skew < a_block_on_line ? a_block_on_line : 0);
+        const int64_t a_block_on_line_end = (n0 - a_block_on_line < a_per_block + 8 ? n0 : a_block_on_line + a_per_block);
+        for (int64_t a_strip = a_block; a_strip < a_block_on_line_end - 7; a_strip += a_per_strip) {
+            const int64_t a_strip_end = (a_block_on_line_end - a_strip < a_per_strip + 8 ? a_block_on_line_end : a_strip + a_per_strip);
             for (int64_t b_strip = b_block; b_strip < b_block_end - 15; b_strip += b_per_strip) {
                 const int64_t b_strip_end = (b_block_end - b_strip < b_per_strip + 16 ? b_block_end : b_strip + b_per_strip);
                 const int64_t src_ahead = (b_strip_end < n1 ? 4 * b_per_strip : (a_strip_end < n0 ? 4 * a_per_strip * n1 : -4 * a_strip * n1) - 4 * b_strip);
@@ -491,7 +600,7 @@ static void schedule_4(const char *restrict src, char *restrict dst, const int64
                     const int64_t b = min(b_tile, b_strip_end - 16);
                     for (int64_t a_tile = a_strip; a_tile < a_strip_end; a_tile += 8) {
                         const int64_t a = min(a_tile, a_strip_end - 8);
-                        const uintptr_t src_soon = (uintptr_t)(src + (4 * b + 4 * a * n1)) + src_ahead;
+                        const uintptr_t src_soon = (uintptr_t)(src + (4 * b + 4 * a * n1 + 63)) + src_ahead;
                         PREFETCH(src_soon);
                         PREFETCH(src_soon + 4 * n1);
                         PREFETCH(src_soon + 8 * n1);
@@ -500,7 +609,7 @@ static void schedule_4(const char *restrict src, char *restrict dst, const int64
                         PREFETCH(src_soon + 20 * n1);
                         PREFETCH(src_soon + 24 * n1);
                         PREFETCH(src_soon + 28 * n1);
-                        const uintptr_t dst_soon = (uintptr_t)(dst + (4 * b * n0 + 4 * a)) + dst_ahead;
+                        const uintptr_t dst_soon = (uintptr_t)(dst + (4 * b * n0 + 4 * a + (32 * n0 - 32) * (a / 8 % 2) + 63)) + dst_ahead;
                         PREFETCH(dst_soon);
                         PREFETCH(dst_soon + 4 * n0);
                         PREFETCH(dst_soon + 8 * n0);
@@ -509,20 +618,22 @@ static void schedule_4(const char *restrict src, char *restrict dst, const int64
                         PREFETCH(dst_soon + 20 * n0);
                         PREFETCH(dst_soon + 24 * n0);
                         PREFETCH(dst_soon + 28 * n0);
-                        PREFETCH(dst_soon + 32 * n0);
-                        PREFETCH(dst_soon + 36 * n0);
-                        PREFETCH(dst_soon + 40 * n0);
-                        PREFETCH(dst_soon + 44 * n0);
-                        PREFETCH(dst_soon + 48 * n0);
-                        PREFETCH(dst_soon + 52 * n0);
-                        PREFETCH(dst_soon + 56 * n0);
-                        PREFETCH(dst_soon + 60 * n0);
                         tile_4(src + (4 * b + 4 * a * n1), dst + (4 * b * n0 + 4 * a), n0, n1);
                     }
                 }
             }
         }
     }
+}
+
+static inline int applies_4(const void *dst, const int64_t *shape)
+{
+    const int64_t n0 = shape[0];
+    const int64_t n1 = shape[1];
+    (void)dst;
+    return 4 * n0 * n1 >= 4194304
+        && n0 >= 8
+        && n1 >= 16;
 }
 
 static inline void tile_5(const char *first_src, char *first_dst, int64_t n0, int64_t n1)
@@ -583,6 +694,15 @@ static void schedule_5(const char *restrict src, char *restrict dst, const int64
     }
 }
 
+static inline int applies_5(const void *dst, const int64_t *shape)
+{
+    const int64_t n0 = shape[0];
+    const int64_t n1 = shape[1];
+    (void)dst;
+    return n0 >= 8
+        && n1 >= 16;
+}
+
 static inline void tile_6(const char *src, char *dst, int64_t n0, int64_t n1)
 {
     const vec16 v0 = *(const vec16 *)(src);
@@ -636,6 +756,15 @@ static void schedule_6(const char *restrict src, char *restrict dst, const int64
     }
 }
 
+static inline int applies_6(const void *dst, const int64_t *shape)
+{
+    const int64_t n0 = shape[0];
+    const int64_t n1 = shape[1];
+    (void)dst;
+    return n0 >= 4
+        && n1 >= 4;
+}
+
 static inline void tile_7(const char *src, char *dst)
 {
     memcpy(dst, src, 4);
@@ -679,24 +808,17 @@ void any_matrix_f32_avx2_part(const void *src, void *dst, const int64_t *shape, 
     const int64_t n1 = shape[1];
     if (n0 == 0 || n1 == 0)
         return;
-    const int64_t a_per_strip = even_step(n0, (max((4 * n1 + 63) / (4 * n1), 64) + 15) / 16, 16, 8);
-    const int64_t b_stage_stride = 4 * min(n0, a_per_strip + 24);
-    const int64_t b_per_strip = even_step(n1, (max(16, (4 * n0 + 255) / (4 * n0)) + 15) / 16, 16, 16);
-    const int64_t b_per_block = even_step(n1, max(16384 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 4);
-    const int64_t a_gathered_stride = 4 * min(n1, b_per_block + 4);
-    const int64_t a_per_block = even_step(n0, max(16384 / (4 * a_per_strip * b_per_block), 1), a_per_strip, 8);
-    const uintptr_t dst_alignment = (uintptr_t)dst & -(uintptr_t)dst;
-    if (4 * n0 * n1 >= 8388608 && 4 * n0 % 64 <= 0 && (dst_alignment < 64 ? 4 * n0 : 1024) >= 1024 && n0 >= 8 && n1 >= 16 && b_stage_stride * min(n1, b_per_strip + 16) <= 49152)
+    if (applies_1(dst, shape))
         schedule_1(src, dst, shape, part, parts);
-    else if (4 * n0 * n1 >= 8388608 && n0 >= 8 && n1 >= 16 && b_stage_stride * min(n1, b_per_strip + 16) <= 49152)
+    else if (applies_2(dst, shape))
         schedule_2(src, dst, shape, part, parts);
-    else if (4 * n0 * n1 <= 5592405 && 4 * n1 % 2048 <= 0 && n0 >= 8 && n1 >= 4 && a_gathered_stride * min(n0, a_per_block + 8) <= 49152)
+    else if (applies_3(dst, shape))
         schedule_3(src, dst, shape, part, parts);
-    else if (4 * n0 * n1 >= 4194304 && n0 >= 8 && n1 >= 16)
+    else if (applies_4(dst, shape))
         schedule_4(src, dst, shape, part, parts);
-    else if (n0 >= 8 && n1 >= 16)
+    else if (applies_5(dst, shape))
         schedule_5(src, dst, shape, part, parts);
-    else if (n0 >= 4 && n1 >= 4)
+    else if (applies_6(dst, shape))
         schedule_6(src, dst, shape, part, parts);
     else
         schedule_7(src, dst, shape, part, parts);

@@ -51,6 +51,24 @@ def chosen_schedule(plan, inputs, dst_alignment=tuning.LINE):
     )
 
 
+def broken_lines(schedule, inputs, blocks):
+    """In the first blocks: how many rows push out another's waiting end, and how many there are."""
+    values = {f"shape[{position}]": value for position, value in enumerate(inputs)}
+    for constant in constants(schedule):
+        values[constant.name] = evaluate(constant.value, values)
+    ends, broken, rows = {}, 0, 0
+    numbers = range(min(blocks, evaluate(schedule.blocks, values)))
+    for values["block"] in numbers:
+        _define(schedule.block, values)
+        for _ in _walk(schedule.strips, values):
+            for _, start, length in _visits(schedule.rows, values):
+                seam = evaluate(schedule.seam, values)
+                assert 0 <= seam < tuning.SEAMS
+                broken, rows = broken + (ends.get(seam, start) != start), rows + 1
+                ends[seam] = start + length
+    return broken, rows
+
+
 class Memory:
     def __init__(self, cells, lowest=0):
         self.cells, self.lowest = cells, lowest

@@ -21,11 +21,13 @@ from codegen.symbolic import (
     ceil_divide,
     evaluate,
     even_step,
+    if_less,
     magnitude,
     maximum,
     named,
     product,
     symbols,
+    typical,
 )
 
 TO_LINE = Variable("to_line", typical=tuning.LINE - 16)
@@ -39,22 +41,22 @@ class Boxes:
     tile: tuple[int, ...]
     strip: tuple[Size, ...]
     block: tuple[Size, ...]
+    order: tuple[int, ...]
+    """The loops that blocks follow each other along, fastest first."""
     skew: Size = 0
     """Further steps in the innermost loop's first block, which make the others start on a line."""
 
 
-def choose_boxes(
-    geometry: Geometry, tile: tuple[int, ...], row_bytes: int, block_bytes: int, skewed: bool
-) -> Boxes:
-    strip = strip_steps(geometry, tile, row_bytes)
-    block = _grown(geometry, tile, strip, block_bytes)
-    if skewed and geometry.dst.chain[:1] == (0,) and _is_cut_often(geometry.extents[0], block[0]):
-        return Boxes(tile, strip, block, named("skew", TO_LINE // geometry.dst.lane))
-    return Boxes(tile, strip, block)
+def strip_steps(
+    geometry: Geometry, tile: tuple[int, ...], row_bytes: int, keeps_runs: bool = False
+) -> tuple[Size, ...]:
+    return tuple(_strip_step(geometry, n, tile[n], row_bytes, keeps_runs) for n in geometry.loops)
 
 
-def strip_steps(geometry: Geometry, tile: tuple[int, ...], row_bytes: int) -> tuple[Size, ...]:
-    return tuple(_strip_step(geometry, loop, tile[loop], row_bytes) for loop in geometry.loops)
+def skew_steps(geometry: Geometry, block: tuple[Size, ...]) -> Size:
+    if geometry.dst.chain[:1] == (0,) and _is_cut_often(geometry.extents[0], block[0]):
+        return named("skew", TO_LINE // geometry.dst.lane)
+    return 0
 
 
 def _is_cut_often(extent: Size, step: Size) -> bool:
@@ -64,7 +66,7 @@ def _is_cut_often(extent: Size, step: Size) -> bool:
     return step != extent
 
 
-def _strip_step(geometry: Geometry, loop: int, tile: int, row_bytes: int) -> Size:
+def _strip_step(geometry: Geometry, loop: int, tile: int, row_bytes: int, keeps_runs: bool) -> Size:
     src_stride, dst_stride = magnitude(geometry.src.strides[loop]), geometry.dst.strides[loop]
     unit = tile
     if isinstance(dst_stride, int) and dst_stride < row_bytes:
@@ -73,11 +75,22 @@ def _strip_step(geometry: Geometry, loop: int, tile: int, row_bytes: int) -> Siz
     steps = _larger(_steps_over(tuning.LINE, src_stride), _steps_over(row_bytes, dst_stride))
     if loop == geometry.next_run:
         steps = _larger(steps, tuning.STRIP_RUNS)
+    if keeps_runs and loop + 1 in geometry.dst.chain:
+        run, longest = geometry.dst.strides[loop + 1], _kept_run(geometry, loop + 1)
+        if not _at_least(run, longest + 1):
+            steps = if_less(longest, run, steps, _larger(steps, geometry.extents[loop]))
     name = f"{loop_name(loop)}_per_strip"
     return _even_step(name, geometry.extents[loop], ceil_divide(steps, unit), unit, tile)
 
 
-def _grown(
+def _kept_run(geometry: Geometry, loop: int) -> int:
+    """A block with several steps of this loop cannot join their rows, so they should be few."""
+    stride = magnitude(geometry.src.strides[loop])
+    reach = tuning.JOINED_ROWS * typical(geometry.shared_run)
+    return tuning.KEPT_RUN if isinstance(stride, int) and stride < reach else tuning.ROW
+
+
+def block_steps(
     geometry: Geometry, tile: tuple[int, ...], strip: tuple[Size, ...], block_bytes: int
 ) -> tuple[Size, ...]:
     block = list(strip)

@@ -10,8 +10,9 @@ from functools import lru_cache
 
 from codegen.lower.nest import Nest, zeros_apart
 from codegen.plan import tuning
+from codegen.plan.conditions import AtLeast, undecided
 from codegen.plan.geometry import Geometry
-from codegen.plan.methods import AtLeast, options
+from codegen.plan.methods import options
 from codegen.plan.schedule import Schedule, make_schedule
 from codegen.plan.tiling import choose_tiles
 from codegen.symbolic import Size, total
@@ -48,31 +49,17 @@ def _plans(nest: Nest, target: Target, all_bytes: Size) -> tuple[Plan, ...]:
         return tuple(plan for part in zeros_apart(nest) for plan in _plans(part, target, all_bytes))
     choices = []
     for tile, method, conditions in options(nest, geometry, target, tiles, all_bytes):
-        if _open(conditions) is None:
+        if undecided(conditions) is None:
             continue
         schedule = make_schedule(geometry, target, tile, method)
-        if method.is_skewed and geometry.is_fixed and schedule.boxes.skew == 0:
-            continue
         conditions += [AtLeast(n, count) for n, count in zip(geometry.extents, tile.counts)]
         conditions += [AtLeast(tuning.MAX_STAGE, schedule.stage_bytes)]
         if schedule.gather:
             is_known = isinstance(schedule.stage_bytes + schedule.gather.bytes, int)
             room = tuning.MAX_STACK - schedule.stage_bytes if is_known else tuning.MAX_STAGE
             conditions += [AtLeast(room, schedule.gather.bytes)]
-        if (undecided := _open(conditions)) is not None:
-            choices.append(Choice(undecided, schedule))
-            if not undecided:
+        if (left := undecided(conditions)) is not None:
+            choices.append(Choice(left, schedule))
+            if not left:
                 break
     return (Plan(nest, geometry, tuple(choices)),)
-
-
-def _open(conditions: list[AtLeast]) -> tuple[AtLeast, ...] | None:
-    """The conditions that only run time can decide, or `None` if one is already false."""
-    undecided: list[AtLeast] = []
-    for condition in conditions:
-        if isinstance(margin := condition.value - condition.least, int):
-            if margin < 0:
-                return None
-        elif condition.least != 1 and not any(known.implies(condition) for known in undecided):
-            undecided.append(condition)
-    return tuple(undecided)

@@ -99,6 +99,7 @@ def _stores(schedule: Schedule) -> str:
         + method.stores.value
         + (", streamed past the cache" if method.streams else "")
         + (", cut where the destination's lines start" if schedule.boxes.skew != 0 else "")
+        + (", joined where two share a line" if method.joins_rows else "")
         + (f", with {method.src_prefetch.value} prefetched" if is_prefetched else "")
     )
 

@@ -58,6 +58,12 @@ class Side:
     def padded_extents(self) -> tuple[Size, ...]:
         return tuple(extent + more for extent, more in zip(self.extents, self.padding))
 
+    @property
+    def has_even_rows(self) -> bool:
+        """Whether rows all start at the same place in a line, as far as is known."""
+        starts = (*self.strides[1:], self.base)
+        return not any(start % tuning.LINE for start in starts if isinstance(start, int))
+
     def padding_with(self, loop: int, steps: Size) -> int:
         """A box that takes a whole loop takes its padding too."""
         return self.padding[loop] if steps == self.extents[loop] else 0

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 from codegen.plan import tuning, walks
-from codegen.plan.blocking import Boxes, choose_boxes
+from codegen.plan.blocking import Boxes, block_steps, skew_steps, strip_steps
 from codegen.plan.geometry import Geometry
 from codegen.plan.prefetch import Footprint, Lookahead, Prefetch, footprint, lookahead
 from codegen.plan.tile import Tile
@@ -28,6 +28,7 @@ class Method:
 
     stores: Stores
     streams: bool = False
+    """Whether the destination is written past the cache."""
     src_prefetch: Prefetch = Prefetch.NOTHING
     dst_prefetch: Prefetch = Prefetch.NOTHING
     row: int = tuning.ROW
@@ -36,6 +37,12 @@ class Method:
     """If not 0, blocks have this many bytes, and each is copied to the stack before it is read."""
     is_skewed: bool = False
     """Whether rows are cut where the destination's lines start, whatever its alignment."""
+    keeps_runs: bool = False
+    """Whether a short run of the destination is taken whole, even if it is longer than `row`."""
+    joins_rows: bool = False
+    """Whether a row's last part of a line waits on the stack for the row that continues it."""
+    follows_dst: bool = False
+    """Whether blocks go in the destination's order, and not the source's."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +84,8 @@ class Schedule:
     stage_bytes: Size
     lookahead: Lookahead | None
     footprints: tuple[Footprint, ...]
+    seam: Size | None
+    """Where rows are joined, the place that a row's end waits in."""
     converts_rows: bool
     """Whether the conversion is left to the `rows` pass, and the tiles only move items."""
 
@@ -88,13 +97,7 @@ class Schedule:
 
 def make_schedule(geometry: Geometry, target: Target, tile: Tile, method: Method) -> Schedule:
     src, dst = geometry.src, geometry.dst
-    block_bytes = target.private_cache // tuning.BLOCKS_PER_CACHE
-    if typical(geometry.shared_run) >= tuning.SEGMENT:
-        block_bytes //= tuning.WIDE_ITEM_ROWS
-    row = strip_row_bytes(geometry, method)
-    boxes = choose_boxes(
-        geometry, tile.counts, row, method.gathers or block_bytes, method.is_skewed
-    )
+    boxes = boxes_of(geometry, target, tile, method)
     block_definitions, block = walks.locate_block(geometry, boxes, Variable("block"))
     strip_walks, strip = walks.walk_strips(block, boxes, geometry.source_order)
     tile_walks, tile_at = walks.walk_tiles(strip, boxes, _tile_order(geometry, tile, method))
@@ -136,9 +139,28 @@ def make_schedule(geometry: Geometry, target: Target, tile: Tile, method: Method
         rows=rows,
         stage_bytes=stage_bytes,
         lookahead=lookahead(geometry, boxes, wanted, work=moved * block.lanes),
-        footprints=tuple(footprint(geometry, side, tile.counts, strip) for side in by_tile),
+        footprints=tuple(
+            footprint(geometry, side, tile.counts, strip, tile_at) for side in by_tile
+        ),
+        seam=walks.row_number(geometry, boxes, block, row_at) if method.joins_rows else None,
         converts_rows=geometry.updates and rows is not None,
     )
+
+
+def boxes_of(geometry: Geometry, target: Target, tile: Tile, method: Method) -> Boxes:
+    strip = strip_of(geometry, tile, method)
+    block_bytes = target.private_cache // tuning.BLOCKS_PER_CACHE
+    if typical(geometry.shared_run) >= tuning.SEGMENT:
+        block_bytes //= tuning.WIDE_ITEM_ROWS
+    if method.joins_rows:
+        row_lanes = strip_row_bytes(geometry, method) // geometry.dst.lane
+        if geometry.is_fixed:
+            row_lanes = geometry.dst.run(list(map(typical, strip)))
+        block_bytes = min(block_bytes, tuning.JOINED_ROWS * row_lanes * geometry.src.lane)
+    block = block_steps(geometry, tile.counts, strip, method.gathers or block_bytes)
+    order = tuple(geometry.loops) if method.follows_dst else geometry.source_order
+    skew = skew_steps(geometry, block) if method.is_skewed else 0
+    return Boxes(tile.counts, strip, block, order, skew)
 
 
 def _gather(geometry: Geometry, boxes: Boxes, block: Box, method: Method) -> Gather:
@@ -161,6 +183,10 @@ def _tile_order(geometry: Geometry, tile: Tile, method: Method) -> list[int]:
     if longest is None and (src_run >= tuning.LINE or is_near):
         longest = next((n for n in geometry.loops if tile.counts[n] != geometry.extents[n]), None)
     return sorted(geometry.source_order, key=lambda loop: loop != longest)
+
+
+def strip_of(geometry: Geometry, tile: Tile, method: Method) -> tuple[Size, ...]:
+    return strip_steps(geometry, tile.counts, strip_row_bytes(geometry, method), method.keeps_runs)
 
 
 def strip_row_bytes(geometry: Geometry, method: Method) -> int:

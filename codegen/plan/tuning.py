@@ -5,6 +5,9 @@ from codegen.targets import KIB
 LINE = 64
 """A cache line: the unit of prefetching, and the least that a streaming store should fill."""
 
+PAGE = 4 * KIB
+"""The hardware prefetcher follows one run in each."""
+
 SEGMENT = 16
 """Cheap shuffles move lanes within this many bytes, however wide the vector."""
 
@@ -48,19 +51,37 @@ ROW = 256
 """The run that a strip writes in one go. Shorter ones leave memory banks half used."""
 
 SHORT_ROW = 128
-"""Enough where rows are whole lines. The block then has half as many source runs, twice as long."""
+"""Enough where rows are whole lines, or joined. The block then has fewer source runs."""
 
-RAGGED_ROW = 512
-"""Memory takes longer over part of a line than over a whole one. Longer rows have fewer ends."""
+SHORT_ROW_LANE = 4
+"""Wider lanes fill an ordinary row from few enough source rows."""
 
-FEW_SOURCE_ROWS = 64
-"""A strip that reads more of them loses more to the prefetcher than longer rows gain."""
+JOINED_ROWS = 512
+"""In a block whose rows are joined. Each keeps a line on the stack."""
+
+SEAMS = JOINED_ROWS * 3 // 2
+"""Cutting a loop evenly may give a block half as many rows again."""
+
+KEPT_RUN = 1 * KIB
+"""Where rows cannot be joined across a loop's end, a run up to this long is one row."""
+
+UNJOINED_ROW = 2 * KIB
+"""So long a row has too few broken lines to be worth leaving the source's order for."""
+
+SCATTERED_ROWS = 16384
+"""After writing this many short rows, each to its own page, the first ones' pages are forgotten."""
+
+STAGED_LOAD = 32
+"""A wider load from an unaligned source always spans two lines, and is slow if both miss."""
 
 SKEWED_FROM = 1 * KIB
 """A shorter innermost loop has a broken line at its ends too often to gain from short rows."""
 
 SKEWED_BLOCKS = 4
 """With fewer blocks along that loop, too many rows lie in the first, which is not moved."""
+
+UNSTAGED_SKEWED_BLOCKS = 32
+"""With no stage, that first block is not streamed either."""
 
 SCALAR_PREFETCHED_LANE = 4
 """Narrower lanes take plain C so long to move that memory keeps up unasked."""
@@ -69,7 +90,7 @@ UPDATED_ROW = 512
 """Rows that are read as well as written are prefetched too, so both sides need long runs."""
 
 STREAMED_WORD = 4
-"""The narrowest streaming store. Row ends that need narrower ones are prefetched instead."""
+"""The narrowest streaming store. Row ends that need narrower ones get plain stores."""
 
 ALIASING_STRIDE = 2 * KIB
 """Rows a multiple of this apart fall in the same memory banks, and short ones crowd them."""
@@ -114,6 +135,9 @@ CROWDED_STORES = 8
 CROWDED_LOADS = 24
 """Loading a line again costs less. Up to this many in a set, gathering them first does not pay."""
 
+CROWDED_PREFETCHES = 12
+"""The largest sets hold this many lines. With more, prefetched rows evict each other."""
+
 GATHERED = 16 * KIB
 """A gathered block takes half the first-level cache."""
 
@@ -132,6 +156,15 @@ STREAMED_FROM = 2
 
 PREFETCHED_FROM = 4
 """From this fraction on, some lines come from memory, and asking for all of them early pays."""
+
+FAR_PREFETCHED_FROM = 0.75
+"""Where the shared cache is far, it pays from this fraction of the private one."""
+
+CROSSINGS = 4096
+"""A strip's source rows times its destination rows. With more, a far cache is no gain."""
+
+FOLLOWED_ROWS = 32
+"""The hardware prefetcher runs ahead in this many pages at once."""
 
 GATHERED_UP_TO = 3
 """Past this fraction, a gather that was not prefetched stands waiting for memory."""
@@ -157,6 +190,9 @@ DEEP_NEST = 8
 SHORT_EXTENT = 8
 """Run-time extents shorter than this may leave a block smaller than it could be. Allowing for
 them would make every loop of a high-rank kernel a nest of its own."""
+
+LONG_EXTENT = 1024
+"""Run-time extents count as this where only large arrays are in question."""
 
 # Batches of indices
 

@@ -79,10 +79,10 @@ def block_counts(geometry: Geometry, boxes: Boxes) -> list[Size]:
 def locate_block(
     geometry: Geometry, boxes: Boxes, number: Variable
 ) -> tuple[tuple[Definition, ...], Box]:
-    """The block with this number. Numbers run in source order."""
+    """The block with this number."""
     counts = block_counts(geometry, boxes)
     pieces = [Piece(0, extent, extent, is_even=True) for extent in geometry.extents]
-    cut_loops = [loop for loop in geometry.source_order if counts[loop] != 1]
+    cut_loops = [loop for loop in boxes.order if counts[loop] != 1]
     definitions: list[Definition] = []
     rest: Size = number
     for loop in cut_loops:
@@ -161,6 +161,22 @@ def walk_rows(
     # Nearest in the source goes innermost. A loop that joins at run time is then not in the way.
     outermost_first = (walks[loop] for loop in reversed(geometry.source_order) if loop in walks)
     return tuple(outermost_first), tuple(corner), row_bytes
+
+
+def row_number(geometry: Geometry, boxes: Boxes, block: Box, row: Sequence[Size]) -> Size:
+    """Numbers a block's rows. One that starts where an earlier one ended gets the same number."""
+    is_along: dict[int, Size] = {}
+    joins: Size = 1
+    for loop in geometry.dst.chain:
+        is_along[loop] = joins = named(f"{loop_name(loop)}_row_joins", joins)
+        joins = if_less(boxes.strip[loop], geometry.extents[loop], 0, joins)
+    strides: list[Size] = [0] * len(row)
+    rows: Size = 1
+    for loop in geometry.source_order:
+        name, along = loop_name(loop), is_along.get(loop, 0)
+        strides[loop] = named(f"{name}_seam_stride", if_less(0, along, 0, rows))
+        rows = named(f"{name}_seams", rows * if_less(0, along, 1, boxes.block[loop]))
+    return stage_offset(strides, block, row)
 
 
 def stage_strides(

@@ -9,8 +9,8 @@ from itertools import count
 from codegen.describe.relayout import Relayout
 from codegen.describe.transpose import Transpose
 from codegen.plan.choices import Choice, Plan
+from codegen.plan.conditions import DST_ALIGNMENT
 from codegen.plan.explain import summary
-from codegen.plan.methods import DST_ALIGNMENT
 from codegen.render.convert import ConversionFunctions
 from codegen.render.helpers import helpers_in
 from codegen.render.signature import Signature, Tables
@@ -35,6 +35,10 @@ class Branch:
     def reads_zeros(self) -> bool:
         runs = self.tile.runs if self.tile else []
         return self.source == "zeros" or any(run.offset is None for run in runs)
+
+    @property
+    def tests_alignment(self) -> bool:
+        return DST_ALIGNMENT in symbols(sizes_in(self.choice.conditions))
 
     @property
     def tile_tables(self) -> Tables:
@@ -65,7 +69,6 @@ def render_copy(
         runs = [run for branch in branches if branch.tile for run in branch.tile.runs]
         converts_rows = any(choice.schedule.converts_rows for choice in choices)
         conversions = ConversionFunctions(request.formula, target, runs, converts_rows)
-    conditions = [choice.conditions for choice in choices]
     functions = render(
         "functions.c.j2",
         signature=signature,
@@ -73,8 +76,6 @@ def render_copy(
         branches=branches,
         nests=nests,
         open_extents=constants([plan.nest.bytes for plan in plans]),
-        conditions=conditions,
-        tests_alignment=DST_ALIGNMENT in symbols(sizes_in(conditions)),
     )
     return render(
         "copy.c.j2",

@@ -53,6 +53,7 @@ class TileFunction:
     src_step: Size
     dst_step: Size
     value_step: Size
+    streams: bool
     only_run: Run | None = None
     """What a scalar tile converts."""
     moves: tuple[tuple[Size, Size], ...] = ((0, 0),)
@@ -82,6 +83,7 @@ def tile_function(geometry: Geometry, schedule: Schedule, target: Target) -> Til
         src_step=_offset(tile.repeat_step, src),
         dst_step=_offset(tile.repeat_step, dst),
         value_step=_offset(tile.repeat_step, geometry.values.strides),
+        streams=schedule.method.streams and schedule.rows is None,
     )
     if tile.moves:
         return replace(

@@ -1,0 +1,53 @@
+"""When a way of running a nest applies. Some of this shows only at run time."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from codegen.plan import tuning
+from codegen.plan.schedule import Method
+from codegen.plan.tile import Tile
+from codegen.symbolic import Size, Variable, magnitude
+
+DST_ALIGNMENT = Variable("dst_alignment", typical=tuning.LINE)
+"""The largest power of two that divides the destination's address."""
+
+
+@dataclass(frozen=True)
+class AtLeast:
+    value: Size
+    least: Size
+
+    @property
+    def holds(self) -> bool:
+        """Whether it is known to, before run time."""
+        return isinstance(margin := self.value - self.least, int) and margin >= 0
+
+    def implies(self, other: AtLeast) -> bool:
+        margin = self.least - other.least
+        return self.value == other.value and isinstance(margin, int) and margin >= 0
+
+    def __str__(self) -> str:
+        if isinstance(self.value, int):
+            return f"{self.least} <= {self.value}"
+        return f"{self.value} >= {self.least}"
+
+
+Option: TypeAlias = tuple[Tile, Method, list[AtLeast]]
+
+
+def is_multiple(size: Size, of: int) -> AtLeast:
+    return AtLeast(0, magnitude(size) % of)
+
+
+def undecided(conditions: list[AtLeast]) -> tuple[AtLeast, ...] | None:
+    """The conditions that only run time can decide, or `None` if one is already false."""
+    left: list[AtLeast] = []
+    for condition in conditions:
+        if isinstance(margin := condition.value - condition.least, int):
+            if margin < 0:
+                return None
+        elif condition.least != 1 and not any(known.implies(condition) for known in left):
+            left.append(condition)
+    return tuple(left)
