@@ -37,7 +37,9 @@ def options(
         is_cached = AtLeast(target.shared_cache // tuning.GATHERED_UP_TO, all_bytes)
         yield from _crowded_options(geometry, tiles[0], is_cached)
         prefetching = replace(PREFETCHING, is_skewed=geometry.dst.has_even_rows)
-        yield tiles[0], prefetching, [leaves_core if target.has_far_cache else fills_cache]
+        # A conversion takes long enough over each line for a far cache to keep up.
+        waits = target.has_far_cache and not geometry.formula
+        yield tiles[0], prefetching, [leaves_core if waits else fills_cache]
     direct = Method(Stores.DIRECT, row=tuning.ROW if target.widths else tuning.SCALAR_ROW)
     if not (target.widths or geometry.formula or nest.is_zeros):
         yield tiles[-1], Method(Stores.ROWS), [AtLeast(geometry.shared_run, tuning.SHORT_ROW)]
