@@ -9,7 +9,7 @@ from itertools import count
 from codegen.describe.relayout import Relayout
 from codegen.describe.transpose import Transpose
 from codegen.plan.choices import Choice, Plan
-from codegen.plan.conditions import DST_ALIGNMENT
+from codegen.plan.conditions import DST_ALIGNMENT, AtLeast
 from codegen.plan.explain import summary
 from codegen.render.convert import ConversionFunctions
 from codegen.render.helpers import helpers_in
@@ -30,6 +30,8 @@ class Branch:
     """Those that its nest uses."""
     source: str
     suffix: str
+    conditions: tuple[AtLeast, ...]
+    """Empty for a nest's last branch, which is taken untested."""
 
     @property
     def reads_zeros(self) -> bool:
@@ -38,7 +40,7 @@ class Branch:
 
     @property
     def tests_alignment(self) -> bool:
-        return DST_ALIGNMENT in symbols(sizes_in(self.choice.conditions))
+        return DST_ALIGNMENT in symbols(sizes_in(self.conditions))
 
     @property
     def tile_tables(self) -> Tables:
@@ -58,6 +60,7 @@ def render_copy(
                 signature.tables if plan.nest.formula else Tables(),
                 "zeros" if plan.nest.is_zeros and plan.nest.formula else "src",
                 next(suffixes),
+                () if choice is plan.choices[-1] else choice.conditions,
             )
             for choice in plan.choices
         ]
