@@ -600,7 +600,7 @@ static void schedule_4(const char *restrict src, char *restrict dst, const int64
                     const int64_t b = min(b_tile, b_strip_end - 16);
                     for (int64_t a_tile = a_strip; a_tile < a_strip_end; a_tile += 8) {
                         const int64_t a = min(a_tile, a_strip_end - 8);
-                        const uintptr_t src_soon = (uintptr_t)(src + (4 * b + 4 * a * n1 + 63)) + src_ahead;
+                        const uintptr_t src_soon = (uintptr_t)(src + (4 * b + 4 * a * n1)) + (src_ahead + 63);
                         PREFETCH(src_soon);
                         PREFETCH(src_soon + 4 * n1);
                         PREFETCH(src_soon + 8 * n1);
@@ -609,7 +609,7 @@ static void schedule_4(const char *restrict src, char *restrict dst, const int64
                         PREFETCH(src_soon + 20 * n1);
                         PREFETCH(src_soon + 24 * n1);
                         PREFETCH(src_soon + 28 * n1);
-                        const uintptr_t dst_soon = (uintptr_t)(dst + (4 * b * n0 + 4 * a + (32 * n0 - 32) * (a / 8 % 2) + 63)) + dst_ahead;
+                        const uintptr_t dst_soon = (uintptr_t)(dst + (4 * b * n0 + 4 * a)) + (dst_ahead + (32 * n0 - 32) * (a / 8 % 2) + 63);
                         PREFETCH(dst_soon);
                         PREFETCH(dst_soon + 4 * n0);
                         PREFETCH(dst_soon + 8 * n0);
