@@ -27,10 +27,8 @@ def simulate(plans, inputs, src_span, dst_span, parts=1):
     dst = np.full(len(dst_span), UNWRITTEN)
     src = Memory(np.array(src_span), src_span.start)
     for plan, part in product(plans, range(parts)):
-        values = {f"shape[{position}]": value for position, value in enumerate(inputs)}
         schedule = chosen_schedule(plan, inputs, 16 if parts == 2 else tuning.LINE)
-        for constant in constants(schedule):
-            values[constant.name] = evaluate(constant.value, values)
+        values = _starting_values(schedule, inputs)
         blocks = evaluate(schedule.blocks, values)
         share = Memory(np.full(len(dst_span), UNWRITTEN), dst_span.start)
         numbers = range(blocks * part // parts, blocks * (part + 1) // parts)
@@ -53,9 +51,7 @@ def chosen_schedule(plan, inputs, dst_alignment=tuning.LINE):
 
 def broken_lines(schedule, inputs, blocks):
     """In the first blocks: how many rows push out another's waiting end, and how many there are."""
-    values = {f"shape[{position}]": value for position, value in enumerate(inputs)}
-    for constant in constants(schedule):
-        values[constant.name] = evaluate(constant.value, values)
+    values = _starting_values(schedule, inputs)
     ends, broken, rows = {}, 0, 0
     numbers = range(min(blocks, evaluate(schedule.blocks, values)))
     for values["block"] in numbers:
@@ -67,6 +63,13 @@ def broken_lines(schedule, inputs, blocks):
                 broken, rows = broken + (ends.get(seam, start) != start), rows + 1
                 ends[seam] = start + length
     return broken, rows
+
+
+def _starting_values(schedule, inputs):
+    values = {f"shape[{position}]": value for position, value in enumerate(inputs)}
+    for constant in constants(schedule):
+        values[constant.name] = evaluate(constant.value, values)
+    return values
 
 
 class Memory:

@@ -25,8 +25,7 @@ class AtLeast:
         return isinstance(margin := self.value - self.least, int) and margin >= 0
 
     def implies(self, other: AtLeast) -> bool:
-        margin = self.least - other.least
-        return self.value == other.value and isinstance(margin, int) and margin >= 0
+        return self.value == other.value and AtLeast(self.least, other.least).holds
 
     def __str__(self) -> str:
         if isinstance(self.value, int):

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from codegen.lower.nest import Nest
 from codegen.plan import crowding, tuning
-from codegen.plan.conditions import AtLeast, Option, is_multiple
+from codegen.plan.conditions import AtLeast, Option, is_multiple, undecided
 from codegen.plan.geometry import Geometry
 from codegen.plan.prefetch import Prefetch
 from codegen.plan.scalar_tiles import single_lane
@@ -32,8 +32,9 @@ def options(
     if geometry.updates:
         yield from _update_options(geometry, target, tiles, fills_cache)
     if target.widths and not nest.is_zeros:
-        for tile, method, conditions in streamed_options(geometry, target, tiles):
-            yield tile, method, [past_cache, *conditions]
+        if undecided([past_cache]) is not None:  # these may search for a second tile
+            for tile, method, conditions in streamed_options(geometry, target, tiles):
+                yield tile, method, [past_cache, *conditions]
         is_cached = AtLeast(target.shared_cache // tuning.GATHERED_UP_TO, all_bytes)
         yield from _crowded_options(geometry, tiles[0], is_cached)
         prefetching = replace(PREFETCHING, is_skewed=geometry.dst.has_even_rows)
