@@ -4,7 +4,7 @@ The names in `__all__` are the whole public interface. The modules behind them a
 """
 
 from codegen.bench.public import Benchmark, benchmark
-from codegen.build.compiler import CompileError
+from codegen.build.errors import CompileError
 from codegen.call.access import access_kernel
 from codegen.call.generic import generic_transpose
 from codegen.call.kernel import Kernel
@@ -15,6 +15,8 @@ from codegen.call.view import FeatureView, Reader, View
 from codegen.describe.conversions import Accumulate, Cast, Dequantize, Normalize, Quantize
 from codegen.describe.index import Index
 from codegen.describe.layout import Layout
+
+__version__ = "0.2.0"
 
 __all__ = [
     "Accumulate",
@@ -40,6 +42,8 @@ __all__ = [
     "transpose_kernel",
 ]
 
-# Pickles and tracebacks then use the public names, which never move.
+# Pickles then use the public names, which never move. `inspect` finds a class's source by its
+# module, so classes keep theirs and go through codegen/pickling.py.
 for _name in __all__:
-    globals()[_name].__module__ = __name__
+    if not isinstance(globals()[_name], type):
+        globals()[_name].__module__ = __name__

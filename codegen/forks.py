@@ -19,6 +19,11 @@ def no_fork() -> AbstractContextManager[bool]:
     return _lock
 
 
+def is_keeping_forks_away() -> bool:
+    """Whether this thread is inside `no_fork`. If so, it must wait for no other."""
+    return bool(_lock._is_owned())  # type: ignore[attr-defined]
+
+
 def _wait_for_steps() -> None:
     _lock.acquire(timeout=PATIENCE_SECONDS)
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+from codegen.quoting import quoted
+
 KIB = 1024
 MIB = 1024 * KIB
 
@@ -62,10 +64,12 @@ TARGETS = {
 
 def target_named(name: str, *, given_as: str = "target") -> Target:
     if not isinstance(name, str):
-        raise TypeError(f"{given_as} {name!r} is not a string; choose from {', '.join(TARGETS)}")
+        raise TypeError(
+            f"{given_as} {quoted(name)} is not a string; choose from {', '.join(TARGETS)}"
+        )
     try:
         return TARGETS[name.strip().lower()]
     except KeyError:
         raise ValueError(
-            f"{given_as} {name!r} is unknown; choose from {', '.join(TARGETS)}"
+            f"{given_as} {quoted(name)} is unknown; choose from {', '.join(TARGETS)}"
         ) from None

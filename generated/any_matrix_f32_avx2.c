@@ -302,7 +302,7 @@ static void schedule_1(const char *restrict src, char *restrict dst, const int64
     const int64_t blocks = a_blocks * b_blocks;
     const int64_t b_stage_stride = 4 * min(n0, a_per_strip + 24);
     const int64_t b_row_joins = (a_per_strip < n0 ? 0 : 1);
-    const int64_t a_run_joins = (b_per_block < n1 ? 0 : 1);
+    const int64_t a_src_joins = (b_per_block < n1 ? 0 : 1);
     char stage[49152] __attribute__((aligned(64)));
     const char *src_runs[1024];
     const int64_t last = blocks * (part + 1) / parts;
@@ -320,8 +320,8 @@ static void schedule_1(const char *restrict src, char *restrict dst, const int64
             const int64_t a_next_on_line = a_per_block * (next / b_blocks) + skew;
             const int64_t a_next = (skew < a_next_on_line ? a_next_on_line : 0);
             const int64_t a_next_on_line_end = (n0 - a_next_on_line < a_per_block + 8 ? n0 : a_next_on_line + a_per_block);
-            for (int64_t a_run = a_next; a_run < a_next_on_line_end; a_run += (a_run_joins > 0 ? a_next_on_line_end - a_next : 1)) {
-                list_run(&next_src, src + (4 * b_next + 4 * a_run * n1), (a_run_joins > 0 ? a_next_on_line_end - a_next : 1) * (4 * b_next_end - 4 * b_next));
+            for (int64_t a_src = a_next; a_src < a_next_on_line_end; a_src += (a_src_joins > 0 ? a_next_on_line_end - a_next : 1)) {
+                list_run(&next_src, src + (4 * b_next + 4 * a_src * n1), (a_src_joins > 0 ? a_next_on_line_end - a_next : 1) * (4 * b_next_end - 4 * b_next));
             }
             spread_over(&next_src, 8 * (a_block_on_line_end - a_block) * (b_block_end - b_block));
         }
@@ -404,7 +404,7 @@ static void schedule_2(const char *restrict src, char *restrict dst, const int64
     const int64_t b_stage_stride = 4 * min(n0, a_per_strip + 8);
     const int64_t b_row_joins = (a_per_strip < n0 ? 0 : 1);
     const int64_t b_seam_stride = (b_row_joins > 0 ? 0 : 1);
-    const int64_t a_run_joins = (b_per_block < n1 ? 0 : 1);
+    const int64_t a_src_joins = (b_per_block < n1 ? 0 : 1);
     char margined[64 + 49152 + 64] __attribute__((aligned(64)));
     char *const stage = margined + 64;
     struct seams seams;
@@ -423,8 +423,8 @@ static void schedule_2(const char *restrict src, char *restrict dst, const int64
             const int64_t a_next_end = (n0 - a_next < a_per_block + 8 ? n0 : a_next + a_per_block);
             const int64_t b_next = b_per_block * (next / a_blocks);
             const int64_t b_next_end = (n1 - b_next < b_per_block + 16 ? n1 : b_next + b_per_block);
-            for (int64_t a_run = a_next; a_run < a_next_end; a_run += (a_run_joins > 0 ? a_next_end - a_next : 1)) {
-                list_run(&next_src, src + (4 * b_next + 4 * a_run * n1), (a_run_joins > 0 ? a_next_end - a_next : 1) * (4 * b_next_end - 4 * b_next));
+            for (int64_t a_src = a_next; a_src < a_next_end; a_src += (a_src_joins > 0 ? a_next_end - a_next : 1)) {
+                list_run(&next_src, src + (4 * b_next + 4 * a_src * n1), (a_src_joins > 0 ? a_next_end - a_next : 1) * (4 * b_next_end - 4 * b_next));
             }
             spread_over(&next_src, 8 * (a_block_end - a_block) * (b_block_end - b_block));
         }

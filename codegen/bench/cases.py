@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 
 from codegen.describe.arguments import Axes, Shape
 from codegen.describe.transpose import describe_transpose
+from codegen.quoting import quoted
 from codegen.targets import MIB
 
 WORKLOADS = Path(__file__).with_name("workloads.json")
@@ -72,22 +73,22 @@ def read_json(path: Path) -> object:
 
 def _case(entry: object, place: str) -> Case:
     if not isinstance(entry, dict):
-        raise ValueError(f"{place}: {entry!r} is not an object with a shape, perm and dtype")
+        raise ValueError(f"{place}: {quoted(entry)} is not an object with a shape, perm and dtype")
     for key in ("shape", "perm", "dtype"):
         if entry.get(key) is None:
-            raise ValueError(f"{place} has no {key!r}; it has {list(entry)}")
+            raise ValueError(f"{place} has no {quoted(key)}; it has {quoted(list(entry))}")
     name = None if entry.get("name") is None else str(entry["name"])
     if name and not name.isprintable():
         name = repr(name)
     try:
         return make_case(entry["perm"], entry["dtype"], entry["shape"], name)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{place}{f' ({name!r})' if name else ''}: {error}") from None
+        raise ValueError(f"{place}{f' ({quoted(name)})' if name else ''}: {error}") from None
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     members: dict[str, Any] = {}
     for key, value in pairs:
         if members.setdefault(key, value) != value:
-            raise ValueError(f"{key!r} is given twice in one object")
+            raise ValueError(f"{quoted(key)} is given twice in one object")
     return members

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 
 from codegen.call.threads import checked_threads, thread_count
 from codegen.describe.arguments import Axes, Shape
+from codegen.pickling import as_call
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,9 @@ class Benchmark:
     nbytes: int
     threads: int
     seconds: Mapping[str, float]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return as_call(type(self), **vars(self))
 
     def gigabytes_per_second(self, contender: str = "specialised") -> float:
         """The array's size over the time; each byte is counted once."""

@@ -11,6 +11,7 @@ from typing import Any
 from codegen.bench.cases import read_json
 from codegen.bench.outputs import write_whole
 from codegen.bench.results import COPY, OURS, Report, Results, Setting, Timing
+from codegen.quoting import quoted
 
 FORMAT_VERSION = 1
 """Readers skip fields that they do not know. Any other change needs a new version."""
@@ -52,19 +53,21 @@ def _timing(entry: object) -> Timing:
         time = seconds.get(contender)
         excused = time is None and contender not in (OURS, COPY)
         if not excused and not (isinstance(time, int | float) and 0 < time < inf):
-            raise ValueError(f"case {name!r} gives {time!r} as the seconds of {contender!r}")
+            raise ValueError(
+                f"case {quoted(name)} gives {quoted(time)} as the seconds of {quoted(contender)}"
+            )
     return Timing(name, _field(entry, "nbytes", int), seconds, _field(entry, "details", str))
 
 
 def _entries(entry: object, key: str) -> Any:
     if entries := _field(entry, key, list):
         return entries
-    raise ValueError(f"{key!r} is empty")
+    raise ValueError(f"{quoted(key)} is empty")
 
 
 def _field(entry: object, key: str, kind: type) -> Any:
     if not isinstance(entry, dict) or key not in entry:
-        raise ValueError(f"{key!r} is missing")
+        raise ValueError(f"{quoted(key)} is missing")
     if not isinstance(entry[key], kind):
-        raise ValueError(f"{key!r} is {entry[key]!r:.60}, which is no {kind.__name__}")
+        raise ValueError(f"{quoted(key)} is {quoted(entry[key])}, which is no {kind.__name__}")
     return entry[key]

@@ -7,23 +7,21 @@ import platform
 import re
 import subprocess
 from collections.abc import Mapping
-from contextlib import suppress
 from datetime import datetime, timezone
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 import numpy as np
 
+from codegen import __version__
 from codegen.bench.results import Setting
-from codegen.build.compiler import find_compiler
+from codegen.build.cache import disk_cache
 from codegen.build.host import choose_target
 
 
 def current_setting(threads: int, peer_versions: Mapping[str, str | None]) -> Setting:
     versions = {"python": platform.python_version(), "numpy": np.__version__}
-    with suppress(PackageNotFoundError):  # a checkout need not be installed
-        versions["tensor-codegen"] = version("tensor-codegen")
-    compiler = _first_line(*find_compiler().command, "--version")
+    versions["tensor-codegen"] = __version__
+    compiler = _first_line(*disk_cache().compilers[0].command, "--version")
     return Setting(
         date=datetime.now(timezone.utc).isoformat(timespec="seconds"),
         cpu=_cpu_model() or platform.machine(),

@@ -11,7 +11,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,8 +19,9 @@ import numpy as np
 
 from codegen.build import compiler, eviction, log
 from codegen.build.claim import claim
-from codegen.build.compiler import CompileError, find_compiler, quoted
+from codegen.build.compiler import Compiler, find_compilers
 from codegen.build.entry import Entry
+from codegen.build.errors import CompileError, as_typed
 from codegen.build.fingerprint import digest, package_fingerprint
 from codegen.build.folders import (
     chosen_folder,
@@ -31,7 +32,8 @@ from codegen.build.folders import (
 )
 from codegen.build.host import cpu_features
 from codegen.build.loader import Library, backend_version, bindings_for
-from codegen.forks import no_fork
+from codegen.build.zig_cache import with_zig_cache
+from codegen.signals import undisturbed
 from codegen.targets import Target
 
 SETTINGS = ("CC", "PATH", "CODEGEN_CACHE_DIR", "XDG_CACHE_HOME", "HOME", "TMPDIR")
@@ -53,13 +55,14 @@ class DiskCache:
     """The cache as the settings have it now. Relative paths are resolved once, here."""
 
     def __init__(self) -> None:
-        self.compiler = find_compiler()
+        self.compilers = find_compilers()
+        """The one that last built a kernel comes first."""
         self.chosen = chosen_folder()
         self.spare = spare_folder(self.chosen)
         self.folders = [self.chosen, self.spare] if self.chosen else [self.spare]
         self.package = package_fingerprint()
-        machine = (sys.platform, platform.machine(), sorted(cpu_features()))
-        tools = (self.compiler.identity, compiler.FLAGS, backend_version(), np.__version__)
+        machine = (sys.platform, platform.machine(), sys.maxsize, sorted(cpu_features()))
+        tools = (self.compilers[0].identity, compiler.CODE_FLAGS, backend_version(), np.__version__)
         self.context = digest(ascii((self.package, machine, tools)).encode())
 
     def has(self, description: str, target: Target) -> bool:
@@ -113,13 +116,11 @@ class DiskCache:
                 eviction.trim(entry.folder, eviction.LIMIT_BYTES)
 
     def _build(self, entry: Entry, recipe: Recipe) -> Library:
-        with no_fork():  # planning, Jinja and cffi's parser import modules and take locks
-            source, bindings = recipe.source(), bindings_for(recipe.declarations())
+        source, bindings = _texts(recipe)
         with entry.draft() as draft:
             draft.source.write_text(source, encoding="utf-8")
             try:
-                self._compile(draft, recipe)
-                library = _load_new(draft, bindings)
+                library = self._compile_with_any(draft, recipe, bindings)
             except CompileError as error:
                 require_room(draft.folder)  # the compiler is not to blame for a full disk
                 entry.adopt(draft.source)
@@ -130,13 +131,25 @@ class DiskCache:
                 entry.adopt(draft.source, draft.library, draft.bindings)
         return library
 
-    def _compile(self, draft: Entry, recipe: Recipe) -> None:
-        # zig keeps a cache of its own in the home folder, and fails without one.
-        is_spare = draft.folder.parent == self.spare
-        defaults = {"ZIG_GLOBAL_CACHE_DIR": str(self.spare / "zig")} if is_spare else {}
-        start = time.perf_counter()
-        command = self.compiler.compile(draft.source, draft.library, recipe.target.flags, defaults)
-        log.info("compiled %s in %.2f s: %s", recipe, time.perf_counter() - start, quoted(command))
+    def _compile_with_any(self, draft: Entry, recipe: Recipe, bindings: str) -> Library:
+        """A `cc` may be there and fail: a Mac's stub for the developer tools, or too old a gcc."""
+        errors = []
+        for candidate in (compilers := self.compilers):
+            try:
+                _compile(candidate, draft, recipe)
+                library = _load_new(draft, bindings)
+            except CompileError as error:
+                log.info("%s", error.in_one_line())
+                errors.append(error)
+                draft.library.unlink(missing_ok=True)
+            else:
+                self.compilers = [candidate, *(other for other in compilers if other != candidate)]
+                return library
+        first, others = errors[0], ", ".join(as_typed(other.command) for other in compilers[1:])
+        if others:
+            remedy = f"{others} failed too. Set CC to gcc 11, clang or zig cc 0.16, or a later one."
+            raise CompileError(first.problem, remedy, first.command, first.output)
+        raise first
 
 
 def disk_cache() -> DiskCache:
@@ -154,6 +167,7 @@ def _settings() -> tuple[object, ...]:
 
 
 @lru_cache(maxsize=8)
+@undisturbed
 def _for_settings(_: tuple[object, ...]) -> DiskCache:
     return DiskCache()
 
@@ -163,8 +177,21 @@ def _usable_for_settings(settings: tuple[object, ...]) -> DiskCache | None:
     """Remembers a failed search for a compiler too, which only a real load repeats."""
     try:
         return _for_settings(settings)
-    except (CompileError, OSError):
+    except Exception:  # a load says what is wrong
         return None
+
+
+@undisturbed
+def _texts(recipe: Recipe) -> tuple[str, str]:
+    """Planning, Jinja and cffi's parser import modules and take locks."""
+    return recipe.source(), bindings_for(recipe.declarations())
+
+
+def _compile(chosen: Compiler, draft: Entry, recipe: Recipe) -> None:
+    compile = partial(chosen.compile, draft.source, draft.library, recipe.target)
+    start = time.perf_counter()
+    command = with_zig_cache(compile, draft.folder) if chosen.is_zig else compile({})
+    log.info("compiled %s in %.2f s: %s", recipe, time.perf_counter() - start, as_typed(command))
 
 
 def _read(entry: Entry, recipe: Recipe) -> Library:

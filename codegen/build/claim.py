@@ -11,12 +11,15 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from threading import get_ident
 from typing import Literal
+
+from codegen.forks import is_keeping_forks_away
 
 POLL_SECONDS = 0.01
 
-_holders: dict[Path, object] = {}
-"""Record locks do not keep the threads of one process apart."""
+_holders: dict[Path, tuple[int, object]] = {}
+"""Each with its thread, since record locks do not keep the threads of one process apart."""
 
 os.register_at_fork(after_in_child=_holders.clear)
 
@@ -24,7 +27,9 @@ os.register_at_fork(after_in_child=_holders.clear)
 @contextmanager
 def claim(path: Path, patience: float) -> Iterator[bool]:
     """Lock `path`, waiting for up to `patience` seconds. Gives whether that succeeded."""
-    deadline = time.monotonic() + patience
+    # A signal handler runs inside other work of its thread, which cannot go on until it returns.
+    is_nested = is_keeping_forks_away() or _holders.get(path, (None,))[0] == get_ident()
+    deadline = time.monotonic() + (0 if is_nested else patience)
     while True:
         with ExitStack() as held:
             outcome = _try_to_claim(path, held)
@@ -35,7 +40,7 @@ def claim(path: Path, patience: float) -> Iterator[bool]:
 
 
 def _try_to_claim(path: Path, held: ExitStack) -> Literal["claimed", "busy", "unsupported"]:
-    if _holders.setdefault(path, held) is not held:
+    if _holders.setdefault(path, (get_ident(), held))[1] is not held:
         return "busy"
     held.callback(_holders.pop, path, None)
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)

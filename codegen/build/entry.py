@@ -17,6 +17,7 @@ from typing import NamedTuple
 from codegen.build.fingerprint import digest
 from codegen.forks import no_fork
 
+ZIG_FOLDER = "codegen-zig"
 OWN_FILE = r"(codegen-[0-9a-f]{32})\.(?:(c|so|py)|lock|build-[0-9a-f]{16})"
 
 
@@ -93,12 +94,13 @@ def own_files(folder: Path) -> Iterator[OwnFile]:
     """What the cache has made in `folder`, which may also hold the user's files."""
     pattern = re.compile(OWN_FILE)
     for file in list(os.scandir(folder)):
-        if match := pattern.fullmatch(file.name):
-            try:
+        with suppress(FileNotFoundError):
+            if match := pattern.fullmatch(file.name):
                 status = file.stat(follow_symlinks=False)
-            except FileNotFoundError:
-                continue
-            yield OwnFile(match[1], file.path, status.st_size, status.st_mtime, not match[2])
+                yield OwnFile(match[1], file.path, status.st_size, status.st_mtime, not match[2])
+            elif file.name == ZIG_FOLDER:
+                size = sum(path.lstat().st_size for path in Path(file.path).rglob("*"))
+                yield OwnFile(file.name, file.path, size, file.stat().st_mtime, False)
 
 
 def delete(path: str | Path) -> None:

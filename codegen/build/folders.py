@@ -5,7 +5,7 @@ import os
 import stat
 from pathlib import Path
 
-from codegen.build.compiler import CompileError
+from codegen.build.errors import CompileError
 from codegen.build.fingerprint import digest
 from codegen.forks import no_fork
 

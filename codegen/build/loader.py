@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from codegen.forks import no_fork
+from codegen.signals import undisturbed
 
 if TYPE_CHECKING:
     from _cffi_backend import FFI
@@ -36,15 +37,14 @@ class Library:
 
 
 @lru_cache(maxsize=256)
+@undisturbed
 def bindings_for(declarations: str) -> str:
-    text = io.StringIO()
-    with no_fork():
-        import cffi.recompiler
+    import cffi.recompiler
 
-        parser = cffi.FFI()
-        parser.cdef(declarations)
-        # What `parser.emit_python_code` runs, less its message on standard output.
-        cffi.recompiler.make_py_source(parser, "bindings", text)
+    text, parser = io.StringIO(), cffi.FFI()
+    parser.cdef(declarations)
+    # What `parser.emit_python_code` runs, less its message on standard output.
+    cffi.recompiler.make_py_source(parser, "bindings", text)
     return text.getvalue()
 
 

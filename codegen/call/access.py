@@ -11,11 +11,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from codegen.cached import cached_property
-from codegen.call.arrays import Array, apart_from, is_masked
+from codegen.call.arrays import Array, apart_from
 from codegen.call.export import Exportable
+from codegen.call.indices import index_rows, int64_array
 from codegen.call.library import ffi, load_library, pointer
+from codegen.call.tensors import untraced
 from codegen.describe.access import Access, describe_access
-from codegen.describe.arguments import MAX_BYTES, Shape, integers
+from codegen.describe.arguments import Shape, integers
 from codegen.describe.index import Index, IndexLike, checked_index, out_of_range
 from codegen.describe.layout import Layout, fixed_addressing, fixed_shape, with_shape
 from codegen.describe.overlap import items_overlap
@@ -30,6 +32,7 @@ class NoIndexError(IndexError, ValueError):
     """No item starts at an offset. `np.unravel_index` would raise a `ValueError`."""
 
 
+@untraced
 def access_kernel(layout: Layout) -> AccessKernel:
     """The C offset, read and write functions of a layout. They compile on their first call.
 
@@ -60,10 +63,12 @@ class AccessKernel(Exportable):
     def offset(self, index: IndexLike, shape: Shape | None = None) -> int:
         return self._functions(shape).offset(index)
 
+    @untraced
     def offsets(self, indices: ArrayLike, shape: Shape | None = None) -> Array:
         """The offset for each row of `indices`, which has shape (count, rank)."""
         return self._functions(shape).offsets(indices)
 
+    @untraced
     def indices(self, offsets: ArrayLike, shape: Shape | None = None) -> Array:
         """The inverse of `offsets`."""
         return self._functions(shape).indices(offsets)
@@ -110,7 +115,7 @@ class AccessFunctions:
         self.offset = _offset_function(self._library, self.shape, *self._inputs)
 
     def offsets(self, indices: ArrayLike) -> Array:
-        rows = self.rows(indices)
+        rows = index_rows(indices, ranks=(len(self.shape),))
         offsets = np.empty(len(rows), np.int64)
         self._check(self._run("offsets", len(rows), rows, offsets), rows)
         return offsets
@@ -140,14 +145,6 @@ class AccessFunctions:
     def scatter(self, memory: Array, rows: Array, values: Array) -> None:
         rows, values = apart_from(rows, memory), apart_from(values, memory)
         self._check(self._run("scatter", len(rows), memory, rows, values), rows)
-
-    def rows(self, indices: ArrayLike) -> Array:
-        rows, rank = int64_array(indices, "indices"), len(self.shape)
-        if rows.ndim == 1 and (rank == 1 or rows.size == 0):
-            return rows.reshape(rows.size, rank)
-        if rows.shape[1:] != (rank,):
-            raise ValueError(f"indices has shape {rows.shape}; it must be (count, {rank})")
-        return rows
 
     def _run(self, function: str, count: int, *arrays: Array) -> int:
         run = getattr(self._library, f"{NAME}_{function}")
@@ -182,17 +179,3 @@ def _offset_function(
 def _library(request: Access) -> Any:
     source, declarations = (render_access(request, NAME, f"access.{kind}.j2") for kind in "ch")
     return load_library(source, declarations, TARGETS["portable"])
-
-
-def int64_array(values: ArrayLike, what: str) -> Array:
-    if is_masked(values):
-        raise TypeError(f"{what} is a masked array, whose mask would be ignored")
-    array = np.asarray(values)
-    if array.size and array.dtype.kind != "i":
-        # numpy takes a list with a huge integer for objects or floats.
-        exact = array if array.dtype.kind == "u" else np.asarray(values, object)
-        if exact.dtype.hasobject and not all(type(value) is int for value in exact.flat):
-            raise TypeError(f"{what} has dtype {array.dtype}; it must hold integers")
-        if abs(furthest := max(int(exact.max()), int(exact.min()), key=abs)) > MAX_BYTES:
-            raise IndexError(f"{what} holds {furthest}, which is out of range")
-    return np.require(array, np.int64, ["C", "A"])

@@ -22,6 +22,8 @@ HUGE_PAGE = 2 * MIB
 HUGE_PAGES_FROM = 4 * MIB
 """From here numpy asks Linux for huge pages. Ends that miss one cost a fault for every 4 KiB."""
 
+PACKED = [(name,) for name in ("float4_e2m1fn_x2", "bits1x8", "bits2x4", "bits4x2")]
+
 
 def is_masked(value: object) -> bool:
     # Slow to import, and needless if nobody has. Another thread may be halfway through it.
@@ -37,6 +39,17 @@ def checked_input(a: ArrayLike, what: str = "a") -> Array:
     if array.dtype.hasobject:
         plain_dtype(array.dtype)
     return array
+
+
+def check_packed_axis(src: Array, perm: Sequence[int]) -> None:
+    """torch packs neighbours along the last axis into one item, which then moves only whole."""
+    if src.dtype.names in PACKED and src.ndim:
+        is_innermost = src.shape[-1] == 1 or src.strides[-1] == src.itemsize
+        if perm[-1] != src.ndim - 1 or not is_innermost:
+            raise TypeError(
+                f"dtype torch.{src.dtype.names[0]} packs several values of the last axis into a "
+                "byte, so that axis must be innermost and stay last; unpack it first"
+            )
 
 
 def check_output(out: Array, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
@@ -57,13 +70,13 @@ def check_output(out: Array, shape: tuple[int, ...], dtype: np.dtype[Any]) -> No
 
 
 def plain_output(out: Array | None, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    """`out` once it is checked, or a new array."""
+    """The stored numbers of `out` once it is checked, or a new array."""
     if out is None:
         return aligned_empty(shape, dtype)
     if is_masked(out):
         raise TypeError("out is a masked array, whose mask would be left stale; pass out.data")
     check_output(out, shape, dtype)
-    return out
+    return np.asarray(out)
 
 
 def aligned_empty(shape: Sequence[int], dtype: np.dtype[Any], alignment: int = LINE) -> Array:

@@ -13,7 +13,7 @@ from codegen.describe.layout import Layout, fixed_addressing
 
 
 def as_array(buffer: Any, what: str) -> Array:
-    """An array over the buffer's own memory. It stops the buffer from being resized or closed."""
+    """An array over the buffer's own memory."""
     if not isinstance(array := in_place(buffer, what), np.ndarray):
         raise TypeError(
             f"{what} is of type {type(buffer).__name__}; it must be a numpy array or a buffer"
@@ -35,6 +35,13 @@ def bytes_of(buffer: Any, layout: Layout, what: str, *, writable: bool = False) 
             f"{'exactly' if is_dense else 'at least'} {needed}"
         )
     return _flat(array)[:needed]
+
+
+def as_stored(memory: Array, layout: Layout) -> Array:
+    """The result of `bytes_of`, with an axis for each of the storage's."""
+    own = fixed_addressing(layout)
+    start, strides = (layout.base, own.storage_strides) if memory.size else (0, None)
+    return np.ndarray(own.storage_shape, layout.dtype, memory, start, strides)
 
 
 def _behind_strides(array: Array, layout: Layout, what: str) -> Array:

@@ -9,15 +9,15 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import cache, partial
 from queue import SimpleQueue
-from threading import Lock, Thread
+from threading import Lock
 from typing import Any, TypeAlias
 
 from codegen.call.library import ffi
 from codegen.call.threads import MAX_THREADS
 from codegen.plan import tuning
+from codegen.signals import started
 
 Help: TypeAlias = Callable[[Any, int], None]
 
@@ -36,13 +36,17 @@ class Crew:
                 bell.put(function)
 
     def _hire(self, helpers: int) -> None:
-        # The interpreter may be exiting, or be allowed no more threads.
-        with self._hiring, suppress(RuntimeError):
+        # The one who is at it may be this very thread, under a signal handler.
+        if not self._hiring.acquire(blocking=False):
+            return
+        try:
             while (number := len(self._bells) + 1) <= helpers:
                 bell: SimpleQueue[Help] = SimpleQueue()
-                name = f"codegen-{number}"
-                Thread(target=self._serve, name=name, args=(bell, number), daemon=True).start()
+                if not started(partial(self._serve, bell, number), f"codegen-{number}"):
+                    break
                 self._bells.append(bell)
+        finally:
+            self._hiring.release()
 
     def _serve(self, bell: SimpleQueue[Help], number: int) -> None:
         while True:

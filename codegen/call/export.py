@@ -6,17 +6,18 @@ import os
 from abc import ABC, abstractmethod
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from codegen.build.compiler import FLAGS
+from codegen.build.compiler import CODE_FLAGS
 from codegen.forks import no_fork
+from codegen.quoting import quoted
 from codegen.render.export import Extension, Pair
 from codegen.render.names import checked_name
 
 if TYPE_CHECKING:
     from cffi import FFI
-
-_CODE_FLAGS = [flag for flag in FLAGS if flag != "-shared"]  # setuptools does the linking
+else:
+    FFI = Any  # for typing.get_type_hints
 
 
 class Exportable(ABC):
@@ -49,7 +50,7 @@ class Exportable(ABC):
         extension = self._extension(self._name(name))
         builder = FFI()
         builder.cdef(extension.declarations)
-        flags = [*_CODE_FLAGS, *extension.flags]
+        flags = [*CODE_FLAGS, *extension.flags]
         builder.set_source(module_name, extension.source, extra_compile_args=flags)
         return builder
 
@@ -72,9 +73,11 @@ class Exportable(ABC):
 
 def _check_module_name(name: str) -> None:
     if not isinstance(name, str):
-        raise TypeError(f"module_name {name!r} is not a string")
+        raise TypeError(f"module_name {quoted(name)} is not a string")
     if not (name.isascii() and all(part.isidentifier() for part in name.split("."))):
-        raise ValueError(f"module_name {name!r} is not a dotted name, such as 'package._kernel'")
+        raise ValueError(
+            f"module_name {quoted(name)} is not a dotted name, such as 'package._kernel'"
+        )
 
 
 def _write_together(folder: Path, texts: dict[Path, str]) -> None:

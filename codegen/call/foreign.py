@@ -2,39 +2,60 @@
 
 from __future__ import annotations
 
-import sys
 from contextlib import suppress
-from importlib import import_module
+from numbers import Number
 from typing import Any
 
 import numpy as np
 
-from codegen.call.arrays import Array
+from codegen.call import tensors
+from codegen.call.arrays import Array, is_masked
+from codegen.call.subclasses import has_own_rules
+from codegen.call.tensors import is_tensor
 
 DLPACK_HOST_DEVICES = (1, 3, 11)
 """The CPU, and memory that CUDA or ROCm has pinned."""
 
 
-def is_tensor(value: object) -> bool:
-    tensor = getattr(sys.modules.get("torch"), "Tensor", None)
-    return tensor is not None and isinstance(value, tensor)
+def as_numpy(a: Any, what: str = "a") -> Array:
+    """Anything that numpy takes. A subclass stays one, and so does a list of them."""
+    if isinstance(a, np.ndarray):
+        return a
+    if isinstance(a, list | tuple) and a and hasattr(a[0], "shape") and not np.isscalar(a[0]):
+        return _stacked([readable(item, what) for item in a])
+    array = np.asarray(readable(a, what))
+    if array.ndim == 0 and array.dtype.hasobject and array[()] is a and not isinstance(a, Number):
+        hint = "; use its toarray method" if hasattr(a, "toarray") else ""
+        raise TypeError(
+            f"{what} is a {type(a).__name__}, which numpy cannot read as an array{hint}"
+        )
+    return array
 
 
-def as_numpy(a: Any) -> Array:
-    """Anything that numpy takes. A masked array stays one."""
-    return a if isinstance(a, np.ndarray) else np.asarray(readable(a))
+def _stacked(items: list[Any]) -> Array:
+    if any(map(is_masked, items)):
+        masked: Array = np.ma.stack(items)
+        return masked
+    return np.stack(items) if any(map(has_own_rules, items)) else np.asarray(items)
 
 
 def readable(a: Any, what: str = "a") -> Any:
     """A view of `a` if it offers its memory, or else `a`."""
-    if is_tensor(a):
-        _check_tensor(a, what)
-        a = a.resolve_conj().resolve_neg()
-    return in_place(a, what)
+    return in_place(tensors.resolved(a, what) if is_tensor(a) else a, what)
 
 
-def writable(out: Any) -> Any:
-    return out if out is None or isinstance(out, np.ndarray) else in_place(out, "out")
+def writable(out: Any, what: str = "out") -> Any:
+    if out is None or isinstance(out, np.ndarray):
+        return out
+    array = in_place(out, what)
+    if hasattr(out, "__dlpack__") and isinstance(array, np.ndarray) and not array.flags.writeable:
+        if (buffer := _buffer(out)) is not None:
+            return buffer
+        raise ValueError(
+            f"{what}, a {type(out).__name__}, is read-only, or its DLPack export does not say "
+            f"otherwise. That takes DLPack 1.0 and numpy 2.2.5; this is numpy {np.__version__}"
+        )
+    return array
 
 
 def in_place(value: Any, what: str) -> Any:
@@ -42,77 +63,31 @@ def in_place(value: Any, what: str) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         return value
     if is_tensor(value):
-        return _tensor_memory(value, what)
+        return tensors.memory_of(value, what)
     refusal = None
     if hasattr(value, "__dlpack__"):
-        if (device := value.__dlpack_device__())[0] not in DLPACK_HOST_DEVICES:
-            raise ValueError(f"{what} is on DLPack device {device}; move it to the CPU first")
         try:
+            if (device := value.__dlpack_device__())[0] not in DLPACK_HOST_DEVICES:
+                raise ValueError(f"{what} is on DLPack device {device}; move it to the CPU first")
             return np.from_dlpack(value)
-        except (BufferError, RuntimeError) as error:  # such as a dtype that numpy's DLPack lacks
+        except (BufferError, RuntimeError) as error:  # shards, or a dtype that numpy's DLPack lacks
             refusal = error
-    with suppress(TypeError):
-        return np.asarray(memoryview(value))
+    if (buffer := _buffer(value)) is not None:
+        return buffer
     if refusal and not hasattr(value, "__array__"):
         raise TypeError(f"{what}, a {type(value).__name__}, gave no memory by DLPack: {refusal}")
     return value
 
 
+def _buffer(value: Any) -> Array | None:
+    with suppress(TypeError, BufferError):
+        return np.asarray(memoryview(value))
+    return None
+
+
 def handed_back(result: Any, a: Any, out: Any) -> Any:
-    """The caller's `out`, or the new `result` as the kind of array that `a` is."""
+    """The caller's `out`, or the new `result`, which is a tensor if `a` is."""
     if out is not None:
-        mark_written(out)
+        tensors.mark_written(out)
         return out
-    return _as_tensor(result, a) if type(a) is not np.ndarray and is_tensor(a) else result
-
-
-def mark_written(out: Any) -> None:
-    """Autograd has to know, in case it saved the old values for a backward pass."""
-    if type(out) is not np.ndarray and is_tensor(out) and not out.is_inference():
-        sys.modules["torch"].autograd.graph.increment_version(out)
-
-
-def _check_tensor(tensor: Any, what: str) -> None:
-    if tensor.device.type != "cpu":
-        raise ValueError(f"{what} is on device {str(tensor.device)!r}; use {what}.cpu()")
-    if tensor.requires_grad:
-        raise ValueError(
-            f"{what} requires grad, and the gradient would be lost; use {what}.detach()"
-        )
-    if tensor.is_quantized:
-        raise TypeError(
-            f"{what} has dtype {tensor.dtype}, whose scale would be lost; use int_repr()"
-        )
-    if tensor.is_nested or tensor.layout != sys.modules["torch"].strided:
-        raise TypeError(
-            f"{what} is nested or has layout {tensor.layout}; it must be a dense tensor"
-        )
-
-
-def _tensor_memory(tensor: Any, what: str) -> Array:
-    _check_tensor(tensor, what)
-    if tensor.is_conj() or tensor.is_neg():
-        raise ValueError(
-            f"{what} has its conjugate or negative bit set, so its memory does not hold its "
-            f"values; use {what}.resolve_conj().resolve_neg()"
-        )
-    try:
-        array: Array = tensor.numpy()
-    except TypeError:  # bfloat16 and the 8-bit floats, which numpy has only through ml_dtypes
-        size, name = tensor.element_size(), str(tensor.dtype).removeprefix("torch.")
-        array = tensor.view(_bits(size)).numpy().view([(name, f"V{size}")])
-        with suppress(ImportError, AttributeError):
-            array = array.view(getattr(import_module("ml_dtypes"), name))
-    return array
-
-
-def _as_tensor(array: Array, like: Any) -> Any:
-    torch = sys.modules["torch"]
-    if array.dtype.isbuiltin == 1 or not array.dtype.isnative:  # torch words the last refusal
-        return torch.from_numpy(array)
-    dtype = getattr(torch, array.dtype.name, like.dtype)
-    return torch.from_numpy(array.view(f"i{array.itemsize}")).view(dtype)
-
-
-def _bits(size: int) -> Any:
-    return getattr(sys.modules["torch"], f"int{8 * size}")
+    return tensors.as_tensor(result, a) if type(a) is not np.ndarray and is_tensor(a) else result

@@ -7,14 +7,16 @@ from functools import cache, partial
 from typing import Any
 
 from codegen.build.host import choose_target
-from codegen.call.arrays import Array, apart_from, checked_input, plain_output
+from codegen.call.arrays import Array, apart_from, check_packed_axis, checked_input, plain_output
 from codegen.call.foreign import as_numpy, handed_back, writable
 from codegen.call.library import ffi, load_library, pointer
+from codegen.call.tensors import untraced
 from codegen.describe.arguments import MAX_RANK, Axes, perm_or_reversed
 from codegen.render.templates import render
 from codegen.targets import Target
 
 
+@untraced
 def generic_transpose(a: Any, axes: Axes | None = None, *, out: Any = None) -> Any:
     """`a.transpose(axes).copy()` by C that learns the rank, extents and strides at run time.
 
@@ -23,7 +25,9 @@ def generic_transpose(a: Any, axes: Axes | None = None, *, out: Any = None) -> A
     [[0, 3], [1, 4], [2, 5]]
     """
     src = checked_input(as_numpy(a))
-    permuted = src.transpose(perm_or_reversed(axes, src.ndim))
+    perm = perm_or_reversed(axes, src.ndim)
+    check_packed_axis(src, perm)
+    permuted = src.transpose(perm)
     dst = plain_output(writable(out), permuted.shape, src.dtype)
     permuted = apart_from(permuted, dst)
     prepare_generic_copy(permuted, dst)()

@@ -11,16 +11,23 @@ import numpy as np
 
 from codegen.build import log
 from codegen.build.host import choose_target, target_setting
-from codegen.call.arrays import Array, apart_from, checked_input, plain_output
-from codegen.call.in_numpy import numpy_seconds, relayout_in_numpy, transpose_in_numpy
+from codegen.call.arrays import Array, apart_from, check_packed_axis, checked_input, plain_output
+from codegen.call.in_numpy import (
+    numpy_seconds,
+    relaid_by_methods,
+    relayout_in_numpy,
+    transpose_in_numpy,
+)
 from codegen.call.repeats import remember
 from codegen.call.routes import MAX_ROUTES, Route
+from codegen.call.subclasses import copied_by_numpy, needs_numpy, with_attributes_of
 from codegen.describe.addressing import Addressing
 from codegen.describe.arguments import listed
 from codegen.describe.conversions import Conversion
 from codegen.describe.converter import Converter, converter_for
 from codegen.describe.formula import Formula
 from codegen.describe.order import Orders
+from codegen.describe.pattern import describe_pattern
 from codegen.describe.relayout import Relayout, logical_shape, with_open_axes
 from codegen.describe.transpose import Transpose, short_axes_only, with_strides
 from codegen.targets import KIB
@@ -30,6 +37,78 @@ SMALL_BYTES = 128 * KIB
 
 
 def transposed(
+    a: Array,
+    perm: tuple[int, ...],
+    out: Array | None,
+    convert: Conversion | None,
+    threads: int | None,
+    is_part: bool = False,
+) -> Array:
+    """`is_part` of a larger job, which pays for a compile at once."""
+    if convert is None and needs_numpy(a, out):
+        return copied_by_numpy(a.transpose(perm), out)
+    src, converter = _checked(a, convert, a.shape)
+    return _like(a, _transpose(src, perm, out, converter, threads, is_part), convert)
+
+
+def rearranged(
+    a: Array,
+    pattern: str,
+    sizes: Mapping[str, int],
+    out: Array | None,
+    convert: Conversion | None,
+    threads: int | None,
+) -> Array:
+    steps = describe_pattern(a.shape, pattern, sizes)
+    if convert is None and needs_numpy(a, out):
+        moved = a.reshape(steps.split).transpose(steps.perm).reshape(steps.shape)
+        return copied_by_numpy(moved, out)
+    src, converter = _checked(a, convert, a.shape, steps.letters)
+    converter.check_output(out)
+    dst = plain_output(out, steps.shape, converter.result)
+    # Splitting an axis never needs a copy, whatever its stride.
+    reads, writes = src.reshape(steps.split), dst.reshape(steps.permuted)
+    _transpose(reads, steps.perm, writes, converter.split(src.shape, steps.split), threads)
+    return _like(a, dst, convert)
+
+
+def relaid(
+    a: Array,
+    orders: Orders,
+    sizes: Mapping[str, int],
+    out: Array | None,
+    convert: Conversion | None,
+    threads: int | None,
+    is_part: bool = False,
+) -> Array:
+    shape = logical_shape(a.shape, orders.axes, orders.source, sizes)
+    if convert is None and needs_numpy(a, out):
+        if orders.perm is not None:
+            return copied_by_numpy(a.transpose(orders.perm), out)
+        checked_input(a)  # padding has no right mask, and no right reference
+        sides = (Addressing.of(1, shape, order) for order in (orders.source, orders.destination))
+        return copied_by_numpy(relaid_by_methods(a, *sides), out)
+    src, converter = _checked(a, convert, shape, orders.axes)
+    if orders.perm is not None:
+        return _like(a, _transpose(src, orders.perm, out, converter, threads, is_part), convert)
+    return _like(a, _relayout(src, shape, orders, out, converter, threads, is_part), convert)
+
+
+def _checked(
+    a: Array, convert: Conversion | None, shape: tuple[int, ...], names: str | None = None
+) -> tuple[Array, Converter]:
+    src = checked_input(a)
+    converter = converter_for(convert, src.dtype, len(shape), names)
+    converter.check_shape(shape)
+    return src, converter
+
+
+def _like(a: Array, result: Array, convert: Conversion | None) -> Array:
+    """A conversion sees only the stored numbers, of which an attribute may no longer be true."""
+    return with_attributes_of(a, result) if convert is None else result
+
+
+def _transpose(
     src: Array,
     perm: tuple[int, ...],
     out: Array | None,
@@ -37,8 +116,8 @@ def transposed(
     threads: int | None,
     is_part: bool = False,
 ) -> Array:
-    """`is_part` of a larger job, which pays for a compile at once."""
     converter.check_output(out)
+    check_packed_axis(src, perm)
     dst = plain_output(out, src.transpose(perm).shape, converter.result)
     if out is not None:
         src = apart_from(src, dst)
@@ -58,27 +137,21 @@ def transposed(
     return dst
 
 
-def relaid(
-    a: Array,
+def _relayout(
+    src: Array,
+    shape: tuple[int, ...],
     orders: Orders,
-    sizes: Mapping[str, int],
     out: Array | None,
-    convert: Conversion | None,
+    converter: Converter,
     threads: int | None,
-    is_part: bool = False,
+    is_part: bool,
 ) -> Array:
-    src = checked_input(a)
-    shape = logical_shape(src.shape, orders.axes, orders.source, sizes)
-    converter = converter_for(convert, src.dtype, len(shape), orders.axes)
-    converter.check_shape(shape)
-    if orders.perm is not None:
-        return transposed(src, orders.perm, out, converter, threads, is_part)
     converter.check_output(out)
+    check_packed_axis(src, orders.nearest_perm)
     dst = plain_output(out, _storage_shape(shape, orders), converter.result)
     src = apart_from(src, dst)
     sides = (src.itemsize, src.strides), (dst.itemsize, dst.strides)
     request = _relayout_request(shape, orders, *sides, converter.formula, converter.steps)
-    converter = converter.padded_for(request.src, request.dst)
     if max(src.nbytes, dst.nbytes) < SMALL_BYTES:
         log.debug("%s %s: numpy, as it is small", src.dtype, src.shape)
         relayout_in_numpy(src, dst, converter, request)

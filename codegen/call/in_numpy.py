@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from time import perf_counter
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,8 @@ def convert_into(dst: Array, src: Array, converter: Converter) -> None:
     elif src.size:
         with np.errstate(all="ignore"):
             for out, x, *values in _slabs([dst, src, *converter.values_for(src.shape)]):
+                if x.dtype.kind == "b":  # any byte but 0 is true, and ml_dtypes casts the byte
+                    x = np.asarray(x.view(np.uint8) != 0)
                 result = converter.conversion._in_numpy(x, out, *values)
                 np.copyto(out, result, casting="unsafe")
 
@@ -64,36 +67,54 @@ def _slabs(arrays: list[Array]) -> Iterator[list[Array]]:
 
 def transpose_in_numpy(src: Array, dst: Array, converter: Converter, perm: tuple[int, ...]) -> None:
     inverse = sorted(range(len(perm)), key=perm.__getitem__)
-    convert_into(np.asarray(dst).transpose(inverse), src, converter)
+    convert_into(dst.transpose(inverse), src, converter)
 
 
 def relayout_in_numpy(src: Array, dst: Array, converter: Converter, request: Relayout) -> None:
     """Each array has the shape of its storage."""
-    source, destination, dst = request.src, request.dst, np.asarray(dst)
-    data: Any = (*(slice(typical(size)) for size in source.shape), ...)
-
-    def logical(array: Array, addressing: Addressing) -> Array:
-        digits = array.transpose(addressing.logical_order)
-        return np.asarray(digits.reshape(addressing.padded_shape)[data])
-
-    def padded(items: Array) -> Array:
-        if items.shape == destination.padded_shape:
-            return items
-        whole = np.zeros(destination.padded_shape, items.dtype)
-        whole[data] = items
-        return whole
-
-    def converted(items: Array) -> Array:
-        if formula is None:
-            return items
-        result = np.empty(items.shape, dst.dtype)
+    destination, formula = request.dst, converter.formula
+    items = _logical_items(opaque(src), request.src)
+    if formula:
+        given, items = items, np.empty(items.shape, dst.dtype)
         if formula.reads_dst:
-            result[...] = logical(dst, destination)
-        convert_into(result, items, converter)
-        return result
-
-    items, formula = logical(opaque(src), source), converter.formula
-    converts_padding = formula and formula.converts_padding
-    items = converted(padded(items)) if converts_padding else padded(converted(items))
+            items[...] = _logical_items(dst, destination)
+        convert_into(items, given, converter)
+    if items.shape != destination.padded_shape:
+        whole = np.zeros(destination.padded_shape, items.dtype)
+        if formula and formula.converts_padding and whole.size:
+            _fill_with_converted_zeros(whole, src.dtype, converter)
+        whole[_corner(items.shape)] = items
+        items = whole
     digits = opaque(dst).transpose(destination.logical_order)
     np.copyto(digits, items.reshape(digits.shape))
+
+
+def relaid_by_methods(a: Array, source: Addressing, destination: Addressing) -> Array:
+    """For a subclass, whose own methods keep what it carries."""
+    items, order = _logical_items(a, source), destination.logical_order
+    whole = np.empty_like(items, shape=destination.padded_shape)
+    np.asarray(whole)[...] = np.zeros((), whole.dtype)
+    whole[_corner(items.shape)] = items
+    return whole.reshape([destination.storage_shape[at] for at in order]).transpose(
+        np.argsort(order)
+    )
+
+
+def _logical_items(stored: Array, addressing: Addressing) -> Array:
+    """With an axis for each of the layout's, and no padding."""
+    digits = stored.transpose(addressing.logical_order)
+    return digits.reshape(addressing.padded_shape)[_corner(map(typical, addressing.shape))]
+
+
+def _corner(shape: Iterable[int]) -> tuple[slice | EllipsisType, ...]:
+    return (*map(slice, shape), ...)
+
+
+def _fill_with_converted_zeros(whole: Array, dtype: np.dtype[Any], converter: Converter) -> None:
+    """Padding along the axis that the values follow takes those of its last step."""
+    axis, count = converter.axis or 0, len(converter.tables[0])
+    zeros = np.zeros([count if other == axis else 1 for other in range(whole.ndim)], dtype)
+    fill = np.empty(zeros.shape, whole.dtype)
+    convert_into(fill, zeros, converter)
+    whole, fill = np.moveaxis(whole, axis, 0), np.moveaxis(fill, axis, 0)
+    whole[:count], whole[count:] = fill, fill[-1:]

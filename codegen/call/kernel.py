@@ -7,11 +7,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
+from codegen.build.compiler import flags_here
 from codegen.build.host import runs
 from codegen.call.arrays import Array, copy_bytes
 from codegen.call.export import Exportable
-from codegen.call.foreign import handed_back, in_place, mark_written, readable, writable
+from codegen.call.foreign import handed_back, in_place, readable, writable
 from codegen.call.program import Program, program_for
+from codegen.call.tensors import is_tensor, mark_written, untraced, while_in_place
 from codegen.describe.converter import Converter
 from codegen.render.export import Extension, Pair, copy_pair
 from codegen.render.signature import Signature, signature_of
@@ -20,6 +22,8 @@ from codegen.targets import TARGETS
 
 if TYPE_CHECKING:
     from codegen.plan.explain import Explanation
+else:
+    Explanation = Any  # for typing.get_type_hints
 
 _BASELINES = (TARGETS["sse2"], TARGETS["neon"], TARGETS["portable"])
 """What every CPU of an architecture runs: x86-64, AArch64, and any other."""
@@ -52,12 +56,14 @@ class Kernel(Exportable):
         """Prints as the loops, tile, stores and thread split."""
         return self._program.explanation
 
+    @untraced
     def __call__(self, a: Any, out: Any = None, *, threads: int | None = None) -> Any:
         """Copy `a` into `out`, or into a new array, and return that."""
         prepared = self._prepare(readable(a), writable(out), threads)
         prepared.call()
         return handed_back(prepared.result, a, out)
 
+    @untraced
     def bind(self, a: Any, out: Any, threads: int | None = None) -> BoundKernel:
         """Check and compile now, for a call that does nothing but copy `a` to `out`."""
         for name, value in (("a", a), ("out", out)):
@@ -65,7 +71,10 @@ class Kernel(Exportable):
                 raise TypeError(f"{name} is of type {type(value).__name__}; bind needs an array")
         prepared = self._prepare(in_place(a, "a"), writable(out), threads)
         mark_written(out)
-        bound = BoundKernel(prepared.call)
+        call = prepared.call
+        for name, value in (("a", a), ("out", out)):
+            call = while_in_place(call, value, name) if is_tensor(value) else call
+        bound = BoundKernel(call)
         bound._prepared = prepared
         return bound
 
@@ -89,7 +98,7 @@ class Kernel(Exportable):
             program = program_for(program.request, next(filter(runs, _BASELINES)))
         declarations = render("copy.h.j2", signature=self._signature(name))
         source = program.source(name, self._converter.tables)
-        return Extension(source, declarations, program.target.flags)
+        return Extension(source, declarations, flags_here(program.target))
 
     def _signature(self, name: str) -> Signature:
         return signature_of(self._program.request, name, self._converter.tables)
@@ -99,7 +108,7 @@ class Kernel(Exportable):
 
 
 class BoundKernel(partial[None]):
-    """A kernel tied to two arrays, which it keeps alive. Calling it runs no Python code."""
+    """A kernel tied to two arrays, which it keeps alive. Calling it checks nothing more."""
 
     _prepared: Prepared
 

@@ -12,7 +12,9 @@ from typing import Any
 import numpy as np
 
 from codegen.call import in_memory
-from codegen.call.arrays import Array, checked_input, is_masked
+from codegen.call.arrays import Array, checked_input
+from codegen.call.foreign import as_numpy
+from codegen.call.subclasses import needs_numpy
 from codegen.describe.conversions import Conversion
 from codegen.describe.converter import Converter, converter_for
 from codegen.describe.order import Orders, Stored, block_of
@@ -76,7 +78,8 @@ def relaid(
 
 
 def _is_left_to_dask(a: Any, out: Any, convert: Conversion | None) -> bool:
-    return convert is None and out is None and (a.dtype.hasobject or is_masked(a._meta))
+    is_plain = isinstance(a._meta, np.ndarray) and not needs_numpy(a._meta, None)
+    return convert is None and out is None and not is_plain
 
 
 def _converter(
@@ -145,10 +148,7 @@ class _TransposeBlock:
         convert = (
             self.convert._for_span(*spans[0].item()) if self.convert and spans else self.convert
         )
-        src = checked_input(block)
-        converter = converter_for(convert, src.dtype, src.ndim)
-        converter.check_shape(src.shape)
-        return in_memory.transposed(src, self.perm, None, converter, threads=1, is_part=True)
+        return in_memory.transposed(as_numpy(block), self.perm, None, convert, 1, is_part=True)
 
 
 @dataclass(frozen=True)
@@ -162,4 +162,4 @@ class _RelayoutBlock:
         if convert and self.axis is not None:
             convert = convert._for_span(*bounds[self.axis])
         sizes = {name: stop - start for name, (start, stop) in zip(self.orders.axes, bounds)}
-        return in_memory.relaid(block, self.orders, sizes, None, convert, threads=1, is_part=True)
+        return in_memory.relaid(as_numpy(block), self.orders, sizes, None, convert, 1, is_part=True)

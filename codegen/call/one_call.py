@@ -9,21 +9,20 @@ import numpy as np
 
 from codegen.build import log
 from codegen.call import lazy
-from codegen.call.arrays import Array, check_output, checked_input, is_masked, plain_output
 from codegen.call.foreign import as_numpy, handed_back, writable
-from codegen.call.in_memory import SMALL_BYTES, relaid, transposed
-from codegen.call.relayout import relayout_kernel
+from codegen.call.in_memory import SMALL_BYTES, rearranged, relaid, transposed
+from codegen.call.relayout import OneCallRelayout
 from codegen.call.repeats import repeated
+from codegen.call.tensors import untraced
 from codegen.call.threads import checked_threads
 from codegen.describe.arguments import Axes, perm_or_reversed
 from codegen.describe.conversions import Conversion
-from codegen.describe.converter import converter_for
 from codegen.describe.layout import Layout
 from codegen.describe.order import parse_orders
-from codegen.describe.pattern import describe_pattern
-from codegen.describe.relayout import logical_shape
+from codegen.quoting import quoted
 
 
+@untraced
 def transpose(
     a: Any,
     /,
@@ -44,29 +43,23 @@ def transpose(
     """
     if threads is not None:
         checked_threads(threads)
-    is_small = type(a) is np.ndarray and a.nbytes < SMALL_BYTES
-    if is_small and out is None and convert is None and a.dtype.names is None:
+    is_plain = type(a) is np.ndarray and convert is None
+    if is_plain and a.nbytes < SMALL_BYTES and out is None and a.dtype.names is None:
         log.debug("%s %s: numpy, as it is small", a.dtype, a.shape)
         try:
             return a.transpose(axes).copy()
-        except (TypeError, ValueError):
-            pass  # the checks below quote the axes
-    if type(a) is np.ndarray and convert is None and not is_small:
-        result = repeated(a, perm_or_reversed(axes, a.ndim), out, threads)
-        if result is not None:
-            return result
+        except (TypeError, ValueError, OverflowError):
+            pass  # the checks below take an iterator, and quote bad axes
     if lazy.is_lazy(a):
         return lazy.transposed(a, perm_or_reversed(axes, a.ndim), out, convert)
     src = as_numpy(a)
     perm = perm_or_reversed(axes, src.ndim)
-    if convert is None and _holds_more_than_bytes(src):
-        return _by_assignment(src.transpose(perm), out)
-    src = checked_input(src)
-    converter = converter_for(convert, src.dtype, src.ndim)
-    converter.check_shape(src.shape)
-    return handed_back(transposed(src, perm, writable(out), converter, threads), a, out)
+    if is_plain and (result := repeated(src, perm, out, threads)) is not None:
+        return result
+    return handed_back(transposed(src, perm, writable(out), convert, threads), a, out)
 
 
+@untraced
 def relayout(
     a: Any,
     source: str | Layout,
@@ -81,8 +74,8 @@ def relayout(
     """`a`, which is stored in the order `source`, as an array stored in the order `destination`.
 
     Block padding is written as zero, or as the zero point of a `Quantize`. The source's padding
-    counts as data, unless `sizes` gives the true extent of its axis. With two `Layout`s this is a
-    call of `relayout_kernel`.
+    counts as data, unless `sizes` gives the true extent of its axis. With two `Layout`s it takes
+    buffers, as a `relayout_kernel` does.
 
     >>> import numpy as np
     >>> blocked = relayout(np.ones((1, 3, 8, 8)), "NCHW", "NCHW16c")
@@ -92,22 +85,20 @@ def relayout(
     if isinstance(source, Layout) or isinstance(destination, Layout):
         if not (isinstance(source, Layout) and isinstance(destination, Layout) and sizes is None):
             raise TypeError(
-                f"source {source!r} and destination {destination!r} must be two orders, "
+                f"source {quoted(source)} and destination {quoted(destination)} must be two "
+                "orders, "
                 "or two Layouts with no sizes"
             )
-        return relayout_kernel(source, destination, convert=convert)(a, out, threads=threads)
+        return OneCallRelayout(source, destination, convert, None)(a, out, threads=threads)
     orders, sizes = parse_orders(source, destination), {} if sizes is None else sizes
     if threads is not None:
         checked_threads(threads)
     if lazy.is_lazy(a):
         return lazy.relaid(a, orders, sizes, out, convert)
-    src = as_numpy(a)
-    if orders.perm is not None and convert is None and _holds_more_than_bytes(src):
-        logical_shape(src.shape, orders.axes, orders.source, sizes)
-        return _by_assignment(src.transpose(orders.perm), out)
-    return handed_back(relaid(src, orders, sizes, writable(out), convert, threads), a, out)
+    return handed_back(relaid(as_numpy(a), orders, sizes, writable(out), convert, threads), a, out)
 
 
+@untraced
 def rearrange(
     a: Any,
     pattern: str,
@@ -126,32 +117,7 @@ def rearrange(
         checked_threads(threads)
     if lazy.is_lazy(a):
         raise TypeError("a is a Dask array; reshape it, and give that to transpose")
-    src = as_numpy(a)
-    steps = describe_pattern(src.shape, pattern, {} if sizes is None else sizes)
-    if convert is None and _holds_more_than_bytes(src):
-        return _by_assignment(
-            src.reshape(steps.split).transpose(steps.perm).reshape(steps.shape), out
-        )
-    src = checked_input(src)
-    converter = converter_for(convert, src.dtype, src.ndim, steps.letters)
-    converter.check_shape(src.shape)
-    converter.check_output(out)
-    dst = plain_output(writable(out), steps.shape, converter.result)
-    # Splitting an axis never needs a copy, whatever its stride.
-    views = src.reshape(steps.split), np.asarray(dst).reshape(steps.permuted)
-    transposed(views[0], steps.perm, views[1], converter.split(src.shape, steps.split), threads)
-    return handed_back(dst, a, out)
-
-
-def _holds_more_than_bytes(array: Array) -> bool:
-    return array.dtype.hasobject or is_masked(array)
-
-
-def _by_assignment(permuted: Array, out: Array | None) -> Array:
-    if out is None:
-        return permuted.copy()
-    check_output(out, permuted.shape, permuted.dtype)
-    if is_masked(permuted) and not is_masked(out):
-        raise TypeError("a is a masked array but out is not, so the mask would be dropped")
-    out[...] = permuted.copy() if np.may_share_memory(permuted, out) else permuted
-    return out
+    result = rearranged(
+        as_numpy(a), pattern, {} if sizes is None else sizes, writable(out), convert, threads
+    )
+    return handed_back(result, a[0] if isinstance(a, list | tuple) and a else a, out)

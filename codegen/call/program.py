@@ -16,9 +16,10 @@ from codegen.call.crew import threaded_call
 from codegen.call.library import ffi, is_built, load_described, pointer
 from codegen.describe.relayout import Relayout
 from codegen.describe.transpose import Transpose
-from codegen.forks import no_fork
 from codegen.render.signature import signature_of
 from codegen.render.templates import render
+from codegen.signals import undisturbed
+from codegen.symbolic import typical
 from codegen.targets import Target
 
 if TYPE_CHECKING:
@@ -38,25 +39,28 @@ class Program:
         return "transpose" if isinstance(self.request, Transpose) else "relayout"
 
     @property
+    @undisturbed
     def plans(self) -> tuple[Plan, ...]:
-        with no_fork():
-            from codegen.lower.relayout import lower_relayout
-            from codegen.lower.transpose import lower_transpose
-            from codegen.plan.choices import make_plans
+        from codegen.lower.relayout import lower_relayout
+        from codegen.lower.transpose import lower_transpose
+        from codegen.plan.choices import make_plans
+
         if isinstance(self.request, Transpose):
             return make_plans([lower_transpose(self.request)], self.target)
         return make_plans(lower_relayout(self.request), self.target)
 
     @property
+    @undisturbed
     def explanation(self) -> Explanation:
-        with no_fork():
-            from codegen.plan.explain import Explanation
+        from codegen.plan.explain import Explanation
+
         return Explanation(self.plans, self.target)
 
+    @undisturbed
     def source(self, name: str | None = None, values: Sequence[Array] = ()) -> str:
         """With `values`, the conversion's are compiled in."""
-        with no_fork():
-            from codegen.render.copy import render_copy
+        from codegen.render.copy import render_copy
+
         signature = signature_of(self.request, name or self.name, values)
         return render_copy(self.request, self.plans, self.target, signature)
 
@@ -84,9 +88,20 @@ class Program:
         arguments = [pointer(src), pointer(dst)]
         if not self.request.is_fixed:
             arguments.append(ffi().new("int64_t[]", inputs))
+        if values:
+            self._check_tables(src, values)
         for table in values:
             arguments.append(ffi().from_buffer(_C_ARRAYS[table.itemsize], table))
         return threaded_call(self.library, self.name, arguments, threads, dst.nbytes)
+
+    def _check_tables(self, src: Array, tables: Sequence[Array]) -> None:
+        """The C trusts its tables, so a fault in the steps must stop here."""
+        request = self.request
+        shape = src.shape if isinstance(request, Transpose) else map(typical, request.shape)
+        read = [(extent, step) for extent, step in zip(shape, request.value_steps) if step]
+        needed = sum((extent - 1) * step for extent, step in read) + 1
+        if (given := min(map(len, tables))) < needed and src.size:
+            raise ValueError(f"{request} reads {needed} values, but was given {given}")
 
 
 program_for = lru_cache(maxsize=256)(Program)

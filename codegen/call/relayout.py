@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from math import inf
+from typing import Any, cast
 
 import numpy as np
 
 from codegen.build.host import choose_target
 from codegen.call.arrays import Array, aligned_empty
-from codegen.call.buffers import bytes_of
+from codegen.call.buffers import as_stored, bytes_of
+from codegen.call.in_numpy import relayout_in_numpy
 from codegen.call.kernel import Kernel, Prepared, saving_first
 from codegen.call.program import program_for
+from codegen.call.routes import account_for
+from codegen.call.tensors import untraced
 from codegen.call.threads import thread_count
 from codegen.describe.conversions import Conversion
 from codegen.describe.layout import Layout, fixed_addressing
-from codegen.describe.relayout import describe_relayout
+from codegen.describe.relayout import Relayout, describe_relayout
 
 
+@untraced
 def relayout_kernel(
     source_layout: Layout,
     destination_layout: Layout,
@@ -63,8 +69,22 @@ class RelayoutKernel(Kernel):
         result = _new_storage(self._destination) if out is None else out
         dst = bytes_of(result, self._destination, "out", writable=True)
         read = aligned_empty(src.shape, src.dtype) if np.may_share_memory(src, dst) else src
-        call = saving_first(self._program.prepare(read, dst, (), values, count), src, read)
+        call = saving_first(self._copy(read, dst, count), src, read)
         return Prepared(call, self._program, values, result, held=(src, read, dst))
+
+    def _copy(self, src: Array, dst: Array, threads: int) -> Callable[[], None]:
+        return self._program.prepare(src, dst, (), self._converter.tables, threads)
+
+
+class OneCallRelayout(RelayoutKernel):
+    """For `relayout` with two layouts, which gives its result even if no kernel can be built."""
+
+    def _copy(self, src: Array, dst: Array, threads: int) -> Callable[[], None]:
+        request = cast(Relayout, self._program.request)
+        if account_for(request, self._program.target).opens(at_hand=inf):
+            return super()._copy(src, dst, threads)
+        stored = as_stored(src, self._source), as_stored(dst, self._destination)
+        return partial(relayout_in_numpy, *stored, self._converter, request)
 
 
 def _new_storage(layout: Layout) -> Array:

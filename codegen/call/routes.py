@@ -8,18 +8,18 @@ work that does is slow for about as long as a compile takes.
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from time import perf_counter
 from typing import TypeAlias
 
 from codegen.build import log
-from codegen.build.compiler import CompileError
+from codegen.build.errors import CompileError
 from codegen.build.host import require_runnable
 from codegen.call.arrays import Array
 from codegen.call.program import Program
 from codegen.call.threads import thread_count
+from codegen.call.warn import warn_caller
 from codegen.describe.converter import Converter
 from codegen.describe.relayout import Relayout
 from codegen.describe.transpose import Transpose
@@ -66,13 +66,13 @@ class Account:
         start, self.would_save = perf_counter(), 0.0  # other threads carry on meanwhile
         try:
             self.is_ready = bool(self.program.library)
-        except CompileError as error:
+        except Exception as error:  # even a fault of ours: numpy can still give the result
             self.has_failed = True
             log.info("no kernel for %s: %s", self.program.request, error)
             if not Account.has_warned:
                 Account.has_warned = True
-                message = f"tensor-codegen uses numpy, which is slower: {error.in_one_line()}"
-                warnings.warn(message, RuntimeWarning, stacklevel=6)
+                cause = error.in_one_line() if isinstance(error, CompileError) else repr(error)
+                warn_caller(f"tensor-codegen uses numpy, which is slower: {cause}")
         finally:
             Account.balance -= perf_counter() - start
         return self.is_ready
@@ -89,8 +89,7 @@ class Route:
         target: Target,
         in_numpy: InNumpy,
     ) -> None:
-        require_runnable(target)
-        self._fixed, self._shared = _account(fixed, target), _account(shared, target)
+        self._fixed, self._shared = account_for(fixed, target), account_for(shared, target)
         self._inputs, self._in_numpy = inputs, in_numpy
 
     @property
@@ -132,5 +131,6 @@ class Route:
 
 
 @lru_cache(maxsize=2 * MAX_ROUTES)
-def _account(request: Transpose | Relayout, target: Target) -> Account:
+def account_for(request: Transpose | Relayout, target: Target) -> Account:
+    require_runnable(target)
     return Account(Program(request, target))

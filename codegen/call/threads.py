@@ -8,23 +8,24 @@ from typing import SupportsIndex
 
 from codegen.call.cpus import usable_cpus
 from codegen.plan.tuning import BYTES_PER_THREAD
+from codegen.quoting import quoted
 
 MAX_THREADS = 1024
 
 
 def checked_threads(threads: SupportsIndex, given_as: str = "threads") -> int:
     if isinstance(threads, bool) or not hasattr(threads, "__index__"):
-        raise TypeError(f"{given_as} {threads!r} is not an integer")
+        raise TypeError(f"{given_as} {quoted(threads)} is not an integer")
     count = operator.index(threads)
     if not 1 <= count <= MAX_THREADS:
-        raise ValueError(f"{given_as} {count} is not between 1 and {MAX_THREADS}")
+        raise ValueError(f"{given_as} {quoted(count)} is not between 1 and {MAX_THREADS}")
     return count
 
 
 def default_threads() -> int:
     if setting := os.environ.get("CODEGEN_NUM_THREADS", "").strip():
         if not setting.isdecimal():
-            raise ValueError(f"CODEGEN_NUM_THREADS {setting!r} is not a number of threads")
+            raise ValueError(f"CODEGEN_NUM_THREADS {quoted(setting)} is not a number of threads")
         return checked_threads(int(setting), "CODEGEN_NUM_THREADS")
     # This one may be a list, one count for each level. A value that OpenMP ignores is ignored.
     outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()

@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from codegen.build.host import choose_target
-from codegen.call.arrays import Array, aligned_empty, checked_input, plain_output
+from codegen.call.arrays import Array, aligned_empty, check_packed_axis, checked_input, plain_output
+from codegen.call.foreign import as_numpy
 from codegen.call.kernel import Kernel, Prepared, saving_first
 from codegen.call.program import Program, program_for
+from codegen.call.tensors import untraced
 from codegen.call.threads import thread_count
 from codegen.describe.arguments import Axes, Shape
 from codegen.describe.conversions import Conversion
@@ -20,6 +22,7 @@ from codegen.describe.transpose import Transpose, describe_transpose, with_conve
 from codegen.targets import Target
 
 
+@untraced
 def transpose_kernel(
     perm: Axes,
     dtype: DTypeLike,
@@ -60,8 +63,9 @@ class TransposeKernel(Kernel):
         return make, (self._request.perm, self._request.dtype, self._shape)
 
     def _prepare(self, a: ArrayLike, out: Array | None, threads: int | None) -> Prepared:
-        src = checked_input(a)
+        src = checked_input(as_numpy(a))
         self._check(src)
+        check_packed_axis(src, self._request.perm)
         converter = self._converter
         converter.check_shape(src.shape)
         converter.check_output(out)

@@ -7,10 +7,13 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from codegen.call.access import AccessFunctions, int64_array
+from codegen.call.access import AccessFunctions
 from codegen.call.arrays import Array, is_masked
-from codegen.call.buffers import as_array, bytes_of
+from codegen.call.buffers import as_array, as_stored, bytes_of
+from codegen.call.foreign import readable, writable
+from codegen.call.indices import index_rows
 from codegen.call.one_call import relayout
+from codegen.call.tensors import is_tensor, pin, untraced
 from codegen.describe.access import describe_shared_access
 from codegen.describe.index import IndexLike
 from codegen.describe.layout import Layout, checked_layout, fixed_addressing, reindexed
@@ -30,9 +33,14 @@ class Reader:
 
     def __init__(self, buffer: Any, layout: Layout | None = None) -> None:
         self._layout = Layout.of(as_array(buffer, "buffer")) if layout is None else layout
-        self._attach(bytes_of(buffer, self._layout, "buffer", writable=self._is_writable))
+        self._attach(buffer, self._layout)
 
-    def _attach(self, memory: Array) -> None:
+    @untraced
+    def _attach(self, buffer: Any, layout: Layout) -> None:
+        given = writable(buffer, "buffer") if self._is_writable else buffer
+        memory = bytes_of(given, layout, "buffer", writable=self._is_writable)
+        if is_tensor(buffer):
+            pin(buffer)
         self._memory, dtype = memory, self._layout.dtype
         if not self._is_writable:
             memory.flags.writeable = False
@@ -58,6 +66,7 @@ class Reader:
     def __getitem__(self, index: IndexLike) -> Any:
         return self._item_at[self._offset(index)]
 
+    @untraced
     def gather(self, indices: ArrayLike) -> Array:
         """The item for each row of `indices`, which has shape (count, rank)."""
         return self._functions.gather(self._memory, self._rows(indices))
@@ -71,9 +80,7 @@ class Reader:
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         """The buffer itself, with strides; or, where the layout is blocked, a read-only copy."""
         layout, own = self._layout, fixed_addressing(self._layout)
-        start = layout.base if self._memory.size else 0
-        strides = own.storage_strides if self._memory.size else None
-        stored = np.ndarray(own.storage_shape, layout.dtype, self._memory, start, strides)
+        stored = as_stored(self._memory, layout)
         if len(own.digits) == layout.rank:
             return np.array(stored.transpose(own.logical_order), dtype, copy=copy)
         if copy is False:
@@ -91,7 +98,7 @@ class Reader:
         raise TypeError(f"{self!r} shares its buffer, so cannot be pickled; its layout can")
 
     def _rows(self, indices: ArrayLike) -> Array:
-        return self._functions.rows(indices)
+        return index_rows(indices, ranks=(len(self.shape),))
 
 
 class View(Reader):
@@ -102,12 +109,13 @@ class View(Reader):
     def __setitem__(self, index: IndexLike, value: Any) -> None:
         self._item_at[self._offset(index)] = value
 
+    @untraced
     def scatter(self, indices: ArrayLike, values: ArrayLike) -> None:
         """Write one value for each row of `indices`, or one for all. A bad row stops all writes."""
         rows = self._rows(indices)
         if is_masked(values):
             raise TypeError("values is a masked array, whose mask would be dropped")
-        items = np.asarray(values, self.dtype)
+        items = np.asarray(readable(values, "values"), self.dtype)
         if items.shape not in ((), (1,), (len(rows),)):
             raise ValueError(f"values has shape {items.shape}, but there are {len(rows)} indices")
         items = np.ascontiguousarray(np.broadcast_to(items, len(rows)))
@@ -125,7 +133,7 @@ class FeatureView(View):
         if sorted(checked_layout(layout).axes or "") != sorted("NCHW"):
             raise ValueError(f"{layout!r} is not a feature map, whose axes are N, C, H and W")
         self._layout = reindexed(layout, "NCHW")
-        self._attach(bytes_of(buffer, layout, "buffer", writable=True))
+        self._attach(buffer, layout)
 
     def __getitem__(self, index: Any) -> Any:
         return self._item_at[self._offset(_with_batch(index))]
@@ -134,9 +142,8 @@ class FeatureView(View):
         self._item_at[self._offset(_with_batch(index))] = value
 
     def _rows(self, indices: ArrayLike) -> Array:
-        if np.shape(indices)[1:] == (3,):
-            return np.insert(int64_array(indices, "indices"), 0, 0, axis=1)
-        return super()._rows(indices)
+        rows = index_rows(indices, ranks=(4, 3))
+        return np.insert(rows, 0, 0, axis=1) if rows.shape[1] == 3 else rows
 
 
 def _with_batch(index: Any) -> Any:

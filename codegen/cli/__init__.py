@@ -7,11 +7,18 @@ from typing import NoReturn, cast
 
 import typer
 
-from codegen.build.compiler import CompileError
+from codegen.build.errors import CompileError
 from codegen.cli.bench import bench
 from codegen.cli.cache import cache
 from codegen.cli.emit import emit, explain
 from codegen.cli.transpose import transpose
+from codegen.quoting import MAX_LENGTH, quoted, shortened
+
+_OPTIONS = {
+    "with axis=": "with --axis",
+    "axes='HW', order='WH'": "--axes HW --order WH",
+    "None leaves one": "n leaves one",
+}
 
 app = typer.Typer(
     help="Generate, read and time C that changes the layout of an array.",
@@ -32,13 +39,33 @@ def main() -> NoReturn:
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], standalone_mode=False))
     except typer.TyperException as error:
-        _fail(f"{error.format_message()} See --help.", error.exit_code)
+        _fail(f"{shortened(error.format_message())} See --help.", error.exit_code)
     except CompileError as error:
         _fail(error.in_one_line(), 1)
-    except (OSError, MemoryError) as error:
+    except OSError as error:
+        _fail(_in_words(error), 1)
+    except MemoryError as error:
         _fail(str(error) or "out of memory", 1)
     except (ValueError, TypeError) as error:
-        _fail(str(error), 2)
+        _fail(_with_options(str(error)), 2)
+
+
+def _with_options(message: str) -> str:
+    """The library's advice names its own arguments, and here those are options."""
+    for argument, option in _OPTIONS.items():
+        message = message.replace(argument, option)
+    return message
+
+
+def _in_words(error: OSError) -> str:
+    """Without Python's `[Errno 20]`."""
+    if error.strerror is None:
+        return shortened(str(error), 2 * MAX_LENGTH)
+    return (
+        error.strerror
+        if error.filename is None
+        else f"{quoted(str(error.filename))}: {error.strerror}"
+    )
 
 
 def _unwind_on_signals() -> None:

@@ -139,7 +139,7 @@ def _run(
     unaligned: bool,
 ) -> Report:
     versions = dict(_peer_versions()) if peers else {}
-    setting, results = current_setting(threads, versions), []
+    results = []
     present = [name for name, version in versions.items() if version]
     if Suite.TRANSPOSE in suites:
         results.append(_transposes(cases or read_cases(WORKLOADS), threads, present, unaligned))
@@ -152,7 +152,7 @@ def _run(
         results.append(_conversions(chosen, threads, [name for name in present if name in SET_UPS]))
     if Suite.ACCESS in suites:
         _access()
-    return Report(setting, results)
+    return Report(current_setting(threads, versions), results)  # now that a compiler has worked
 
 
 def _peer_versions() -> Iterator[tuple[str, str | None]]:

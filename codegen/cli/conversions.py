@@ -7,6 +7,7 @@ import typer
 
 from codegen.describe.arguments import plain_dtype
 from codegen.describe.conversions import Cast, Conversion, Dequantize, Normalize, Quantize
+from codegen.quoting import quoted
 
 
 def _option(metavar: str, text: str) -> Any:
@@ -50,9 +51,9 @@ def parse_conversion(
     if len(given) > 1:
         raise ValueError(f"{given[0]} and {given[1]} are two conversions; give one")
     if rounding is not None and quantize is None:
-        raise ValueError(f"--rounding {rounding!r} is for --quantize, which is not given")
+        raise ValueError(f"--rounding {quoted(rounding)} is for --quantize, which is not given")
     if axis is not None and given in ([], ["--cast"]):
-        raise ValueError(f"--axis {axis!r} is for --normalize, --quantize or --dequantize")
+        raise ValueError(f"--axis {quoted(axis)} is for --normalize, --quantize or --dequantize")
     along = int(axis) if axis and re.fullmatch(r"\s*[-+]?\d{1,9}\s*", axis) else axis
 
     if normalize is not None:
@@ -77,7 +78,7 @@ def _fields(option: str, text: str, form: str, *defaults: str | None) -> list[st
     given = [field.strip() for field in text.split(":")]
     fields = [*given, *defaults[len(given) :]]
     if len(fields) != len(defaults) or not all(fields):
-        raise ValueError(f"{option} {text!r} is not of the form {form}")
+        raise ValueError(f"{option} {quoted(text)} is not of the form {form}")
     return list(map(str, fields))
 
 
@@ -89,5 +90,7 @@ def _numbers(text: str) -> float | list[float]:
         try:
             numbers.append(float(dividend) / float(divisor if slash else 1))
         except (ValueError, ZeroDivisionError):
-            raise ValueError(f"{text!r} holds {entry!r}, which is not a number") from None
+            raise ValueError(
+                f"{quoted(text)} holds {quoted(entry)}, which is not a number"
+            ) from None
     return numbers if len(numbers) > 1 else numbers[0]

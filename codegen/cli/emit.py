@@ -17,6 +17,7 @@ from codegen.describe.conversions import Conversion
 from codegen.describe.converter import converter_for
 from codegen.describe.layout import Layout
 from codegen.describe.order import checked_axes, parse_order
+from codegen.quoting import quoted
 
 emit = typer.Typer(help="Print a kernel's C, or write it with a header.")
 
@@ -87,7 +88,9 @@ def relayout(
     """Print the C that converts one storage order to another."""
     extents = parse_shape(shape)
     if None in extents:
-        raise ValueError(f"shape {shape!r} leaves an extent to run time; a relayout needs them all")
+        raise ValueError(
+            f"shape {quoted(shape)} leaves an extent to run time; a relayout needs them all"
+        )
     given = None if axes is None else checked_axes(axes, len(extents))
     names, _ = parse_order(source, given, what="--from")
     parse_order(destination, names, what="--to")

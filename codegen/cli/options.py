@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from codegen.quoting import quoted
 from codegen.targets import TARGETS
 
 PERM = typer.Option(help="The input's axes in the output's order, as in numpy: 0,2,3,1.")
@@ -40,11 +41,11 @@ def _entries(text: str) -> list[str]:
     if re.search(
         r"\d,\d{3}\s*[xX\N{MULTIPLICATION SIGN}]|[xX\N{MULTIPLICATION SIGN}]\s*\d+,\d", text
     ):
-        raise ValueError(f"{text!r} mixes commas with x; write numbers without separators")
+        raise ValueError(f"{quoted(text)} mixes commas with x; write numbers without separators")
     return _SEPARATOR.split(text.removesuffix(",").rstrip()) if text else []
 
 
 def _integer(entry: str, what: str, whole: str, expected: str) -> int:
     if not _INTEGER.fullmatch(entry):
-        raise ValueError(f"{what} {whole!r} holds {entry!r}, which is not {expected}")
+        raise ValueError(f"{what} {quoted(whole)} holds {quoted(entry)}, which is not {expected}")
     return int(entry)

@@ -17,6 +17,7 @@ from rich.progress import (
 from codegen.cli.options import PERM, parse_integers
 from codegen.files.sizes import parse_size
 from codegen.files.transpose import transpose_file
+from codegen.quoting import quoted
 
 
 def transpose(
@@ -28,7 +29,7 @@ def transpose(
 ) -> None:
     """Transpose a .npy file of any size. Without --perm, the axes are reversed."""
     if destination.endswith("/"):  # Path would drop the slash
-        raise ValueError(f"{destination!r} is a folder; name the output file in it")
+        raise ValueError(f"{quoted(destination)} is a folder; name the output file in it")
     axes = None if perm is None else parse_integers(perm, "perm")
     limit = parse_size(memory, "memory")
     with _progress_bar() as bar:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from importlib import import_module
 from math import prod
@@ -12,6 +14,7 @@ from typing import Any, SupportsIndex, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
+from codegen.quoting import quoted, shortened
 from codegen.symbolic import Size
 
 Axes: TypeAlias = Iterable[SupportsIndex]
@@ -33,14 +36,16 @@ def checked_perm(perm: Axes, rank: int | None = None) -> tuple[int, ...]:
     rank = len(given) if rank is None else rank
     rule = f"it must name each of the {rank} axes once"
     if len(given) != rank:
-        raise ValueError(f"perm {given} has length {len(given)}; {rule}")
+        raise ValueError(f"perm {quoted(given)} has length {len(given)}; {rule}")
     for axis in given:
         if not -rank <= axis < rank:
-            raise np.exceptions.AxisError(f"perm {given} names axis {axis}, out of range; {rule}")
+            raise np.exceptions.AxisError(
+                f"perm {quoted(given)} names axis {quoted(axis)}, out of range; {rule}"
+            )
     axes = tuple(axis % rank for axis in given)
     for position, axis in enumerate(axes):
         if axis in axes[:position]:
-            raise ValueError(f"perm {given} names axis {axis} twice; {rule}")
+            raise ValueError(f"perm {quoted(given)} names axis {quoted(axis)} twice; {rule}")
     return axes
 
 
@@ -49,41 +54,54 @@ _ONLY_INT = frozenset([int])  # or (1.0, 0.0) would find the entry of (1, 0)
 
 
 def checked_shape(shape: Shape, item_bytes: int) -> tuple[int | None, ...]:
-    extents = tuple(
-        None if extent is None else integer(extent, "shape", shape)
-        for extent in entries(shape, "shape")
-    )
+    given = entries(shape, "shape")
+    extents = tuple(None if extent is None else integer(extent, "shape", given) for extent in given)
     if any(extent is not None and extent < 0 for extent in extents):
-        raise ValueError(f"shape {extents} has a negative extent; None leaves one to run time")
+        raise ValueError(
+            f"shape {quoted(extents)} has a negative extent; None leaves one to run time"
+        )
     if prod(filter(None, extents)) * max(item_bytes, 1) > MAX_BYTES:
-        raise ValueError(f"shape {extents} holds 2**63 bytes or more")
+        raise ValueError(f"shape {quoted(extents)} holds 2**63 bytes or more")
     return extents
 
 
 def plain_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     """A dtype whose items may be moved as bytes."""
-    if type(dtype).__module__ == "torch":
-        dtype = str(dtype).removeprefix("torch.")
-    if isinstance(dtype, str) and dtype == "bfloat16":
-        return bfloat16()
+    if type(dtype).__module__ == "torch" and hasattr(dtype, "itemsize"):
+        return _from_torch(dtype)
     try:
-        plain = np.dtype(dtype)
-    except (TypeError, ValueError, SyntaxError):
-        plain = None
+        plain = _named(dtype)
+    except ImportError:
+        raise TypeError(f"dtype {quoted(dtype)} needs a package: pip install ml_dtypes") from None
     if plain is None or dtype is None:
-        raise TypeError(f"dtype {dtype!r} is not a numpy dtype")
+        raise TypeError(f"dtype {quoted(dtype)} is not a numpy dtype")
     if plain.hasobject:
-        raise TypeError(f"dtype {plain} holds references, which cannot be copied as bytes")
+        raise TypeError(
+            f"dtype {shortened(str(plain))} holds references, which cannot be copied as bytes"
+        )
     if plain.subdtype is not None:
         raise TypeError(f"dtype {plain} is itself an array; put its extents in the shape")
     return plain
 
 
-def bfloat16() -> np.dtype[Any]:
+def _named(dtype: Any) -> np.dtype[Any] | None:
+    """numpy knows the names of ml_dtypes only once that is imported."""
+    if isinstance(dtype, str) and re.fullmatch(r"bfloat16|float[468]_\w+|u?int[24]", dtype):
+        import_module("ml_dtypes")
     try:
-        return plain_dtype(import_module("ml_dtypes").bfloat16)
-    except ImportError:
-        raise TypeError("dtype 'bfloat16' needs a package: pip install ml_dtypes") from None
+        known: np.dtype[Any] = np.dtype(dtype)
+    except (TypeError, ValueError, SyntaxError):
+        return None
+    return known
+
+
+def _from_torch(dtype: Any) -> np.dtype[Any]:
+    """Items that numpy has no name for are a record of one field, with torch's name."""
+    name = str(dtype).removeprefix("torch.")
+    with suppress(ImportError):
+        if (known := _named(name)) is not None:
+            return known
+    return np.dtype([(name, f"V{dtype.itemsize}")])
 
 
 def row_major(shape: Sequence[Size], item_bytes: int) -> tuple[Size, ...]:
@@ -98,16 +116,18 @@ def entries(values: Any, what: str) -> tuple[Any, ...]:
     if isinstance(values, int) or getattr(values, "shape", None) == ():
         return (values,)
     if isinstance(values, str | bytes | set | frozenset | dict) or not np.iterable(values):
-        raise TypeError(f"{what} {values!r} is not a sequence of integers")
+        raise TypeError(f"{what} {quoted(values)} is not a sequence of integers")
     found = tuple(entry for _, entry in zip(range(MAX_RANK + 1), values))
     if len(found) > MAX_RANK:
-        raise ValueError(f"{what} {found[:4]}... has more than {MAX_RANK} axes, numpy's limit")
+        raise ValueError(
+            f"{what} {quoted(found[:4])}... has more than {MAX_RANK} axes, numpy's limit"
+        )
     return found
 
 
 def integer(value: Any, what: str, whole: object) -> int:
     if isinstance(value, bool | np.bool_) or not isinstance(value, SupportsIndex):
-        raise TypeError(f"{what} {whole!r} holds {value!r}, which is not an integer")
+        raise TypeError(f"{what} {quoted(whole)} holds {quoted(value)}, which is not an integer")
     return operator.index(value)
 
 
@@ -122,4 +142,7 @@ def listed(sizes: Iterable[Size]) -> str:
 
 
 def integers(values: Any, what: str) -> tuple[int, ...]:
-    return tuple(integer(value, what, values) for value in entries(values, what))
+    given = entries(values, what)
+    return tuple(
+        integer(value, what, given if isinstance(values, Iterator) else values) for value in given
+    )

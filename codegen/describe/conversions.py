@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
-from functools import partial
 from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
@@ -28,6 +27,8 @@ from codegen.describe.values import (
     checked_zero_point,
     dtype_among,
 )
+from codegen.pickling import as_call
+from codegen.quoting import quoted
 
 Axis: TypeAlias = SupportsIndex | str | None
 DType: TypeAlias = np.dtype[Any]
@@ -38,7 +39,7 @@ class Conversion(ABC):
     """What is done to each item on its way: the base of `Cast`, `Normalize` and the others."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(type(self), **self._arguments()), ()
+        return as_call(type(self), **self._arguments())
 
     def _arguments(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -150,7 +151,7 @@ class Quantize(Conversion):
         rounding: str = "even",
     ) -> None:
         if not isinstance(rounding, str) or rounding.strip().lower() not in ("even", "away"):
-            raise ValueError(f"rounding {rounding!r} is neither 'even' nor 'away'")
+            raise ValueError(f"rounding {quoted(rounding)} is neither 'even' nor 'away'")
         self._set(
             scale=checked_scale(scale),
             zero_point=checked_zero_point(zero_point),
@@ -271,9 +272,9 @@ def _checked_axis(axis: Axis) -> int | str | None:
     if isinstance(axis, str):
         if not (len(letter := axis.strip()) == 1 and letter.isascii() and letter.isalpha()):
             raise ValueError(
-                f"axis {axis!r} is not one letter, such as 'C'; a number needs no quotes"
+                f"axis {quoted(axis)} is not one letter, such as 'C'; a number needs no quotes"
             )
         return letter.upper()
     if isinstance(axis, bool | np.bool_) or not isinstance(axis, SupportsIndex | None):
-        raise TypeError(f"axis {axis!r} is neither an integer nor a letter")
+        raise TypeError(f"axis {quoted(axis)} is neither an integer nor a letter")
     return None if axis is None else axis.__index__()

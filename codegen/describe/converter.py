@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from codegen.describe.addressing import Addressing
 from codegen.describe.conversions import Conversion
 from codegen.describe.formula import Formula
+from codegen.quoting import quoted
 
 
 class Converter(NamedTuple):
@@ -38,14 +38,7 @@ class Converter(NamedTuple):
 
     def check_output(self, out: object) -> None:
         if out is None and self.formula and self.formula.reads_dst:
-            raise ValueError(f"{self.conversion} adds to what out holds, so it needs out")
-
-    def padded_for(self, *sides: Addressing) -> Converter:
-        """With values for block padding, which takes those of the axis's last step."""
-        if self.axis is None or not len(self.tables[0]):
-            return self
-        length = max(side.padded_shape[self.axis] for side in sides)
-        return self._replace(tables=tuple(t.take(range(length), mode="clip") for t in self.tables))
+            raise ValueError(f"{quoted(self.conversion)} adds to what out holds, so it needs out")
 
     def split(self, shape: Sequence[int], into: Sequence[int]) -> Converter:
         """For the input once a reshape has split its axes."""
@@ -70,7 +63,7 @@ def converter_for(
         return Converter(dtype)
     if not isinstance(convert, Conversion):
         kinds = ", ".join(kind.__name__ for kind in Conversion.__subclasses__())
-        raise TypeError(f"convert {convert!r} is not a conversion; make one of {kinds}")
+        raise TypeError(f"convert {quoted(convert)} is not a conversion; make one of {kinds}")
     # Kept with the conversion itself: equal ones may differ in the sign of a zero.
     known: dict[object, Converter] = vars(convert).setdefault("_converters", {})
     if (converter := known.get((dtype, rank, names))) is None:
@@ -96,12 +89,16 @@ def _position(axis: int | str | None, rank: int, names: str | None) -> int | Non
     if isinstance(axis, str):
         if not names or not names.strip("?"):
             raise ValueError(
-                f"axis {axis!r} is a letter, but these axes have none; give its number"
+                f"axis {quoted(axis)} is a letter, but these axes have none; give its number"
             )
         if axis not in names:
             lettered = ", ".join(filter(str.isalpha, names))
-            raise ValueError(f"axis {axis!r} is none of the input's axes with a letter: {lettered}")
+            raise ValueError(
+                f"axis {quoted(axis)} is none of the input's axes with a letter: {lettered}"
+            )
         return names.index(axis)
     if axis is not None and not -rank <= axis < rank:
-        raise np.exceptions.AxisError(f"axis {axis} is out of range for an input of {rank} axes")
+        raise np.exceptions.AxisError(
+            f"axis {quoted(axis)} is out of range for an input of {rank} axes"
+        )
     return None if axis is None else axis % rank

@@ -9,6 +9,8 @@ from typing import Any, SupportsIndex, TypeAlias
 import numpy as np
 
 from codegen.describe.arguments import MAX_RANK, entries, integer, integers
+from codegen.pickling import as_call
+from codegen.quoting import quoted
 
 IndexLike: TypeAlias = Iterable[SupportsIndex] | SupportsIndex
 
@@ -38,7 +40,7 @@ class Index(MutableSequence[int]):
     def resize(self, rank: int) -> Index:
         """Drop the last entries or add zeros, in place."""
         if not 0 <= integer(rank, "rank", rank) <= MAX_RANK:
-            raise ValueError(f"rank {rank} is not between 0 and {MAX_RANK}")
+            raise ValueError(f"rank {quoted(rank)} is not between 0 and {MAX_RANK}")
         self._values = (self._values + [0] * rank)[:rank]
         return self
 
@@ -79,11 +81,13 @@ class Index(MutableSequence[int]):
         return f"Index({self._values})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Index, (self._values,)
+        return as_call(Index, self._values)
 
     def _checked(self, axis: Any) -> Any:
         if not isinstance(axis, slice) and not -self.rank <= operator.index(axis) < self.rank:
-            raise IndexError(f"axis {axis} is out of range for an index of rank {self.rank}")
+            raise IndexError(
+                f"axis {quoted(axis)} is out of range for an index of rank {self.rank}"
+            )
         return axis
 
 
@@ -93,14 +97,18 @@ def checked_index(index: IndexLike, shape: Sequence[int]) -> tuple[int, ...]:
         given = tuple(map(operator.index, entries(index, "index")))
     except (TypeError, ValueError):
         raise IndexError(
-            f"index {index!r} is not one integer for each axis of shape {tuple(shape)}"
+            f"index {quoted(index)} is not one integer for each axis of shape {tuple(shape)}"
         ) from None
     if len(given) != len(shape):
-        raise IndexError(f"index {given} has rank {len(given)}, but the shape is {tuple(shape)}")
+        raise IndexError(
+            f"index {quoted(given)} has rank {len(given)}, but the shape is {tuple(shape)}"
+        )
     if not all(-extent <= at < extent for at, extent in zip(given, shape)):
         raise out_of_range(given, shape)
     return tuple(at % extent for at, extent in zip(given, shape))
 
 
 def out_of_range(index: Sequence[int], shape: Sequence[int], place: str = "") -> IndexError:
-    return IndexError(f"index {tuple(index)}{place} is out of range for shape {tuple(shape)}")
+    return IndexError(
+        f"index {quoted(tuple(index))}{place} is out of range for shape {tuple(shape)}"
+    )

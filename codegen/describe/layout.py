@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -25,6 +24,8 @@ from codegen.describe.arguments import (
 )
 from codegen.describe.index import IndexLike, checked_index
 from codegen.describe.order import Stored, checked_axes, parse_order, spelled
+from codegen.pickling import as_call
+from codegen.quoting import quoted
 from codegen.symbolic import Size, Variable, typical
 
 
@@ -70,7 +71,7 @@ class Layout:
         names = None if axes is None else checked_axes(axes, len(extents))
         if order is not None and strides is not None:
             raise ValueError(
-                f"order {order!r} and strides {strides!r} both place the axes; give one"
+                f"order {quoted(order)} and strides {quoted(strides)} both place the axes; give one"
             )
         vars(self).update(
             shape=extents,
@@ -84,7 +85,7 @@ class Layout:
         )
         smallest = addressing_of(self, [1 if extent is None else extent for extent in extents])
         if max(smallest.nbytes, self.base) > MAX_BYTES:
-            raise ValueError(f"{self!r} spans 2**63 bytes or more")
+            raise ValueError(f"{quoted(self)} spans 2**63 bytes or more")
         if (lowest := self.base if 0 in extents else typical(smallest.lowest)) < 0:
             raise ValueError(f"{self!r} reaches offset {lowest}, before its buffer; raise its base")
 
@@ -138,7 +139,7 @@ class Layout:
         return f"Layout({self.shape}, {dtype}{options})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(Layout, **self._options()), (self.shape, self.dtype)
+        return as_call(Layout, self.shape, self.dtype, **self._options())
 
     def _options(self) -> dict[str, Any]:
         return {"axes": self.axes, "order": self.order, "strides": self.strides, "base": self.base}
@@ -182,7 +183,7 @@ def with_shape(layout: Layout, shape: Shape | None) -> Layout:
     if len(extents) != layout.rank or any(
         n not in (None, m) for n, m in zip(layout.shape, extents)
     ):
-        raise ValueError(f"shape {extents} does not fit the layout's shape {layout.shape}")
+        raise ValueError(f"shape {quoted(extents)} does not fit the layout's shape {layout.shape}")
     return replace(layout, shape=extents)
 
 
@@ -198,7 +199,7 @@ def reindexed(layout: Layout, axes: str) -> Layout:
 
 def checked_layout(layout: Layout) -> Layout:
     if not isinstance(layout, Layout):
-        raise TypeError(f"layout {layout!r} is not a Layout")
+        raise TypeError(f"layout {quoted(layout)} is not a Layout")
     return layout
 
 
@@ -220,7 +221,7 @@ def _canonical_order(order: str, axes: str | None) -> str | None:
     _, stored = parse_order(order, axes)
     if axes is None:
         raise ValueError(
-            f"order {order!r} needs axes, a letter for each extent of the shape: "
+            f"order {quoted(order)} needs axes, a letter for each extent of the shape: "
             "axes='HW', order='WH' is column-major"
         )
     return None if (text := spelled(axes, stored)) == axes else text
@@ -239,7 +240,9 @@ def _checked_strides(
 ) -> tuple[int, ...]:
     steps = integers(strides, "strides")
     if len(steps) != len(shape):
-        raise ValueError(f"strides {steps} has length {len(steps)}, but the shape is {shape}")
+        raise ValueError(
+            f"strides {quoted(steps)} has length {len(steps)}, but the shape is {shape}"
+        )
     if any(abs(step) > MAX_BYTES for step in steps):
-        raise ValueError(f"strides {steps} span 2**63 bytes or more")
+        raise ValueError(f"strides {quoted(steps)} span 2**63 bytes or more")
     return steps

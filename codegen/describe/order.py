@@ -9,6 +9,7 @@ from math import prod
 from typing import NamedTuple, NoReturn
 
 from codegen.describe.arguments import MAX_RANK
+from codegen.quoting import quoted
 
 _PART = re.compile(r"(?P<block>[0-9]*)(?P<letter>.?)", re.DOTALL)
 _MAX_BLOCK_DIGITS = 18
@@ -65,9 +66,9 @@ def checked_axes(axes: str, rank: int) -> str:
     """`axes` in capitals."""
     names, order = parse_order(axes, what="axes")
     if any(part.block for part in order):
-        raise ValueError(f"axes {axes!r} has a block; blocks belong in order")
+        raise ValueError(f"axes {quoted(axes)} has a block; blocks belong in order")
     if len(names) != rank:
-        raise ValueError(f"axes {axes!r} names {len(names)} axes, but the shape has {rank}")
+        raise ValueError(f"axes {quoted(axes)} names {len(names)} axes, but the shape has {rank}")
     return names
 
 
@@ -79,10 +80,12 @@ def parse_order(
     A letter alone is an axis, and a letter after a number is a block of it. Case does not matter.
     """
     if not isinstance(text, str):
-        raise TypeError(f"{what} {text!r} is not a string of axis letters, such as 'NCHW'")
+        raise TypeError(f"{what} {quoted(text)} is not a string of axis letters, such as 'NCHW'")
 
     def refuse(part: re.Match[str], problem: str) -> NoReturn:
-        raise ValueError(f"{what} {text!r} has {part[0]!r} at position {part.start()}, {problem}")
+        raise ValueError(
+            f"{what} {quoted(text)} has {quoted(part[0])} at position {part.start()}, {problem}"
+        )
 
     parts: list[tuple[re.Match[str], str, int]] = []
     outer = ""
@@ -111,7 +114,7 @@ def parse_order(
             refuse(part, f"which is none of the axes {names!r}")
     for letter in names:
         if letter not in outer:
-            raise ValueError(f"{what} {text!r} leaves out axis {letter} of {names!r}")
+            raise ValueError(f"{what} {quoted(text)} leaves out axis {letter} of {names!r}")
     return names, tuple(Stored(names.index(letter), block) for _, letter, block in parts)
 
 

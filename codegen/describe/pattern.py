@@ -7,8 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from importlib import import_module
+from itertools import accumulate, pairwise
+from operator import mul
 
 from codegen.describe.arguments import MAX_RANK, integer
+from codegen.quoting import quoted, shortened
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Steps:
 
     def reshape(self, shape: Sequence[int]) -> Steps:
         extents = tuple(map(int, shape))  # einops may recall another caller's numpy integers
-        return replace(self, shape=extents) if self.is_permuted else _unpermuted(extents)
+        return replace(self, shape=extents)
 
     def permute_dims(self, axes: Sequence[int]) -> Steps:
         return Steps(self.shape, tuple(axes), tuple(self.shape[n] for n in axes), is_permuted=True)
@@ -43,12 +46,12 @@ class Steps:
 
 def describe_pattern(shape: tuple[int, ...], pattern: str, sizes: Mapping[str, int]) -> Steps:
     if not isinstance(pattern, str):
-        raise TypeError(f"pattern {pattern!r} is not a string, such as 'b c h w -> b h w c'")
+        raise TypeError(f"pattern {quoted(pattern)} is not a string, such as 'b c h w -> b h w c'")
     if not (isinstance(sizes, Mapping) and all(isinstance(name, str) for name in sizes)):
-        raise TypeError(f"sizes {sizes!r} is not a dict of extents, such as {{'p': 16}}")
+        raise TypeError(f"sizes {quoted(sizes)} is not a dict of extents, such as {{'p': 16}}")
     extents = tuple((name, integer(size, "sizes", sizes)) for name, size in sizes.items())
     if any(extent < 0 for _, extent in extents):
-        raise ValueError(f"sizes {sizes!r} has a negative extent")
+        raise ValueError(f"sizes {quoted(sizes)} has a negative extent")
     return _recorded(shape, pattern, extents)
 
 
@@ -59,14 +62,26 @@ def _recorded(shape: tuple[int, ...], pattern: str, sizes: tuple[tuple[str, int]
     except ImportError as error:
         raise ImportError("rearrange needs a package: pip install einops") from error
     if pattern.count("->") != 1:
-        raise ValueError(f"pattern {pattern!r} needs one '->', as in 'b c h w -> b h w c'")
+        raise ValueError(f"pattern {quoted(pattern)} needs one '->', as in 'b c h w -> b h w c'")
     try:
         steps: Steps = array_api.rearrange(_unpermuted(shape), pattern, **dict(sizes))
     except (einops.EinopsError, TypeError, ZeroDivisionError) as error:
-        raise ValueError(f"pattern {pattern!r}, for shape {shape}: {str(error).strip()}") from None
+        raise ValueError(
+            f"pattern {quoted(pattern)}, for shape {shape}: {shortened(str(error).strip())}"
+        ) from None
+    if not steps.is_permuted:  # then a reshape may have been the split, the merge or both
+        steps = replace(_unpermuted(_common_split(shape, steps.shape)), shape=steps.shape)
     if max(len(steps.split), steps.ndim) > MAX_RANK:
-        raise ValueError(f"pattern {pattern!r} has more than {MAX_RANK} axes, numpy's limit")
+        raise ValueError(f"pattern {quoted(pattern)} has more than {MAX_RANK} axes, numpy's limit")
     return replace(steps, letters=_letters(pattern, len(shape)))
+
+
+def _common_split(before: Sequence[int], after: Sequence[int]) -> tuple[int, ...]:
+    """The fewest axes that both shapes merge from. Splitting an array's axes never copies it."""
+    if 0 in before:
+        return tuple(before)
+    cuts = sorted({1, *accumulate(before, mul), *accumulate(after, mul)})
+    return tuple(inner // outer for outer, inner in pairwise(cuts))
 
 
 def _unpermuted(shape: tuple[int, ...]) -> Steps:

@@ -16,6 +16,7 @@ from codegen.describe.layout import Layout, fixed_addressing, fixed_shape, label
 from codegen.describe.order import Stored, block_of, spelled
 from codegen.describe.overlap import items_overlap
 from codegen.describe.spacing import LONG_AXIS, open_extent, spaced_strides, spacing_of
+from codegen.quoting import quoted
 from codegen.symbolic import Size, symbols, typical
 
 
@@ -71,9 +72,7 @@ def describe_relayout(
         raise ValueError(f"the destination, {destination!r}, has strides whose items overlap")
     converter.check_shape(fixed_shape(source))
     text = f"{label(source)} -> {label(destination)}"
-    return Relayout(src, dst, text, converter.formula, converter.steps), converter.padded_for(
-        src, dst
-    )
+    return Relayout(src, dst, text, converter.formula, converter.steps), converter
 
 
 def with_open_axes(request: Relayout) -> tuple[Relayout, tuple[int, ...]]:
@@ -110,18 +109,22 @@ def logical_shape(
     text = spelled(axes, order)
     if len(stored) != len(order) or any(p.block not in (0, n) for p, n in zip(order, stored)):
         expected = ", ".join(str(part.block or axes[part.axis]) for part in order)
-        raise ValueError(f"a has shape {stored}, but {text!r} is stored as ({expected})")
+        raise ValueError(f"a has shape {stored}, but {quoted(text)} is stored as ({expected})")
     shape = [prod(n for p, n in zip(order, stored) if p.axis == axis) for axis in range(len(axes))]
     if not isinstance(sizes, Mapping):
-        raise TypeError(f"sizes {sizes!r} is not a dict of extents, such as {{'C': 3}}")
+        raise TypeError(f"sizes {quoted(sizes)} is not a dict of extents, such as {{'C': 3}}")
     unnamed = {letter: axis for axis, letter in enumerate(axes)}
     for name, size in sizes.items():
         if (axis := unnamed.pop(str(name).upper(), None)) is None:
-            raise ValueError(f"sizes has {name!r}, but it may name each of the axes {axes!r} once")
+            raise ValueError(
+                f"sizes has {quoted(name)}, but it may name each of the axes {quoted(axes)} once"
+            )
         most = shape[axis]
         least = max(most - block_of(order, axis) + 1, 0)
         shape[axis] = integer(size, "sizes", sizes)
         if not least <= shape[axis] <= most:
             held = most if least == most else f"from {least} to {most}"
-            raise ValueError(f"sizes gives {name} as {size}, but {text} {stored} holds {held}")
+            raise ValueError(
+                f"sizes gives {name} as {quoted(size)}, but {text} {stored} holds {held}"
+            )
     return tuple(shape)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -48,9 +49,11 @@ class Transpose:
         details = "".join(f", {more}" for more in (self.value_steps, self.spacings) if more)
         return f"transpose {self.fixed_shape}, perm {self.perm}, {items!r}{details}"
 
-    @property
+    @cached_property
     def is_fixed(self) -> bool:
-        return None not in self.fixed_shape
+        """Whether its C takes no `shape`, which holds open extents and then open strides."""
+        steps = chain.from_iterable(self.spacings or ())
+        return None not in self.fixed_shape and not any(isinstance(s.size, str) for s in steps)
 
     @property
     def is_contiguous(self) -> bool:

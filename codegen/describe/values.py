@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import reprlib
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -10,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from codegen.describe.arguments import plain_dtype
+from codegen.quoting import quoted
 
 Values: TypeAlias = float | tuple[float, ...]
 """One for the whole array, or one for each step of an axis."""
@@ -38,7 +38,7 @@ def checked_values(
     except ValueError:
         array = np.asarray(None)
     if array.dtype.name not in REALS[1:]:
-        raise TypeError(f"{what} {reprlib.repr(given)} is not a real number, or a list of them")
+        raise TypeError(f"{what} {quoted(given)} is not a real number, or a list of them")
     if sum(extent != 1 for extent in array.shape) > 1:
         raise ValueError(f"{what} has shape {array.shape}; give one value, or a flat list")
     flat = array.reshape(-1) if array.dtype.kind in "iu" else array.reshape(-1).astype(float)
@@ -72,11 +72,11 @@ def check_range(zero_point: Values, dtype: np.dtype[Any]) -> None:
 
 
 def checked_factor(given: object, what: str) -> float | complex:
-    array = np.asarray(given)
+    array = np.asarray(given.tolist() if hasattr(given, "tolist") else given)
     if array.ndim or not (array.dtype.name in REALS or array.dtype.kind == "c"):
-        raise TypeError(f"{what} {reprlib.repr(given)} is not a number")
+        raise TypeError(f"{what} {quoted(given)} is not a number")
     if not np.isfinite(factor := complex(array.astype(complex))):
-        raise ValueError(f"{what} is {given}, but it must be finite")
+        raise ValueError(f"{what} is {quoted(given)}, but it must be finite")
     return factor if factor.imag else factor.real
 
 

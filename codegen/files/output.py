@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import fcntl
 import os
 import secrets
 import shutil
@@ -44,7 +45,7 @@ def _renamed(path: Path, size: int, existing: os.stat_result | None) -> Iterator
             _reserve(file, size, final.parent)
             yield file
             file.flush()
-            os.fsync(file.fileno())  # or a power cut could leave the new name on missing data
+            _sync(file)  # or a power cut could leave the new name on missing data
         partial.replace(final)
     finally:
         partial.unlink(missing_ok=True)
@@ -59,6 +60,14 @@ def _streamed(path: Path, size: int) -> Iterator[BinaryIO]:
         yield file
         file.seek(0)
         shutil.copyfileobj(file, stream)
+
+
+def _sync(file: BinaryIO) -> None:
+    os.fsync(file.fileno())
+    # On macOS that stops at the drive's own cache. Some file systems can go no further.
+    if hasattr(fcntl, "F_FULLFSYNC"):
+        with suppress(OSError):
+            fcntl.fcntl(file.fileno(), fcntl.F_FULLFSYNC)
 
 
 def _is_standard_output(file: os.stat_result) -> bool:

@@ -3,6 +3,8 @@
 import re
 from decimal import Decimal
 
+from codegen.quoting import quoted
+
 _PREFIXES = ("", "k", "m", "g", "t")
 _SIZE = re.compile(r"(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i)?)?(?:b|bytes?)?")
 
@@ -14,6 +16,6 @@ def parse_size(text: str, what: str) -> int:
     """
     match = _SIZE.fullmatch(text.strip().lower())
     if not match:
-        raise ValueError(f"{what} {text!r} is not a size such as 1GB, 512M or 1.5GiB")
+        raise ValueError(f"{what} {quoted(text)} is not a size such as 1GB, 512M or 1.5GiB")
     number, prefix, binary = match.groups("")
     return int(Decimal(number) * (1024 if binary else 1000) ** _PREFIXES.index(prefix))

@@ -102,11 +102,11 @@ def zeros_apart(nest: Nest) -> tuple[Nest, Nest]:
     """A nest with `dst_zeros`, as a plain copy and a nest of zeros."""
     padded = next(loop for loop in nest.loops if loop.dst_zeros)
     copied = tuple(replace(loop, dst_zeros=0) for loop in nest.loops)
-    zeroed = tuple(replace(loop, extent=loop.dst_zeros or loop.extent) for loop in nest.loops)
-    return (
-        canonical(replace(nest, loops=copied)),
-        as_padding(replace(_advanced(nest, padded, padded.extent), loops=zeroed)),
-    )
+    # Padding takes the values of its axis's last step.
+    beyond = replace(padded, extent=padded.dst_zeros, value_stride=0)
+    zeroed = tuple(beyond if loop is padded else loop for loop in nest.loops)
+    moved = _advanced(_advanced(nest, padded, padded.extent - 1), beyond, 1)
+    return canonical(replace(nest, loops=copied)), as_padding(replace(moved, loops=zeroed))
 
 
 def _advanced(nest: Nest, loop: Loop, steps: Size) -> Nest:

@@ -13,7 +13,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice, product
+from itertools import islice, pairwise, product
 from math import lcm
 from operator import mul
 
@@ -89,10 +89,12 @@ def _nests(request: Relayout) -> Iterator[Nest]:
     # The axis whose last piece holds padding comes last, since it does so only beside data.
     axes = sorted(range(len(sizes)), key=lambda axis: writes[axis].padding_after(sizes[axis]))
     ranges = [(0, track.padded_size) for track in writes]
+    converts = bool(request.formula and request.formula.converts_padding)
+    has_values = [converts and step > 0 for step in request.value_steps or (0,) * len(sizes)]
     for axis in axes:
         ranges[axis] = sizes[axis] + writes[axis].padding_after(sizes[axis]), ranges[axis][1]
-        pieces = [_pieces(track, track, *bounds) for track, bounds in zip(writes, ranges)]
-        yield from map(as_padding, _combined(request, pieces))
+        pieces = map(_padding_pieces, writes, ranges, sizes, has_values)
+        yield from map(as_padding, _combined(request, list(pieces)))
         ranges[axis] = 0, sizes[axis]
 
 
@@ -100,12 +102,14 @@ def _combined(request: Relayout, axes: Sequence[Iterator[Piece]]) -> Iterator[Ne
     src, dst, steps = request.src, request.dst, request.value_steps or (0,) * len(axes)
     for pieces in product(*(islice(axis, MAX_NESTS + 1) for axis in axes)):
         corner = [piece.start for piece in pieces]
+        # Padding takes the values of its axis's last step.
+        nearest = [min(at, typical(size) - 1) for at, size in zip(corner, src.shape)]
         loops = tuple(
-            replace(loop, value_stride=loop.value_stride * step)
-            for piece, step in zip(pieces, steps)
+            replace(loop, value_stride=loop.value_stride * step if at == piece.start else 0)
+            for piece, step, at in zip(pieces, steps, nearest)
             for loop in piece.loops
         )
-        bases = src.offset(corner), dst.offset(corner), sum(map(mul, corner, steps))
+        bases = src.offset(corner), dst.offset(corner), sum(map(mul, nearest, steps))
         yield canonical(Nest(src.item_bytes, loops, request.formula, *bases))
 
 
@@ -120,6 +124,15 @@ def _data_pieces(src: Track, dst: Track, size: int) -> Iterator[Piece]:
     yield from _pieces(src, dst, 0, start)
     strides = src.stride(start, 1), dst.stride(start, 1), 1
     yield Piece(start, (Loop(size - start, *strides, spare, zeros),))
+
+
+def _padding_pieces(
+    track: Track, bounds: tuple[int, int], size: int, has_values: bool
+) -> Iterator[Piece]:
+    start, stop = bounds
+    cuts = (start, size, stop) if has_values and start < size else bounds
+    for part in pairwise(cuts):
+        yield from _pieces(track, track, *part)
 
 
 def _pieces(src: Track, dst: Track, start: int, stop: int) -> Iterator[Piece]:

@@ -66,7 +66,7 @@ def lookahead(
         Listing(side.name, run_walks, side.offset(corner), run_bytes)
         for side, kind in wanted.items()
         if kind is Prefetch.RUNS
-        for run_walks, corner, run_bytes in [walks.walk_rows(geometry, block, side, "run")]
+        for run_walks, corner, run_bytes in [walks.walk_rows(geometry, block, side, side.name)]
     )
     return Lookahead(definitions, listings, work) if listings and definitions else None
 

@@ -2,6 +2,8 @@
 
 import re
 
+from codegen.quoting import quoted
+
 MAX_LENGTH = 200
 GUARD_PREFIX = "TENSOR_CODEGEN_"
 
@@ -48,6 +50,7 @@ _HELPERS = r"""
     part_of_line copy_(line|row) loose_word STREAM16 stream(_line|_ragged|_end|_joined|_vector)?
     seams close_seam
     cut_run list_run spread_over prefetch(_lines)? (tile|schedule|applies)(_\d+)? lookahead
+    require_exact_arithmetic
     ALWAYS_INLINE BITS CAST CHOOSE SPLAT TIMES_I\d+ zeros convert(\d+(_\d+)?|_row) swap\d+_u\d+
     (saturate|fit_to_double|round_to_odd|(from|to)_(half|brain)|normalize|(de)?quantize|accumulate)\d+
 """
@@ -58,10 +61,10 @@ _EXTENSION = r"Py[A-Z_]\w* self args (arg|x)\d+ datasize large_args_free"
 
 def checked_name(name: str) -> str:
     if not isinstance(name, str):
-        raise TypeError(f"name {name!r} is not a string")
+        raise TypeError(f"name {quoted(name)} is not a string")
     if not (name.isascii() and name.isidentifier()):
         raise ValueError(
-            f"name {name!r} is not a C identifier: letters, digits and _, with no digit first"
+            f"name {quoted(name)} is not a C identifier: letters, digits and _, with no digit first"
         )
     if len(name) > MAX_LENGTH:
         raise ValueError(f"name {name[:20]!r}... is longer than {MAX_LENGTH} characters")
@@ -73,5 +76,5 @@ def checked_name(name: str) -> str:
         (rf"{_HELPERS} {_EXTENSION} {GUARD_PREFIX}\w*", "the name of a helper in the generated C"),
     ):
         if re.fullmatch("|".join(patterns.split()), name):
-            raise ValueError(f"name {name!r} is {owner}; choose another")
+            raise ValueError(f"name {quoted(name)} is {owner}; choose another")
     return name

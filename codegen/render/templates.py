@@ -9,14 +9,15 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from codegen.forks import no_fork
 from codegen.plan import tuning
+from codegen.signals import undisturbed
 from codegen.symbolic import Expression, Named, Size, symbols
 
 if TYPE_CHECKING:
     import jinja2
 
 
+@undisturbed
 def render(template: str, **values: object) -> str:
     text = _environment().get_template(template).render(values)
     return re.sub(r"\n{3,}", "\n\n", text).strip() + "\n"
@@ -47,8 +48,7 @@ def plus(pointer: str, offset: Size) -> str:
 
 @cache
 def _environment() -> jinja2.Environment:
-    with no_fork():
-        import jinja2  # here, to keep `import codegen` quick
+    import jinja2  # here, to keep `import codegen` quick
 
     package = Path(__file__).parents[1]
     environment = jinja2.Environment(

@@ -128,9 +128,16 @@ def _converted(
 
 
 def _run(geometry: Geometry, cells: Pieces, offset: Size | None) -> Run:
-    values = [typical(_offset(cell, geometry.values.strides)) for cell in cells]
+    values = [typical(_offset(_nearest_item(geometry, c), geometry.values.strides)) for c in cells]
     pattern = tuple(at - min(values) for at in values)
     return Run(offset, min(values), pattern, _zeroed(geometry, cells))
+
+
+def _nearest_item(geometry: Geometry, cell: Index) -> Index:
+    """Block padding takes the values of its axis's last step, as the tables end there."""
+    return tuple(
+        min(at, n - 1) if isinstance(n, int) else at for at, n in zip(cell, geometry.extents)
+    )
 
 
 def _zeroed(geometry: Geometry, cells: Pieces) -> tuple[range, ...]:

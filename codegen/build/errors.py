@@ -1,0 +1,49 @@
+"""What a failed build raises."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from codegen.forks import no_fork
+from codegen.pickling import as_call
+
+HOW_TO_GET_ONE = (
+    "Install gcc or clang (apt install gcc, xcode-select --install), "
+    "or run: pip install ziglang. CC names the compiler to use."
+)
+
+
+class CompileError(RuntimeError):
+    """A kernel could not be built.
+
+    Attributes:
+        command: what was run, if anything.
+        output: what the compiler printed.
+        remedy: the way out.
+    """
+
+    def __init__(
+        self, problem: str, remedy: str = "", command: Sequence[str] = (), output: str = ""
+    ) -> None:
+        super().__init__(problem, remedy, tuple(command), output)
+        self.problem, self.remedy = problem, remedy
+        self.command, self.output = tuple(command), output
+
+    def __str__(self) -> str:
+        lines = (f"{self.problem}. {self.remedy}", as_typed(self.command), self.output.strip())
+        return "\n".join(filter(None, lines))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return (*as_call(type(self), *self.args), vars(self))
+
+    def in_one_line(self) -> str:
+        lines = self.output.strip().splitlines()
+        cause = [line for line in lines if "error" in line.lower()] or lines
+        return f"{self.problem}{f': {cause[0]}' if cause else ''}. {self.remedy}"
+
+
+def as_typed(command: Sequence[str]) -> str:
+    with no_fork():
+        import shlex
+    return shlex.join(command)
