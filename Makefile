@@ -1,17 +1,34 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --editable
+PYTEST := python -m pytest -n auto --maxprocesses 8
 
-.PHONY: demo test test-all test-corpus test-install lint gallery
+LOWEST := $(BIN)/uv pip install --quiet --python .venv/lowest
+LOWEST_PYTHON ?= $(PYTHON)
+LOWEST_TESTS := bench cli errors foreign rearrange released routes subclasses view
+
+.PHONY: demo test test-all test-slow test-lowest test-corpus test-install lint gallery
 
 demo: .venv/runtime
 	$(BIN)/python -m codegen explain --perm 2,0,1 --shape 1080,1920,3 --dtype uint8
 	$(BIN)/python -m codegen bench --perm 2,0,1 --shape 1080,1920,3 --dtype uint8
 
 test: .venv/installed
-	$(BIN)/python -m pytest -n auto --maxprocesses 8
+	$(BIN)/$(PYTEST)
 
-test-all: test test-install test-corpus
+test-all: test test-slow test-lowest test-install test-corpus
+
+test-slow: .venv/zig
+	$(BIN)/$(PYTEST) -m slow
+
+# The oldest versions that pyproject.toml allows, but for torch, whose old wheels bring CUDA.
+test-lowest: .venv/uv
+	$(BIN)/uv venv --quiet --clear --python $(LOWEST_PYTHON) .venv/lowest
+	$(LOWEST) --resolution lowest-direct --editable ".[bfloat16,dask,einops,plot,ziglang]"
+	$(LOWEST) hypothesis pytest pytest-xdist
+	.venv/lowest/bin/$(PYTEST) $(LOWEST_TESTS:%=tests/test_%.py)
+	CC=".venv/lowest/bin/python -m ziglang cc" .venv/lowest/bin/python -m codegen bench \
+		--perm 1,0 --shape 64,64 --dtype uint8 >/dev/null
 
 # A part that is skipped names the system packages that it needs.
 test-corpus: .venv/zig
@@ -28,11 +45,11 @@ test-install: .venv/installed
 gallery: .venv/installed
 	$(BIN)/python generated/refresh.py
 
-# The ziglang package is a C compiler, for machines that have none.
+# The ziglang package is a C compiler, for machines that have none that works.
 .venv/runtime: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(INSTALL) .
-	$(BIN)/python -c "from codegen.build.compiler import find_compiler; find_compiler()" \
+	$(BIN)/python -c "import codegen; codegen.transpose_kernel([0], int)([1])" \
 		2>/dev/null || $(INSTALL) ".[ziglang]"
 	touch $@
 
@@ -42,4 +59,8 @@ gallery: .venv/installed
 
 .venv/zig: .venv/installed
 	$(INSTALL) ".[ziglang]"
+	touch $@
+
+.venv/uv: .venv/runtime
+	$(BIN)/python -m pip install --quiet uv
 	touch $@

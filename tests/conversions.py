@@ -33,7 +33,9 @@ def hard_values(dtype):
     if not dtype.isnative:
         return stored_as(hard_values(dtype.newbyteorder()), dtype)
     if dtype.kind == "b":
-        return np.arange(256) % 3 == 1
+        return (
+            (np.arange(256) % 3 * np.arange(256) % 256).astype("u1").view(bool)
+        )  # not only 0 and 1
     if dtype.itemsize <= 2:
         return np.arange(256**dtype.itemsize).astype(f"u{dtype.itemsize}").view(dtype)
     if dtype.kind == "c":
@@ -75,6 +77,8 @@ def expected(convert, x, old=None, axis=None):
 
     axis = getattr(convert, "axis", None) if axis is None else axis
     dtype, x = getattr(convert, "dtype", x.dtype), native(x)
+    if x.dtype.kind == "b" and dtype.kind != "b":
+        x = np.asarray(x.view("u1") != 0)
     with np.errstate(all="ignore"):
         match convert:
             case cg.Cast() if dtype.kind in "iu" and x.dtype.kind in "fV":

@@ -6,6 +6,11 @@ import sys
 import time
 from contextlib import contextmanager
 
+_QUICK_START = {
+    "OPENBLAS_NUM_THREADS": 1,  # its idle threads spin in every process that imports numpy
+    "PYTHONDONTWRITEBYTECODE": None,  # or each process compiles the package anew
+}
+
 
 def run_python(*arguments, **settings):
     return subprocess.run(
@@ -64,5 +69,5 @@ def has_ended(pid):
 
 def _environment(settings):
     """A setting of None is removed."""
-    merged = os.environ | settings
+    merged = os.environ | _QUICK_START | settings
     return {name: str(value) for name, value in merged.items() if value is not None}

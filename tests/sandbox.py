@@ -87,6 +87,4 @@ class Sandbox:
             "CC": self.compiler,
             "CODEGEN_CACHE_DIR": self.cache,
             "TMPDIR": self.temporary,
-            "OPENBLAS_NUM_THREADS": 1,  # its idle threads spin in every process that imports numpy
-            "PYTHONDONTWRITEBYTECODE": None,  # or each process compiles the package anew
         }

@@ -65,8 +65,18 @@ def broken_lines(schedule, inputs, blocks):
     return broken, rows
 
 
-def _starting_values(schedule, inputs):
-    values = {f"shape[{position}]": value for position, value in enumerate(inputs)}
+def first_rows(schedule, inputs, to_line):
+    """Where each block starts in its row of the destination, whose items have 4 bytes."""
+    values, starts = _starting_values(schedule, inputs, to_line=to_line), set()
+    numbers = range(evaluate(schedule.blocks, values))
+    for values["block"] in numbers:
+        _define(schedule.block, values)
+        starts.add(4 * values["a_block"])
+    return starts
+
+
+def _starting_values(schedule, inputs, **values):
+    values |= {f"shape[{position}]": value for position, value in enumerate(inputs)}
     for constant in constants(schedule):
         values[constant.name] = evaluate(constant.value, values)
     return values

@@ -29,6 +29,7 @@ def check_laws(layout, open_axes=()):
             access.indices([offset], **given)
 
 
+@pytest.mark.slow
 @settings(max_examples=70)
 @given(data=st.data(), shape=shapes(150, 4), dtype=item_dtypes)
 def test_c_and_python_agree_with_numpy_and_indices_inverts_offsets(data, shape, dtype):

@@ -174,3 +174,56 @@ def test_importing_loads_nothing_that_only_a_build_or_a_command_needs():
     heavy |= {"hashlib", "logging", "shlex", "shutil", "subprocess", "tempfile"}
     heavy |= {"codegen.plan.tile", "codegen.bench.timing"}
     assert not heavy & set(output_of(script).split())
+
+
+def stub_compiler(folder, name, body):
+    (folder / name).write_text(f"#!/bin/sh\n{body}\n")
+    (folder / name).chmod(0o755)
+
+
+def test_a_cc_that_fails_gives_way_to_the_next_unless_it_was_named(box):
+    stub_compiler(box.root, "cc", "echo >> tried; echo no developer tools; exit 1")
+    stub_compiler(box.root, "gcc", f'PATH="{os.environ["PATH"]}" exec "{box.compiler}" "$@"')
+    path = f"{box.root}{os.pathsep}{os.environ['PATH']}"
+    assert box.run(f"load(1); {ANSWER}", CC=None, PATH=path) == "42"
+    assert (box.compiles, (box.root / "tried").read_text()) == (2, "\n")
+    assert "no developer tools" in box.error(CC="cc", PATH=path, CODEGEN_CACHE_DIR=box.root / "new")
+
+
+def test_when_all_compilers_fail_the_first_is_shown_and_the_others_are_named(box):
+    for name in ("cc", "clang"):
+        stub_compiler(box.root, name, f"echo {name} is broken; exit 1")
+    message = box.error("sys.modules['ziglang'] = None", CC=None, PATH=box.root)
+    assert "clang failed too" in message
+    assert message.endswith("cc is broken")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not find_spec("ziglang"), reason="the ziglang package is not installed")
+def test_zig_builds_for_the_baseline_and_keeps_its_files_in_our_cache(box):
+    stub_compiler(box.root, "cc", "exit 1")
+    settings = {"CC": None, "PATH": box.root, "HOME": box.root / "home", "XDG_CACHE_HOME": None}
+    script = """
+source = "int is_tuned(void) {\\n#ifdef __AVX__\\nreturn 1;\\n#endif\\nreturn 0; }"
+print(library.load_library(source, "int is_tuned(void);", PORTABLE).is_tuned())
+"""
+    assert box.run(script, **settings) == "0"
+    before = sorted((box.cache / "codegen-zig").rglob("*"))
+    assert box.run(**settings) == "42"
+    assert sorted((box.cache / "codegen-zig").rglob("*")) == before
+    assert 0 < sum(path.stat().st_size for path in before) < 16e6
+    assert not (box.root / "home").exists()
+
+    for library in (box.cache / "codegen-zig").rglob("*.a"):
+        library.write_text("damaged")
+    assert box.run("print(load(7).answer())", **settings) == "7"
+    box.run("load(8)", **settings)
+    box.command("clear")
+    assert box.suffixes == []
+
+
+@pytest.mark.parametrize(("machine", "flags"), [("armv8l", ("-mfpu=neon",)), ("aarch64", ())])
+def test_32_bit_arm_is_told_that_it_has_neon(monkeypatch, machine, flags):
+    monkeypatch.setattr("platform.machine", lambda: machine)
+    assert compiler.flags_here(TARGETS["neon"]) == flags
+    assert compiler.flags_here(PORTABLE) == ()

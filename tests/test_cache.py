@@ -44,7 +44,7 @@ print(*{"jinja2", "pycparser", "subprocess"} & set(sys.modules))
 def test_compiles_and_loads_are_logged(box):
     compiled, loaded = (box.run(SAY_ALL + "load()") for _ in range(2))
     assert compiled.startswith("INFO compiled answer 42 for portable in ")
-    assert f" s: '{box.compiler}' -O2 -ffp-contract=off" in compiled
+    assert f" s: '{box.compiler}' -O2 -fno-fast-math -ffp-contract=off" in compiled
     assert loaded == f"DEBUG loaded answer 42 for portable from {box.file('.so')}"
 
 
@@ -184,7 +184,7 @@ def found(target=PORTABLE):
     print(cache.DiskCache().has("answer 42", target))
 found()
 found(replace(PORTABLE, private_cache=1))
-for module, name, value in [(compiler, "FLAGS", ()), (cache, "package_fingerprint", str)]:
+for module, name, value in [(compiler, "CODE_FLAGS", ()), (cache, "package_fingerprint", str)]:
     original = getattr(module, name)
     setattr(module, name, value)
     found()

@@ -150,6 +150,7 @@ def test_access_takes_letters_in_either_case():
     assert printed_by(line.format("oi", "io4O")) == printed_by(line.format("OI", "IO4o"))
 
 
+@pytest.mark.slow
 def test_bench_times_access():
     printed = run("bench --suite access").stdout
     for word in ("offsets", "indices", "gather", "one item", "generic", "over numpy"):
@@ -225,3 +226,23 @@ def test_a_mistake_gets_one_line(line, quoted):
     (message,) = done.stderr.splitlines()
     assert message.startswith("error: ")
     assert quoted in message
+
+
+@pytest.mark.parametrize(
+    ("line", "wanted"),
+    [
+        ("emit transpose --perm 0 --dtype u1 -o {file}/x", "/x': Not a directory"),
+        ("bench --cases .", "'.': Is a directory"),
+        ("bench --load {file}.json", ".json': No such file or directory"),
+        ("explain --perm 0 --dtype u1 --normalize 1,2:3", "say with --axis which"),
+        ("emit access --shape 2 --dtype u1 --order H", "--axes HW --order WH"),
+        ("explain --perm 0 --dtype {long}", "xxx...xxx"),
+        ("bench --{long}", "xxx...xxx"),
+        ("bench --cases {long}", "xxx...xxx"),
+    ],
+)
+def test_errors_are_in_the_command_lines_own_words(line, wanted):
+    message = run(line.format(file=shlex.quote(__file__), long="x" * 10_000)).stderr
+    assert wanted in message
+    assert "Errno" not in message
+    assert len(message) < 800

@@ -11,7 +11,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import codegen as cg
-from codegen.build.host import runs
 from codegen.call.in_numpy import convert_into
 from codegen.call.program import Program
 from codegen.describe.converter import converter_for
@@ -34,9 +33,8 @@ from tests.conversions import (
     hard_array,
     hard_values,
 )
+from tests.effort import HOST_TARGETS, each_host_target, slow_but
 from tests.simulator import chosen_schedule, with_tiny_caches
-
-HOST_TARGETS = [name for name, target in TARGETS.items() if runs(target)]
 
 
 def in_numpy(convert, x):
@@ -66,13 +64,13 @@ def check_cast(src, dst):
     assert_bit_equal(np.concatenate([kernel(x[n : n + 1]) for n in some]).astype(dst), wanted[some])
 
 
-@pytest.mark.parametrize("src", REALS, ids=str)
+@pytest.mark.parametrize("src", slow_but(REALS[:1], REALS), ids=str)
 def test_casts_are_numpys(src):
     for dst in REALS:
         check_cast(src, dst)
 
 
-@pytest.mark.parametrize("dtype", [">i2", ">u4", ">i8", ">f2", ">f4", ">f8"])
+@pytest.mark.parametrize("dtype", slow_but([">f2"], [">i2", ">u4", ">i8", ">f2", ">f4", ">f8"]))
 def test_casts_take_and_give_either_byte_order(dtype):
     for src, dst in [(dtype, dtype[1:]), (dtype, ">f4"), ("i1", dtype)]:
         check_cast(src, dst)
@@ -82,6 +80,7 @@ def test_float64_is_rounded_to_float16_once():
     check_every_way(cg.Cast("f2"), np.array([1 + 2**-11 + 2**-30]), np.float16([1.0009765625]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_normalize_is_numpys(dtype):
     for src in ("u1", "f2", "f4"):
@@ -102,6 +101,7 @@ def test_quantize_by_example(convert, x, wanted):
     check_every_way(convert, np.float32(x), np.array(wanted, convert.dtype))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("src", FLOATS, ids=str)
 def test_ties_may_go_away_from_zero(src):
     check_every_way(cg.Quantize(0.5, -3, dtype="i2", rounding="away"), hard_values(src))
@@ -120,7 +120,7 @@ def in_onnxruntime(operator, x, scale, zero_point, result):
     return onnxruntime.InferenceSession(model.SerializeToString()).run(None, inputs)[0]
 
 
-@pytest.mark.parametrize("dtype", QUANTISED, ids=str)
+@pytest.mark.parametrize("dtype", slow_but(QUANTISED[:1], QUANTISED), ids=str)
 def test_quantisation_is_onnxruntimes(dtype):
     scale, zero_point = np.float32([0.5, 1, 0.1, 3e-5]), np.array([0, 1, 127, 64], dtype)
     values = np.concatenate([hard_values("f4"), hard_values("f2").astype("f4")])
@@ -136,7 +136,7 @@ def test_quantisation_is_onnxruntimes(dtype):
     assert_same(kernel(q).T, wanted)
 
 
-@pytest.mark.parametrize("target", HOST_TARGETS)
+@each_host_target
 @settings(max_examples=25)
 @given(data=st.data(), shape=shapes(20_000, 4))
 def test_values_follow_their_axis_through_any_strides(target, data, shape):
@@ -155,6 +155,7 @@ def test_values_follow_their_axis_through_any_strides(target, data, shape):
         assert_same(memory, saved)
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(data=st.data(), shape=shapes(40_000, 4), threads=st.integers(1, 4))
 def test_each_item_is_converted_once_in_stages_and_shares(data, shape, threads):
@@ -183,6 +184,7 @@ def blocked(x, order, padding):
 ORDERS = st.sampled_from(["NCHW", "NHWC", "NCHW16c", "NCHW4c", "NCHW32c", "NCHW12c4n", "CNHW2c8n"])
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(data=st.data(), source=ORDERS, destination=ORDERS, target=st.sampled_from(HOST_TARGETS))
 def test_values_follow_their_axis_through_blocks(data, source, destination, target):

@@ -88,6 +88,7 @@ def test_a_masked_array_keeps_its_mask_where_there_are_no_blocks():
     assert cg.relayout(lazy, "NC", "CN").compute().tolist() == [[None, 0], [0, None], [0, 0]]
 
 
+@pytest.mark.slow
 def test_workers_in_other_processes_run_kernels(tmp_path, monkeypatch):
     monkeypatch.setenv("CODEGEN_CACHE_DIR", str(tmp_path / "kernels"))
     a = random_array((4, 24, 64, 64), "u1")

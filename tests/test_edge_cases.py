@@ -9,6 +9,7 @@ from numpy.lib.stride_tricks import as_strided
 
 import codegen as cg
 from tests.arrays import assert_same, check_writes, random_array
+from tests.effort import slow_but
 
 
 def fixed_kernel(a, perm, out=None):
@@ -22,7 +23,9 @@ def run_time_kernel(a, perm, out=None):
 GENERATED = [fixed_kernel, run_time_kernel, cg.generic_transpose]
 
 
-@pytest.fixture(params=[*GENERATED, cg.transpose])
+@pytest.fixture(
+    params=slow_but([fixed_kernel, cg.generic_transpose, cg.transpose], [*GENERATED, cg.transpose])
+)
 def transpose(request):
     return request.param
 
@@ -57,8 +60,10 @@ def test_no_perm_reverses_the_axes(transpose):
         ((), ()),
         ((2, 3), (-1, 0)),
         ((2, 3, 4, 5, 6, 2), (5, 3, 4, 0, 2, 1)),
-        ((2,) * 22, tuple(range(21, -1, -1))),
-        ((3, *[1] * 30, 17, *[1] * 31, 5), tuple(range(63, -1, -1))),
+        pytest.param((2,) * 22, tuple(range(21, -1, -1)), marks=pytest.mark.slow),
+        pytest.param(
+            (3, *[1] * 30, 17, *[1] * 31, 5), tuple(range(63, -1, -1)), marks=pytest.mark.slow
+        ),
     ],
     ids=lambda value: str(value)[:20],
 )
@@ -165,6 +170,7 @@ needs_memory = pytest.mark.skipif(
 )
 
 
+@pytest.mark.slow
 @needs_memory
 def test_more_than_two_to_the_31_items():
     rows, period = 33_640_000, 33_640
@@ -187,3 +193,11 @@ def test_offsets_past_two_to_the_32(transpose):
     a[...] = random_array((40, 40), "uint8")
     assert_same(transpose(a, (1, 0)), a.T)
     assert_same(transpose(a.copy(), (1, 0), out=out), a.T)
+
+
+@pytest.mark.parametrize("side", [3, 1000])
+@pytest.mark.parametrize("transpose", [cg.transpose, cg.generic_transpose])
+def test_a_perm_may_be_an_iterator(transpose, side):
+    a = random_array((side, side), "f8")
+    assert_same(transpose(a, reversed(range(2))), a.T)
+    assert_same(transpose(a, iter([1, 0]), out=np.empty_like(a)), a.T)

@@ -126,3 +126,28 @@ def test_a_foreign_target_can_be_read_but_not_called():
     assert f"for {foreign}" in kernel.source
     with pytest.raises(ValueError, match=f"'{foreign}' does not run"):
         kernel(np.zeros((2, 2)))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda long: cg.transpose(np.zeros(2), long),
+        lambda long: cg.transpose(np.zeros(2), [long]),
+        lambda long: cg.transpose(np.zeros(2), [10**5000]),
+        lambda long: cg.transpose(np.zeros(2), threads=10**5000),
+        lambda long: cg.transpose(np.zeros(2), convert=list(long)),
+        lambda long: cg.transpose(np.zeros(2), convert=cg.Normalize(long, 1)),
+        lambda long: cg.relayout(np.zeros(2), long, "C"),
+        lambda long: cg.relayout(np.zeros(2), "C", "C", sizes={long: 1}),
+        lambda long: cg.rearrange(np.zeros(2), f"{long} -> b"),
+        lambda long: cg.transpose_kernel((0,), long),
+        lambda long: cg.transpose_kernel((0,), "u1", target=long),
+        lambda long: cg.transpose_kernel((0,), "u1").emit(f"{long}?"),
+        lambda long: cg.Layout((2,), "u1").offset(long),
+        lambda long: cg.Quantize(1, rounding=long),
+    ],
+)
+def test_a_very_long_value_is_quoted_in_part(call):
+    with pytest.raises((TypeError, ValueError, IndexError), match=r"\.\.\.|16,610 bits") as caught:
+        call("x" * 100_000)
+    assert len(str(caught.value)) < 1000

@@ -41,6 +41,7 @@ def test_c_program(tmp_path):
     assert "R: 10 11 12 13\nG: 20 21 22 23\nB: 30 31 32 33\n" in printed
 
 
+@pytest.mark.slow
 def test_dask_zarr(tmp_path):
     zarr = pytest.importorskip("zarr")
     succeeds(sys.executable, EXAMPLES / "dask_zarr.py", tmp_path)

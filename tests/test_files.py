@@ -20,6 +20,7 @@ from hypothesis import strategies as st
 
 from codegen.files import stored
 from codegen.files.blocks import Block, block_shape, merged, permuted
+from codegen.files.output import whole_output
 from codegen.files.sizes import parse_size
 from codegen.files.transpose import transpose_file
 from tests.arrays import assert_same, random_array, shapes
@@ -370,3 +371,12 @@ def test_the_benchmark_runs_and_cleans_up():
     done = run_python("-m", "codegen.bench.files", "--cases=cube", "--sizes=50kB", "--rounds=1")
     assert "| cube | 50kB |" in done.stdout, done.stderr
     assert list(Path().iterdir()) == [IN]
+
+
+def test_a_mac_is_asked_to_flush_the_drive_too(tmp_path, monkeypatch):
+    asked = []
+    monkeypatch.setattr("fcntl.F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr("fcntl.fcntl", lambda _, command: asked.append(command))
+    with whole_output(tmp_path / "out", 1) as file:
+        file.write(b"x")
+    assert asked == [51]

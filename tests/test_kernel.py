@@ -11,7 +11,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import codegen as cg
-from codegen.build.host import runs
 from codegen.call.program import Program
 from codegen.describe.transpose import describe_transpose, short_axes_only
 from codegen.targets import TARGETS
@@ -25,15 +24,19 @@ from tests.arrays import (
     shapes,
     views,
 )
+from tests.effort import each_host_target, slow_but
 from tests.simulator import with_tiny_caches
 
-HOST_TARGETS = [name for name, target in TARGETS.items() if runs(target)]
 EDGES = [0, 1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 129, 300]
 ITEM_SIZES = [1, 2, 3, 4, 8, 12, 16]
 
 
 @pytest.mark.parametrize(
-    "perm", [p for rank in range(5) for p in permutations(range(rank))], ids=str
+    "perm",
+    slow_but(
+        [(), (2, 0, 1), (1, 3, 0, 2)], [p for rank in range(5) for p in permutations(range(rank))]
+    ),
+    ids=str,
 )
 def test_every_permutation_up_to_rank_four(perm):
     a = random_array((5, 19, 3, 34)[4 - len(perm) :], "float32")
@@ -42,8 +45,8 @@ def test_every_permutation_up_to_rank_four(perm):
     check_kernel(lambda a, out, threads: cg.generic_transpose(a, perm, out=out), a, perm)
 
 
-@pytest.mark.parametrize("target", HOST_TARGETS)
-@pytest.mark.parametrize("item", ITEM_SIZES)
+@each_host_target
+@pytest.mark.parametrize("item", slow_but([1, 3, 4], ITEM_SIZES))
 def test_run_time_extents_around_each_tile_edge(item, target):
     kernel = cg.transpose_kernel((1, 0), f"V{item}", target=target)
     for rows in EDGES:
@@ -52,7 +55,8 @@ def test_run_time_extents_around_each_tile_edge(item, target):
             check_kernel(kernel, a, (1, 0), offset=columns % 5)
 
 
-@pytest.mark.parametrize("item", ITEM_SIZES)
+@pytest.mark.slow
+@pytest.mark.parametrize("item", slow_but([1, 3, 4], ITEM_SIZES))
 def test_fixed_extents_around_each_tile_edge(item):
     for side in {max(width // item, 2) for width in (16, 32, 64)}:
         for shape in [(side - 1, side + 1), (side, side), (side + 1, 2 * side - 1)]:
@@ -60,6 +64,7 @@ def test_fixed_extents_around_each_tile_edge(item):
             check_kernel(cg.transpose_kernel((1, 0), a.dtype, shape), a, (1, 0))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["uint8", "float16", "float32"])
 @pytest.mark.parametrize("channels", [2, 3, 4])
 def test_some_extents_fixed(channels, dtype):
@@ -70,7 +75,7 @@ def test_some_extents_fixed(channels, dtype):
         check_kernel(to_packed, random_array((channels, 1, width), dtype), (1, 2, 0))
 
 
-@pytest.mark.parametrize("target", HOST_TARGETS)
+@each_host_target
 @settings(max_examples=30)
 @given(data=st.data(), dtype=item_dtypes, shape=shapes(20_000))
 def test_any_strides(target, data, dtype, shape):
@@ -85,7 +90,8 @@ def test_any_strides(target, data, dtype, shape):
     assert_same(memory, expected)
 
 
-@pytest.mark.parametrize("target", HOST_TARGETS)
+@pytest.mark.slow
+@each_host_target
 @settings(max_examples=25)
 @given(data=st.data(), dtype=item_dtypes, shape=shapes(60_000, 4), threads=st.integers(1, 5))
 def test_blocks_stages_streams_and_shares(target, data, dtype, shape, threads):

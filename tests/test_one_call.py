@@ -144,6 +144,7 @@ def test_many_shapes_leave_a_bounded_number_of_routes():
 ORDERS = st.sampled_from(["NCHW", "NHWC", "NCHW16c", "NCHW3c", "NCHW8c2n", "NHCW4c"])
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(data=st.data(), source=ORDERS, destination=ORDERS)
 def test_shared_relayout_kernels_agree_with_numpy(data, source, destination):
@@ -165,15 +166,13 @@ def test_shared_relayout_kernels_agree_with_numpy(data, source, destination):
         assert_bit_equal(in_memory.relaid(a, orders, sizes, out, convert, 1, is_part=True), wanted)
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(data=st.data(), perm=st.permutations(range(3)))
 def test_shared_transpose_kernels_take_any_strides(data, perm):
     a, _ = data.draw(views((130, 3, 190), "u2", broadcasts=True))
     out, _ = data.draw(views(a.transpose(perm).shape, "u2"))
-    plain = in_memory.converter_for(None, a.dtype, 3)
-    assert_same(
-        in_memory.transposed(a, tuple(perm), out, plain, 1, is_part=True), a.transpose(perm)
-    )
+    assert_same(in_memory.transposed(a, tuple(perm), out, None, 1, is_part=True), a.transpose(perm))
 
 
 def test_a_float_perm_is_refused_after_the_equal_integer_one():
@@ -217,3 +216,52 @@ def test_a_repeated_call_is_checked_as_the_first_was(monkeypatch):
     monkeypatch.setenv("CODEGEN_TARGET", "mmx")
     with pytest.raises(ValueError, match="mmx"):
         cg.transpose(a)
+
+
+@pytest.mark.parametrize("broken", ["plan.choices.make_plans", "render.copy.render_copy"])
+def test_a_fault_in_the_generator_costs_one_warning_and_no_result(sandbox, broken):
+    script = f"""
+import codegen.render.copy
+codegen.{broken} = lambda *_: 1 / 0
+pixels = cg.Layout((2, 300, 3), "u1", axes="HWC")
+planes = cg.Layout((2, 300, 3), "u1", axes="HWC", order="CHW")
+with warnings.catch_warnings(record=True) as caught:
+    warnings.simplefilter("always")
+    for rows in range(200, 220):
+        check(image(rows))
+    assert (cg.relayout(image(2), pixels, planes) == image(2).transpose(2, 0, 1)).all()
+print(len(caught), caught[0].filename, caught[0].message)
+"""
+    output = sandbox.run(PRELUDE + script)
+    assert output.startswith("1 <string> tensor-codegen uses numpy")
+    assert "ZeroDivisionError" in output
+
+
+def test_two_layouts_need_no_compiler(sandbox):
+    script = """
+warnings.simplefilter("ignore")
+gaps = cg.Layout((2, 3), "u1", axes="NC", strides=(-8, 2), base=9)
+blocks = cg.Layout((2, 3), "u1", axes="NC", order="NC4c")
+stored = cg.relayout(bytes(range(14)), gaps, blocks)
+print(stored.ravel(), list(cg.relayout(stored, blocks, gaps, out=bytearray(b"c" * 14))))
+"""
+    wanted = "[ 9 11 13  0  1  3  5  0] [99, 1, 99, 3, 99, 5, 99, 99, 99, 9, 99, 11, 99, 13]"
+    assert sandbox.run(PRELUDE + script, CC="false") == wanted
+
+
+@pytest.mark.parametrize("small_bytes", [0, np.inf])
+def test_padding_by_channel_takes_memory_in_proportion_to_the_result(monkeypatch, small_bytes):
+    monkeypatch.setattr(in_memory, "SMALL_BYTES", small_bytes)
+    convert, orders = cg.Quantize([1, 2, 4], [5, 6, 7], axis="C"), parse_orders("NC", "NC9000000c")
+
+    def run():
+        return in_memory.relaid(np.full((1, 3), 4, "f4"), orders, {}, None, convert, 1, True)
+
+    run()
+    tracemalloc.start()
+    result = run()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 3 * result.nbytes
+    assert result[0, 0, :3].tolist() == [9, 8, 8]
+    assert (result[0, 0, 3:] == 7).all()

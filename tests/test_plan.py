@@ -13,10 +13,10 @@ from codegen.lower.nest import Loop
 from codegen.lower.transpose import lower_transpose
 from codegen.plan.choices import make_plans
 from codegen.plan.schedule import Stores
-from codegen.symbolic import typical
 from codegen.targets import TARGETS
 from tests.arrays import item_dtypes, shapes, views
-from tests.simulator import UNWRITTEN, chosen_schedule, simulate, with_tiny_caches
+from tests.effort import slow_but
+from tests.simulator import UNWRITTEN, chosen_schedule, first_rows, simulate, with_tiny_caches
 
 
 def byte_offsets(array):
@@ -38,7 +38,7 @@ def check_plan(request, inputs, target, src, dst, parts):
 
 
 @pytest.mark.parametrize("strided", [False, True])
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", slow_but(["avx2"], TARGETS))
 @settings(max_examples=120)
 @given(data=st.data(), dtype=item_dtypes, shape=shapes(6000), parts=st.integers(1, 3))
 def test_every_byte_lands_in_its_place(target, strided, data, dtype, shape, parts):
@@ -69,7 +69,7 @@ def test_equivalent_requests_have_one_plan():
     assert plan_for((0, 2, 3, 1), "float32", (1, 32, 28, 48)) == plan_for((1, 0), "i4", (32, 1344))
 
 
-@pytest.mark.parametrize("target", ["avx512vbmi", "avx512", "avx2", "neon"])
+@pytest.mark.parametrize("target", slow_but(["neon"], ["avx512vbmi", "avx512", "avx2", "neon"]))
 def test_every_workload_is_vectorised(target):
     for case in json.loads(WORKLOADS.read_text())["cases"]:
         for shape in (case["shape"], short_axes_only(case["shape"])):
@@ -100,6 +100,7 @@ def test_only_arrays_past_the_cache_are_streamed(perm, shape, stores, fixed):
     assert schedule.method.streams == (stores is not Stores.DIRECT)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_large", [False, True])
 @settings(max_examples=40)
 @given(
@@ -130,8 +131,11 @@ def test_only_rows_that_crowd_the_cache_are_gathered(columns, is_gathered, fixed
 def test_a_misaligned_destination_is_cut_on_its_lines(fixed):
     shape = (4000, 4000)
     plan = plan_for((1, 0), "float32", shape if fixed else None)
-    schedule = chosen_schedule(plan, shape, dst_alignment=16)
-    assert typical(schedule.boxes.skew) == 12
+    for past_line in (4, 16, 32, 48):
+        schedule = chosen_schedule(plan, shape, dst_alignment=past_line & -past_line)
+        starts = first_rows(schedule, shape, to_line=64 - past_line)
+        assert len(starts) > 4
+        assert {(past_line + start) % 64 for start in starts - {0}} == {0}
 
 
 @pytest.mark.parametrize("perm", [(2, 0, 1), (1, 2, 0)])

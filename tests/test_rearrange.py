@@ -6,6 +6,7 @@ import codegen as cg
 from codegen.call import in_memory
 from tests.arrays import assert_same, check_writes, random_array
 from tests.conversions import expected
+from tests.effort import slow_but
 
 PATTERNS = [
     ("b c (h p) (w q) -> b (h w) (p q c)", {"p": 4, "q": 2}),
@@ -19,7 +20,7 @@ PATTERNS = [
 ]
 
 
-@pytest.fixture(params=["numpy", "kernel"])
+@pytest.fixture(params=slow_but(["numpy"], ["numpy", "kernel"]))
 def either_way(request, monkeypatch):
     if request.param == "kernel":
         monkeypatch.setattr(in_memory, "SMALL_BYTES", 0)

@@ -12,9 +12,9 @@ from codegen.call.program import Program
 from codegen.describe.relayout import describe_relayout
 from codegen.targets import TARGETS
 from tests.arrays import assert_same, check_writes, item_dtypes, random_array, shapes, views
+from tests.effort import each_host_target, slow_but
 from tests.layouts import LETTERS, byte_offsets_of, every_index, layouts, orders, stored
 from tests.simulator import UNWRITTEN, ZERO, simulate, with_tiny_caches
-from tests.test_kernel import HOST_TARGETS
 
 
 def nchw(shape, order, dtype="float32"):
@@ -37,7 +37,7 @@ def layout_pairs(draw, most_items):
     return pair
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", slow_but(["avx2"], TARGETS))
 @settings(max_examples=80)
 @given(pair=layout_pairs(1000), is_tiny=st.booleans(), parts=st.integers(1, 3))
 def test_every_byte_lands_in_its_place_in_simulation(target, pair, is_tiny, parts):
@@ -57,7 +57,7 @@ def test_blocks_that_are_no_whole_number_of_vectors(channels, target):
         assert np.array_equal(simulate(plans, (), *spans), origins(*pair))
 
 
-@pytest.mark.parametrize("target", HOST_TARGETS)
+@each_host_target
 @settings(max_examples=25)
 @given(pair=layout_pairs(2000))
 def test_any_layout_to_any_other(target, pair):
@@ -71,6 +71,7 @@ def test_any_layout_to_any_other(target, pair):
     )
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(pair=layout_pairs(300))
 def test_both_layouts_read_the_same_after_a_conversion(pair):

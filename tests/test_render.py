@@ -18,6 +18,7 @@ from codegen.describe.transpose import describe_transpose
 from codegen.render.names import checked_name
 from codegen.targets import TARGETS
 from tests.arrays import item_dtypes, shapes
+from tests.effort import slow_but
 from tests.simulator import with_tiny_caches
 
 GENERATED = Path(__file__).parents[1] / "generated"
@@ -49,7 +50,9 @@ def check_builds(source, target):
     assert done.returncode == 0, done.stderr
 
 
-every_target = pytest.mark.parametrize("target", list(filter(builds_here, TARGETS)))
+every_target = pytest.mark.parametrize(
+    "target", slow_but(["portable"], filter(builds_here, TARGETS))
+)
 
 
 @every_target

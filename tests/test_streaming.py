@@ -14,6 +14,7 @@ from codegen.plan.schedule import Stores
 from codegen.render.templates import constants
 from codegen.symbolic import Variable, named
 from codegen.targets import TARGETS
+from tests.effort import slow_but
 from tests.simulator import broken_lines, chosen_schedule, with_tiny_caches
 from tests.test_plan import plan_for
 
@@ -25,6 +26,7 @@ def schedule_for(perm, dtype, shape, target, fixed=True, alignment=tuning.LINE):
     return chosen_schedule(plan, shape, alignment)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fixed", [True, False])
 @pytest.mark.parametrize(
     ("perm", "dtype", "shape", "alignment"),
@@ -80,7 +82,9 @@ def test_one_scope_cannot_give_a_name_two_values():
         constants(named("stage", 2 * rows), named("stage", 4 * rows))
 
 
-@pytest.mark.parametrize("target", STREAMING, ids=lambda target: target.name)
+@pytest.mark.parametrize(
+    "target", slow_but(STREAMING[:1], STREAMING), ids=lambda target: target.name
+)
 @pytest.mark.parametrize(
     ("perm", "dtype", "shape"),
     [

@@ -1,9 +1,11 @@
+import pickle
 import sys
 
 import numpy as np
 import pytest
 
 import codegen as cg
+from tests.processes import output_of
 
 torch = pytest.importorskip("torch", reason="pip install torch==2.13.0")
 
@@ -108,3 +110,88 @@ def test_a_bound_kernel_and_a_view_share_the_tensors_memory():
     run()
     assert out[1, 0, 0] == -5
     assert isinstance(in_one_call(a.numpy()), np.ndarray)
+
+
+@every_way
+def test_storages_stay_resizable(run):
+    a, out = counting(torch.bfloat16).clone(), torch.empty(3, 20, 30, dtype=torch.bfloat16)
+    run(a, out)
+    assert [tensor.resize_(10_000).numel() for tensor in (a, out)] == [10_000] * 2
+
+
+def test_nothing_that_holds_an_address_outlives_a_resize():
+    a, out = counting(), torch.empty(3, 20, 30)
+    run = cg.transpose_kernel(PERM, torch.float32, a.shape).bind(a, out)
+    out.resize_(1_000_000)
+    with pytest.raises(ValueError, match="out was resized"):
+        run()
+    view, indices = cg.View(a), torch.tensor([[0, 0, 1]])
+    assert view.gather(indices).tolist() == [1]
+    assert indices.resize_(100).numel() == 100
+    with pytest.raises(RuntimeError, match="not resizable"):
+        a.resize_(1_000_000)
+
+
+@every_way
+def test_a_parameter_is_taken_where_no_gradient_is_wanted(run):
+    a, out = torch.nn.Parameter(counting()), torch.nn.Parameter(torch.zeros(3, 20, 30))
+    with torch.no_grad():
+        assert torch.equal(run(a), a.permute(PERM))
+        assert torch.equal(run(a, out), a.permute(PERM))
+
+
+@every_way
+def test_torch_compile_traces_none_of_it(run):
+    calls = []
+
+    def backend(graph, _):
+        calls.extend(
+            node.target.__name__ for node in graph.graph.nodes if node.op == "call_function"
+        )
+        return graph.forward
+
+    torch.compiler.reset()
+    a = torch.rand(200, 300, 3)
+    result = torch.compile(lambda x: run(x + 1) * 2, backend=backend)(a)
+    assert torch.equal(result, (a + 1).permute(PERM) * 2)
+    assert calls == ["add", "mul"]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_a_list_of_tensors_is_rearranged_into_a_tensor(dtype):
+    planes = list(counting(dtype))
+    assert torch.equal(cg.rearrange(planes, "h w c -> c h w"), counting(dtype).permute(PERM))
+
+
+def test_an_unpickled_kernel_gives_a_tensor():
+    kernel = pickle.loads(pickle.dumps(cg.transpose_kernel(PERM, "complex128")))
+    a = counting(torch.complex128)
+    assert torch.equal(kernel(a), a.permute(PERM))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("hidden", ["", "sys.modules['ml_dtypes'] = None"])
+def test_a_kernel_takes_torchs_dtypes_before_ml_dtypes_is_imported(hidden):
+    script = f"""
+import sys, torch, codegen as cg
+{hidden}
+kernel = cg.transpose_kernel((1, 0), torch.float8_e4m3fn, (1, 2))
+print(kernel(torch.tensor([[1, 2]]).to(torch.float8_e4m3fn)).float().tolist())
+"""
+    assert output_of(script) == "[[1.0], [2.0]]"
+
+
+@every_way
+def test_a_packed_axis_may_not_move(run):
+    pairs = counting(torch.uint8).view(torch.float4_e2m1fn_x2)
+    with pytest.raises(TypeError, match="float4_e2m1fn_x2 packs"):
+        run(pairs)
+    result = cg.transpose(pairs, (1, 0, 2))
+    assert torch.equal(result.view(torch.uint8), counting(torch.uint8).permute(1, 0, 2))
+
+
+def test_a_tensor_with_no_memory_is_refused():
+    a = counting()
+    a.untyped_storage().resize_(0)
+    with pytest.raises(ValueError, match="storage was freed"):
+        in_one_call(a)

@@ -201,3 +201,24 @@ for side, dtype in [(1, "f4"), (7, "i4"), (30, "f4")]:
 """
     output_of(script, CODEGEN_CACHE_DIR=tmp_path)
     assert len(list(tmp_path.glob("*.so"))) == 1
+
+
+def test_one_array_for_each_axis_is_not_silently_taken_for_rows():
+    a = np.arange(9).reshape(3, 3)
+    hits = np.nonzero((a == 1) | (a == 5))
+    with pytest.warns(RuntimeWarning, match=r"ambiguous.*np\.transpose\(indices\)") as caught:
+        assert cg.View(a).gather(hits).tolist() == [a[0, 1], a[1, 2]]
+    assert caught[0].filename == __file__
+    with pytest.warns(RuntimeWarning, match="ambiguous"):
+        cg.access_kernel(cg.Layout.of(a)).offsets(hits)
+    with pytest.raises(ValueError, match=r"np\.transpose\(indices\)"):
+        cg.View(a).gather(np.nonzero(a > 5))
+    assert cg.View(a).gather(np.transpose(np.nonzero(a > 6))).tolist() == [7, 8]
+    assert cg.View(a).gather(((0, 1), (2, 2))).tolist() == [1, 8]
+
+
+def test_a_feature_view_warns_of_it_with_or_without_the_batch():
+    a = np.zeros((4, 4, 4, 4), "u1")
+    a[0, 0, 0, :3] = 1
+    with pytest.warns(RuntimeWarning, match="ambiguous"):
+        cg.FeatureView(a, cg.Layout.of(a, axes="NCHW")).gather(np.nonzero(a))

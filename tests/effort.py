@@ -1,0 +1,16 @@
+"""What `make test` leaves to `make test-all`, so that it stays quick."""
+
+import pytest
+
+from codegen.build.host import runs
+from codegen.targets import TARGETS
+
+HOST_TARGETS = [name for name, target in TARGETS.items() if runs(target)]
+
+
+def slow_but(quick, values):
+    """Parameters, of which `make test` takes only those in `quick`."""
+    return [v if v in quick else pytest.param(v, marks=pytest.mark.slow) for v in values]
+
+
+each_host_target = pytest.mark.parametrize("target", slow_but(HOST_TARGETS[:1], HOST_TARGETS))
