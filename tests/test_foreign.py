@@ -84,7 +84,9 @@ def test_an_array_that_shares_no_memory_is_what_numpy_makes_of_it(refused):
 
     methods = {refused: refuse, "__array__": lambda self, *_, **__: self.items}
     a = np.arange(6).reshape(2, 3)
-    assert_same(cg.transpose(type("Sharded", (OldStyle,), methods)(a)), a.T)
+    sharded = type("Sharded", (OldStyle,), methods)(a)
+    assert_same(cg.transpose(sharded), a.T)
+    assert_same(cg.relayout(sharded, cg.Layout.of(a), cg.Layout.of(a)), a)
 
 
 class Sparse:

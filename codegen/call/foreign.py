@@ -40,8 +40,10 @@ def _stacked(items: list[Any]) -> Array:
 
 
 def readable(a: Any, what: str = "a") -> Any:
-    """A view of `a` if it offers its memory, or else `a`."""
-    return in_place(tensors.resolved(a, what) if is_tensor(a) else a, what)
+    """An array for whatever offers its memory, or else `a`."""
+    view = in_place(tensors.resolved(a, what) if is_tensor(a) else a, what)
+    was_refused = view is a and hasattr(a, "__dlpack__") and not isinstance(a, np.ndarray)
+    return np.asarray(a) if was_refused else view
 
 
 def writable(out: Any, what: str = "out") -> Any:

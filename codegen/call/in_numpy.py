@@ -93,7 +93,7 @@ def relaid_by_methods(a: Array, source: Addressing, destination: Addressing) -> 
     """For a subclass, whose own methods keep what it carries."""
     items, order = _logical_items(a, source), destination.logical_order
     whole = np.empty_like(items, shape=destination.padded_shape)
-    np.asarray(whole)[...] = np.zeros((), whole.dtype)
+    whole[...] = np.zeros((), whole.dtype)
     whole[_corner(items.shape)] = items
     return whole.reshape([destination.storage_shape[at] for at in order]).transpose(
         np.argsort(order)
