@@ -26,7 +26,7 @@ test-lowest: .venv/uv
 	$(BIN)/uv venv --quiet --clear --python $(LOWEST_PYTHON) .venv/lowest
 	$(LOWEST) --resolution lowest-direct --editable ".[bfloat16,dask,einops,plot,ziglang]"
 	$(LOWEST) hypothesis pytest pytest-xdist
-	.venv/lowest/bin/$(PYTEST) $(LOWEST_TESTS:%=tests/test_%.py)
+	.venv/lowest/bin/$(PYTEST) -W ignore::DeprecationWarning $(LOWEST_TESTS:%=tests/test_%.py)
 	CC=".venv/lowest/bin/python -m ziglang cc" .venv/lowest/bin/python -m codegen bench \
 		--perm 1,0 --shape 64,64 --dtype uint8 >/dev/null
 

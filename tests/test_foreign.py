@@ -12,7 +12,13 @@ from tests.processes import output_of
 
 class Packed:
     def __init__(self, items, device=(1, 0)):
-        self.__dlpack__, self.__dlpack_device__ = items.__dlpack__, lambda: device
+        self.items, self.device = items, device
+
+    def __dlpack__(self, **options):
+        return self.items.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.device
 
 
 @pytest.mark.parametrize("wrap", [Packed, memoryview])
