@@ -5,7 +5,8 @@ PYTEST := python -m pytest -n auto --maxprocesses 8
 
 LOWEST := $(BIN)/uv pip install --quiet --python .venv/lowest
 LOWEST_PYTHON ?= $(PYTHON)
-LOWEST_TESTS := bench cli errors foreign rearrange released routes subclasses view
+LOWEST_TESTS := bench cli describe project/test_released.py \
+	$(patsubst %,call/test_%.py,foreign rearrange routes subclasses view)
 
 .PHONY: demo test test-all test-slow test-lowest test-corpus test-install lint gallery
 
@@ -26,7 +27,7 @@ test-lowest: .venv/uv
 	$(BIN)/uv venv --quiet --clear --python $(LOWEST_PYTHON) .venv/lowest
 	$(LOWEST) --resolution lowest-direct --editable ".[bfloat16,dask,einops,plot,ziglang]"
 	$(LOWEST) hypothesis pytest pytest-xdist
-	.venv/lowest/bin/$(PYTEST) -W ignore::DeprecationWarning $(LOWEST_TESTS:%=tests/test_%.py)
+	.venv/lowest/bin/$(PYTEST) -W ignore::DeprecationWarning $(LOWEST_TESTS:%=tests/%)
 	CC=".venv/lowest/bin/python -m ziglang cc" .venv/lowest/bin/python -m codegen bench \
 		--perm 1,0 --shape 64,64 --dtype uint8 >/dev/null
 

@@ -8,15 +8,13 @@ from codegen.build.errors import CompileError
 from codegen.call.access import access_kernel
 from codegen.call.generic import generic_transpose
 from codegen.call.kernel import Kernel
+from codegen.call.kernels import relayout_kernel, transpose_kernel
 from codegen.call.one_call import rearrange, relayout, transpose
-from codegen.call.relayout import relayout_kernel
-from codegen.call.transpose import transpose_kernel
 from codegen.call.view import FeatureView, Reader, View
 from codegen.describe.conversions import Accumulate, Cast, Dequantize, Normalize, Quantize
 from codegen.describe.index import Index
 from codegen.describe.layout import Layout
-
-__version__ = "0.2.0"
+from codegen.version import __version__ as __version__
 
 __all__ = [
     "Accumulate",

@@ -67,7 +67,7 @@ class Variable(Expression):
 
 @dataclass(frozen=True)
 class Named(Expression):
-    """A value that is computed once and then goes by its name, which is unique in its schedule."""
+    """A value that is computed once and then goes by its name, which is unique in its function."""
 
     name: str
     value: Size = field(compare=False)
@@ -95,6 +95,8 @@ class Operation(Expression):
             if self.operands[0] == 0:
                 return "({1} > 0 ? {2} : {3})".format(*self.operands)
             return "({} < {} ? {} : {})".format(*self.operands)
+        if self.sign in _TESTS:
+            return f" {self.sign} ".join(map(str, self.operands))
         if self.sign == "+":
             terms = sorted(self.operands, key=lambda term: coefficient(term) < 0)
             return " + ".join(map(str, terms)).replace("+ -", "- ")
@@ -178,7 +180,7 @@ def evaluate(size: Size, values: Mapping[str, int]) -> int:
     if isinstance(size, Named):
         return values[size.name] if size.name in values else evaluate(size.value, values)
     assert isinstance(size, Operation)
-    return _ARITHMETIC[size.sign](*(evaluate(operand, values) for operand in size.operands))
+    return ARITHMETIC[size.sign](*(evaluate(operand, values) for operand in size.operands))
 
 
 def typical(size: Size) -> int:
@@ -206,13 +208,31 @@ def symbols(sizes: Iterable[Size], *, expand: bool = False) -> list[Variable | N
     return list(found)
 
 
+def signs(sizes: Iterable[Size]) -> set[str]:
+    """The operations in `sizes`, but not those behind a name."""
+    found, waiting = set(), list(sizes)
+    while waiting:
+        if isinstance(size := waiting.pop(), Operation):
+            found.add(size.sign)
+            waiting += size.operands
+    return found
+
+
 def _even_step(extent: int, units: int, unit: int, least: int) -> int:
     pieces = max((extent + units * unit // 2) // (units * unit), 1)
     step = (extent + pieces * unit - 1) // (pieces * unit) * unit if units > 1 else unit
     return extent if extent < step + least else step
 
 
-_ARITHMETIC: dict[str, Callable[..., int]] = {
+_TESTS: dict[str, Callable[..., int]] = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "||": lambda *tests: any(tests),
+}
+ARITHMETIC: dict[str, Callable[..., int]] = _TESTS | {
     "+": lambda *terms: sum(terms),
     "*": lambda *factors: prod(factors),
     "/": operator.floordiv,
@@ -226,7 +246,7 @@ _ARITHMETIC: dict[str, Callable[..., int]] = {
 
 def _folded(sign: str, *operands: Size) -> Size:
     known = all(isinstance(operand, int) for operand in operands)
-    return _ARITHMETIC[sign](*operands) if known else Operation(sign, operands)
+    return ARITHMETIC[sign](*operands) if known else Operation(sign, operands)
 
 
 def _is(size: Size, *signs: str) -> bool:

@@ -1,18 +1,28 @@
-"""What the planner and the compiler need to know about each instruction set."""
+"""A target is an instruction set, which says what is legal, and a machine, which says what is fast.
+
+Both are data, so that a named target gives the same C everywhere.
+"""
 
 from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 from codegen.quoting import quoted
 
 KIB = 1024
 MIB = 1024 * KIB
 
+LINE = 64
+"""A cache line: the unit of prefetching, and the least that a non-temporal store should fill."""
+
+SEGMENT = 16
+"""Cheap shuffles move lanes within this many bytes, however wide the vector."""
+
 
 @dataclass(frozen=True)
-class Target:
-    """A target is data, cache sizes included, so that it gives the same C on every machine."""
-
+class InstructionSet:
     name: str
+    builtins: Literal["x86", "plain"] = "plain"
+    """Which of templates/builtins_*.j2 spells what vector extensions cannot say."""
     features: tuple[str, ...] = ()
     """What the CPU must have, as numpy names it."""
     flags: tuple[str, ...] = ()
@@ -23,28 +33,49 @@ class Target:
     """Whether one instruction puts the bytes of a 16-byte segment in any order."""
     permutes_from: int | None = None
     """The narrowest lane, in bytes, that one instruction picks freely from two whole vectors."""
-    streams: bool = False
-    """Whether it has stores that bypass the cache."""
+
+    @property
+    def has_nontemporal_stores(self) -> bool:
+        """These bypass the cache, and only a builtin can ask for them."""
+        return self.builtins == "x86"
+
+
+@dataclass(frozen=True)
+class Machine:
     private_cache: int = 512 * KIB
-    """The second-level cache of the smaller cores that run this target."""
+    """The second-level cache."""
     shared_cache: int = 16 * MIB
     """How much of the last-level cache one copy can count on."""
     has_far_cache: bool = False
     """Whether that cache may answer little sooner than memory does, as on Intel's servers."""
+    sets: int = 64
+    """Of lines in the first-level cache, whose addresses therefore repeat every 4 KiB."""
+    ways: int = 8
+    """The lines that one set holds."""
+    page: int = 4 * KIB
+    followed_rows: int = 32
+    """The hardware prefetcher runs ahead in this many pages at once."""
 
 
-_SSE2 = Target("sse2", ("SSE2",), ("-msse2",), (16,), shuffles_bytes=False, streams=True)
-_AVX2 = Target("avx2", ("AVX2", "F16C"), ("-mavx2", "-mf16c"), (32, 16), streams=True)
-_AVX512 = Target(
+class Target(NamedTuple):
+    instructions: InstructionSet
+    machine: Machine = Machine()
+
+    @property
+    def name(self) -> str:
+        return self.instructions.name
+
+
+_SSE2 = InstructionSet("sse2", "x86", ("SSE2",), ("-msse2",), (16,), shuffles_bytes=False)
+_AVX2 = InstructionSet("avx2", "x86", ("AVX2", "F16C"), ("-mavx2", "-mf16c"), (32, 16))
+_AVX512 = InstructionSet(
     "avx512",
+    "x86",
     ("AVX512F", "AVX512BW", "AVX512DQ", "AVX512VL"),
     ("-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mf16c"),
     (64, 32, 16),
     registers=32,
     permutes_from=2,
-    streams=True,
-    private_cache=1 * MIB,
-    has_far_cache=True,
 )
 _AVX512_VBMI = replace(
     _AVX512,
@@ -53,13 +84,21 @@ _AVX512_VBMI = replace(
     flags=(*_AVX512.flags, "-mavx512vbmi"),
     permutes_from=1,
 )
-_NEON = Target("neon", ("ASIMD",), widths=(16,), registers=32, permutes_from=1)
+_NEON = InstructionSet("neon", features=("ASIMD",), widths=(16,), registers=32, permutes_from=1)
+_INTEL_SERVER = Machine(private_cache=1 * MIB, has_far_cache=True)
 
 TARGETS = {
     target.name: target
-    for target in (_AVX512_VBMI, _AVX512, _AVX2, _SSE2, _NEON, Target("portable"))
+    for target in (
+        Target(_AVX512_VBMI, _INTEL_SERVER),
+        Target(_AVX512, _INTEL_SERVER),
+        Target(_AVX2),
+        Target(_SSE2),
+        Target(_NEON),
+        Target(InstructionSet("portable")),
+    )
 }
-"""Best first."""
+"""Best first, each with the smaller of the machines that run it."""
 
 
 def target_named(name: str, *, given_as: str = "target") -> Target:

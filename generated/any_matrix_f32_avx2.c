@@ -2,18 +2,17 @@
  * Merged to loops b < n1, a < n0 over 4-byte lanes.
  * If 4 * n0 * n1 >= 8388608 and 4 * n0 % 64 <= 0 and n0 >= (dst_alignment < 64 ? (4 * a_per_block
  *     < 256 ? 256 : 4 * a_per_block) : 0) and n0 >= 8 and n1 >= 16 and b_stage_stride * min(n1,
- *     b_per_strip + 16) <= 49152: 16 b x 8 a in 32-byte vectors; put together on the stack a strip at
- *     a time, then written row by row, streamed past the cache, cut where the destination's lines
- *     start, with the next block prefetched.
+ *     b_per_strip + 16) <= 49152: 16 b x 8 a in 32-byte vectors; staged a strip at a time, then
+ *     written row by row, past the cache, peeled to start on the destination's lines, with the next
+ *     panel prefetched.
  * If 4 * n0 * n1 >= 8388608 and n0 >= 8 and n1 >= 16 and b_stage_stride * min(n1, b_per_strip +
- *     16) <= 49152: 16 b x 8 a in 32-byte vectors; put together on the stack a strip at a time, then
- *     written row by row, streamed past the cache, joined where two share a line, with the next block
- *     prefetched.
+ *     16) <= 49152: 16 b x 8 a in 32-byte vectors; staged a strip at a time, then written row by row,
+ *     past the cache, combining the line that two rows share, with the next panel prefetched.
  * If 4 * n0 * n1 <= 5592405 and 4 * n1 % 2048 <= 0 and n0 >= 8 and n1 >= 4 and a_gathered_stride *
- *     min(n0, a_per_block + 24) <= 49152: 4 b x 8 a in 32-byte vectors; each block gathered on the
- *     stack, then stored in place, cut where the destination's lines start.
+ *     min(n0, a_per_block + 24) <= 49152: 4 b x 8 a in 32-byte vectors; each panel packed first,
+ *     stored in place, peeled to start on the destination's lines.
  * If 4 * n0 * n1 >= 4194304 and n0 >= 8 and n1 >= 16: 16 b x 8 a in 32-byte vectors; stored in
- *     place, cut where the destination's lines start, with the next strip prefetched.
+ *     place, peeled to start on the destination's lines, with the next strip prefetched.
  * If n0 >= 8 and n1 >= 16: 16 b x 8 a in 32-byte vectors; stored in place.
  * If n0 >= 4 and n1 >= 4: 4 b x 4 a in 16-byte vectors; stored in place.
  * Otherwise: one lane in scalar 4-byte moves; stored in place.

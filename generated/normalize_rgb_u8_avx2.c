@@ -36,9 +36,12 @@ typedef uint8_t u8x32_picks __attribute__((vector_size(32)));
 typedef uint16_t u16x16 __attribute__((vector_size(32)));
 typedef uint32_t u32x8 __attribute__((vector_size(32)));
 
+#define BITS(from, to, x) ((union { from given; to taken; }){x}.taken)
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define CAST(type, x) __builtin_convertvector(x, type)
 #define SPLAT(type, x) (x - (type){0})
+#define CHOOSE(where, a, b) \
+    (__typeof__(a))(((where) & (__typeof__(where))(a)) | (~(where) & (__typeof__(where))(b)))
 
 /* Picks lanes from a followed by b. Floating types get better instructions; no bit changes. */
 #ifdef __clang__

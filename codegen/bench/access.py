@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from codegen.bench.timing import Run, check_result, take_turns
+from codegen.bench.harness import Contender, Race, check_result
+from codegen.bench.results import OURS
 from codegen.call.access import access_kernel
 from codegen.call.arrays import Array
 from codegen.call.library import ffi, load_library, pointer
@@ -21,8 +22,7 @@ SHAPE = (8, 64, 56, 56)
 COUNT = 1_000_000
 
 
-def measure_access(count: int = COUNT) -> Iterator[tuple[str, dict[str, float]]]:
-    """Each operation's seconds for `"specialised"`, `"generic"` and `"numpy"`."""
+def access_races(count: int = COUNT) -> Iterator[Race]:
     random = np.random.default_rng(0)
     array = random.random(SHAPE, np.float32)
     rows = random.integers(SHAPE, size=(count, len(SHAPE)))
@@ -32,38 +32,26 @@ def measure_access(count: int = COUNT) -> Iterator[tuple[str, dict[str, float]]]
     offsets = numbers * array.itemsize
     access, reader = access_kernel(Layout.of(array)), Reader(array)
 
-    def race(specialised: Run, generic: Run, numpy: Run, expected: Array) -> dict[str, float]:
-        runs = {"specialised": specialised, "generic": generic}
-        for name, run in runs.items():
-            check_result(name, run(), expected)
-        return take_turns(runs | {"numpy": numpy})
-
-    def generic(function: str, given: Array, like: Array) -> Run:
-        return partial(_generic, function, array, given, like)
+    def race(name: str, ours: Contender, given: Array, numpy: Contender, expected: Array) -> Race:
+        contenders: dict[str, Contender] = {
+            OURS: ours,
+            "generic": partial(_generic, name, array, given, expected),
+        }
+        for who, contender in contenders.items():
+            check_result(who, contender(), expected)
+        return Race(name, given.nbytes + expected.nbytes, contenders | {"numpy": numpy})
 
     ravel = partial(np.ravel_multi_index, columns, SHAPE)
     unravel = partial(np.unravel_index, numbers, SHAPE)
     fancy = partial(array.__getitem__, columns)
-    values = fancy()
-    yield (
-        "offsets",
-        race(partial(access.offsets, rows), generic("offsets", rows, offsets), ravel, offsets),
-    )
-    yield (
-        "indices",
-        race(partial(access.indices, offsets), generic("indices", offsets, rows), unravel, rows),
-    )
-    yield (
-        "gather",
-        race(partial(reader.gather, rows), generic("gather", rows, values), fancy, values),
-    )
+    yield race("offsets", partial(access.offsets, rows), rows, ravel, offsets)
+    yield race("indices", partial(access.indices, offsets), offsets, unravel, rows)
+    yield race("gather", partial(reader.gather, rows), rows, fancy, fancy())
 
     index = tuple(rows[0].tolist())
-    check_result("specialised", reader[index], array[index])
-    yield (
-        "one item",
-        take_turns({"specialised": lambda: reader[index], "numpy": lambda: array[index]}),
-    )
+    check_result(OURS, reader[index], array[index])
+    contenders = {OURS: lambda: reader[index], "generic": None, "numpy": lambda: array[index]}
+    yield Race("one item", array.itemsize, contenders)
 
 
 def _generic(function: str, array: Array, given: Array, like: Array) -> Array:

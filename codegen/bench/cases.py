@@ -12,7 +12,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from codegen.describe.arguments import Axes, Shape
-from codegen.describe.transpose import describe_transpose
+from codegen.describe.conversions import Conversion
+from codegen.describe.layout import Layout
+from codegen.describe.requests import transpose_arguments
 from codegen.quoting import quoted
 from codegen.targets import MIB
 
@@ -28,6 +30,11 @@ class Case:
     perm: tuple[int, ...]
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
+    """Of the source's storage."""
+    convert: Conversion | None = None
+    flips_last_axis: bool = False
+    layouts: tuple[Layout, Layout] | None = None
+    """For a relayout. With a conversion, the other libraries do it as the transpose by `perm`."""
 
     @property
     def nbytes(self) -> int:
@@ -35,15 +42,11 @@ class Case:
 
 
 def make_case(perm: Axes, dtype: DTypeLike, shape: Shape, name: str | None = None) -> Case:
-    request = describe_transpose(perm, dtype, shape)
-    extents = tuple(extent for extent in request.shape if isinstance(extent, int))
-    if not request.is_fixed:
-        raise ValueError(
-            f"shape {request.fixed_shape} leaves an extent open; timing needs them all"
-        )
-    case = Case(
-        name or "x".join(map(str, extents)) or "scalar", request.perm, request.dtype, extents
-    )
+    axes, plain, given = transpose_arguments(perm, dtype, shape)
+    if None in given:
+        raise ValueError(f"shape {given} leaves an extent to run time; timing needs them all")
+    extents = tuple(extent or 0 for extent in given)
+    case = Case(name or "x".join(map(str, extents)) or "scalar", axes, plain, extents)
     if case.nbytes == 0:
         raise ValueError(
             f"shape {extents} of {case.dtype} holds no bytes, so there is nothing to time"

@@ -1,53 +1,164 @@
-"""The copy limit: the fastest straight copy, on the contenders' own buffers and threads."""
+"""The race for a transpose, a relayout or a conversion."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from functools import cache
-from typing import Any
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from math import prod
+from typing import TYPE_CHECKING
 
-from codegen.bench.timing import Run, check_writes, take_turns
-from codegen.build.host import choose_target
-from codegen.call.arrays import Array
-from codegen.call.crew import threaded_call
-from codegen.call.library import ffi, load_library, pointer
-from codegen.render.signature import Signature, Tables
-from codegen.render.templates import render
-from codegen.targets import Target
+import numpy as np
+
+from codegen.bench.cases import Case
+from codegen.bench.harness import (
+    Contender,
+    Race,
+    check_result,
+    least_seconds,
+    random_bytes,
+    wait_for_idle_threads,
+)
+from codegen.bench.job import Job, as_bytes
+from codegen.bench.limit import straight_copies
+from codegen.bench.passes import SET_UPS
+from codegen.bench.pool import shared_out
+from codegen.bench.results import OURS
+from codegen.call.arrays import Array, opaque
+from codegen.call.generic import prepare_generic_copy
+from codegen.call.in_numpy import copy_in_numpy
+from codegen.call.kernel import Kernel
+from codegen.call.kernels import relayout_kernel, transpose_kernel
+from codegen.call.threads import thread_count
+from codegen.describe.conversions import Cast
+from codegen.describe.copy import short_axes_only
+from codegen.describe.order import storage_shape
+
+if TYPE_CHECKING:
+    from codegen.bench.peers import Peer
+
+MALLOC_OFFSET = 16
+"""How far past a page boundary glibc puts a large block, and so `np.empty` a large array."""
+ARRAYS = 4
+"""Of a case's size, at once: two buffers, the right result, and a comparison."""
+ARRAYS_WITH_SCRATCH = 9
+"""XLA has its own output and XNNPACK both buffers, and a conversion's passes have theirs."""
 
 
-def race_with_copies(
-    contenders: Mapping[str, Run], src: Array, dst: Array, threads: int, *, settle: bool = False
-) -> dict[str, float]:
-    """The contenders' seconds, and as `"copy"` the least for copying the bytes `src` to `dst`."""
-    copies = straight_copies(src, dst, threads)
-    check_writes(copies, dst, src)
-    seconds = take_turns({**contenders, **copies}, settle=settle)
-    limit = min(seconds.pop(name) for name in copies)
-    return seconds | {"copy": limit}
+@dataclass(frozen=True)
+class Buffers:
+    src: Array
+    dst: Array
+    in_numpy: Contender
+    expected: Array
+    """Bytes."""
+    is_updated: bool
+
+    @classmethod
+    def of(cls, case: Case, kernel: Kernel, memory: Sequence[Array], offset: int = 0) -> Buffers:
+        request, converter = kernel._program.request, kernel._converter
+        shape = tuple(n or 0 for n in request.fixed_shape)
+        src = np.ndarray(case.shape, case.dtype, memory[0], offset)
+        if case.convert and case.dtype.kind not in "iu":  # random bits are mostly huge, tiny or NaN
+            src[...] = np.random.default_rng(0).standard_normal(case.shape, np.float32)
+            if isinstance(case.convert, Cast) and converter.result.kind == "u":
+                np.abs(src, out=src)  # the others leave a cast out of range undefined
+        src = src[..., ::-1] if case.flips_last_axis else src
+        dst = np.ndarray(
+            storage_shape(shape, request.orders.destination), converter.result, memory[1], offset
+        )
+        if is_updated := bool(request.formula and request.formula.reads_dst):
+            dst[...] = 1
+        in_numpy = partial(copy_in_numpy, src, dst, converter, request.orders, shape)
+        in_numpy()
+        return cls(src, dst, in_numpy, as_bytes(dst).copy(), is_updated)
+
+    def checked(self, name: str, contender: Contender, may_round: bool = False) -> Contender:
+        """Once it has put right a wrong result."""
+        np.invert(self.expected, out=as_bytes(self.dst))
+        if self.is_updated:
+            self.dst[...] = 1
+        contender()
+        is_float = may_round and self.dst.dtype.kind in "fc"
+        if not (
+            is_float
+            and np.allclose(self.dst.ravel(), self.expected.view(self.dst.dtype), 1e-5, 1e-5)
+        ):
+            check_result(name, as_bytes(self.dst), self.expected)
+        return contender
 
 
-def straight_copies(src: Array, dst: Array, threads: int) -> dict[str, Run]:
-    """With threads, each comes in a kernel's parts, and in one long part a thread."""
-    target = choose_target(None)
-    arguments = pointer(src), pointer(dst), ffi().new("int64_t[]", [src.nbytes])
-    return {
-        f"{name} {nbytes}": threaded_call(_library(target), name, arguments, threads, nbytes)
-        for name in _names(target)
-        for nbytes in {0, src.nbytes * (threads > 1)}
-    }
+def copy_race(
+    case: Case, threads: int, peers: Sequence[Peer] = (), unaligned: bool = False
+) -> Race:
+    """The limit is a copy of the mean of both sides' bytes."""
+    if case.layouts:
+        kernel = relayout_kernel(*case.layouts, convert=case.convert)
+    else:
+        kernel = transpose_kernel(case.perm, case.dtype, case.shape, convert=case.convert)
+    sides = case.nbytes, kernel._program.request.dst.nbytes
+    widest = max(*sides, 4 * prod(case.shape) if case.convert else 0)
+    _check_memory(case, widest * (ARRAYS_WITH_SCRATCH if peers or case.convert else ARRAYS))
+    memory = [random_bytes(max(sides) + MALLOC_OFFSET) for _ in range(2)]
+    buffers, threads = Buffers.of(case, kernel, memory), thread_count(threads, max(sides))
+
+    contenders: dict[str, Contender | None] = {}
+    contenders[OURS] = buffers.checked(OURS, kernel.bind(buffers.src, buffers.dst, threads))
+    if unaligned:
+        shifted = Buffers.of(case, kernel, memory, MALLOC_OFFSET)
+        bound = kernel.bind(shifted.src, shifted.dst, threads)
+        contenders["unaligned"] = shifted.checked("unaligned", bound)
+    if case.convert:
+        contenders |= _in_passes(case, kernel, buffers, threads, [peer.name for peer in peers])
+    elif case.layouts:
+        contenders["numpy"] = buffers.in_numpy
+    else:
+        contenders |= {n: buffers.checked(n, c) for n, c in _transposing(case, buffers, threads)}
+        # numpy is among the peers, and its best set-up takes the place of its plain one.
+        job = Job(buffers.src, case.perm, buffers.dst, threads)
+        contenders |= {peer.name: peer.best_set_up(job, buffers.expected) for peer in peers}
+
+    nbytes = sum(sides) // 2
+    details = (
+        f"{case.dtype} {case.shape}, perm {case.perm}" if case.perm or not case.layouts else ""
+    )
+    return Race(
+        case.name,
+        nbytes,
+        contenders,
+        lambda: details + f", {threads} threads" * (threads > 1 and bool(details)),
+        limits=straight_copies(memory[0][:nbytes], memory[1][:nbytes], threads),
+        before_turn=wait_for_idle_threads if peers and threads > 1 else int,
+    )
 
 
-def _names(target: Target) -> Iterator[str]:
-    yield "library_copy"
-    if target.widths:
-        yield "vector_copy"
-    if target.streams:
-        yield "streaming_copy"
+def _transposing(case: Case, buffers: Buffers, threads: int) -> Iterator[tuple[str, Contender]]:
+    def prepare_numpy(src: Array, dst: Array) -> Contender:
+        return partial(np.copyto, opaque(dst), opaque(src))
+
+    run_time = transpose_kernel(case.perm, case.dtype, short_axes_only(case.shape))
+    permuted = buffers.src.transpose(case.perm)
+    yield "runtime_extents", run_time.bind(buffers.src, buffers.dst, threads)
+    yield "generic", shared_out(prepare_generic_copy, permuted, buffers.dst, threads)
+    yield "numpy", shared_out(prepare_numpy, permuted, buffers.dst, threads)
 
 
-@cache
-def _library(target: Target) -> Any:
-    values = {"signature": Signature("", True, Tables()), "names": list(_names(target))}
-    source = render("straight_copies.c.j2", target=target, **values)
-    return load_library(source, render("crew.h.j2", **values), target)
+def _in_passes(
+    case: Case, kernel: Kernel, buffers: Buffers, threads: int, peers: Sequence[str]
+) -> Iterator[tuple[str, Contender | None]]:
+    """numpy has one thread. OpenCV multiplies by 1 / std, and numpy may fuse a complex product."""
+    dst = buffers.dst.reshape([case.shape[axis] for axis in case.perm])
+    for name in filter(["numpy", *peers].__contains__, SET_UPS):
+        ways = SET_UPS[name](buffers.src, case.perm, dst, kernel._converter, threads)
+        checked = [buffers.checked(name, way, may_round=True) for way in ways]
+        yield name, min(checked, key=least_seconds, default=None)
+
+
+def _check_memory(case: Case, needed: int) -> None:
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if needed > memory:
+        raise MemoryError(
+            f"timing shape {case.shape} of {case.dtype} takes {needed / 1e9:.3g} GB of memory, "
+            f"and this machine has {memory / 1e9:.3g} GB"
+        )

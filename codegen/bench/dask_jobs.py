@@ -6,14 +6,15 @@ Run it as `python -m codegen.bench.dask_jobs`. It needs `distributed`, `zarr` an
 from __future__ import annotations
 
 import tempfile
+from functools import partial
 from importlib import import_module
-from statistics import median
-from time import perf_counter
+from itertools import product
 from typing import Any
 
 import numpy as np
 
-from codegen.bench.timing import check_result
+from codegen.bench.harness import Race, check_result
+from codegen.bench.tables import print_races
 from codegen.call.one_call import transpose
 
 ROUNDS = 5
@@ -23,7 +24,7 @@ CASES = [
 ]
 
 
-def _race(folder: str, source: Any, perm: tuple[int, ...], compressors: object) -> dict[str, float]:
+def _race(folder: str, source: Any, perm: tuple[int, ...], compressors: object) -> Race:
     dask, zarr = import_module("dask.array"), import_module("zarr")
 
     def store(array: Any, name: str) -> Any:
@@ -34,17 +35,18 @@ def _race(folder: str, source: Any, perm: tuple[int, ...], compressors: object) 
         array.store(stored, lock=False)
         return dask.from_zarr(stored)
 
-    lazy = store(source, "in")
+    def timed(name: str, array: Any) -> None:
+        results[name] = store(array, name)
+
+    def details() -> str:
+        check_result("Dask", (results["ours"] == results["dask"]).all().compute(), True)
+        return f"{source.dtype} {source.shape}, perm {perm}"
+
+    lazy, results = store(source, "in"), dict[str, Any]()
     ways = {"ours": transpose(lazy, perm), "dask": lazy.transpose(perm)}
-    seconds: dict[str, list[float]] = {name: [] for name in ways}
-    for number in range(ROUNDS):
-        results = []
-        for name in sorted(ways, reverse=number % 2 == 0):
-            start = perf_counter()
-            results.append(store(ways[name], name))
-            seconds[name].append(perf_counter() - start)
-    check_result("Dask", (results[0] == results[1]).all().compute(), True)
-    return {name: median(times) for name, times in seconds.items()}
+    contenders = {name: partial(timed, name, array) for name, array in ways.items()}
+    name = "zstd" if compressors else "uncompressed"
+    return Race(name, source.nbytes, contenders, details, rounds=range(ROUNDS), is_cold=True)
 
 
 def main() -> None:
@@ -53,16 +55,12 @@ def main() -> None:
         host="127.0.0.1", threads_per_worker=1, dashboard_address=None
     )
     with cluster, distributed.Client(cluster), tempfile.TemporaryDirectory() as folder:
-        for dtype, shape, chunks, perm in CASES:
-            source = dask.random.default_rng(0).integers(
-                16, size=shape, chunks=chunks, dtype=np.uint8
-            )
-            for label, compressors in (("uncompressed", None), ("zstd", "auto")):
-                seconds = _race(folder, source.astype(dtype), perm, compressors)
-                print(
-                    f"{dtype} {shape}, perm {perm}, {label}: {seconds['ours']:.2f} s, "
-                    f"plain Dask {seconds['dask']:.2f} s, {seconds['dask'] / seconds['ours']:.2f}x"
-                )
+        random = partial(dask.random.default_rng(0).integers, 16, dtype=np.uint8)
+        races = (
+            _race(folder, random(size=shape, chunks=chunks).astype(dtype), perm, compressors)
+            for (dtype, shape, chunks, perm), compressors in product(CASES, (None, "auto"))
+        )
+        print_races("From Zarr to Zarr, on worker processes.", races)
 
 
 if __name__ == "__main__":

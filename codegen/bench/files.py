@@ -5,19 +5,21 @@ from __future__ import annotations
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import product
 from math import prod
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
-from time import perf_counter
 from typing import Annotated, BinaryIO
 
 import numpy as np
 import typer
 
-from codegen.bench.timing import check_result
+from codegen.bench.harness import Race, check_result
+from codegen.bench.results import OURS
+from codegen.bench.tables import print_races
 from codegen.files.blocks import Extents, permuted
 from codegen.files.header import Header, read_header
 from codegen.files.sizes import parse_size
@@ -44,30 +46,47 @@ CASES = {
 }
 
 
-@dataclass(frozen=True)
-class FileResult:
-    copy_seconds: float
-    transpose_seconds: float
-    resident_bytes: int
+def file_races(
+    names: Iterable[str], sizes: Iterable[str], memory: str, rounds: int, folder: Path
+) -> Iterator[Race]:
+    """Each turn starts with the input on disk only, and ends with `fsync`."""
+    for name, size in product(names, sizes):
+        with TemporaryDirectory(dir=folder) as scratch:
+            yield _race(
+                f"{name}, {size}",
+                CASES[name],
+                parse_size(size, "size"),
+                memory,
+                rounds,
+                Path(scratch),
+            )
 
 
-def measure_file(case: FileCase, size: int, memory: str, rounds: int, folder: Path) -> FileResult:
-    """The two take turns. Each starts with the input on disk only, and ends with `fsync`."""
-    dtype = np.dtype(case.dtype)
-    with TemporaryDirectory(dir=folder) as scratch:
-        source, destination = Path(scratch, "in.npy"), Path(scratch, "out.npy")
-        _write_random(source, Header(case.shape_for(size // dtype.itemsize), dtype))
-        copies, transposes, peaks = [], [], []
-        for _ in range(rounds):
-            start = _start_afresh(source, destination)
-            _copy(source, destination)
-            copies.append(perf_counter() - start)
+def _race(name: str, case: FileCase, size: int, memory: str, rounds: int, folder: Path) -> Race:
+    dtype, peaks = np.dtype(case.dtype), [0]
+    source, destination, copied = (folder / f"{stem}.npy" for stem in ("in", "out", "copy"))
+    _write_random(source, Header(case.shape_for(size // dtype.itemsize), dtype))
 
-            start = _start_afresh(source, destination)
-            peaks.append(_run_command(source, destination, case.perm, memory))
-            transposes.append(perf_counter() - start)
-        _check_samples(source, destination, case.perm)
-    return FileResult(median(copies), median(transposes), max(peaks))
+    def transpose() -> None:
+        peaks.append(_run_command(source, destination, case.perm, memory))
+
+    def details() -> str:
+        start_afresh()
+        return f"{max(peaks) / 1e6:.0f} MB resident"
+
+    def start_afresh() -> None:
+        """A file larger than memory would not be in the page cache."""
+        if destination.exists():
+            _check_samples(source, destination, case.perm)
+        for path in (destination, copied):
+            path.unlink(missing_ok=True)
+        with source.open("rb") as file:
+            os.fsync(file.fileno())
+            if hasattr(os, "posix_fadvise"):
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+    contenders, limits = {OURS: transpose}, [partial(_copy, source, copied)]
+    return Race(name, size, contenders, details, limits, range(rounds), start_afresh, is_cold=True)
 
 
 def _write_random(path: Path, header: Header) -> None:
@@ -76,16 +95,6 @@ def _write_random(path: Path, header: Header) -> None:
         file.write(header.encoded())
         for start in range(0, header.data_bytes, CHUNK_BYTES):
             file.write(random.bytes(min(CHUNK_BYTES, header.data_bytes - start)))
-
-
-def _start_afresh(source: Path, destination: Path) -> float:
-    """A file larger than memory would not be in the page cache. Returns the time."""
-    destination.unlink(missing_ok=True)
-    with source.open("rb") as file:
-        os.fsync(file.fileno())
-        if hasattr(os, "posix_fadvise"):
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-    return perf_counter()
 
 
 def _copy(source: Path, destination: Path) -> None:
@@ -124,21 +133,11 @@ def main(
     rounds: Annotated[int, typer.Option(min=1, help="Times are the median of these.")] = 3,
     folder: Annotated[Path, typer.Option(exists=True, help="With room for two files.")] = Path(),
 ) -> None:
-    """Time the transpose command beside a copy of the same file, and print a Markdown table."""
+    """Time the transpose command beside a copy of the same file."""
     if unknown := set(cases.split(",")) - set(CASES):
         raise typer.BadParameter(f"case {min(unknown)!r} is not one of {', '.join(CASES)}")
-    print("| Case | File | Copy | Transpose | Over the copy | Per GB | Resident |")
-    print("|---" * 7 + "|")
-    for name in cases.split(","):
-        for label in sizes.split(","):
-            size = parse_size(label, "size")
-            result = measure_file(CASES[name], size, memory, rounds, folder)
-            copy, seconds = result.copy_seconds, result.transpose_seconds
-            print(
-                f"| {name} | {label} | {copy:.2f} s | {seconds:.2f} s | {seconds / copy:.2f}x "
-                f"| {seconds / size * 1e9:.2f} s | {result.resident_bytes / 1e6:.0f} MB |",
-                flush=True,
-            )
+    races = file_races(cases.split(","), sizes.split(","), memory, rounds, folder)
+    print_races(f"The transpose command with --memory {memory}, beside a copy of the file.", races)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from codegen.bench.timing import Run
+from codegen.bench.harness import Contender
 from codegen.call.arrays import Array
 from codegen.lower.nest import Loop, Nest, canonical
 
@@ -19,7 +19,7 @@ MAX_RANK = 64
 class SetUp(NamedTuple):
     """One way for a peer to do a job."""
 
-    run: Run
+    run: Contender
     output: Callable[[], Array]
     """A writable view of where `run` writes. Ask again after each run."""
 
@@ -46,7 +46,7 @@ class Job:
     dst: Array
     threads: int
 
-    def done_by(self, run: Run) -> SetUp:
+    def done_by(self, run: Contender) -> SetUp:
         return SetUp(run, lambda: self.dst)
 
     def forms(self, items: str, max_rank: int = MAX_RANK) -> Iterator[Job]:

@@ -9,18 +9,20 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from math import prod
 from pathlib import Path
-from time import perf_counter
+from statistics import fmean
 
 import numpy as np
 
-from codegen.bench.timing import check_result, random_bytes, take_turns
+from codegen.bench.harness import Contender, Race, check_result, random_bytes
+from codegen.bench.job import as_bytes
+from codegen.bench.tables import print_races
 from codegen.call.arrays import Array
+from codegen.call.kernels import transpose_kernel
 from codegen.call.one_call import transpose
-from codegen.call.transpose import transpose_kernel
 
 Call = tuple[Array, tuple[int, ...]]
 
@@ -28,23 +30,24 @@ COUNT = 1000
 MOST_BYTES = 16_000_000
 
 
-def images() -> None:
+def images() -> Iterator[Race]:
     memory, random = random_bytes(MOST_BYTES), np.random.default_rng(0)
     sizes = zip(random.integers(1000, 1161, COUNT), random.integers(1800, 2041, COUNT))
-    calls = ((np.ndarray((*size, 3), np.uint8, memory), (2, 0, 1)) for size in sizes)
-    _from_cold("RGB images around 1080p", calls)
+    calls = [(np.ndarray((*size, 3), np.uint8, memory), (2, 0, 1)) for size in sizes]
+    yield _from_cold("RGB images around 1080p", calls)
 
 
-def random_shapes() -> None:
-    _from_cold("random shapes and permutations", _random_calls(COUNT))
+def random_shapes() -> Iterator[Race]:
+    yield _from_cold("random shapes and permutations", list(_random_calls(COUNT)))
 
 
-def warm() -> None:
+def warm() -> Iterator[Race]:
     tiny = np.ones((8, 16), np.float32)
-    seconds = take_turns(
-        {"ours": partial(transpose, tiny, (1, 0)), "numpy": lambda: tiny.transpose((1, 0)).copy()}
-    )
-    print(f"8 x 16 float32: {1e6 * (seconds['ours'] - seconds['numpy']):.2f} us over numpy")
+    contenders: dict[str, Contender] = {
+        "ours": partial(transpose, tiny, (1, 0)),
+        "numpy": lambda: tiny.transpose((1, 0)).copy(),
+    }
+    yield Race("float32 (8, 16)", tiny.nbytes, contenders)
     for shape, perm, dtype in [
         ((512, 512), (1, 0), "float32"),
         ((600, 600, 3), (2, 0, 1), "uint8"),
@@ -53,16 +56,14 @@ def warm() -> None:
     ]:
         a = np.ndarray(shape, dtype, random_bytes(prod(shape) * np.dtype(dtype).itemsize))
         out = transpose(a, perm)
-        runs = {
-            "bound": transpose_kernel(perm, dtype, shape).bind(a, out, 1),
+        contenders = {
             "with out": partial(transpose, a, perm, out=out, threads=1),
-            "with a new result": partial(transpose, a, perm, threads=1),
+            "new result": partial(transpose, a, perm, threads=1),
+            "bound": transpose_kernel(perm, dtype, shape).bind(a, out, 1),
         }
-        take_turns(runs)  # long enough to find the bound kernel's library
-        seconds = take_turns(runs)
-        bound = seconds.pop("bound")
-        shares = ", ".join(f"{bound / time:.2f} {name}" for name, time in seconds.items())
-        print(f"{dtype} {shape}, of the bound kernel's speed: {shares}")
+        race = Race(f"{dtype} {shape}", a.nbytes, contenders)
+        race.timed()  # long enough to find the bound kernel's library
+        yield race
 
 
 def levels() -> None:
@@ -96,32 +97,37 @@ def _random_calls(count: int) -> Iterator[Call]:
         yield np.ndarray(shape, dtype, memory), tuple(random.permutation(rank).tolist())
 
 
-def _from_cold(label: str, calls: Iterable[Call]) -> None:
-    """The two take turns on every array, and take turns to go first."""
-    seconds = {"ours": 0.0, "numpy": 0.0}
-    for number, (a, perm) in enumerate(calls):
-        results = {}
-        for name in sorted(seconds, reverse=number % 2 == 0):
-            start = perf_counter()
-            results[name] = transpose(a, perm) if name == "ours" else a.transpose(perm).copy()
-            seconds[name] += perf_counter() - start
-        check_result(
-            "one-call", *(result.reshape(-1).view(np.uint8) for result in results.values())
-        )
-    compiles = len(list(Path(os.environ["CODEGEN_CACHE_DIR"]).glob("*.so")))
-    print(
-        f"{COUNT:,} {label}: {seconds['ours']:.2f} s with {compiles} compiles; "
-        f"numpy {seconds['numpy']:.2f} s, {seconds['numpy'] / seconds['ours']:.2f}x"
-    )
+def _from_cold(label: str, calls: Sequence[Call]) -> Race:
+    """Each round has a new array, and the time is the mean, so that compiles count."""
+    (a, perm), results = calls[0], dict[str, Array]()
+
+    def rounds() -> Iterator[None]:
+        nonlocal a, perm
+        for call in calls:
+            a, perm = call
+            yield
+            check_result("one-call", *(as_bytes(results.pop(name)) for name in contenders))
+
+    def details() -> str:
+        return f"{len(list(Path(os.environ['CODEGEN_CACHE_DIR']).glob('*.so')))} compiles"
+
+    contenders = {
+        "ours": lambda: results.update(ours=transpose(a, perm)),
+        "numpy": lambda: results.update(numpy=a.transpose(perm).copy()),
+    }
+    name, nbytes = f"{len(calls):,} {label}", sum(a.nbytes for a, _ in calls) // len(calls)
+    return Race(name, nbytes, contenders, details, rounds=rounds(), is_cold=True, average=fmean)
 
 
-PARTS = {part.__name__: part for part in (images, random_shapes, warm, levels)}
+RACES = {part.__name__: part for part in (images, random_shapes, warm)}
 
 if __name__ == "__main__":
-    if sys.argv[1:]:
-        PARTS[sys.argv[1]]()
+    if sys.argv[1:] == ["levels"]:
+        levels()
+    elif sys.argv[1:]:
+        print_races(f"The one-call function: {sys.argv[1]}.", RACES[sys.argv[1]]())
     else:
-        for part in PARTS:
+        for part in (*RACES, "levels"):
             with tempfile.TemporaryDirectory() as cache:
                 command = [sys.executable, "-m", "codegen.bench.one_call", part]
                 subprocess.run(command, env=os.environ | {"CODEGEN_CACHE_DIR": cache}, check=True)

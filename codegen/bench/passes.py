@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from codegen.bench.timing import Run
+from codegen.bench.harness import Contender
 from codegen.call.arrays import Array
 from codegen.describe.conversions import Accumulate, Dequantize, Normalize, Quantize
 from codegen.describe.converter import Converter
@@ -17,7 +17,9 @@ from codegen.describe.converter import Converter
 Perm = tuple[int, ...]
 
 
-def in_numpy(src: Array, perm: Perm, dst: Array, converter: Converter, _: int) -> Iterator[Run]:
+def in_numpy(
+    src: Array, perm: Perm, dst: Array, converter: Converter, _: int
+) -> Iterator[Contender]:
     def copy(to: Array, of: Array) -> None:
         np.copyto(to, of, casting="unsafe")
 
@@ -26,7 +28,7 @@ def in_numpy(src: Array, perm: Perm, dst: Array, converter: Converter, _: int) -
 
 def in_torch(
     src: Array, perm: Perm, dst: Array, converter: Converter, threads: int
-) -> Iterator[Run]:
+) -> Iterator[Contender]:
     if not all(array.dtype.isbuiltin == 1 for array in (src, dst)):
         return
     torch = import_module("torch")
@@ -48,7 +50,7 @@ def in_torch(
 
 def in_opencv(
     src: Array, perm: Perm, dst: Array, converter: Converter, threads: int
-) -> Iterator[Run]:
+) -> Iterator[Contender]:
     is_image = perm == (2, 0, 1) and src.shape[2] == 3 and src.dtype == "u1" and dst.dtype == "f4"
     if is_image and isinstance(converter.conversion, Normalize) and converter.axis in (None, 2):
         cv2 = import_module("cv2")
@@ -72,13 +74,13 @@ def _set_ups(
     perm: Perm,
     dst: Array,
     converter: Converter,
-) -> Iterator[Run]:
+) -> Iterator[Contender]:
     """The permutation may come before the arithmetic or after it, and apart from the casts."""
 
-    def moving(to: Array, of: Array) -> Run:
+    def moving(to: Array, of: Array) -> Contender:
         return partial(copy, wrap(to), wrap(of))
 
-    def computing(work: Array, order: Perm) -> list[Run]:
+    def computing(work: Array, order: Perm) -> list[Contender]:
         """`work` has the source's axes in this order."""
         shape = [-1 if axis == converter.axis else 1 for axis in order]
         values = [wrap(table.reshape(shape)) for table in converter.tables]
@@ -88,7 +90,7 @@ def _set_ups(
     if isinstance(convert := converter.conversion, Accumulate):
         scratch, out = np.empty_like(dst), wrap(dst)
         x, multiply = wrap(scratch), library.multiply
-        steps: list[Run] = [
+        steps: list[Contender] = [
             moving(scratch, src.transpose(perm)),
             partial(multiply, x, convert.alpha, out=x),
         ]
@@ -111,8 +113,8 @@ def _set_ups(
     yield _in_turn([*first, moving(narrow, work), moving(dst, narrow.transpose(perm))])
 
 
-def _arithmetic(library: Any, converter: Converter, x: Any, values: list[Any]) -> list[Run]:
-    def step(name: str, *arguments: Any) -> Run:
+def _arithmetic(library: Any, converter: Converter, x: Any, values: list[Any]) -> list[Contender]:
+    def step(name: str, *arguments: Any) -> Contender:
         return partial(getattr(library, name), x, *arguments, out=x)
 
     match converter.conversion:
@@ -128,7 +130,7 @@ def _arithmetic(library: Any, converter: Converter, x: Any, values: list[Any]) -
     return []
 
 
-def _rounding_away(library: Any, x: Any) -> list[Run]:
+def _rounding_away(library: Any, x: Any) -> list[Contender]:
     nearly_half, signed = library.full_like(x, 0.49999997), library.empty_like(x)
     return [
         partial(library.copysign, nearly_half, x, out=signed),
@@ -137,5 +139,5 @@ def _rounding_away(library: Any, x: Any) -> list[Run]:
     ]
 
 
-def _in_turn(steps: list[Run]) -> Run:
+def _in_turn(steps: list[Contender]) -> Contender:
     return lambda: [step() for step in steps]

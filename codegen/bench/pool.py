@@ -9,7 +9,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from codegen.bench.timing import Run
+from codegen.bench.harness import Contender
 from codegen.call.arrays import Array
 from codegen.call.threads import MAX_THREADS
 from codegen.targets import MIB
@@ -22,7 +22,9 @@ def pooled_threads(threads: int, nbytes: int) -> int:
     return min(threads, max(nbytes // POOLED_BYTES, 1))
 
 
-def shared_out(prepare: Callable[[Array, Array], Run], src: Array, dst: Array, threads: int) -> Run:
+def shared_out(
+    prepare: Callable[[Array, Array], Contender], src: Array, dst: Array, threads: int
+) -> Contender:
     """Give a one-thread contender its threads, by cutting the outermost axis that cuts evenly."""
     threads = pooled_threads(threads, dst.nbytes)
     if threads == 1 or dst.ndim == 0:
@@ -33,7 +35,7 @@ def shared_out(prepare: Callable[[Array, Array], Run], src: Array, dst: Array, t
     return partial(run_together, [prepare(*piece) for piece in pieces])
 
 
-def run_together(shares: Sequence[Run]) -> None:
+def run_together(shares: Sequence[Contender]) -> None:
     """Run the first share here and the others on the pool."""
     started = [_pool().submit(share) for share in shares[1:]]
     try:

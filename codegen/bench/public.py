@@ -46,8 +46,9 @@ class Benchmark:
 def benchmark(perm: Axes, dtype: DTypeLike, shape: Shape, *, threads: int = 1) -> Benchmark:
     """Time a transpose as a specialised, a run-time-extent and the generic kernel, and in numpy."""
     from codegen.bench.cases import make_case  # here, to keep `import codegen` quick
-    from codegen.bench.transposes import race
+    from codegen.bench.copies import copy_race
 
     case = make_case(perm, dtype, shape)
     threads = thread_count(checked_threads(threads), case.nbytes)
-    return Benchmark(case.perm, case.dtype, case.shape, case.nbytes, threads, race(case, threads))
+    seconds = {name: time or 0 for name, time in copy_race(case, threads).timed().seconds.items()}
+    return Benchmark(case.perm, case.dtype, case.shape, case.nbytes, threads, seconds)

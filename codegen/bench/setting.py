@@ -12,10 +12,10 @@ from pathlib import Path
 
 import numpy as np
 
-from codegen import __version__
 from codegen.bench.results import Setting
 from codegen.build.cache import disk_cache
 from codegen.build.host import choose_target
+from codegen.version import __version__
 
 
 def current_setting(threads: int, peer_versions: Mapping[str, str | None]) -> Setting:

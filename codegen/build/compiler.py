@@ -73,8 +73,8 @@ def flags_here(target: Target) -> tuple[str, ...]:
     ):
         return ("-mfpu=neon",)
     if machine in ("i386", "i586", "i686") or (machine == "x86_64" and is_32_bit):
-        return (*target.flags, "-msse2", "-mfpmath=sse")
-    return target.flags
+        return (*target.instructions.flags, "-msse2", "-mfpmath=sse")
+    return target.instructions.flags
 
 
 @undisturbed

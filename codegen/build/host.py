@@ -16,7 +16,7 @@ def cpu_features() -> frozenset[str]:
 
 
 def runs(target: Target) -> bool:
-    return cpu_features().issuperset(target.features)
+    return cpu_features().issuperset(target.instructions.features)
 
 
 def target_setting() -> str:

@@ -13,8 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from codegen.describe.arguments import plain_dtype
 from codegen.describe.overlap import items_overlap
-from codegen.plan.tuning import LINE
-from codegen.targets import MIB
+from codegen.targets import LINE, MIB
 
 Array: TypeAlias = NDArray[Any]
 
@@ -80,7 +79,7 @@ def plain_output(out: Array | None, shape: tuple[int, ...], dtype: np.dtype[Any]
 
 
 def aligned_empty(shape: Sequence[int], dtype: np.dtype[Any], alignment: int = LINE) -> Array:
-    """Like `np.empty`, whose 16-byte alignment would split every streamed row's end lines."""
+    """Like `np.empty`, whose 16-byte alignment would split the lines at the ends of every row."""
     nbytes = prod(shape) * dtype.itemsize
     spare = alignment
     if nbytes >= HUGE_PAGES_FROM:

@@ -83,7 +83,7 @@ def _check_module_name(name: str) -> None:
 def _write_together(folder: Path, texts: dict[Path, str]) -> None:
     """No file takes its name until all are written."""
     with no_fork():
-        from codegen.files.output import whole_output
+        from codegen.whole_output import whole_output  # here, to keep `import codegen` quick
 
     if folder.exists() and not folder.is_dir():
         raise NotADirectoryError(f"{str(folder)!r} is a file; name a folder for the C to go in")

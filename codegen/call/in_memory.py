@@ -12,43 +12,50 @@ import numpy as np
 from codegen.build import log
 from codegen.build.host import choose_target, target_setting
 from codegen.call.arrays import Array, apart_from, check_packed_axis, checked_input, plain_output
-from codegen.call.in_numpy import (
-    numpy_seconds,
-    relaid_by_methods,
-    relayout_in_numpy,
-    transpose_in_numpy,
-)
+from codegen.call.buffers import as_stored
+from codegen.call.foreign import handed_back, readable, writable
+from codegen.call.in_numpy import copy_in_numpy, moved_by_methods, numpy_seconds
+from codegen.call.kernels import relayout_kernel
 from codegen.call.repeats import remember
-from codegen.call.routes import MAX_ROUTES, Route
+from codegen.call.routes import MAX_ROUTES, Route, counter_for
 from codegen.call.subclasses import copied_by_numpy, needs_numpy, with_attributes_of
-from codegen.describe.addressing import Addressing
-from codegen.describe.arguments import listed
 from codegen.describe.conversions import Conversion
 from codegen.describe.converter import Converter, converter_for
+from codegen.describe.copy import Copy, short_axes_only, with_strides
 from codegen.describe.formula import Formula
-from codegen.describe.order import Orders
+from codegen.describe.layout import Layout, fixed_shape
+from codegen.describe.order import Orders, permuting, storage_shape
 from codegen.describe.pattern import describe_pattern
-from codegen.describe.relayout import Relayout, logical_shape, with_open_axes
-from codegen.describe.transpose import Transpose, short_axes_only, with_strides
 from codegen.targets import KIB
 
 SMALL_BYTES = 128 * KIB
 """Below this numpy finishes in about the time that it takes to find and check a kernel."""
 
 
-def transposed(
+def moved(
     a: Array,
-    perm: tuple[int, ...],
+    orders: Orders,
+    shape: tuple[int, ...],
     out: Array | None,
     convert: Conversion | None,
     threads: int | None,
     is_part: bool = False,
 ) -> Array:
-    """`is_part` of a larger job, which pays for a compile at once."""
+    """`shape` is without padding. A copy that `is_part` of a larger job is compiled at once."""
     if convert is None and needs_numpy(a, out):
-        return copied_by_numpy(a.transpose(perm), out)
-    src, converter = _checked(a, convert, a.shape)
-    return _like(a, _transpose(src, perm, out, converter, threads, is_part), convert)
+        return copied_by_numpy(moved_by_methods(a, orders, shape), out)
+    src, converter = _checked(a, out, convert, shape, orders.axes)
+    dst = plain_output(out, storage_shape(shape, orders.destination), converter.result)
+    _copy(
+        src if out is None else apart_from(src, dst),
+        dst,
+        converter,
+        orders,
+        shape,
+        threads,
+        is_part,
+    )
+    return with_attributes_of(a, dst) if convert is None else dst
 
 
 def rearranged(
@@ -61,145 +68,94 @@ def rearranged(
 ) -> Array:
     steps = describe_pattern(a.shape, pattern, sizes)
     if convert is None and needs_numpy(a, out):
-        moved = a.reshape(steps.split).transpose(steps.perm).reshape(steps.shape)
-        return copied_by_numpy(moved, out)
-    src, converter = _checked(a, convert, a.shape, steps.letters)
-    converter.check_output(out)
+        return copied_by_numpy(
+            a.reshape(steps.split).transpose(steps.perm).reshape(steps.shape), out
+        )
+    src, converter = _checked(a, out, convert, a.shape, steps.letters)
     dst = plain_output(out, steps.shape, converter.result)
     # Splitting an axis never needs a copy, whatever its stride.
-    reads, writes = src.reshape(steps.split), dst.reshape(steps.permuted)
-    _transpose(reads, steps.perm, writes, converter.split(src.shape, steps.split), threads)
-    return _like(a, dst, convert)
+    views = apart_from(src, dst).reshape(steps.split), dst.reshape(steps.permuted)
+    _copy(
+        *views, converter.split(a.shape, steps.split), permuting(steps.perm), steps.split, threads
+    )
+    return with_attributes_of(a, dst) if convert is None else dst
 
 
-def relaid(
-    a: Array,
-    orders: Orders,
-    sizes: Mapping[str, int],
-    out: Array | None,
+def moved_between(
+    a: Any,
+    source: Layout,
+    destination: Layout,
+    out: Any,
     convert: Conversion | None,
     threads: int | None,
-    is_part: bool = False,
-) -> Array:
-    shape = logical_shape(a.shape, orders.axes, orders.source, sizes)
-    if convert is None and needs_numpy(a, out):
-        if orders.perm is not None:
-            return copied_by_numpy(a.transpose(orders.perm), out)
-        checked_input(a)  # padding has no right mask, and no right reference
-        sides = (Addressing.of(1, shape, order) for order in (orders.source, orders.destination))
-        return copied_by_numpy(relaid_by_methods(a, *sides), out)
-    src, converter = _checked(a, convert, shape, orders.axes)
-    if orders.perm is not None:
-        return _like(a, _transpose(src, orders.perm, out, converter, threads, is_part), convert)
-    return _like(a, _relayout(src, shape, orders, out, converter, threads, is_part), convert)
+) -> Any:
+    """Raw buffers have their kernel compiled at once. numpy is there for when that fails."""
+    kernel = relayout_kernel(source, destination, convert=convert)
+    request, target = kernel._program.request, kernel._program.target
+    if counter_for(request, target).is_due(at_hand=inf):
+        return kernel(a, out, threads=threads)
+    src, dst, result = kernel._front.operands(readable(a), writable(out))
+    stored = as_stored(apart_from(src, dst), source), as_stored(dst, destination)
+    copy_in_numpy(*stored, kernel._converter, request.orders, fixed_shape(source))
+    return handed_back(result, a, out)
 
 
 def _checked(
-    a: Array, convert: Conversion | None, shape: tuple[int, ...], names: str | None = None
+    a: Array, out: Array | None, convert: Conversion | None, shape: tuple[int, ...], names: str
 ) -> tuple[Array, Converter]:
     src = checked_input(a)
     converter = converter_for(convert, src.dtype, len(shape), names)
     converter.check_shape(shape)
+    converter.check_output(out)
     return src, converter
 
 
-def _like(a: Array, result: Array, convert: Conversion | None) -> Array:
-    """A conversion sees only the stored numbers, of which an attribute may no longer be true."""
-    return with_attributes_of(a, result) if convert is None else result
-
-
-def _transpose(
+def _copy(
     src: Array,
-    perm: tuple[int, ...],
-    out: Array | None,
+    dst: Array,
     converter: Converter,
+    orders: Orders,
+    shape: tuple[int, ...],
     threads: int | None,
     is_part: bool = False,
-) -> Array:
-    converter.check_output(out)
-    check_packed_axis(src, perm)
-    dst = plain_output(out, src.transpose(perm).shape, converter.result)
-    if out is not None:
-        src = apart_from(src, dst)
+) -> None:
+    if src.dtype.names:
+        check_packed_axis(src, orders.nearest_perm)
+    in_numpy = partial(copy_in_numpy, src, dst, converter, orders, shape)
     if max(src.nbytes, dst.nbytes) < SMALL_BYTES:
         log.debug("%s %s: numpy, as it is small", src.dtype, src.shape)
-        transpose_in_numpy(src, dst, converter, perm)
-        return dst
+        return in_numpy()
     is_contiguous = src.flags.c_contiguous and dst.flags.c_contiguous
     strides = None if is_contiguous else (src.strides, dst.strides)
-    route = _transpose_route(
-        perm, src.dtype, src.shape, converter.formula, converter.steps, strides, target_setting()
+    route = _route(
+        src.dtype, shape, orders, converter.formula, converter.steps, strides, target_setting()
     )
-    estimate = (lambda: inf) if is_part else partial(numpy_seconds, src, perm, converter)
-    route.run(src, dst, converter, threads, estimate)
-    if is_contiguous and not converter.formula and (program := route.final_program):
-        remember(src, perm, program)
-    return dst
 
+    def estimate() -> float:
+        return inf if is_part else numpy_seconds(src, orders.nearest_perm, converter)
 
-def _relayout(
-    src: Array,
-    shape: tuple[int, ...],
-    orders: Orders,
-    out: Array | None,
-    converter: Converter,
-    threads: int | None,
-    is_part: bool,
-) -> Array:
-    converter.check_output(out)
-    check_packed_axis(src, orders.nearest_perm)
-    dst = plain_output(out, _storage_shape(shape, orders), converter.result)
-    src = apart_from(src, dst)
-    sides = (src.itemsize, src.strides), (dst.itemsize, dst.strides)
-    request = _relayout_request(shape, orders, *sides, converter.formula, converter.steps)
-    if max(src.nbytes, dst.nbytes) < SMALL_BYTES:
-        log.debug("%s %s: numpy, as it is small", src.dtype, src.shape)
-        relayout_in_numpy(src, dst, converter, request)
-    else:
-        nearly = orders.nearest_perm
-        estimate = (lambda: inf) if is_part else partial(numpy_seconds, src, nearly, converter)
-        _relayout_route(request, target_setting()).run(src, dst, converter, threads, estimate)
-    return dst
+    route.run(src, dst, converter.tables, threads, in_numpy, estimate)
+    if (
+        is_contiguous
+        and not (converter.formula or orders.axes)
+        and (program := route.final_program)
+    ):
+        remember(src, orders.nearest_perm, program)
 
 
 @lru_cache(maxsize=MAX_ROUTES)
-def _transpose_route(
-    perm: tuple[int, ...],
+def _route(
     dtype: np.dtype[Any],
     shape: tuple[int, ...],
+    orders: Orders,
     formula: Formula | None,
     steps: tuple[int, ...],
     strides: tuple[tuple[int, ...], tuple[int, ...]] | None,
     _: str,
 ) -> Route:
-    fixed = Transpose(perm, dtype, shape, formula, steps)
-    shared, inputs = Transpose(perm, dtype, short_axes_only(shape), formula, steps), shape
+    fixed, inputs = Copy(dtype, shape, orders, formula, steps), shape
+    general = Copy(dtype, short_axes_only(shape, orders.blocked), orders, formula, steps)
     if strides:
         fixed = with_strides(fixed, shape, *strides)[0]
-        shared, inputs = with_strides(shared, shape, *strides)
-    return Route(fixed, shared, inputs, choose_target(None), partial(transpose_in_numpy, perm=perm))
-
-
-@lru_cache(maxsize=MAX_ROUTES)
-def _storage_shape(shape: tuple[int, ...], orders: Orders) -> tuple[int, ...]:
-    return Addressing.of(1, shape, orders.destination).storage_shape
-
-
-@lru_cache(maxsize=MAX_ROUTES)
-def _relayout_request(
-    shape: tuple[int, ...],
-    orders: Orders,
-    src: tuple[int, tuple[int, ...]],
-    dst: tuple[int, tuple[int, ...]],
-    formula: Formula | None,
-    steps: tuple[int, ...],
-) -> Relayout:
-    reads = Addressing.of(src[0], shape, orders.source, src[1])
-    writes = Addressing.of(dst[0], shape, orders.destination, dst[1])
-    return Relayout(reads, writes, f"{src[0]}-byte items {listed(shape)}, {orders}", formula, steps)
-
-
-@lru_cache(maxsize=MAX_ROUTES)
-def _relayout_route(request: Relayout, _: str) -> Route:
-    in_numpy = partial(relayout_in_numpy, request=request)
-    return Route(request, *with_open_axes(request), choose_target(None), in_numpy)
+        general, inputs = with_strides(general, shape, *strides)
+    return Route(fixed, general, inputs, choose_target(None))

@@ -9,11 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from codegen.call.arrays import Array, copy_bytes, opaque
-from codegen.describe.addressing import Addressing
+from codegen.call.arrays import Array, checked_input, copy_bytes, opaque
 from codegen.describe.converter import Converter
-from codegen.describe.relayout import Relayout
-from codegen.symbolic import typical
+from codegen.describe.order import Orders, Stored, logical_order, padded_shape, storage_shape
 from codegen.targets import MIB
 
 SAMPLED_FROM_BYTES = 32 * MIB
@@ -65,45 +63,47 @@ def _slabs(arrays: list[Array]) -> Iterator[list[Array]]:
         yield from _slabs([a if a.shape[axis] == 1 else a[part] for a in arrays])
 
 
-def transpose_in_numpy(src: Array, dst: Array, converter: Converter, perm: tuple[int, ...]) -> None:
-    inverse = sorted(range(len(perm)), key=perm.__getitem__)
-    convert_into(dst.transpose(inverse), src, converter)
-
-
-def relayout_in_numpy(src: Array, dst: Array, converter: Converter, request: Relayout) -> None:
-    """Each array has the shape of its storage."""
-    destination, formula = request.dst, converter.formula
-    items = _logical_items(opaque(src), request.src)
+def copy_in_numpy(
+    src: Array, dst: Array, converter: Converter, orders: Orders, shape: tuple[int, ...]
+) -> None:
+    """Each array has the shape of its storage, and `shape` is without padding."""
+    items, formula = _logical_items(opaque(src), orders.source, shape), converter.formula
+    digits = opaque(dst).transpose(logical_order(orders.destination))
+    if digits.ndim == len(shape):
+        convert_into(digits, items, converter)
+        return
     if formula:
-        given, items = items, np.empty(items.shape, dst.dtype)
+        given, items = items, np.empty(shape, dst.dtype)
         if formula.reads_dst:
-            items[...] = _logical_items(dst, destination)
+            items[...] = _logical_items(dst, orders.destination, shape)
         convert_into(items, given, converter)
-    if items.shape != destination.padded_shape:
-        whole = np.zeros(destination.padded_shape, items.dtype)
-        if formula and formula.converts_padding and whole.size:
+    if items.size != dst.size:
+        whole = np.zeros(padded_shape(dst.shape, orders.destination), items.dtype)
+        if formula and formula.converts_padding:
             _fill_with_converted_zeros(whole, src.dtype, converter)
-        whole[_corner(items.shape)] = items
+        whole[_corner(shape)] = items
         items = whole
-    digits = opaque(dst).transpose(destination.logical_order)
     np.copyto(digits, items.reshape(digits.shape))
 
 
-def relaid_by_methods(a: Array, source: Addressing, destination: Addressing) -> Array:
-    """For a subclass, whose own methods keep what it carries."""
-    items, order = _logical_items(a, source), destination.logical_order
-    whole = np.empty_like(items, shape=destination.padded_shape)
+def moved_by_methods(a: Array, orders: Orders, shape: tuple[int, ...]) -> Array:
+    """For a subclass, whose own methods keep what it carries. It may be a view."""
+    if orders.perm is not None:
+        return a.transpose(orders.perm)
+    checked_input(a)  # padding has no right mask, and no right reference
+    stored, order = storage_shape(shape, orders.destination), logical_order(orders.destination)
+    items = _logical_items(a, orders.source, shape)
+    whole = np.empty_like(items, shape=padded_shape(stored, orders.destination))
     whole[...] = np.zeros((), whole.dtype)
-    whole[_corner(items.shape)] = items
-    return whole.reshape([destination.storage_shape[at] for at in order]).transpose(
-        np.argsort(order)
-    )
+    whole[_corner(shape)] = items
+    return whole.reshape([stored[at] for at in order]).transpose(np.argsort(order))
 
 
-def _logical_items(stored: Array, addressing: Addressing) -> Array:
-    """With an axis for each of the layout's, and no padding."""
-    digits = stored.transpose(addressing.logical_order)
-    return digits.reshape(addressing.padded_shape)[_corner(map(typical, addressing.shape))]
+def _logical_items(stored: Array, order: tuple[Stored, ...], shape: tuple[int, ...]) -> Array:
+    digits = stored.transpose(logical_order(order))
+    if digits.ndim == len(shape):
+        return digits
+    return digits.reshape(padded_shape(stored.shape, order))[_corner(shape)]
 
 
 def _corner(shape: Iterable[int]) -> tuple[slice | EllipsisType, ...]:

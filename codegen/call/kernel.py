@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
+import numpy as np
+
 from codegen.build.compiler import flags_here
-from codegen.build.host import runs
-from codegen.call.arrays import Array, copy_bytes
+from codegen.build.host import choose_target, runs
+from codegen.call.arrays import Array, aligned_empty, copy_bytes
 from codegen.call.export import Exportable
 from codegen.call.foreign import handed_back, in_place, readable, writable
 from codegen.call.program import Program, program_for
 from codegen.call.tensors import is_tensor, mark_written, untraced, while_in_place
+from codegen.call.threads import thread_count
 from codegen.describe.converter import Converter
-from codegen.render.export import Extension, Pair, copy_pair
-from codegen.render.signature import Signature, signature_of
+from codegen.describe.copy import Copy, with_strides
+from codegen.render.export import Extension, Pair, copy_header
 from codegen.render.templates import render
+from codegen.statements.signature import Signature, Use, signature_of
 from codegen.targets import TARGETS
 
 if TYPE_CHECKING:
-    from codegen.plan.explain import Explanation
+    from codegen.strategies.explain import Explanation
 else:
     Explanation = Any  # for typing.get_type_hints
 
@@ -29,22 +32,31 @@ _BASELINES = (TARGETS["sse2"], TARGETS["neon"], TARGETS["portable"])
 """What every CPU of an architecture runs: x86-64, AArch64, and any other."""
 
 
-class Prepared(NamedTuple):
-    """A checked call, with all that must outlive it."""
-
-    call: Callable[[], None]
-    program: Program
-    values: tuple[Array, ...]
+class Operands(NamedTuple):
+    src: Array
+    dst: Array
     result: Any
-    held: tuple[Array, ...]
+
+
+class Front(NamedTuple):
+    """What tells a transpose's kernel from a relayout's."""
+
+    kind: str
+    operands: Callable[[Any, Any], Operands]
+    """Checks `a` and `out`."""
+    make: Callable[..., Kernel]
+    arguments: tuple[Any, ...]
+    """With `make`, for a pickle."""
 
 
 class Kernel(Exportable):
     """Generated C for one change of layout, from `transpose_kernel` or `relayout_kernel`."""
 
-    _program: Program
-    _converter: Converter
-    _named_target: str | None
+    def __init__(
+        self, request: Copy, converter: Converter, target: str | None, front: Front
+    ) -> None:
+        self._program = program_for(request, choose_target(target))
+        self._converter, self._named_target, self._front = converter, target, front
 
     @property
     def source(self) -> str:
@@ -59,9 +71,10 @@ class Kernel(Exportable):
     @untraced
     def __call__(self, a: Any, out: Any = None, *, threads: int | None = None) -> Any:
         """Copy `a` into `out`, or into a new array, and return that."""
-        prepared = self._prepare(readable(a), writable(out), threads)
-        prepared.call()
-        return handed_back(prepared.result, a, out)
+        operands = self._front.operands(readable(a), writable(out))
+        call, _, _held = self._prepare(operands, threads, may_overlap=out is not None)
+        call()
+        return handed_back(operands.result, a, out)
 
     @untraced
     def bind(self, a: Any, out: Any, threads: int | None = None) -> BoundKernel:
@@ -69,73 +82,92 @@ class Kernel(Exportable):
         for name, value in (("a", a), ("out", out)):
             if value is None or isinstance(value, list | tuple):
                 raise TypeError(f"{name} is of type {type(value).__name__}; bind needs an array")
-        prepared = self._prepare(in_place(a, "a"), writable(out), threads)
+        operands = self._front.operands(in_place(a, "a"), writable(out))
+        call, program, held = self._prepare(operands, threads, may_overlap=True)
         mark_written(out)
-        call = prepared.call
         for name, value in (("a", a), ("out", out)):
             call = while_in_place(call, value, name) if is_tensor(value) else call
         bound = BoundKernel(call)
-        bound._prepared = prepared
+        bound._kernel, bound._program, bound._held = self, program, (operands, held)
         return bound
 
     def __repr__(self) -> str:
         return f"<Kernel {self._program.request}, for {self._program.target.name}>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        options = {"convert": self._converter.conversion, "target": self._named_target}
+        return partial(self._front.make, **options), self._front.arguments
+
+    def _prepare(
+        self, operands: Operands, threads: int | None, may_overlap: bool
+    ) -> tuple[Callable[[], None], Program, Array]:
+        """The call, its program, and the array that it reads, which must outlive it."""
+        src, dst, _ = operands
+        count = thread_count(threads, max(src.nbytes, dst.nbytes))
+        # Tiles go in any order, so a source that `out` overlaps is read from a copy of it.
+        overlaps = may_overlap and np.may_share_memory(src, dst)
+        read = aligned_empty(src.shape, src.dtype) if overlaps else src
+        program, inputs = self._program, src.shape
+        if not (read.flags.c_contiguous and dst.flags.c_contiguous) and src.size:
+            program, inputs = _variant(program, src.shape, read.strides, dst.strides)
+        call = program.prepare(read, dst, inputs, self._converter.tables, count)
+        return partial(_after_saving, src, read, call) if overlaps else call, program, read
+
     @property
     def _kind(self) -> str:
-        return self._program.name
+        return self._front.kind
 
     def _source_named(self, name: str) -> str:
-        return self._program.source(name, self._converter.tables)
+        return self._program.source(self._signature(name))
 
     def _pair(self, name: str) -> Pair:
-        request, target = self._program.request, self._program.target
-        return copy_pair(request, target, self._signature(name), self._source_named(name))
+        program, signature = self._program, self._signature(name, "pair")
+        header = copy_header(program.request, program.target, signature)
+        return Pair(program.source(signature), header)
 
     def _extension(self, name: str) -> Extension:
-        program = self._program
+        program, signature = self._program, self._signature(name)
         if self._named_target is None:
             program = program_for(program.request, next(filter(runs, _BASELINES)))
-        declarations = render("copy.h.j2", signature=self._signature(name))
-        source = program.source(name, self._converter.tables)
-        return Extension(source, declarations, flags_here(program.target))
+        declarations = render("copy.h.j2", signature=signature)
+        return Extension(program.source(signature), declarations, flags_here(program.target))
 
-    def _signature(self, name: str) -> Signature:
-        return signature_of(self._program.request, name, self._converter.tables)
-
-    @abstractmethod
-    def _prepare(self, a: Any, out: Any, threads: int | None) -> Prepared: ...
+    def _signature(self, name: str, use: Use = "file") -> Signature:
+        return signature_of(self._program.request, name, self._converter.tables, use)
 
 
 class BoundKernel(partial[None]):
     """A kernel tied to two arrays, which it keeps alive. Calling it checks nothing more."""
 
-    _prepared: Prepared
+    _program: Program
+    _kernel: Kernel
+    _held: object
 
     @property
     def source(self) -> str:
         """The C for these arrays' strides."""
-        return self._prepared.program.source(values=self._prepared.values)
+        name, tables = self._kernel._kind, self._kernel._converter.tables
+        return self._program.source(signature_of(self._program.request, name, tables))
 
     @property
     def plan(self) -> Explanation:
-        return self._prepared.program.explanation
+        return self._program.explanation
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(f"{self!r} is tied to this process's memory; pickle the kernel, then bind")
 
     def __repr__(self) -> str:
-        program = self._prepared.program
-        return f"<BoundKernel {program.request}, for {program.target.name}>"
+        return f"<BoundKernel {self._program.request}, for {self._program.target.name}>"
 
 
-def saving_first(call: Callable[[], None], src: Array, read: Array) -> Callable[[], None]:
-    """Tiles go in any order, so a source that `out` overlaps is read from a copy of it."""
-    if read is src:
-        return call
+@lru_cache(maxsize=256)
+def _variant(
+    contiguous: Program, shape: tuple[int, ...], *strides: tuple[int, ...]
+) -> tuple[Program, tuple[int, ...]]:
+    request, inputs = with_strides(contiguous.request, shape, *strides)
+    return program_for(request, contiguous.target), inputs
 
-    def save_and_call() -> None:
-        copy_bytes(src, read)
-        call()
 
-    return save_and_call
+def _after_saving(src: Array, saved: Array, call: Callable[[], None]) -> None:
+    copy_bytes(src, saved)
+    call()

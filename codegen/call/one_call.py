@@ -10,15 +10,14 @@ import numpy as np
 from codegen.build import log
 from codegen.call import lazy
 from codegen.call.foreign import as_numpy, handed_back, writable
-from codegen.call.in_memory import SMALL_BYTES, rearranged, relaid, transposed
-from codegen.call.relayout import OneCallRelayout
+from codegen.call.in_memory import SMALL_BYTES, moved, moved_between, rearranged
 from codegen.call.repeats import repeated
 from codegen.call.tensors import untraced
 from codegen.call.threads import checked_threads
 from codegen.describe.arguments import Axes, perm_or_reversed
 from codegen.describe.conversions import Conversion
 from codegen.describe.layout import Layout
-from codegen.describe.order import parse_orders
+from codegen.describe.order import logical_shape, parse_orders, permuting
 from codegen.quoting import quoted
 
 
@@ -51,12 +50,14 @@ def transpose(
         except (TypeError, ValueError, OverflowError):
             pass  # the checks below take an iterator, and quote bad axes
     if lazy.is_lazy(a):
-        return lazy.transposed(a, perm_or_reversed(axes, a.ndim), out, convert)
+        return lazy.moved(a, permuting(perm_or_reversed(axes, a.ndim)), a.shape, out, convert)
     src = as_numpy(a)
     perm = perm_or_reversed(axes, src.ndim)
     if is_plain and (result := repeated(src, perm, out, threads)) is not None:
         return result
-    return handed_back(transposed(src, perm, writable(out), convert, threads), a, out)
+    return handed_back(
+        moved(src, permuting(perm), src.shape, writable(out), convert, threads), a, out
+    )
 
 
 @untraced
@@ -82,6 +83,8 @@ def relayout(
     >>> blocked.shape, relayout(blocked, "NCHW16c", "NHWC", sizes={"C": 3}).shape
     ((1, 1, 8, 8, 16), (1, 8, 8, 3))
     """
+    if threads is not None:
+        checked_threads(threads)
     if isinstance(source, Layout) or isinstance(destination, Layout):
         if not (isinstance(source, Layout) and isinstance(destination, Layout) and sizes is None):
             raise TypeError(
@@ -89,13 +92,13 @@ def relayout(
                 "orders, "
                 "or two Layouts with no sizes"
             )
-        return OneCallRelayout(source, destination, convert, None)(a, out, threads=threads)
+        return moved_between(a, source, destination, out, convert, threads)
     orders, sizes = parse_orders(source, destination), {} if sizes is None else sizes
-    if threads is not None:
-        checked_threads(threads)
     if lazy.is_lazy(a):
-        return lazy.relaid(a, orders, sizes, out, convert)
-    return handed_back(relaid(as_numpy(a), orders, sizes, writable(out), convert, threads), a, out)
+        return lazy.moved(a, orders, logical_shape(a.shape, orders, sizes), out, convert)
+    src = as_numpy(a)
+    shape = logical_shape(src.shape, orders, sizes)
+    return handed_back(moved(src, orders, shape, writable(out), convert, threads), a, out)
 
 
 @untraced

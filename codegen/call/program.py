@@ -1,7 +1,4 @@
-"""One copy for one target, taken through every stage as far as it is needed.
-
-The stages are imported on first use, since a program whose kernels are on disk needs none of them.
-"""
+"""One copy for one target: its plans, its C and its library, each made when it is first needed."""
 
 from __future__ import annotations
 
@@ -12,57 +9,40 @@ from typing import TYPE_CHECKING, Any
 
 from codegen.cached import cached_property
 from codegen.call.arrays import Array
-from codegen.call.crew import threaded_call
 from codegen.call.library import ffi, is_built, load_described, pointer
-from codegen.describe.relayout import Relayout
-from codegen.describe.transpose import Transpose
-from codegen.render.signature import signature_of
+from codegen.call.pool import threaded_call
+from codegen.describe.copy import Copy
 from codegen.render.templates import render
 from codegen.signals import undisturbed
-from codegen.symbolic import typical
+from codegen.statements.signature import Signature, signature_of
 from codegen.targets import Target
 
 if TYPE_CHECKING:
-    from codegen.plan.choices import Plan
-    from codegen.plan.explain import Explanation
+    from codegen.strategies.explain import Explanation
+
+NAME = "kernel"
 
 _C_ARRAYS = {4: "float[]", 8: "double[]"}
 
 
 @dataclass(frozen=True)
 class Program:
-    request: Transpose | Relayout
+    request: Copy
     target: Target
-
-    @property
-    def name(self) -> str:
-        return "transpose" if isinstance(self.request, Transpose) else "relayout"
-
-    @property
-    @undisturbed
-    def plans(self) -> tuple[Plan, ...]:
-        from codegen.lower.relayout import lower_relayout
-        from codegen.lower.transpose import lower_transpose
-        from codegen.plan.choices import make_plans
-
-        if isinstance(self.request, Transpose):
-            return make_plans([lower_transpose(self.request)], self.target)
-        return make_plans(lower_relayout(self.request), self.target)
 
     @property
     @undisturbed
     def explanation(self) -> Explanation:
-        from codegen.plan.explain import Explanation
+        from codegen.driver import plan
+        from codegen.strategies.explain import Explanation
 
-        return Explanation(self.plans, self.target)
+        return Explanation(plan(self.request, self.target), self.target)
 
     @undisturbed
-    def source(self, name: str | None = None, values: Sequence[Array] = ()) -> str:
-        """With `values`, the conversion's are compiled in."""
-        from codegen.render.copy import render_copy
+    def source(self, signature: Signature) -> str:
+        from codegen.driver import generate
 
-        signature = signature_of(self.request, name or self.name, values)
-        return render_copy(self.request, self.plans, self.target, signature)
+        return generate(self.request, self.target, signature)
 
     @property
     def is_built(self) -> bool:
@@ -70,14 +50,11 @@ class Program:
 
     @cached_property
     def library(self) -> Any:
-        def crew(template: str) -> str:
-            signature = signature_of(self.request, self.name)
-            return render(template, signature=signature, names=[self.name])
-
+        signature = signature_of(self.request, NAME, use="python")
         return load_described(
             self.request.identity,
-            lambda: f"{self.source()}\n{crew('crew.c.j2')}",
-            lambda: crew("crew.h.j2"),
+            lambda: self.source(signature),
+            lambda: render("pool.h.j2", signature=signature, names=[NAME]),
             self.target,
         )
 
@@ -88,19 +65,18 @@ class Program:
         arguments = [pointer(src), pointer(dst)]
         if not self.request.is_fixed:
             arguments.append(ffi().new("int64_t[]", inputs))
-        if values:
-            self._check_tables(src, values)
+        if values and src.size:
+            self._check_tables(inputs, values)
         for table in values:
             arguments.append(ffi().from_buffer(_C_ARRAYS[table.itemsize], table))
-        return threaded_call(self.library, self.name, arguments, threads, dst.nbytes)
+        return threaded_call(self.library, NAME, arguments, threads, dst.nbytes)
 
-    def _check_tables(self, src: Array, tables: Sequence[Array]) -> None:
+    def _check_tables(self, inputs: Sequence[int], tables: Sequence[Array]) -> None:
         """The C trusts its tables, so a fault in the steps must stop here."""
-        request = self.request
-        shape = src.shape if isinstance(request, Transpose) else map(typical, request.shape)
-        read = [(extent, step) for extent, step in zip(shape, request.value_steps) if step]
-        needed = sum((extent - 1) * step for extent, step in read) + 1
-        if (given := min(map(len, tables))) < needed and src.size:
+        request, needed = self.request, 1
+        for axis, step in enumerate(request.value_steps):
+            needed += step and step * ((request.fixed_shape[axis] or inputs[axis]) - 1)
+        if (given := min(map(len, tables))) < needed:
             raise ValueError(f"{request} reads {needed} values, but was given {given}")
 
 

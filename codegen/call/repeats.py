@@ -15,7 +15,7 @@ from codegen.build import log
 from codegen.build.host import target_setting
 from codegen.call.arrays import Array, aligned_empty
 from codegen.call.library import ffi
-from codegen.call.program import Program
+from codegen.call.program import NAME, Program
 from codegen.call.routes import MAX_ROUTES
 from codegen.call.threads import thread_count
 
@@ -34,7 +34,7 @@ def remember(src: Array, perm: tuple[int, ...], program: Program) -> None:
     """`program` is built, and is a plain transpose between C-contiguous arrays of fixed shape."""
     if len(_repeats) >= MAX_ROUTES:
         _repeats.clear()
-    function, shape = getattr(program.library, program.name), src.transpose(perm).shape
+    function, shape = getattr(program.library, NAME), src.transpose(perm).shape
     _repeats[_key(src, perm)] = Repeat(program, function, ffi().from_buffer, shape)
 
 

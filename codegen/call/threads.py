@@ -7,10 +7,13 @@ import os
 from typing import SupportsIndex
 
 from codegen.call.cpus import usable_cpus
-from codegen.plan.tuning import BYTES_PER_THREAD
 from codegen.quoting import quoted
+from codegen.targets import KIB
 
 MAX_THREADS = 1024
+
+BYTES_PER_THREAD = 512 * KIB
+"""Waking a helper costs about as much as copying a tenth of this."""
 
 
 def checked_threads(threads: SupportsIndex, given_as: str = "threads") -> int:

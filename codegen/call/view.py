@@ -14,7 +14,7 @@ from codegen.call.foreign import readable, writable
 from codegen.call.indices import index_rows
 from codegen.call.one_call import relayout
 from codegen.call.tensors import is_tensor, pin, untraced
-from codegen.describe.access import describe_shared_access
+from codegen.describe.access import describe_run_time_access
 from codegen.describe.index import IndexLike
 from codegen.describe.layout import Layout, checked_layout, fixed_addressing, reindexed
 
@@ -44,7 +44,7 @@ class Reader:
         self._memory, dtype = memory, self._layout.dtype
         if not self._is_writable:
             memory.flags.writeable = False
-        request, inputs = describe_shared_access(self._layout)
+        request, inputs = describe_run_time_access(self._layout)
         self._functions = AccessFunctions(request, self._layout, inputs)
         self._offset = self._functions.offset
         # An item at every byte: the C's offset picks one, and numpy makes it a scalar.

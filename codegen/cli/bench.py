@@ -1,30 +1,29 @@
 """`bench`: time one case, a file of them, or the built-in suites."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from enum import Enum
 from pathlib import Path
-from typing import Annotated, Protocol, TypeVar
+from typing import Annotated
 
 import typer
 
-from codegen.bench.access import COUNT, SHAPE, measure_access
+from codegen.bench.access import COUNT, SHAPE, access_races
 from codegen.bench.cases import WORKLOADS, Case, make_case, read_cases
-from codegen.bench.conversions import ConversionCase, conversion_cases, time_conversion
+from codegen.bench.copies import copy_race
 from codegen.bench.outputs import check_writable
 from codegen.bench.passes import SET_UPS
-from codegen.bench.peers import PEERS
+from codegen.bench.peers import PEERS, Peer
 from codegen.bench.plot import check_plottable, plot_report
-from codegen.bench.relayouts import RelayoutCase, measure_relayout, relayout_cases
 from codegen.bench.results import Report, Results, Timing
 from codegen.bench.saved import read_report, save_report
 from codegen.bench.setting import current_setting
-from codegen.bench.transposes import time_transpose
+from codegen.bench.suites import conversion_cases, relayout_cases
+from codegen.bench.tables import print_races, print_setting, print_suite, progress
 from codegen.build.host import choose_target
 from codegen.call.threads import checked_threads
 from codegen.cli import conversions
 from codegen.cli.options import DTYPE, PERM, parse_integers, parse_shape
-from codegen.cli.tables import Columns, duration, print_setting, print_suite, progress
-from codegen.describe.conversions import Conversion
 
 
 class Suite(Enum):
@@ -32,14 +31,6 @@ class Suite(Enum):
     RELAYOUT = "relayout"
     CONVERT = "convert"
     ACCESS = "access"
-
-
-class Named(Protocol):
-    @property
-    def name(self) -> str: ...
-
-
-AnyCase = TypeVar("AnyCase", bound=Named)
 
 
 def bench(
@@ -92,13 +83,9 @@ def bench(
     else:
         chosen = read_cases(cases) if cases else _one_case(perm, shape, dtype)
         suite = (Suite.CONVERT if convert else Suite.TRANSPOSE) if chosen else suite
-        report = _run(
-            [suite] if suite else list(Suite),
-            chosen,
-            convert,
-            threads,
-            peers=peers,
-            unaligned=unaligned or peers,
+        chosen = [replace(case, convert=convert) for case in chosen]
+        report = _report(
+            [suite] if suite else list(Suite), chosen, threads, peers, unaligned or peers
         )
     if json:
         save_report(report, json)
@@ -129,29 +116,38 @@ def _check_outputs(json: Path | None, plot: Path | None, read: Path | None) -> N
             check(path)
 
 
-def _run(
-    suites: Sequence[Suite],
-    cases: Sequence[Case],
-    convert: Conversion | None,
-    threads: int,
-    *,
-    peers: bool,
-    unaligned: bool,
+def _report(
+    suites: Sequence[Suite], cases: Sequence[Case], threads: int, peers: bool, unaligned: bool
 ) -> Report:
-    versions = dict(_peer_versions()) if peers else {}
-    results = []
-    present = [name for name, version in versions.items() if version]
+    def timed(kind: str, note: str, cases: Sequence[Case], rivals: Sequence[Peer] = ()) -> Results:
+        def timings() -> Iterator[Timing]:
+            for done, case in enumerate(cases):
+                with progress(case.name, done, len(cases)):
+                    timing = copy_race(
+                        case, threads, rivals, unaligned and kind == "Transposes"
+                    ).timed()
+                yield timing
+
+        title = f"{kind}, for {choose_target(None).name}. {note}."
+        return print_suite(title, timings(), [peer.name for peer in rivals])
+
+    versions, results = dict(_peer_versions()) if peers else {}, []
+    present, mean = (
+        [peer for peer in PEERS if versions.get(peer.name)],
+        "Bytes are the mean of both sides",
+    )
     if Suite.TRANSPOSE in suites:
-        results.append(_transposes(cases or read_cases(WORKLOADS), threads, present, unaligned))
+        note = "The run-time kernel fixes only axes under 16"
+        results.append(timed("Transposes", note, cases or read_cases(WORKLOADS), present))
     if Suite.RELAYOUT in suites:
-        results.append(_relayouts(threads))
+        results.append(timed("Relayouts", mean, list(relayout_cases())))
     if Suite.CONVERT in suites:
-        chosen = (
-            [ConversionCase(case, convert) for case in cases] if convert else conversion_cases()
-        )
-        results.append(_conversions(chosen, threads, [name for name in present if name in SET_UPS]))
+        able = [peer for peer in present if peer.name in SET_UPS]
+        results.append(timed("Conversions", mean, cases or list(conversion_cases()), able))
     if Suite.ACCESS in suites:
-        _access()
+        print_races(
+            f"Access to float32 {SHAPE} at {COUNT:,} random indices, on one thread.", access_races()
+        )
     return Report(current_setting(threads, versions), results)  # now that a compiler has worked
 
 
@@ -162,52 +158,3 @@ def _peer_versions() -> Iterator[tuple[str, str | None]]:
         except ImportError as error:
             print(f"{peer.name} is absent ({error}): pip install {peer.packages}")
             yield peer.name, None
-
-
-def _run_suite(
-    title: str,
-    cases: Sequence[AnyCase],
-    time: Callable[[AnyCase], Timing],
-    peers: Sequence[str] = (),
-) -> Results:
-    def timed(done: int, case: AnyCase) -> Timing:
-        with progress(case.name, done, len(cases)):
-            return time(case)
-
-    return print_suite(title, (timed(*numbered) for numbered in enumerate(cases)), peers)
-
-
-def _transposes(cases: Sequence[Case], threads: int, peers: list[str], unaligned: bool) -> Results:
-    target = choose_target(None).name
-    title = f"Transposes, for {target}. The run-time kernel fixes only axes under 16."
-    rivals = [peer for peer in PEERS if peer.name in peers]
-    return _run_suite(
-        title, cases, lambda case: time_transpose(case, threads, rivals, unaligned), peers
-    )
-
-
-def _relayouts(threads: int) -> Results:
-    def time(case: RelayoutCase) -> Timing:
-        return Timing(case.name, case.nbytes, measure_relayout(case, threads))
-
-    title = f"Relayouts, for {choose_target(None).name}. Bytes are the mean of both sides."
-    return _run_suite(title, relayout_cases(), time)
-
-
-def _conversions(cases: Sequence[ConversionCase], threads: int, peers: list[str]) -> Results:
-    title = f"Conversions, for {choose_target(None).name}. Bytes are the mean of both sides."
-    return _run_suite(title, cases, lambda case: time_conversion(case, threads, peers), peers)
-
-
-def _access() -> None:
-    results = dict(measure_access())
-    print(f"Access to float32 {SHAPE} at {COUNT:,} random indices, on one thread.\n")
-    columns = Columns(["specialised", "generic", "numpy"])
-    columns.print_headings()
-    for operation, seconds in results.items():
-        times = [seconds.get(name) for name in columns.contenders]
-        columns.print_row(operation, (duration(time) if time else "" for time in times))
-        columns.print_row(
-            "  over numpy", (f"{seconds['numpy'] / time:.2f}x" if time else "" for time in times)
-        )
-    print()

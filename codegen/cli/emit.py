@@ -8,8 +8,7 @@ import typer
 from codegen.call.access import access_kernel
 from codegen.call.export import Exportable
 from codegen.call.kernel import Kernel
-from codegen.call.relayout import relayout_kernel
-from codegen.call.transpose import transpose_kernel
+from codegen.call.kernels import relayout_kernel, transpose_kernel
 from codegen.cli import conversions
 from codegen.cli.conversions import parse_conversion
 from codegen.cli.options import DTYPE, PERM, SHAPE, TargetOption, parse_integers, parse_shape

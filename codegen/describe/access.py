@@ -27,7 +27,7 @@ def describe_access(layout: Layout) -> Access:
     return Access(addressing, layout.dtype, layout.axes, label(layout), None in layout.shape)
 
 
-def describe_shared_access(layout: Layout) -> tuple[Access, tuple[int, ...]]:
+def describe_run_time_access(layout: Layout) -> tuple[Access, tuple[int, ...]]:
     """Functions for all layouts of this rank, blocks and item size; and their `shape` argument.
 
     It holds the extents, then the strides, then the base.
@@ -36,7 +36,7 @@ def describe_shared_access(layout: Layout) -> tuple[Access, tuple[int, ...]]:
     digits = [own.digits[position] for position in own.logical_order]
     values = (*own.shape, *(digit.stride for digit in digits), own.base)
     inputs = (Variable(f"shape[{position}]") for position in range(len(values)))
-    shared = Addressing(
+    general = Addressing(
         own.item_bytes,
         shape=tuple(next(inputs) for _ in own.shape),
         digits=tuple(
@@ -47,4 +47,4 @@ def describe_shared_access(layout: Layout) -> tuple[Access, tuple[int, ...]]:
     )
     raw = np.dtype((np.void, own.item_bytes))
     text = f"A view of rank {layout.rank}, whose strides and base follow its extents in shape"
-    return Access(shared, raw, None, text, True, has_inverse=False), tuple(map(typical, values))
+    return Access(general, raw, None, text, True, has_inverse=False), tuple(map(typical, values))

@@ -46,7 +46,7 @@ class Addressing:
         item_bytes: int,
         shape: Sequence[Size],
         order: Sequence[Stored],
-        strides: Sequence[int] | None = None,
+        strides: Sequence[Size] | None = None,
         base: int = 0,
     ) -> Addressing:
         """`strides` has one entry for each of `order`. Without it the storage is row-major."""
@@ -83,13 +83,6 @@ class Addressing:
         return tuple(typical(digit.extent) for digit in self.digits)
 
     @property
-    def padded_shape(self) -> tuple[int, ...]:
-        return tuple(
-            prod(typical(digit.extent) for digit in self.digits if digit.axis == axis)
-            for axis in range(len(self.shape))
-        )
-
-    @property
     def storage_strides(self) -> tuple[int, ...]:
         return tuple(typical(digit.stride) for digit in self.digits)
 
@@ -115,8 +108,3 @@ class Addressing:
             span *= extent
         # A longer stride on an axis of extent 1 is the pitch of a padded buffer with one row.
         return self.lowest == 0 and all(abs(stride) <= span for stride in self.storage_strides)
-
-    def reindexed(self, axes: Sequence[int]) -> Addressing:
-        """The same storage, with these axes as its first, second and so on."""
-        digits = tuple(replace(digit, axis=axes.index(digit.axis)) for digit in self.digits)
-        return replace(self, shape=tuple(self.shape[axis] for axis in axes), digits=digits)

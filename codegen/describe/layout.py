@@ -156,10 +156,15 @@ def addressing_of(layout: Layout, shape: Sequence[Size] | None = None) -> Addres
             Variable(f"shape[{axis}]", 2) if extent is None else extent
             for axis, extent in enumerate(layout.shape)
         ]
-    order = [Stored(axis) for axis in range(layout.rank)]
+    return Addressing.of(
+        layout.dtype.itemsize, shape, order_of(layout), layout.strides, layout.base
+    )
+
+
+def order_of(layout: Layout) -> tuple[Stored, ...]:
     if layout.order:
-        order = list(parse_order(layout.order, layout.axes)[1])
-    return Addressing.of(layout.dtype.itemsize, shape, order, layout.strides, layout.base)
+        return parse_order(layout.order, layout.axes)[1]
+    return tuple(map(Stored, range(layout.rank)))
 
 
 def fixed_addressing(layout: Layout) -> Addressing:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from math import prod
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple, NoReturn, TypeVar, cast
 
-from codegen.describe.arguments import MAX_RANK
+from codegen.describe.arguments import MAX_RANK, integer
 from codegen.quoting import quoted
+from codegen.symbolic import Size, ceil_divide
+
+Extent = TypeVar("Extent", bound=Size)
 
 _PART = re.compile(r"(?P<block>[0-9]*)(?P<letter>.?)", re.DOTALL)
 _MAX_BLOCK_DIGITS = 18
@@ -26,14 +29,18 @@ class Orders(NamedTuple):
     """How the two sides of a relayout store the same axes."""
 
     axes: str
+    """A letter for each, or none at all."""
     source: tuple[Stored, ...]
     destination: tuple[Stored, ...]
 
     @property
     def perm(self) -> tuple[int, ...] | None:
         """Without blocks, a relayout is this transpose."""
-        is_plain = len(self.source) == len(self.destination) == len(self.axes)
-        return tuple(part.axis for part in self.destination) if is_plain else None
+        return None if self.blocked else tuple(part.axis for part in self.destination)
+
+    @property
+    def blocked(self) -> set[int]:
+        return {part.axis for part in self.source + self.destination if part.block}
 
     @property
     def nearest_perm(self) -> tuple[int, ...]:
@@ -42,7 +49,14 @@ class Orders(NamedTuple):
         return tuple(sorted(range(len(self.source)), key=lambda at: place[self.source[at].axis]))
 
     def __str__(self) -> str:
+        if not self.axes:
+            return f"perm {self.perm}"
         return f"{spelled(self.axes, self.source)} -> {spelled(self.axes, self.destination)}"
+
+
+@lru_cache(maxsize=256)
+def permuting(perm: tuple[int, ...]) -> Orders:
+    return Orders("", tuple(map(Stored, range(len(perm)))), tuple(map(Stored, perm)))
 
 
 def parse_orders(source: str, destination: str) -> Orders:
@@ -60,6 +74,27 @@ def _orders(source: str, destination: str) -> Orders:
 def block_of(order: Sequence[Stored], axis: int) -> int:
     """How many steps of `axis` one step of its outer part covers."""
     return prod(part.block for part in order if part.axis == axis and part.block)
+
+
+def storage_shape(shape: Sequence[Extent], order: Sequence[Stored]) -> tuple[Extent, ...]:
+    if len(order) == len(shape):
+        return tuple(shape[part.axis] for part in order)
+    return tuple(
+        cast(Extent, block or ceil_divide(shape[n], block_of(order, n))) for n, block in order
+    )
+
+
+@lru_cache(maxsize=256)
+def logical_order(order: tuple[Stored, ...]) -> list[int]:
+    """The storage's axes, by the axis that they are part of and then from the most significant."""
+    return sorted(range(len(order)), key=lambda at: (order[at].axis, order[at].block > 0))
+
+
+def padded_shape(stored: Sequence[int], order: Sequence[Stored]) -> list[int]:
+    shape = [1 for part in order if not part.block]
+    for part, extent in zip(order, stored):
+        shape[part.axis] *= extent
+    return shape
 
 
 def checked_axes(axes: str, rank: int) -> str:
@@ -120,3 +155,32 @@ def parse_order(
 
 def spelled(axes: str, order: Sequence[Stored]) -> str:
     return "".join(f"{block}{axes[axis].lower()}" if block else axes[axis] for axis, block in order)
+
+
+def logical_shape(
+    stored: tuple[int, ...], orders: Orders, sizes: Mapping[str, int]
+) -> tuple[int, ...]:
+    """Each axis's extent in a source of shape `stored`, less the padding that `sizes` drops."""
+    axes, order, _ = orders
+    text = spelled(axes, order)
+    if len(stored) != len(order) or any(p.block not in (0, n) for p, n in zip(order, stored)):
+        expected = ", ".join(str(part.block or axes[part.axis]) for part in order)
+        raise ValueError(f"a has shape {stored}, but {quoted(text)} is stored as ({expected})")
+    shape = padded_shape(stored, order)
+    if not isinstance(sizes, Mapping):
+        raise TypeError(f"sizes {quoted(sizes)} is not a dict of extents, such as {{'C': 3}}")
+    unnamed = {letter: axis for axis, letter in enumerate(axes)}
+    for name, size in sizes.items():
+        if (axis := unnamed.pop(str(name).upper(), None)) is None:
+            raise ValueError(
+                f"sizes has {quoted(name)}, but it may name each of the axes {quoted(axes)} once"
+            )
+        most = shape[axis]
+        least = max(most - block_of(order, axis) + 1, 0)
+        shape[axis] = integer(size, "sizes", sizes)
+        if not least <= shape[axis] <= most:
+            held = most if least == most else f"from {least} to {most}"
+            raise ValueError(
+                f"sizes gives {name} as {quoted(size)}, but {text} {stored} holds {held}"
+            )
+    return tuple(shape)

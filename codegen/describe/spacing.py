@@ -53,5 +53,5 @@ def spaced_strides(
     return tuple(strides)
 
 
-def open_extent(axis: int) -> Input:
+def run_time_extent(axis: int) -> Input:
     return Input(f"n{axis}", Variable(f"shape[{axis}]", LONG_AXIS))

@@ -17,8 +17,8 @@ from codegen.call.threads import checked_threads
 from codegen.describe.arguments import Axes, perm_or_reversed
 from codegen.files.blocks import Extents, block_shape, blocks, merged, permuted
 from codegen.files.header import Header, read_header
-from codegen.files.output import whole_output
 from codegen.files.stored import StoredArray
+from codegen.whole_output import whole_output
 
 MIN_MEMORY = 1000
 """Less is a forgotten unit, as in `--memory 512`."""

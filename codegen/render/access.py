@@ -8,9 +8,21 @@ from typing import Any
 import numpy as np
 
 from codegen.describe.access import Access
-from codegen.plan.inverse import Division, plan_inverse
+from codegen.lower.inverse import Division, plan_inverse
 from codegen.render.templates import render
 from codegen.symbolic import Size, Variable, symbols, total
+
+ROWS_AHEAD = 32
+"""How far ahead rows of indices are prefetched: about the time that memory takes to answer."""
+
+ROWS_AT_ONCE = 256
+"""A gather prefetches this many items, then copies them. Their lines fit the first-level cache."""
+
+CACHED_INDICES = 1024 * 1024
+"""A result of more entries than this, at 8 bytes each, is past the cache."""
+
+STREAMS = 4
+"""Hardware prefetchers run ahead of several streams at once, and give up on many."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +80,12 @@ def render_access(
         ],
         c_type=_c_type(request.dtype),
         has_header=has_header,
+        tuning={
+            "ahead": ROWS_AHEAD,
+            "batch": ROWS_AT_ONCE,
+            "cached": CACHED_INDICES,
+            "streams": STREAMS,
+        },
         **more,
     )
 

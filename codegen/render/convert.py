@@ -1,29 +1,48 @@
-"""A conversion as C sees it: functions that each convert a run of neighbouring items."""
+"""A conversion as C sees it: functions that each convert a group of neighbouring items."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
+from typing import NamedTuple
 
 from codegen.describe.formula import Formula
-from codegen.plan.casts import (
+from codegen.statements.nodes import Convert, CopyRow, Statement, Way
+from codegen.targets import InstructionSet
+from codegen.tiles.casts import (
     INLINE_STEPS,
     Step,
     held_as,
-    items_per_run,
+    items_per_group,
     lanes_at_once,
     pipeline_of,
     rounding_steps,
     size_of,
 )
-from codegen.render.signature import Tables
-from codegen.render.templates import render
-from codegen.render.tile import Run
-from codegen.targets import Target
+
+_ALSO_USES = {"from_half": "u32", "to_half": "u32", "round_to_odd": "u64", "fit_to_double": "u64"}
+"""The type that a step of templates/casts.c.j2 works in, beside those that it takes and gives."""
 
 Pattern = tuple[int, ...]
-"""For each item of a run, where its values are in the tables."""
+"""For each item of a group, where its values are in the tables."""
+
+
+class LaneType(NamedTuple):
+    """As in f32x8."""
+
+    kind: str
+    bits: int
+    lanes: int
+
+    @classmethod
+    def for_shuffle(cls, width: int, lanes: int) -> LaneType:
+        """Floating types get better instructions, and no bit changes."""
+        bits = 8 * width // lanes
+        return cls("f" if bits >= 32 else "u", bits, lanes)
+
+    def __str__(self) -> str:
+        return f"{self.kind}{self.bits}x{self.lanes}"
 
 
 @dataclass(frozen=True)
@@ -41,7 +60,7 @@ class Lanes:
 
 @dataclass(frozen=True)
 class Chunk:
-    """One register's worth of a run."""
+    """One register's worth of a group."""
 
     first: int
     values: Pattern
@@ -56,7 +75,7 @@ class Chunk:
 
 
 @dataclass(frozen=True)
-class RunFunction:
+class GroupFunction:
     """`head` widens all its lanes at once and `tail` narrows them; the rest goes by chunks."""
 
     name: str
@@ -83,49 +102,67 @@ class RunFunction:
 
 
 class ConversionFunctions:
-    """Those of one file: one for each pattern of values among its tiles' runs."""
+    """One for each pattern of values in a tree, and the types that they use."""
 
     def __init__(
-        self, formula: Formula, target: Target, runs: Sequence[Run], converts_rows: bool
+        self, formula: Formula, instructions: InstructionSet, statements: Sequence[Statement]
     ) -> None:
-        self.formula, self.target = formula, target
-        self._functions: dict[Pattern, RunFunction] = {}
-        self._row: tuple[int, str, str] | None = None
-        for run in runs:
-            self.name_for(run.pattern)
-        if converts_rows:
-            items = items_per_run(formula, target, target.widths[0])
-            self._row = items * formula.dst.size, self.name_for((0,) * items), self.name_for((0,))
-
-    def name_for(self, pattern: Pattern) -> str:
-        if pattern not in self._functions:
-            alike = sum(len(other) == len(pattern) for other in self._functions)
+        self.formula, self.instructions = formula, instructions
+        self.pipeline, self.rounding = pipeline_of(formula), rounding_steps(formula)
+        self.work = held_as(formula.work)
+        patterns = [statement.pattern for statement in statements if isinstance(statement, Convert)]
+        self.row_group: Pattern = ()
+        if any(isinstance(s, CopyRow) and s.way is Way.CONVERTED for s in statements):
+            self.row_group = (0,) * items_per_group(formula, instructions, instructions.widths[0])
+            patterns += [self.row_group, (0,)]
+        self.functions: dict[Pattern, GroupFunction] = {}
+        for pattern in dict.fromkeys(patterns):
+            alike = sum(len(other) == len(pattern) for other in self.functions)
             name = f"convert{len(pattern)}{f'_{alike + 1}' if alike else ''}"
-            self._functions[pattern] = self._function(name, pattern)
-        return self._functions[pattern].name
+            self.functions[pattern] = self._function(name, pattern)
+        functions = self.functions.values()
+        self.lane_counts = list(dict.fromkeys(function.lanes for function in functions))
+        used = dict.fromkeys((f.lanes, step) for f in functions for step in f.decode + f.encode)
+        self.step_functions = [(v, step) for v, step in used if step.name not in INLINE_STEPS]
+        self.widths: set[int] = set()
+        self.lane_types: set[LaneType] = set()
+        self.shuffled: set[LaneType] = set()
+        for function in functions:
+            if function.lanes.count > 1:
+                self._add_types(function)
 
-    def source(self, tables: Tables, reads_zeros: bool) -> str:
-        functions = self._functions.values()
-        used = {(f.lanes, step): None for f in functions for step in f.decode + f.encode}
-        return render(
-            "convert.c.j2",
-            formula=self.formula,
-            target=self.target,
-            tables=tables,
-            pipeline=pipeline_of(self.formula),
-            rounding=rounding_steps(self.formula),
-            work=held_as(self.formula.work),
-            functions=functions,
-            lane_counts=dict.fromkeys(function.lanes for function in functions),
-            functions_of_steps=[(v, step) for v, step in used if step.name not in INLINE_STEPS],
-            row=self._row,
-            zero_bytes=reads_zeros * max(map(len, self._functions)) * self.formula.src.size,
-            size_of=size_of,
-        )
+    def _add_types(self, f: GroupFunction) -> None:
+        count, whole, formula = f.lanes.count, f.whole.count, self.formula
+        takes, gives = self.pipeline.takes, self.pipeline.gives
+        tail = () if f.narrows_by_shuffles else f.tail
+        at_once = {step.takes for step in f.head + tail} | {step.gives for step in tail}
+        at_once |= {step.gives for step in f.head if not f.widens_by_lanes}
+        steps = f.decode + f.encode + self.rounding * formula.reads_dst
+        by_chunk = {kind for step in steps for kind in (step.takes, step.gives)}
+        by_chunk |= {f.head[-1].gives if f.head else takes, *(step.takes for step in tail[:1])}
+        for step in steps:
+            by_chunk |= {_ALSO_USES.get(step.name, step.takes)}
+            if count >= {"from_half": 8, "to_half": 16}.get(step.name, 2 * count):
+                by_chunk.add("i16")  # for a builtin
+            if step.name == "swap" and self.instructions.shuffles_bytes:
+                self.shuffled.add(LaneType("u", 8, count * size_of(step.takes)))
+        if ("rounding", "away") in formula.options:
+            by_chunk.add("u32")
+        if formula.src.parts > 1:
+            self.shuffled.add(LaneType("f", 8 * size_of(self.work), count))
+        if f.narrows_by_shuffles:
+            self.shuffled |= {LaneType("u", 8, 32), LaneType("f", 32, 8)}
+            self.widths.add(32)
+        if formula.values and any(c.is_consecutive and not c.is_uniform for c in f.chunks):
+            self.widths.add(count * size_of(self.work))
+        self.widths.add((whole if f.head else count) * size_of(takes))
+        self.widths.add((whole if f.tail else count) * size_of(gives))
+        for kinds, lanes in ((at_once, whole), (by_chunk, count)):
+            self.lane_types |= {LaneType(kind[0], 8 * size_of(kind), lanes) for kind in kinds}
 
-    def _function(self, name: str, pattern: Pattern) -> RunFunction:
-        pipeline = pipeline_of(self.formula)
-        count = lanes_at_once(self.formula, self.target, len(pattern))
+    def _function(self, name: str, pattern: Pattern) -> GroupFunction:
+        pipeline = self.pipeline
+        count = lanes_at_once(self.formula, self.instructions, len(pattern))
         values = tuple(at for at in pattern for _ in range(self.formula.src.parts))
 
         def narrow_steps(steps: Sequence[Step], end: str) -> int:
@@ -137,7 +174,7 @@ class ConversionFunctions:
 
         head = narrow_steps(pipeline.decode, "takes")
         tail = len(pipeline.encode) - narrow_steps(pipeline.encode[::-1], "gives")
-        return RunFunction(
+        return GroupFunction(
             name,
             whole=Lanes(len(values)),
             lanes=Lanes(count),

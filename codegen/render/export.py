@@ -8,12 +8,11 @@ from zlib import crc32
 from codegen.describe.access import Access
 from codegen.describe.addressing import Addressing
 from codegen.describe.arguments import row_major
-from codegen.describe.relayout import Relayout
-from codegen.describe.transpose import Transpose
+from codegen.describe.copy import Copy
 from codegen.render.access import render_access
 from codegen.render.names import GUARD_PREFIX
-from codegen.render.signature import Signature
 from codegen.render.templates import render
+from codegen.statements.signature import Signature
 from codegen.symbolic import Size, coefficient, product, symbols, total
 from codegen.targets import Target
 
@@ -33,21 +32,17 @@ class Extension(NamedTuple):
     flags: tuple[str, ...] = ()
 
 
-def copy_pair(
-    request: Transpose | Relayout, target: Target, signature: Signature, source: str
-) -> Pair:
-    src_bytes, dst_bytes = _buffer_bytes(request)
-    header = render(
+def copy_header(request: Copy, target: Target, signature: Signature) -> str:
+    return render(
         "copy_export.h.j2",
         title=f"{request}, for {target.name}.",
         guard=_guard(signature.name, str(request)),
         request=request,
-        target=target,
+        instructions=target.instructions,
         signature=signature,
-        src_bytes=src_bytes,
-        dst_bytes=dst_bytes,
+        src_bytes=_span(request.src),
+        dst_bytes=_span(request.dst),
     )
-    return Pair(_with_header(source, signature.name), header)
 
 
 def access_pair(request: Access, name: str) -> Pair:
@@ -59,14 +54,7 @@ def access_pair(request: Access, name: str) -> Pair:
         guard=_guard(name, request.label),
         buffer_bytes=_span(request.addressing),
     )
-    return Pair(_with_header(render_access(request, name, has_header=True), name), header)
-
-
-def _buffer_bytes(request: Transpose | Relayout) -> tuple[Size, Size]:
-    if isinstance(request, Relayout):
-        return request.src.nbytes, request.dst.nbytes
-    items = product(request.shape)
-    return items * request.dtype.itemsize, items * request.dst_item_bytes
+    return Pair(render_access(request, name, has_header=True), header)
 
 
 def _span(addressing: Addressing) -> Size:
@@ -84,8 +72,3 @@ def _span(addressing: Addressing) -> Size:
 def _guard(name: str, request: str) -> str:
     """With the name alone, one header would silently stand in for another of that name."""
     return f"{GUARD_PREFIX}{name}_{crc32(request.encode()):08X}_H"
-
-
-def _with_header(source: str, name: str) -> str:
-    comment, end, code = source.partition("*/")
-    return render("export.c.j2", comment=comment + end, name=name, code=code)

@@ -1,41 +1,59 @@
-"""The types, macros and small functions that some C mentions, to be defined above it."""
+"""The types, macros and small functions that a tree needs, to be defined above it."""
 
 from __future__ import annotations
 
-import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from codegen.render.convert import ConversionFunctions, LaneType
+from codegen.statements import nodes
+from codegen.statements.analysis import operands
+from codegen.statements.nodes import Statement
+from codegen.symbolic import signs
 
 
-@dataclass(frozen=True)
+@dataclass
 class Helpers:
-    words: frozenset[str]
-    widths: list[int]
+    names: set[str] = field(default_factory=set)
+    """Of operations, statements, ways to copy a row and kinds of buffer."""
+    widths: set[int] = field(default_factory=set)
     """Of plain vectors, in bytes."""
-    lane_types: list[tuple[str, int, int]]
-    """(kind, bits, lanes), as in f32x8."""
-    shuffled: frozenset[str]
-    """The lane types that need a type for their picks."""
-    joins: list[int]
+    lane_types: set[LaneType] = field(default_factory=set)
+    shuffled: set[LaneType] = field(default_factory=set)
+    """These need a type for their picks too."""
+    concats: set[int] = field(default_factory=set)
     """Widths that are put together from two halves."""
-    splits: list[tuple[int, int]]
+    splits: set[tuple[int, int]] = field(default_factory=set)
     """(pieces, bytes in each) of vectors that are stored in pieces."""
 
+    @classmethod
+    def of(
+        cls, statements: Iterable[Statement], conversions: ConversionFunctions | None
+    ) -> Helpers:
+        helpers = cls()
+        for statement in statements:
+            helpers._add(statement)
+        if conversions:
+            helpers.widths |= conversions.widths
+            helpers.lane_types |= conversions.lane_types
+            helpers.shuffled |= conversions.shuffled
+        helpers.lane_types |= helpers.shuffled
+        return helpers
 
-def helpers_in(code: str) -> Helpers:
-    words = frozenset(re.findall(r"\w+", code))
-
-    def matching(pattern: str) -> list[re.Match[str]]:
-        return [found for word in words if (found := re.fullmatch(pattern, word))]
-
-    joins = {int(found[1]) for found in matching(r"join(\d+)")}
-    splits = {(int(found[1]), int(found[2])) for found in matching(r"store(\d+)x(\d+)")}
-    widths = {int(found[1]) for found in matching(r"vec(\d+)")}
-    widths |= joins | {width // 2 for width in joins} | {width for _, width in splits}
-    return Helpers(
-        words,
-        sorted(widths),
-        sorted((t[1], int(t[2]), int(t[3])) for t in matching(r"([fiu])(\d+)x(\d+)")),
-        frozenset(re.findall(r"SHUFFLE\((\w+)", code)),
-        sorted(joins),
-        sorted(splits),
-    )
+    def _add(self, statement: Statement) -> None:
+        self.names |= {type(statement).__name__, *signs(operands(statement))}
+        match statement:
+            case nodes.Load(_, width, pieces):
+                halves = {width >> level for level in range((len(pieces) or 1).bit_length())}
+                self.widths |= halves
+                self.concats |= halves - {min(halves)}
+            case nodes.Shuffle(width=width, pattern=pattern):
+                self.shuffled.add(LaneType.for_shuffle(width, len(pattern.picks)))
+            case nodes.Store(_, width, pieces, is_nontemporal):
+                self.widths.add(width // len(pieces))
+                self.splits |= {(len(pieces), width // len(pieces))} if pieces[1:] else set()
+                self.names |= {"NONTEMPORAL_STORE"} if is_nontemporal else set()
+            case nodes.Buffer(storage=nodes.Storage.VECTORS, count=width):
+                self.widths.add(width)
+            case nodes.Buffer(storage=kind) | nodes.CopyRow(way=kind):
+                self.names.add(kind.name)

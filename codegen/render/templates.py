@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator
-from dataclasses import fields, is_dataclass
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from codegen.plan import tuning
 from codegen.signals import undisturbed
-from codegen.symbolic import Expression, Named, Size, symbols
+from codegen.symbolic import Expression, Size
+from codegen.targets import LINE
 
 if TYPE_CHECKING:
     import jinja2
@@ -20,22 +17,8 @@ if TYPE_CHECKING:
 @undisturbed
 def render(template: str, **values: object) -> str:
     text = _environment().get_template(template).render(values)
-    return re.sub(r"\n{3,}", "\n\n", text).strip() + "\n"
-
-
-def constants(*parts: object) -> list[Named]:
-    """The named values that these parts of a plan need, each after those that it needs."""
-    return [s for s in symbols(sizes_in(parts), expand=True) if isinstance(s, Named)]
-
-
-def sizes_in(part: object) -> Iterator[Expression]:
-    if isinstance(part, Expression):
-        yield part
-    elif isinstance(part, tuple | list):
-        for member in part:
-            yield from sizes_in(member)
-    elif is_dataclass(part):
-        yield from sizes_in([getattr(part, field.name) for field in fields(part)])
+    paragraphs = (paragraph.strip("\n") for paragraph in text.split("\n\n"))
+    return "\n\n".join(filter(None, paragraphs)) + "\n"
 
 
 def plus(pointer: str, offset: Size) -> str:
@@ -44,6 +27,13 @@ def plus(pointer: str, offset: Size) -> str:
     if " + " in text or " - " in text:
         return f"{pointer} + ({text})"
     return pointer if offset == 0 else f"{pointer} + {text}".replace("+ -", "- ")
+
+
+def operand(value: Any) -> str:
+    """A size, or a `Pointer`."""
+    if isinstance(value, int | Expression):
+        return str(value)
+    return plus(f"{'&' * value.is_address}{value.name}", value.offset)
 
 
 @cache
@@ -61,6 +51,8 @@ def _environment() -> jinja2.Environment:
         auto_reload=False,
     )
     environment.filters["plus"] = plus
+    environment.filters["c"] = operand
     environment.filters["formatted"] = lambda value, pattern: pattern.format(value)
-    environment.globals.update(constants=constants, tuning=tuning)
+    environment.filters["type"] = lambda value: type(value).__name__
+    environment.globals.update(LINE=LINE)
     return environment

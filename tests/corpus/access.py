@@ -5,9 +5,9 @@ import numpy as np
 import codegen as cg
 from codegen.describe.access import describe_access
 from codegen.render.access import render_access
-from tests.arrays import random_array
 from tests.corpus.case import Call, Case, aligned, poisoned
-from tests.layouts import every_index, offsets_of
+from tests.support.arrays import random_array
+from tests.support.layouts import every_index, offsets_of
 
 
 def access(name, shape, dtype, is_open=False, **arrangement):

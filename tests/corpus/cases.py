@@ -8,11 +8,11 @@ from functools import cache
 import numpy as np
 
 import codegen as cg
-from tests.conversions import BFLOAT16
 from tests.corpus.access import access
 from tests.corpus.copies import cast, relayout, transpose
+from tests.support.conversions import BFLOAT16
 
-# A run-time kernel chooses its schedule by the shape, so it is given large, small and thin ones.
+# A run-time kernel chooses its strategy by the shape, so it is given large, small and thin ones.
 MATRICES = (64, 80), (75, 41), (9, 11), (3, 50), (50, 2), (5, 6), (1, 1), (0, 9)
 IMAGES = (17, 270, 3), (16, 64, 3), (2, 37, 3), (2, 17, 3), (2, 9, 3), (2, 2, 3), (1, 1, 3)
 
@@ -69,7 +69,7 @@ def _relayouts():
 
 
 def _casts():
-    """Between them these take every step of `plan/casts.py`."""
+    """Between them these take every step of `tiles/casts.py`."""
     pairs = [
         ("f2", "f4"),
         ("f8", "f2"),

@@ -1,21 +1,20 @@
 """Transposes and relayouts as cases, with numpy's results."""
 
 import re
+from dataclasses import replace
 from functools import cache
 from math import prod
 
 import numpy as np
 
 import codegen as cg
-from codegen.call.program import Program
-from codegen.describe.converter import converter_for
-from codegen.describe.relayout import describe_relayout, with_open_axes
-from codegen.describe.transpose import describe_transpose, with_converter, with_strides
-from tests.arrays import random_array
-from tests.conversions import expected, hard_values
+from codegen.describe.copy import short_axes_only, with_strides
+from codegen.describe.requests import describe_relayout, describe_transpose
 from tests.corpus.case import Buffer, Call, Case, aligned, poisoned
-from tests.layouts import stored
-from tests.simulator import with_tiny_caches
+from tests.support.arrays import random_array
+from tests.support.conversions import expected, hard_values
+from tests.support.layouts import stored
+from tests.support.plans import shrunken, source_of
 
 
 def transpose(
@@ -26,9 +25,8 @@ def transpose(
     `strides` gives, for a shape, those of the source and the destination, in items.
     """
     dtype = np.dtype(dtype)
-    converter = converter_for(convert, dtype, len(perm))
     fixed = [extents[0] if len(set(extents)) == 1 else None for extents in zip(*shapes)]
-    contiguous = with_converter(describe_transpose(perm, dtype, fixed), converter)
+    contiguous, converter = describe_transpose(perm, dtype, fixed, convert)
     literals, tables = (converter.tables, ()) if has_literals else ((), converter.tables)
     requests, calls = set(), []
     for shape in shapes:
@@ -65,7 +63,9 @@ def relayout(name, shape, dtype, source, destination, convert=None, is_open=Fals
         cg.Layout(shape, after.dtype, axes="NCHW", order=destination),
         convert,
     )
-    request, inputs = with_open_axes(request) if is_open else (request, ())
+    inputs = shape if is_open else ()
+    if is_open:
+        request = replace(request, fixed_shape=short_axes_only(shape, request.orders.blocked))
     assert request.is_fixed != is_open, f"{name} has no axis to leave open"
     padding = _padding(after, convert)
     src = _blocked(x, source, padding=x)
@@ -125,8 +125,7 @@ def _call(name, request, src, dst, inputs, tables, wanted):
 def _source(name, request, is_large, literals=()):
     @cache
     def source(target):
-        program = Program(request, with_tiny_caches(target) if is_large else target)
-        return program.source(name, literals)
+        return source_of(request, shrunken(target) if is_large else target, name, literals)
 
     return source
 

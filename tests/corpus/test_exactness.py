@@ -8,8 +8,8 @@ import pytest
 
 import codegen as cg
 from codegen.build.host import choose_target
-from tests.conversions import assert_bit_equal, expected, hard_values
 from tests.corpus.toolchains import CLANG, GCC, GCC_11, IS_X86, ZIG
+from tests.support.conversions import assert_bit_equal, expected, hard_values
 
 CONVERSIONS = [
     (cg.Quantize(0.3, 5), "f4"),
@@ -41,7 +41,7 @@ def test_it_is_right_or_refused(toolchain, flags, target, tmp_path):
     for number, (convert, dtype) in enumerate(CONVERSIONS):
         x, library = hard_values(dtype), tmp_path / f"{number}.so"
         kernel = cg.transpose_kernel((0,), dtype, x.shape, convert=convert, target=target)
-        command = [*toolchain.command, *toolchain.flags, *choose_target(target).flags]
+        command = [*toolchain.command, *toolchain.flags, *choose_target(target).instructions.flags]
         command += [*flags.split(), "-shared", "-nostartfiles", "-fPIC", "-o", library]
         source, _ = kernel.export(tmp_path)
         done = subprocess.run([*command, source], capture_output=True, text=True, check=False)

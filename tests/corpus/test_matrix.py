@@ -15,7 +15,11 @@ def test_the_corpus_is_right(toolchain, target, tmp_path):
         pytest.fail("\n\n".join([f"The C is in {tmp_path}", *faults]), pytrace=False)
 
 
-@pytest.mark.parametrize("target", [t for t in TARGETS.values() if t.streams], ids=lambda t: t.name)
+@pytest.mark.parametrize(
+    "target",
+    [t for t in TARGETS.values() if t.instructions.has_nontemporal_stores],
+    ids=lambda t: t.name,
+)
 def test_small_arrays_stand_for_large_ones(target):
     streamed = {case.name for case in cases_for(target) if "STREAM(" in case.source(target)}
     assert streamed >= {"staged", "staged_open", "staged_blocks", "streamed_runs", "quantize"}

@@ -34,7 +34,7 @@ class Toolchain:
     def flags_for(self, target):
         """No -ffp-contract: exported C must be exact by itself."""
         dialect = ("-std=c99", "-pedantic") if target.name == "portable" else ()
-        instructions = target.flags if self.stand_in is None else self.stand_in
+        instructions = target.instructions.flags if self.stand_in is None else self.stand_in
         return (*self.flags, "-Wall", "-Wextra", "-Werror", *dialect, *instructions)
 
     def require(self):
@@ -91,15 +91,15 @@ def matrix():
 def _toolchains_for(target):
     if runs(target):
         yield from (GCC, GCC_11, CLANG, ZIG, CLANG_SANITIZED)
-    elif target.flags:
+    elif target.instructions.flags:
         for toolchain in (GCC, GCC_11, CLANG, ZIG) if IS_X86 else (ZIG_FOR_X86,):
             yield replace(toolchain, name=f"{toolchain.name}-compiles", only_compiles=True)
         if IS_X86 and runs(avx2 := TARGETS["avx2"]):  # clang splits vectors that are too wide
-            flags = (*avx2.flags, "-Wno-psabi")
+            flags = (*avx2.instructions.flags, "-Wno-psabi")
             yield replace(CLANG_SANITIZED, name="clang-sanitized-as-avx2", stand_in=flags)
     else:  # NEON's C is generic, so the host can run it too
         yield from (GCC_FOR_ARM, CLANG_SANITIZED)
-    if not target.flags:
+    if not target.instructions.flags:
         yield ZIG_FOR_ARM
 
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from importlib import import_module
 from math import inf
 
+from codegen.bench.harness import Contender, check_result, least_seconds
 from codegen.bench.job import Job, SetUp, as_bytes
 from codegen.bench.peers import set_ups
-from codegen.bench.timing import Run, check_result, least_seconds
 from codegen.call.arrays import Array
 
 
@@ -33,7 +33,7 @@ class Peer:
             raise ImportError(error) from error
         return str(modules[0].__version__)
 
-    def best_run(self, job: Job, expected: Array) -> Run | None:
+    def best_set_up(self, job: Job, expected: Array) -> Contender | None:
         """The fastest set-up, checked against the `expected` bytes; None if it has none."""
         best, least = None, inf
         try:

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from codegen.bench.harness import PAGE, Contender
 from codegen.bench.job import Job, SetUp
 from codegen.bench.peers.models import litert_model, onnx_model
 from codegen.bench.peers.pages import bytes_at, renew_in_huge_pages
 from codegen.bench.pool import pooled_threads, run_together, shared_out
-from codegen.bench.timing import PAGE, Run
 from codegen.call.arrays import Array
 
 XNNPACK_MAX_RANK = 6
@@ -31,7 +31,7 @@ def in_numpy(job: Job) -> Iterator[SetUp]:
     if forms[0].src.itemsize < merged.run_bytes <= PAGE:  # a short run as one opaque item
         forms.append(job.viewed(merged, np.dtype((np.void, merged.run_bytes))))
 
-    def prepare(src: Array, dst: Array) -> Run:
+    def prepare(src: Array, dst: Array) -> Contender:
         return partial(np.copyto, dst, src)
 
     for form in forms:
@@ -123,7 +123,7 @@ def in_opencv(job: Job) -> Iterator[SetUp]:
     job = job.viewed(form, form.widest("u1 u2 f4 f8"))
     src, dst = job.src.reshape(batch, rows, columns, -1), job.dst.reshape(batch, columns, rows, -1)
 
-    def set_up(prepare: Callable[[Array, Array], Run], cut: int) -> SetUp:
+    def set_up(prepare: Callable[[Array, Array], Contender], cut: int) -> SetUp:
         threads = pooled_threads(job.threads, dst.nbytes)
         axis = 0 if batch % threads == 0 else cut
         pieces = (np.array_split(a, threads, axis) for a in (src, dst.swapaxes(1, 2)))
@@ -133,10 +133,10 @@ def in_opencv(job: Job) -> Iterator[SetUp]:
         ]
         return job.done_by(shares[0] if threads == 1 else partial(run_together, shares))
 
-    def split(a: Array, out: Array) -> Run:
+    def split(a: Array, out: Array) -> Contender:
         return partial(cv2.split, a[None, ..., 0], list(out[:, None, :, 0]))
 
-    def merge(a: Array, out: Array) -> Run:
+    def merge(a: Array, out: Array) -> Contender:
         return partial(cv2.merge, list(a[:, None, :, 0]), out[None, ..., 0])
 
     if form.run_bytes in OPENCV_PIXEL_BYTES:
@@ -147,5 +147,5 @@ def in_opencv(job: Job) -> Iterator[SetUp]:
         yield set_up(merge, cut=2)
 
 
-def _in_order(runs: Sequence[Run]) -> Run:
+def _in_order(runs: Sequence[Contender]) -> Contender:
     return runs[0] if len(runs) == 1 else lambda: [run() for run in runs]

@@ -1,0 +1,117 @@
+"""The two ways to ask for a kernel. One takes arrays of any strides, and one raw buffers."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from codegen.call.arrays import Array, aligned_empty, check_packed_axis, checked_input, plain_output
+from codegen.call.buffers import bytes_of
+from codegen.call.foreign import as_numpy
+from codegen.call.kernel import Front, Kernel, Operands
+from codegen.call.tensors import untraced
+from codegen.describe.arguments import Axes, Shape
+from codegen.describe.conversions import Conversion
+from codegen.describe.converter import Converter
+from codegen.describe.layout import Layout, fixed_addressing
+from codegen.describe.requests import describe_relayout, describe_transpose, transpose_arguments
+
+
+@untraced
+def transpose_kernel(
+    perm: Axes,
+    dtype: DTypeLike,
+    shape: Shape | None = None,
+    *,
+    convert: Conversion | None = None,
+    target: str | None = None,
+) -> Kernel:
+    """A kernel for `a.transpose(perm).copy()`. It compiles on its first call or `bind`.
+
+    Args:
+        perm: the input's axes in the order that the output has them.
+        dtype: any dtype that holds no references.
+        shape: the input's extents. `None`, for one extent or all, means known at run time.
+        convert: what to do to each item on its way, such as a `Cast` or a `Normalize`.
+        target: an instruction set; by default the best that this machine runs.
+
+    >>> import numpy as np
+    >>> to_planar = transpose_kernel((2, 0, 1), "uint8", shape=(None, None, 3))
+    >>> to_planar(np.zeros((480, 640, 3), "uint8")).shape
+    (3, 480, 640)
+    """
+    arguments = transpose_arguments(perm, dtype, shape)
+    request, converter = describe_transpose(*arguments, convert=convert)
+    front = Front("transpose", partial(_arrays, *arguments, converter), transpose_kernel, arguments)
+    return Kernel(request, converter, target, front)
+
+
+@untraced
+def relayout_kernel(
+    source_layout: Layout,
+    destination_layout: Layout,
+    *,
+    convert: Conversion | None = None,
+    target: str | None = None,
+) -> Kernel:
+    """A kernel that copies between two fixed layouts of one shape.
+
+    Axes match by name where both layouts have names, and otherwise by position. Block padding is
+    written as zero, or as the zero point of a `Quantize`. Gaps between strides are never written.
+    The dtypes must agree with each other, or with `convert`.
+
+    >>> from codegen import Layout
+    >>> plain = Layout((2, 3), "uint8", axes="NC")
+    >>> blocked = Layout((2, 3), "uint8", axes="NC", order="NC4c")
+    >>> relayout_kernel(plain, blocked)(b"abcdef").tobytes()
+    b'abc\\x00def\\x00'
+    """
+    layouts = source_layout, destination_layout
+    request, converter = describe_relayout(*layouts, convert)
+    front = Front("relayout", partial(_buffers, *layouts, converter), relayout_kernel, layouts)
+    return Kernel(request, converter, target, front)
+
+
+def _arrays(
+    perm: tuple[int, ...],
+    dtype: np.dtype[Any],
+    shape: tuple[int | None, ...],
+    converter: Converter,
+    a: Any,
+    out: Array | None,
+) -> Operands:
+    src = checked_input(as_numpy(a))
+    if src.dtype != dtype:
+        raise TypeError(f"a has dtype {src.dtype}, but this kernel takes {dtype}")
+    if src.shape != shape and (
+        src.ndim != len(shape) or any(n not in (None, m) for n, m in zip(shape, src.shape))
+    ):
+        raise ValueError(f"a has shape {src.shape}, but this kernel takes {shape}")
+    check_packed_axis(src, perm)
+    converter.check_shape(src.shape)
+    converter.check_output(out)
+    dst = plain_output(out, tuple(src.shape[axis] for axis in perm), converter.result)
+    return Operands(src, dst, dst)
+
+
+def _buffers(
+    source: Layout, destination: Layout, converter: Converter, a: Any, out: Any
+) -> Operands:
+    src = bytes_of(a, source, "a")
+    converter.check_output(out)
+    result = _new_storage(destination) if out is None else out
+    return Operands(src, bytes_of(result, destination, "out", writable=True), result)
+
+
+def _new_storage(layout: Layout) -> Array:
+    addressing = fixed_addressing(layout)
+    if not addressing.is_dense:
+        return np.zeros(layout.nbytes, np.uint8)
+    shape, strides = addressing.storage_shape, addressing.storage_strides
+    if layout.strides:
+        outermost_first = sorted(range(layout.rank), key=lambda axis: -abs(strides[axis]))
+        shape = tuple(shape[axis] for axis in outermost_first)
+    return aligned_empty(shape, layout.dtype)

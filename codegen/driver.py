@@ -1,0 +1,29 @@
+"""The stages, from a request to its C.
+
+    describe -> lower -> choose -> expand -> render -> build -> call
+
+Each takes and gives frozen values, and none but build touches a compiler or the disk. `Program`, in
+call/program.py, imports this on first use: kernels that are in the cache need none of it.
+"""
+
+from codegen.describe.copy import Copy
+from codegen.estimate.choose import choose_plans
+from codegen.lower.pieces import lower
+from codegen.render.copy import render_copy
+from codegen.statements.expand import expand
+from codegen.statements.signature import Signature
+from codegen.statements.verify import verify
+from codegen.strategies.plan import Plan
+from codegen.targets import Target
+
+
+def plan(request: Copy, target: Target) -> tuple[Plan, ...]:
+    nests = lower(request)  # loops over bytes: no later stage knows an axis
+    return choose_plans(nests, target)  # for each nest, a tile and a strategy
+
+
+def generate(request: Copy, target: Target, signature: Signature) -> str:
+    plans = plan(request, target)
+    module = expand(plans, signature)  # the kernel, as a tree of statements
+    verify(module)
+    return render_copy(module, request, plans, target, signature)

@@ -1,0 +1,43 @@
+"""Take the options in order of preference, as far as the first that always applies."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from codegen.estimate.options import options
+from codegen.lower.geometry import Geometry
+from codegen.lower.nest import Nest, zeros_apart
+from codegen.strategies.conditions import undecided
+from codegen.strategies.kinds import IllegalStrategy
+from codegen.strategies.plan import Choice, Plan
+from codegen.symbolic import Size, total
+from codegen.targets import Target
+from codegen.tiles.choose import choose_tiles
+
+
+def choose_plans(nests: Sequence[Nest], target: Target) -> tuple[Plan, ...]:
+    """A plan for each nest that is not empty. Together the nests are one copy."""
+    all_bytes = total(nest.bytes for nest in nests)
+    return tuple(plan for nest in nests for plan in _plans(nest, target, all_bytes))
+
+
+@lru_cache(maxsize=256)
+def _plans(nest: Nest, target: Target, all_bytes: Size) -> tuple[Plan, ...]:
+    if nest.bytes == 0:
+        return ()
+    geometry = Geometry.of(nest)
+    tiles = choose_tiles(geometry, target.instructions)
+    if not tiles:
+        return tuple(plan for part in zeros_apart(nest) for plan in _plans(part, target, all_bytes))
+    choices = []
+    for sketch, pays in options(geometry, target, tiles, all_bytes):
+        if undecided(pays) is None:
+            continue
+        try:
+            choices.append(Choice(sketch.strategy(), tuple(pays)))
+        except IllegalStrategy:
+            continue
+        if not choices[-1].conditions:
+            break
+    return (Plan(tuple(choices)),)

@@ -1,0 +1,78 @@
+"""The ways to use memory that suit a nest, and when each pays."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+from codegen.estimate import conflicts, past_cache, tuning
+from codegen.estimate.sketch import Option, Sketch
+from codegen.lower.geometry import Geometry
+from codegen.strategies.conditions import AtLeast, is_multiple, undecided
+from codegen.strategies.kinds import Prefetch, Rows, Staged, Zeros
+from codegen.symbolic import Size
+from codegen.targets import Target
+from codegen.tiles.scalar_tiles import single_lane
+from codegen.tiles.tile import Tile
+
+
+def options(
+    geometry: Geometry, target: Target, tiles: Sequence[Tile], all_bytes: Size
+) -> Iterator[Option]:
+    """In order of preference. `tiles` has the best first, and the one that always fits last."""
+    machine, has_vectors = target.machine, bool(target.instructions.widths)
+    sketch = partial(Sketch, geometry, target)
+    best = sketch(tiles[0])
+    prefetching = replace(best, src_prefetch=Prefetch.TILES, dst_prefetch=Prefetch.TILES)
+    is_past_cache = AtLeast(all_bytes, past_cache.threshold(best))
+    fills_cache = AtLeast(all_bytes, machine.shared_cache // tuning.PREFETCHED_FROM)
+    leaves_core = AtLeast(all_bytes, int(machine.private_cache * tuning.FAR_PREFETCHED_FROM))
+    yield sketch(tiles[-1], Zeros), []
+    if geometry.updates:
+        yield from _update_options(best, tiles, fills_cache)
+    if has_vectors and geometry.src.is_in_memory:
+        if undecided([is_past_cache]) is not None:  # these may search for a second tile
+            for option, pays in past_cache.options(best, tiles[-1]):
+                yield option, [is_past_cache, *pays]
+        is_cached = AtLeast(machine.shared_cache // tuning.PACKED_UP_TO, all_bytes)
+        yield from _conflict_options(best, is_cached)
+        # A conversion takes long enough over each line for a far cache to keep up.
+        waits = machine.has_far_cache and not geometry.formula
+        peeled = replace(prefetching, may_peel=geometry.dst.has_even_rows)
+        yield peeled, [leaves_core if waits else fills_cache]
+    row = tuning.ROW if has_vectors else tuning.SCALAR_ROW
+    if not (has_vectors or geometry.formula):
+        yield sketch(tiles[-1], Rows), [AtLeast(geometry.common_run, tuning.SHORT_ROW)]
+        if geometry.src.lane >= tuning.SCALAR_PREFETCHED_LANE:
+            yield replace(prefetching, row=row), [is_past_cache]
+    for tile in tiles:
+        yield sketch(tile, row=row), []
+
+
+def _conflict_options(best: Sketch, is_cached: AtLeast) -> Iterator[Option]:
+    """A side whose rows evict each other goes through a buffer, a whole row at a time."""
+    geometry = best.geometry
+    if best.tile.is_scalar:
+        return
+    packed = replace(best, may_peel=geometry.dst.has_even_rows).packing(tuning.PACKED)
+    if not geometry.is_fixed:
+        if stride := conflicts.conflicting_stride(best):
+            yield packed, [is_cached, is_multiple(geometry.src.strides[0], stride)]
+    elif geometry.src.has_forward_rows and conflicts.in_loads(best):
+        yield packed, [is_cached]
+        yield replace(packed, src_prefetch=Prefetch.RUNS, dst_prefetch=Prefetch.TILES), []
+    elif conflicts.in_stores(best):
+        # A tile of bytes has too many rows to ask for each time that it passes their lines.
+        ahead = Prefetch.TILES if geometry.src.lane > 1 else Prefetch.NOTHING
+        yield replace(best, kind=Staged, src_prefetch=ahead), [is_cached]
+
+
+def _update_options(best: Sketch, tiles: Sequence[Tile], is_large: AtLeast) -> Iterator[Option]:
+    """Tiles overlap at the edges, and rows never do, so here it is the rows that convert."""
+    single, staged = replace(best, tile=single_lane(best.geometry)), replace(best, kind=Staged)
+    yield replace(single, kind=Rows), [AtLeast(best.geometry.common_run, tuning.ROW)]
+    prefetching = replace(staged, src_prefetch=Prefetch.RUNS, dst_prefetch=Prefetch.RUNS)
+    yield replace(prefetching, row=tuning.UPDATED_ROW), [is_large]
+    yield from ((replace(staged, tile=tile), []) for tile in tiles if tile != single.tile)
+    yield single, []

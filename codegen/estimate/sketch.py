@@ -1,0 +1,129 @@
+"""What the rules decide about a strategy, and the sizes and loop orders that follow from it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from codegen.cached import cached_property
+from codegen.estimate import tuning
+from codegen.lower.geometry import Geometry
+from codegen.strategies.blocking import Blocking, Boxes, StripShape, strip_steps
+from codegen.strategies.conditions import AtLeast
+from codegen.strategies.kinds import Direct, Packing, Prefetch, Rows, Strategy, Tiled, Writes
+from codegen.symbolic import Size, magnitude, typical
+from codegen.targets import LINE, SEGMENT, Target
+from codegen.tiles.tile import Tile
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """It may turn out illegal, and then the next is taken."""
+
+    geometry: Geometry
+    target: Target
+    tile: Tile
+    kind: type[Strategy] = Direct
+    writes: Writes = Writes.CACHED
+    src_prefetch: Prefetch = Prefetch.NOTHING
+    dst_prefetch: Prefetch = Prefetch.NOTHING
+    row: int = tuning.ROW
+    """The bytes that a strip should write in one go, before allowing for the shape."""
+    packs: int = 0
+    """If not 0, panels have this many bytes, and are packed."""
+    may_peel: bool = False
+    keeps_runs: bool = False
+    """Whether a short run of the destination is taken whole, even if it is longer than `row`."""
+    follows_dst: bool = False
+    """Whether panels go in the destination's order, and not the source's."""
+
+    def strategy(self) -> Strategy:
+        common = self.geometry, self.target.instructions, self.blocking
+        if issubclass(self.kind, Tiled):
+            # A spare line after each row keeps those of a large panel from conflicting again.
+            packing = Packing.SPACED if self.packs > tuning.PACKED else Packing.DENSE
+            memory = self.writes, packing if self.packs else Packing.NONE
+            prefetches = self.src_prefetch, self.dst_prefetch
+            return self.kind(*common, self.tile, self._tile_order(), *memory, *prefetches)
+        if self.kind is Rows:
+            return Rows(*common, self.writes, self.src_prefetch is Prefetch.RUNS)
+        return self.kind(*common)
+
+    def packing(self, panel_bytes: int) -> Sketch:
+        return replace(self, tile=self.tile.once, packs=panel_bytes)
+
+    @cached_property
+    def strip(self) -> tuple[Size, ...]:
+        return strip_steps(self.geometry, self.strip_shape)
+
+    @cached_property
+    def strip_shape(self) -> StripShape:
+        kept = tuple(map(self._kept_run, self.geometry.loops)) if self.keeps_runs else ()
+        return StripShape(self.tile.counts, self._row_bytes(), tuning.STRIP_RUNS, kept)
+
+    @cached_property
+    def blocking(self) -> Blocking:
+        geometry = self.geometry
+        order = tuple(geometry.loops) if self.follows_dst else geometry.source_order
+        plain = Blocking(self.strip_shape, self.packs or self._panel_bytes(), order)
+        if not (self.may_peel and 0 in geometry.dst.chain):
+            return plain
+        # The first panel stays off its lines, so it must be a small part of the loop.
+        extent, step = geometry.extents[0], Boxes.of(geometry, plain).panel[0]
+        if isinstance(extent, int) and isinstance(step, int):
+            return replace(plain, peels=extent >= tuning.PEELED_PANELS * step)
+        return replace(plain, peels=step != extent)
+
+    def _panel_bytes(self) -> int:
+        geometry = self.geometry
+        size = self.target.machine.private_cache // tuning.PANELS_PER_CACHE
+        if typical(geometry.common_run) >= SEGMENT:
+            size //= tuning.WIDE_ITEM_ROWS
+        if self.writes is not Writes.COMBINED:
+            return size
+        row_lanes = self.strip_shape.row_bytes // geometry.dst.lane
+        if geometry.is_fixed:
+            row_lanes = geometry.dst.run(list(map(typical, self.strip)))
+        return min(size, tuning.COMBINED_ROWS * row_lanes * geometry.src.lane)
+
+    def _kept_run(self, loop: int) -> int:
+        """A panel with several steps of the next loop cannot combine their rows."""
+        stride = magnitude((*self.geometry.src.strides, 0)[loop + 1])
+        reach = tuning.COMBINED_ROWS * typical(self.geometry.common_run)
+        return tuning.KEPT_RUN if isinstance(stride, int) and stride < reach else tuning.ROW
+
+    def _tile_order(self) -> tuple[int, ...]:
+        """The strip's longest loop leads, for least overhead."""
+        geometry, counts = self.geometry, self.tile.counts
+        longest, src_run = geometry.next_run, geometry.src.lane * geometry.src.run(counts)
+        # Rows of a large array may evict each other, so there a source line is used up at once.
+        is_near = self.packs or self.src_prefetch is not Prefetch.RUNS
+        if longest is None and (src_run >= LINE or is_near):
+            longest = next((n for n in geometry.loops if counts[n] != geometry.extents[n]), None)
+        return tuple(sorted(geometry.source_order, key=lambda loop: loop != longest))
+
+    def _row_bytes(self) -> int:
+        geometry = self.geometry
+        if not issubclass(self.kind, Tiled):
+            return tuning.LONG_ROW
+        if typical(geometry.common_run) >= SEGMENT:
+            return tuning.WIDE_ITEM_ROWS * self.row
+        row = min(self.row, tuning.STRIP * geometry.src.lane // LINE)
+        row = max(row * geometry.lane // geometry.src.lane, LINE)  # no more rows for narrowing
+        return min(row * max(tuning.FEW_ROWS // _row_count(geometry, row), 1), tuning.MAX_ROW)
+
+
+Option: TypeAlias = tuple[Sketch, list[AtLeast]]
+"""With when it pays."""
+
+
+def _row_count(geometry: Geometry, row_bytes: int) -> int:
+    """About how many destination rows one source line is spread over."""
+    rows = 1
+    for loop in geometry.src.order:
+        if abs(typical(geometry.src.strides[loop])) >= LINE:
+            break
+        stride = geometry.dst.strides[loop]
+        if not isinstance(stride, int) or stride >= row_bytes:
+            rows *= typical(geometry.extents[loop])
+    return rows

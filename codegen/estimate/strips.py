@@ -1,0 +1,39 @@
+"""How a strip lies in one buffer. Run-time extents count as long."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+
+from codegen.estimate import tuning
+from codegen.estimate.sketch import Sketch
+from codegen.lower.geometry import Side
+from codegen.strategies.conditions import AtLeast
+from codegen.symbolic import Input, Size, evaluate, magnitude, symbols
+
+
+def rows(side: Side, strip: Sequence[Size]) -> int:
+    steps = counts(strip)
+    return prod(side.padded(steps)) // side.run(steps)
+
+
+def row_bytes(side: Side, strip: Sequence[Size]) -> int:
+    return side.lane * side.run(counts(strip))
+
+
+def are_followed(sketch: Sketch) -> AtLeast | None:
+    """When the hardware prefetcher follows the source's rows: a few, each in its own page."""
+    side, strip, machine = sketch.geometry.src, sketch.strip, sketch.target.machine
+    if not 1 < rows(side, strip) <= machine.followed_rows:
+        return None
+    steps = counts(strip)
+    cut = next((at for at, n in enumerate(side.chain) if steps[n] != side.extents[n]), None)
+    apart = side.order[len(side.chain) if cut is None else cut + 1 :]
+    nearest = next((n for n in apart if steps[n] > 1), None)
+    return None if nearest is None else AtLeast(magnitude(side.strides[nearest]), machine.page)
+
+
+def counts(strip: Sequence[Size]) -> list[int]:
+    names = symbols(strip, expand=True)
+    long = {n.name: tuning.LONG_EXTENT for n in names if isinstance(n, Input)}
+    return [evaluate(step, long) for step in strip]

@@ -1,0 +1,197 @@
+"""How a nest lies in its two buffers: which loops are near, and which form unbroken runs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import gcd
+
+from codegen.cached import cached_property
+from codegen.describe.formula import Formula
+from codegen.lower.nest import Loop, Nest
+from codegen.symbolic import (
+    Size,
+    coefficient,
+    divide_exactly,
+    magnitude,
+    named,
+    symbols,
+    total,
+    typical,
+)
+from codegen.targets import LINE, SEGMENT
+
+
+@dataclass(frozen=True)
+class Side:
+    """One buffer's view of the loops. Loops go by their position in the nest."""
+
+    name: str
+    lane: int
+    extents: tuple[Size, ...]
+    padding: tuple[int, ...]
+    """The steps of each loop that lie past its extent in this buffer, as block padding."""
+    strides: tuple[Size, ...]
+    base: Size
+    is_in_memory: bool = True
+    """False for a source of zeros, all of whose lanes are read from one place."""
+
+    @cached_property
+    def order(self) -> tuple[int, ...]:
+        """The loops that move in this buffer, nearest first."""
+        moving = (loop for loop, stride in enumerate(self.strides) if stride != 0)
+        return tuple(sorted(moving, key=lambda loop: abs(typical(self.strides[loop]))))
+
+    @cached_property
+    def chain(self) -> tuple[int, ...]:
+        """The start of `order` that walks memory without a gap."""
+        chain = []
+        span: Size = self.lane
+        for loop in self.order:
+            if magnitude(self.strides[loop]) != span:
+                break
+            chain.append(loop)
+            span *= self.padded_extents[loop]
+        return tuple(chain)
+
+    @property
+    def padded_extents(self) -> tuple[Size, ...]:
+        return tuple(extent + more for extent, more in zip(self.extents, self.padding))
+
+    @property
+    def has_even_rows(self) -> bool:
+        """Whether rows all start at the same place in a line, as far as is known."""
+        starts = (*self.strides[1:], self.base)
+        return not any(start % LINE for start in starts if isinstance(start, int))
+
+    @property
+    def has_forward_rows(self) -> bool:
+        return (
+            self.is_in_memory and bool(self.chain) and not any(map(self.runs_backwards, self.chain))
+        )
+
+    def padding_with(self, loop: int, steps: Size) -> int:
+        """A box that takes a whole loop takes its padding too."""
+        return self.padding[loop] if steps == self.extents[loop] else 0
+
+    def padded(self, counts: Sequence[int]) -> tuple[int, ...]:
+        return tuple(count + self.padding_with(loop, count) for loop, count in enumerate(counts))
+
+    @cached_property
+    def short_strides(self) -> tuple[Size, ...]:
+        """The strides, with a name for each product of several run-time extents."""
+        if not self.is_in_memory:
+            return (0,) * len(self.strides)
+        return tuple(
+            named(f"{loop_name(loop)}_{self.name}_stride", stride)
+            if symbols([stride])[1:]
+            else stride
+            for loop, stride in enumerate(self.strides)
+        )
+
+    def offset(self, index: Sequence[Size]) -> Size:
+        steps = [stride * at for stride, at in zip(self.short_strides, index)]
+        return total((*reversed(steps), self.base))
+
+    def run(self, counts: Sequence[int]) -> int:
+        """How many lanes of a box with these sides lie together."""
+        lanes, sides = 1, self.padded(counts)
+        for loop in self.chain:
+            lanes *= sides[loop]
+            if counts[loop] != self.extents[loop]:
+                break
+        return lanes
+
+    def runs_backwards(self, loop: int) -> bool:
+        return coefficient(self.strides[loop]) < 0
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """A nest counted in lanes, the widest power-of-two pieces that move unbroken.
+
+    A 12-byte item is three 4-byte lanes, and a pair of floats that stay together is one 8-byte
+    lane. From here on an odd item and a short common run are the same thing: an innermost loop.
+
+    Where there is a conversion, a lane is one item, and each side has its own size for it.
+    """
+
+    extents: tuple[Size, ...]
+    src: Side
+    dst: Side
+    values: Side
+    """The conversion's tables, counted in entries."""
+    formula: Formula | None
+    bytes: Size
+
+    @classmethod
+    def of(cls, nest: Nest) -> Geometry:
+        moved, nest = nest.bytes, nest if nest.formula else _in_lanes(nest)
+        extents = tuple(loop.extent for loop in nest.loops)
+        spare, zeros = (
+            tuple(n.src_spare for n in nest.loops),
+            tuple(n.dst_zeros for n in nest.loops),
+        )
+        src, dst, values = (tuple(n.strides[side] for n in nest.loops) for side in range(3))
+        return cls(
+            extents,
+            Side("src", nest.item_bytes, extents, spare, src, nest.src_base, not nest.is_zeros),
+            Side("dst", nest.dst_item_bytes, extents, zeros, dst, nest.dst_base),
+            Side("value", 1, extents, (0,) * len(extents), values, nest.value_base),
+            nest.formula,
+            moved,
+        )
+
+    @property
+    def lane(self) -> int:
+        """The bytes of a lane while it is shuffled, which is on the narrower side."""
+        return min(self.src.lane, self.dst.lane)
+
+    @property
+    def wide_side(self) -> Side:
+        """The side whose vectors are converted as they are loaded or stored."""
+        return self.dst if self.dst.lane > self.src.lane else self.src
+
+    @property
+    def updates(self) -> bool:
+        return bool(self.formula and self.formula.reads_dst)
+
+    @property
+    def loops(self) -> range:
+        return range(len(self.extents))
+
+    @cached_property
+    def is_fixed(self) -> bool:
+        return not symbols((*self.extents, *self.src.strides, *self.dst.strides))
+
+    @cached_property
+    def source_order(self) -> tuple[int, ...]:
+        """All loops, nearest in the source first. Broadcast loops come last."""
+        return (*self.src.order, *(loop for loop in self.loops if loop not in self.src.order))
+
+    @cached_property
+    def common_run(self) -> Size:
+        """The bytes, on the narrower side, that lie together in both buffers."""
+        is_common = all(side.strides[:1] == (side.lane,) for side in (self.src, self.dst))
+        return self.lane * self.extents[0] if is_common else self.lane
+
+    @property
+    def next_run(self) -> int | None:
+        """The loop that leads from one common run to its neighbour in the source."""
+        return None if self.common_run == self.lane else next(filter(None, self.source_order), None)
+
+
+def _in_lanes(nest: Nest) -> Nest:
+    run, loops = Loop(nest.item_bytes, 1, 1), list(nest.loops)
+    if loops and loops[0].continues(run):
+        run = replace(run, extent=run.extent * loops.pop(0).extent)
+    lane = gcd(coefficient(run.extent), SEGMENT)
+    if run.extent != lane:
+        loops.insert(0, Loop(divide_exactly(run.extent, lane), lane, lane))
+    return replace(nest, item_bytes=lane, loops=tuple(loops))
+
+
+def loop_name(loop: int) -> str:
+    """`a` for the loop that is innermost in the destination, then `b`, and `a_1` after `z`."""
+    lap, letter = divmod(loop, 26)
+    return f"{chr(ord('a') + letter)}{f'_{lap}' if lap else ''}"

@@ -1,0 +1,58 @@
+"""What can be read off a tree."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from codegen.statements.nodes import Body, Let, Pointer, Statement
+from codegen.symbolic import Expression, Named, Variable, symbols
+
+_BODIES = ("body", "otherwise")
+
+
+def walk(body: Iterable[Statement]) -> Iterator[Statement]:
+    """Every statement, each before those inside it."""
+    for statement in body:
+        yield statement
+        for field in _BODIES:
+            if inner := getattr(statement, field, None):
+                yield from walk(inner)
+
+
+def operands(statement: Statement) -> list[Expression]:
+    """The sizes and names that it uses itself, and not in its body."""
+    found: list[Expression] = []
+    for field, value in vars(statement).items():
+        if field not in _BODIES:
+            _collect(value, found)
+    return found
+
+
+def constants(*parts: object) -> list[Named]:
+    """The named values that statements or sizes need, each after those that it needs."""
+    found: list[Expression] = []
+    _collect(parts, found)
+    return [symbol for symbol in symbols(found, expand=True) if isinstance(symbol, Named)]
+
+
+def defining(named: Iterable[Named]) -> Body:
+    return tuple(Let(constant.name, constant.value) for constant in named)
+
+
+def free_constants(body: Body) -> list[Named]:
+    """Those that a function must be passed, if it is to work none out itself."""
+    found: list[Expression] = []
+    _collect(body, found)
+    return [symbol for symbol in symbols(found) if isinstance(symbol, Named)]
+
+
+def _collect(part: object, found: list[Expression]) -> None:
+    if isinstance(part, Expression):
+        found.append(part)
+    elif isinstance(part, Pointer):
+        found.append(Variable(part.name))
+        _collect(part.offset, found)
+    elif isinstance(part, tuple | list | Statement):
+        for member in vars(part).values() if isinstance(part, Statement) else part:
+            if not isinstance(member, int | str):
+                _collect(member, found)

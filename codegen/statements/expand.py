@@ -1,0 +1,113 @@
+"""From plans to a whole kernel: a function for each strategy, and one that chooses among them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from itertools import count
+from typing import Any, cast
+
+from codegen.statements.analysis import constants, defining, walk
+from codegen.statements.nodes import (
+    Body,
+    Buffer,
+    Call,
+    Convert,
+    Function,
+    If,
+    Ignore,
+    Let,
+    Parameter,
+    Pointer,
+    Return,
+    Statement,
+    Storage,
+)
+from codegen.statements.signature import Signature
+from codegen.statements.strategy import PART, PARTS, strategy_functions
+from codegen.strategies.conditions import DST_ALIGNMENT, AtLeast
+from codegen.strategies.plan import Plan
+from codegen.symbolic import Operation, Size, Variable, symbols
+
+SHARE = Parameter(PART.name, "size"), Parameter(PARTS.name, "size")
+
+
+def expand(plans: Sequence[Plan], signature: Signature) -> Body:
+    is_numbered = sum(len(plan.choices) for plan in plans) > 1
+    suffixes = (f"_{number}" if is_numbered else "" for number in count(1))
+    shape = (Parameter("shape", "shape"),) * signature.takes_shape
+    functions: list[Function] = []
+    dispatch: list[Statement] = []
+    for plan in plans:
+        geometry = plan.geometry
+        tables = tuple(Parameter(name, "table") for name in signature.tables if geometry.formula)
+        parameters = (
+            Parameter("src", "reads"),
+            Parameter("dst", "writes"),
+            *shape,
+            *tables,
+            *SHARE,
+        )
+        source = Pointer("zeros" if geometry.formula and not geometry.src.is_in_memory else "src")
+        branches: list[tuple[Call | None, Call]] = []
+        for choice, suffix in zip(plan.choices, suffixes):
+            functions += strategy_functions(choice.strategy, suffix, parameters)
+            call, test = _call(functions[-1], source), None
+            if choice is not plan.choices[-1]:
+                functions.append(_test(choice.conditions, f"applies{suffix}", shape))
+                test = _call(functions[-1])
+            branches.append((test, call))
+        dispatch += reduce(_before, reversed(branches), cast(Body, ()))
+
+    given = tuple(Parameter(*cast(Any, parameter)) for parameter in signature.parameters)
+    idle = Ignore(tuple(Variable(parameter.name) for parameter in given + SHARE))
+    body = (*_preamble(plans, signature), *(dispatch or [idle]))
+    share = Function(f"{signature.name}_part", "share", given + SHARE, body)
+    everything = Call(Variable(share.name), (*_call(share).arguments[:-2], 0, 1))
+    whole = Function(signature.name, "whole", given, (everything,))
+    return (*_zeros(plans, functions), *functions, share, whole)
+
+
+def _call(function: Function, first: Pointer | None = None) -> Call:
+    """Each parameter gets its namesake, but perhaps the first."""
+    arguments = [Variable(n) if kind == "size" else Pointer(n) for n, kind in function.parameters]
+    return Call(Variable(function.name), (first or arguments[0], *arguments[1:]))
+
+
+def _before(otherwise: Body, branch: tuple[Call | None, Call]) -> Body:
+    test, call = branch
+    return (If(test, (call,), otherwise) if test else call,)
+
+
+def _test(conditions: Sequence[AtLeast], name: str, shape: tuple[Parameter, ...]) -> Function:
+    tests = tuple(condition.as_size for condition in conditions)
+    body = list(defining(needed := constants([(c.value, c.least) for c in conditions])))
+    if DST_ALIGNMENT in symbols(tests):
+        body.append(Let(DST_ALIGNMENT.name, Pointer("dst"), "alignment"))
+    else:
+        body.append(Ignore((Variable("dst"),)))
+    if shape and not needed:
+        body.append(Ignore((Variable("shape"),)))
+    return Function(name, "test", (Parameter("dst", "reads"), *shape), (*body, Return(tests)))
+
+
+def _preamble(plans: Sequence[Plan], signature: Signature) -> Iterator[Statement]:
+    """The values that are compiled in, and the shapes for which there is nothing to do."""
+    for name, values in zip(signature.tables if plans else (), signature.literals):
+        yield Buffer((name,), Storage.TABLE, values=values)
+    if (axis := signature.value_axis) is not None:
+        lengths = Variable(f"shape[{axis}]"), len(signature.literals[0])
+        yield If(Operation("!=", lengths), (Return(),))
+    if extents := constants([plan.geometry.bytes for plan in plans]):
+        yield from defining(extents)
+        is_empty: list[Size] = [Operation("==", (extent, 0)) for extent in extents]
+        yield If(Operation("||", tuple(is_empty)), (Return(),))
+
+
+def _zeros(plans: Sequence[Plan], functions: Sequence[Function]) -> Iterator[Buffer]:
+    """What block padding is converted from."""
+    groups = [statement for statement in walk(functions) if isinstance(statement, Convert)]
+    converting = [plan.geometry.src for plan in plans if plan.geometry.formula]
+    if any(g.src.name == "zeros" for g in groups) or not all(s.is_in_memory for s in converting):
+        longest = max(len(group.pattern) for group in groups)
+        yield Buffer(("zeros",), Storage.ZEROS, longest * converting[0].lane)

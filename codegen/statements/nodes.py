@@ -1,0 +1,196 @@
+"""The statements that a kernel is made of. templates/statements.c.j2 has a macro for each.
+
+A field that is a `str` defines a name. A `Size` or a `Pointer` uses some.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Literal, NamedTuple, TypeAlias
+
+from codegen.symbolic import Size, Variable
+from codegen.tiles import shuffles
+
+
+@dataclass(frozen=True)
+class Pointer:
+    name: str
+    offset: Size = 0
+    """In bytes, or in entries of a table."""
+    is_address: bool = False
+    """Whether `name` is a vector or a struct, and not itself a pointer."""
+
+
+Kind: TypeAlias = Literal["reads", "writes", "shape", "table", "size"]
+
+
+class Parameter(NamedTuple):
+    name: str
+    kind: Kind
+
+
+@dataclass(frozen=True)
+class Statement:
+    pass
+
+
+Body: TypeAlias = tuple[Statement, ...]
+
+
+@dataclass(frozen=True)
+class Function(Statement):
+    name: str
+    role: Literal["tile", "strategy", "test", "share", "whole"]
+    parameters: tuple[Parameter, ...]
+    body: Body
+
+
+class Storage(Enum):
+    BYTES = auto()
+    MARGINED = auto()
+    """With a line on either side, which may be read."""
+    COMBINER = auto()
+    """A write-combining buffer: `count` rows' last parts of a line, with their addresses."""
+    RUN_LIST = auto()
+    """Room for the addresses of `count` runs."""
+    LOOKAHEAD = auto()
+    """How far the prefetching of the run list `of` has come."""
+    VECTORS = auto()
+    ZEROS = auto()
+    TABLE = auto()
+
+
+@dataclass(frozen=True)
+class Buffer(Statement):
+    names: tuple[str, ...]
+    storage: Storage
+    count: int = 0
+    """Of bytes, unless its storage says otherwise."""
+    of: Pointer | None = None
+    values: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Let(Statement):
+    name: str
+    value: Size | Pointer
+    kind: Kind | Literal["to_line", "alignment"] = "size"
+    """The last two measure the address of a pointer."""
+
+
+@dataclass(frozen=True)
+class For(Statement):
+    name: str
+    start: Size
+    stop: Size
+    step: Size
+    body: Body = ()
+    is_unrolled: bool = False
+
+
+@dataclass(frozen=True)
+class Call(Statement):
+    function: Variable
+    arguments: tuple[Size | Pointer, ...]
+
+
+@dataclass(frozen=True)
+class If(Statement):
+    condition: Size | Call
+    body: Body
+    otherwise: Body = ()
+
+
+@dataclass(frozen=True)
+class Return(Statement):
+    all_of: tuple[Size, ...] = ()
+
+
+@dataclass(frozen=True)
+class Ignore(Statement):
+    """Tells the compiler that parameters are unused on purpose."""
+
+    parameters: tuple[Variable, ...]
+
+
+@dataclass(frozen=True)
+class Load(Statement):
+    """A vector of equal pieces, each in memory or in a narrower vector. With none it is zeros."""
+
+    name: str
+    width: int
+    pieces: tuple[Pointer, ...]
+
+
+@dataclass(frozen=True)
+class Shuffle(Statement):
+    name: str
+    width: int
+    left: Variable
+    right: Variable
+    pattern: shuffles.Shuffle
+
+
+@dataclass(frozen=True)
+class Store(Statement):
+    vector: Variable
+    width: int
+    pieces: tuple[Pointer, ...]
+    is_nontemporal: bool = False
+
+
+@dataclass(frozen=True)
+class Convert(Statement):
+    """Applies the formula to a group of neighbouring items."""
+
+    src: Pointer
+    dst: Pointer
+    tables: tuple[Pointer, ...]
+    pattern: tuple[int, ...]
+    """For each item, where its values are in the tables."""
+
+
+class Way(Enum):
+    MEMCPY = auto()
+    VECTORS = auto()
+    NONTEMPORAL = auto()
+    COMBINED = auto()
+    CONVERTED = auto()
+
+
+@dataclass(frozen=True)
+class CopyRow(Statement):
+    way: Way
+    src: Pointer
+    dst: Pointer
+    bytes: Size
+    more: tuple[Size | Pointer, ...] = ()
+    """The combiner and the row's place in it, or the conversion's tables."""
+
+
+@dataclass(frozen=True)
+class ZeroRow(Statement):
+    dst: Pointer
+    bytes: Size
+
+
+@dataclass(frozen=True)
+class Prefetch(Statement):
+    """Asks for `lines`, counted from `ahead` bytes past `corner`. They may lie anywhere."""
+
+    name: str
+    corner: Pointer
+    ahead: Size
+    lines: tuple[Size, ...]
+
+
+@dataclass(frozen=True)
+class Fence(Statement):
+    """Completes the non-temporal stores, and first those that wait in the combiner."""
+
+    combiner: Pointer | None = None
+
+
+LOOKAHEAD_FUNCTIONS = {"list_run": 3, "spread_over": 2, "prefetch": 2}
+"""The fixed C of templates/prefetch.c.j2 that a `Call` may name, and how many arguments."""

@@ -1,0 +1,162 @@
+"""A tile as statements: indices become byte offsets, and picks spread over the whole vector."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+from codegen.statements import nodes
+from codegen.statements.analysis import free_constants
+from codegen.statements.nodes import Body, Buffer, Function, Parameter, Pointer, Statement, Storage
+from codegen.strategies.kinds import Tiled, Writes
+from codegen.symbolic import Named, Operation, Size, Variable, total, typical
+from codegen.tiles.casts import items_per_group
+from codegen.tiles.shuffles import Shuffle
+from codegen.tiles.tile import Index, Pieces, Tile
+
+WIDEST_LANE = 8
+"""C has no vectors of wider items."""
+
+
+def tile_function(
+    strategy: Tiled, name: str, tables: tuple[str, ...]
+) -> tuple[Function, list[Named]]:
+    """With the run-time strides that follow its pointers as arguments."""
+    geometry, tile = strategy.geometry, strategy.tile
+    src = strategy.packed.strides if strategy.packed else geometry.src.short_strides
+    dst = strategy.stage.strides if strategy.stage else geometry.dst.short_strides
+    converts = bool(geometry.formula) and not (geometry.updates and strategy.stage)
+    tables = tables if converts else ()
+    body: Body = tuple(_Mover(strategy, src, dst, tables, converts).statements())
+    pointers = [Parameter("src", "reads"), Parameter("dst", "writes")]
+    pointers += [Parameter(table, "table") for table in tables]
+    if tile.repeats > 1:
+        steps = [_offset(tile.repeat_step, s) for s in (src, dst, geometry.values.strides)]
+        moving = list(zip(pointers, steps[:2] + steps[2:] * len(tables) * (steps[2] != 0)))
+        lets = tuple(
+            nodes.Let(
+                p.name,
+                Pointer(f"first_{p.name}", Operation("*", (Variable("repeat"), step))),
+                p.kind,
+            )
+            for p, step in moving
+        )
+        pointers[: len(moving)] = [p._replace(name=f"first_{p.name}") for p, _ in moving]
+        body = (nodes.For("repeat", 0, tile.repeats, 1, lets + body, not tile.is_scalar),)
+    strides = sorted(free_constants(body), key=str)
+    parameters = (*pointers, *(Parameter(stride.name, "size") for stride in strides))
+    return Function(name, "tile", parameters, body), strides
+
+
+@dataclass(frozen=True)
+class _Mover:
+    """Moves one tile, between two buffers with these strides."""
+
+    strategy: Tiled
+    src: Sequence[Size]
+    dst: Sequence[Size]
+    tables: tuple[str, ...]
+    converts: bool
+
+    def statements(self) -> Iterator[Statement]:
+        geometry, tile = self.strategy.geometry, self.strategy.tile
+        if tile.is_scalar and self.converts:
+            yield self._convert(Pointer("src"), Pointer("dst"), tile.converted[0])
+        elif tile.is_scalar:
+            for cell in tile.moves or [()]:
+                yield nodes.CopyRow(
+                    nodes.Way.MEMCPY, self._read(cell), self._written(cell), tile.width
+                )
+        widens = geometry.wide_side is geometry.dst
+        for number, pieces in enumerate(tile.loads):
+            if self.converts and not widens and (pieces or self._converts_padding):
+                yield from self._converted_load(f"v{number}", pieces, tile.converted[number])
+            else:
+                yield nodes.Load(f"v{number}", tile.width, tuple(map(self._read, pieces)))
+        for number, step in enumerate(tile.network.shuffles, len(tile.loads)):
+            inputs = Variable(f"v{step.left}"), Variable(f"v{step.right}")
+            yield nodes.Shuffle(f"v{number}", tile.width, *inputs, _in_every_segment(step, tile))
+        bypasses = self.strategy.writes is Writes.NONTEMPORAL and not self.strategy.stage
+        for number, (vector, pieces) in enumerate(zip(tile.network.results, tile.stores)):
+            if self.converts and widens:
+                yield from self._converted_store(f"v{vector}", pieces, tile.converted[number])
+            else:
+                places = tuple(map(self._written, pieces))
+                yield nodes.Store(Variable(f"v{vector}"), tile.width, places, bypasses)
+
+    @property
+    def _converts_padding(self) -> bool:
+        formula = self.strategy.geometry.formula
+        return bool(formula and formula.converts_padding)
+
+    def _read(self, cell: Index) -> Pointer:
+        return Pointer("src", _offset(cell, self.src))
+
+    def _written(self, cell: Index) -> Pointer:
+        return Pointer("dst", _offset(cell, self.dst))
+
+    def _groups(self, pieces: Pieces, cells: Pieces) -> list[Pieces]:
+        formula, instructions = self.strategy.geometry.formula, self.strategy.instructions
+        assert formula is not None
+        items = items_per_group(formula, instructions, len(cells) // (len(pieces) or 1))
+        return [cells[at : at + items] for at in range(0, len(cells), items)]
+
+    def _converted_load(self, name: str, pieces: Pieces, cells: Pieces) -> Iterator[Statement]:
+        groups, width = self._groups(pieces, cells), self.strategy.tile.width
+        names = [f"{name}_{n}" for n in range(len(groups))] if groups[1:] else [name]
+        parts = tuple(Pointer(part, is_address=True) for part in names)
+        yield Buffer(tuple(names), Storage.VECTORS, width // len(groups))
+        for part, group in zip(parts, groups):
+            yield self._convert(self._read(group[0]) if pieces else Pointer("zeros"), part, group)
+        if groups[1:]:
+            yield nodes.Load(name, width, parts)
+
+    def _converted_store(self, name: str, pieces: Pieces, cells: Pieces) -> Iterator[Statement]:
+        groups, dst = self._groups(pieces, cells), self.strategy.geometry.dst
+
+        def is_padding(cell: Index) -> bool:
+            return any(
+                more and at >= typical(n) for at, n, more in zip(cell, dst.extents, dst.padding)
+            )
+
+        for number, group in enumerate(groups):
+            start = Pointer(name, number * self.strategy.tile.width // len(groups), is_address=True)
+            place = self._written(group[0])
+            yield self._convert(start, place, group)
+            # Zeros that were shuffled in before a conversion are zeros no longer.
+            for is_zero, lanes in groupby(enumerate(group), lambda lane: is_padding(lane[1])):
+                if is_zero and not self._converts_padding:
+                    numbers = [lane for lane, _ in lanes]
+                    first = replace(place, offset=place.offset + numbers[0] * dst.lane)
+                    yield nodes.ZeroRow(first, len(numbers) * dst.lane)
+
+    def _convert(self, src: Pointer, dst: Pointer, cells: Pieces) -> nodes.Convert:
+        # Block padding takes the values of its axis's last step, as the tables end there.
+        side = self.strategy.geometry.values
+        moving = [(loop, side.extents[loop], typical(side.strides[loop])) for loop in side.order]
+        values = [
+            sum(
+                step * (min(c[loop], n - 1) if isinstance(n, int) else c[loop])
+                for loop, n, step in moving
+            )
+            for c in cells
+        ]
+        tables = tuple(Pointer(table, min(values)) for table in self.tables)
+        return nodes.Convert(src, dst, tables, tuple(at - min(values) for at in values))
+
+
+def _offset(index: Index, strides: Sequence[Size]) -> Size:
+    return total(stride * at for stride, at in zip(strides, index))
+
+
+def _in_every_segment(shuffle: Shuffle, tile: Tile) -> Shuffle:
+    parts = max(tile.segment // len(shuffle.picks) // WIDEST_LANE, 1)
+    narrow = [pick * parts + part for pick in shuffle.picks for part in range(parts)]
+    lanes, segments = len(narrow), tile.width // tile.segment
+    picks = (
+        (pick // lanes * segments + segment) * lanes + pick % lanes
+        for segment in range(segments)
+        for pick in narrow
+    )
+    return Shuffle(shuffle.left, shuffle.right, tuple(picks))

@@ -1,0 +1,50 @@
+"""When a strategy applies. Some of this shows only at run time."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from codegen.symbolic import Operation, Size, Variable, magnitude
+from codegen.targets import LINE
+
+DST_ALIGNMENT = Variable("dst_alignment", typical=LINE)
+"""The largest power of two that divides the destination's address."""
+
+
+@dataclass(frozen=True)
+class AtLeast:
+    value: Size
+    least: Size
+
+    @property
+    def holds(self) -> bool:
+        """Whether it is known to, before run time."""
+        return isinstance(margin := self.value - self.least, int) and margin >= 0
+
+    def implies(self, other: AtLeast) -> bool:
+        return self.value == other.value and AtLeast(self.least, other.least).holds
+
+    @property
+    def as_size(self) -> Size:
+        if isinstance(self.value, int):
+            return Operation("<=", (self.least, self.value))
+        return Operation(">=", (self.value, self.least))
+
+    def __str__(self) -> str:
+        return str(self.as_size)
+
+
+def is_multiple(size: Size, of: int) -> AtLeast:
+    return AtLeast(0, magnitude(size) % of)
+
+
+def undecided(conditions: list[AtLeast]) -> tuple[AtLeast, ...] | None:
+    """The conditions that only run time can decide, or `None` if one is already false."""
+    left: list[AtLeast] = []
+    for condition in conditions:
+        if isinstance(margin := condition.value - condition.least, int):
+            if margin < 0:
+                return None
+        elif condition.least != 1 and not any(known.implies(condition) for known in left):
+            left.append(condition)
+    return tuple(left)

@@ -1,0 +1,204 @@
+"""The four strategies, and what each requires to be correct. An illegal one cannot be built."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum
+from typing import TypeAlias
+
+from codegen.cached import cached_property
+from codegen.lower.geometry import Geometry
+from codegen.strategies.blocking import Blocking, Boxes, Scratch
+from codegen.strategies.conditions import AtLeast, undecided
+from codegen.targets import KIB, LINE, InstructionSet
+from codegen.tiles.tile import Tile
+
+MAX_SCRATCH = 96 * KIB
+"""For a stage and a packed panel together. Exported C keeps them on the stack."""
+
+MAX_STAGE = MAX_SCRATCH // 2
+"""For the stage, and for a packed panel whose size shows only at run time."""
+
+Requirements: TypeAlias = Iterator[tuple[object, str]]
+"""Each is whether it is met, and what it is."""
+
+
+class IllegalStrategy(ValueError):
+    pass
+
+
+class Prefetch(Enum):
+    """What is asked for in one buffer."""
+
+    NOTHING = "nothing"
+    RUNS = "the next panel"
+    TILES = "the next strip"
+
+
+class Packing(Enum):
+    """Whether each panel's source rows are first copied side by side, as in BLIS."""
+
+    NONE = "none"
+    DENSE = "dense"
+    SPACED = "with a spare line after each row"
+
+
+class Writes(Enum):
+    CACHED = ""
+    NONTEMPORAL = "past the cache"
+    COMBINED = "past the cache, combining the line that two rows share"
+
+
+@dataclass(frozen=True)
+class Strategy:
+    geometry: Geometry
+    instructions: InstructionSet
+    blocking: Blocking
+
+    def __post_init__(self) -> None:
+        for is_met, requirement in self.requires():
+            if not is_met:
+                raise IllegalStrategy(f"{type(self).__name__} requires {requirement}")
+        if undecided(self.guards) is None:
+            raise IllegalStrategy(
+                f"{type(self).__name__} requires {', '.join(map(str, self.guards))}"
+            )
+
+    def requires(self) -> Requirements:
+        geometry, blocking = self.geometry, self.blocking
+        strip, loops = blocking.strip, list(geometry.loops)
+        sizes = blocking.panel_bytes, strip.row_bytes, strip.common_runs, *strip.grain
+        yield min(sizes) > 0, "positive sizes"
+        yield len(strip.grain) == len(loops), "a grain for each loop"
+        yield len(strip.whole_runs) in (0, len(loops)), "a whole run for each loop, or for none"
+        yield sorted(blocking.panel_order) == loops, "a panel order that names each loop once"
+        yield not blocking.peels or 0 in geometry.dst.chain, "rows with no gaps, to peel them"
+
+    @cached_property
+    def guards(self) -> list[AtLeast]:
+        """What it requires of the extents, which may show only at run time."""
+        return [*map(AtLeast, self.geometry.extents, self.boxes.tile), *self._scratch_guards()]
+
+    @cached_property
+    def boxes(self) -> Boxes:
+        return Boxes.of(self.geometry, self.blocking)
+
+    def _scratch_guards(self) -> list[AtLeast]:
+        return []
+
+    def _requires_for(self, writes: Writes) -> Requirements:
+        if writes is not Writes.CACHED:
+            yield self.instructions.has_nontemporal_stores, "non-temporal stores"
+            yield not self.geometry.updates, "cached stores where the destination is read"
+
+
+@dataclass(frozen=True)
+class Zeros(Strategy):
+    """Block padding, filled row by row."""
+
+    def requires(self) -> Requirements:
+        yield from super().requires()
+        yield not (self.geometry.src.is_in_memory or self.geometry.formula), "a nest of zero bytes"
+
+
+@dataclass(frozen=True)
+class Rows(Strategy):
+    """A run that both arrays have in common is copied straight from the source."""
+
+    writes: Writes = Writes.CACHED
+    prefetches: bool = False
+
+    def requires(self) -> Requirements:
+        geometry, has_vectors = self.geometry, bool(self.instructions.widths)
+        yield from super().requires()
+        yield from self._requires_for(self.writes)
+        yield self.writes is not Writes.COMBINED, "a stage, whose margins combining reads"
+        yield geometry.src.is_in_memory, "a source in memory"
+        yield geometry.common_run != geometry.lane, "a run that both arrays have in common"
+        yield not any(geometry.dst.padding), "a destination with no padding"
+        yield (
+            not geometry.formula or (geometry.updates and has_vectors),
+            "a plain copy or an update",
+        )
+        yield has_vectors or not self.prefetches, "more than C99, to prefetch runs"
+
+
+@dataclass(frozen=True)
+class Tiled(Strategy):
+    """What the two strategies with tiles share."""
+
+    tile: Tile
+    tile_order: tuple[int, ...]
+    """The loops that a strip's tiles follow each other along, fastest first."""
+    writes: Writes = Writes.CACHED
+    packing: Packing = Packing.NONE
+    src_prefetch: Prefetch = Prefetch.NOTHING
+    dst_prefetch: Prefetch = Prefetch.NOTHING
+
+    def requires(self) -> Requirements:
+        geometry, tile, widths = self.geometry, self.tile, self.instructions.widths
+        src, prefetches = geometry.src, (self.src_prefetch, self.dst_prefetch)
+        yield from super().requires()
+        yield from self._requires_for(self.writes)
+        yield tile.counts == self.blocking.strip.grain, "its tile as the grain"
+        yield tile.is_scalar or tile.width in widths, "a tile in vectors that the target has"
+        yield sorted(self.tile_order) == list(geometry.loops), "a tile order with each loop once"
+        yield src.is_in_memory or geometry.formula, "something to load or to convert"
+        yield src.is_in_memory or self.src_prefetch is Prefetch.NOTHING, "a source to prefetch"
+        yield widths or Prefetch.RUNS not in prefetches, "more than C99, to prefetch runs"
+        if self.packing is not Packing.NONE:
+            yield widths, "vectors, to copy rows"
+            yield src.has_forward_rows, "source rows that run forwards, to pack them"
+
+    @cached_property
+    def packed(self) -> Scratch | None:
+        if self.packing is Packing.NONE:
+            return None
+        src, panel = self.geometry.src, self.boxes.panel
+        cut = (loop for loop in src.chain if panel[loop] != src.extents[loop])
+        spaced = next(cut, src.chain[-1]) if self.packing is Packing.SPACED else None
+        return self.boxes.scratch(src, panel, "gathered", spaced)
+
+    @cached_property
+    def stage(self) -> Scratch | None:
+        return None
+
+    def _scratch_guards(self) -> list[AtLeast]:
+        staged = self.stage.bytes if self.stage else 0
+        guards = [AtLeast(MAX_STAGE, staged)]
+        if self.packed:
+            is_known = isinstance(staged + self.packed.bytes, int)
+            guards.append(
+                AtLeast(MAX_SCRATCH - staged if is_known else MAX_STAGE, self.packed.bytes)
+            )
+        return guards
+
+
+@dataclass(frozen=True)
+class Direct(Tiled):
+    """Tiles store in place."""
+
+    def requires(self) -> Requirements:
+        geometry, tile = self.geometry, self.tile
+        yield from super().requires()
+        # Tiles overlap at the edges, and so may a tile's own vectors.
+        is_single = tile.is_scalar and set(tile.counts) <= {1}
+        yield is_single or not geometry.updates, "that each item is updated once"
+        yield self.writes is not Writes.COMBINED, "a stage, whose rows are combined"
+        if self.writes is Writes.NONTEMPORAL:
+            is_whole = tile.width == LINE and {len(pieces) for pieces in tile.stores} == {1}
+            yield is_whole and not geometry.formula, "stores that are each one whole line"
+
+
+@dataclass(frozen=True)
+class Staged(Tiled):
+    """Tiles put a strip together in a buffer, the stage, which is then written row by row."""
+
+    def requires(self) -> Requirements:
+        yield from super().requires()
+        yield self.instructions.widths, "vectors, to copy rows"
+
+    @cached_property
+    def stage(self) -> Scratch | None:
+        return self.boxes.scratch(self.geometry.dst, self.boxes.strip, "stage")

@@ -1,0 +1,45 @@
+"""A nest's plan. Where the best strategy depends on run-time extents or on alignment, the kernel
+holds a few and takes the first that applies.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from codegen.describe.spacing import LONG_AXIS
+from codegen.lower.geometry import Geometry
+from codegen.strategies.conditions import AtLeast, undecided
+from codegen.strategies.kinds import IllegalStrategy, Strategy
+from codegen.symbolic import evaluate, symbols
+
+
+@dataclass(frozen=True)
+class Choice:
+    strategy: Strategy
+    pays: Sequence[AtLeast] = ()
+    """When it is worth taking."""
+
+    @property
+    def conditions(self) -> tuple[AtLeast, ...]:
+        """What the kernel must test before it does."""
+        return undecided([*self.pays, *self.strategy.guards]) or ()
+
+
+@dataclass(frozen=True)
+class Plan:
+    choices: tuple[Choice, ...]
+
+    def __post_init__(self) -> None:
+        """The last is taken untested. With padding, only long axes are left to run time."""
+        shortest = LONG_AXIS if any(self.geometry.dst.padding) else 1
+        for guard in undecided(self.choices[-1].strategy.guards) or ():
+            extents = {symbol.name: shortest for symbol in symbols([guard.value])}
+            if not AtLeast(evaluate(guard.value, extents), guard.least).holds:
+                raise IllegalStrategy(
+                    f"a plan's last strategy requires {guard}, which may not hold"
+                )
+
+    @property
+    def geometry(self) -> Geometry:
+        return self.choices[-1].strategy.geometry

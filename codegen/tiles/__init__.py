@@ -1,0 +1,1 @@
+"""Tiles: the boxes of items that are loaded, shuffled in registers and stored."""

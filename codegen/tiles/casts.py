@@ -1,0 +1,172 @@
+"""Break a cast into steps that are each defined for every input, in scalar and in vector C.
+
+Types go by short names: u16, i32, f64. A bool, a 16-bit float and anything byte-swapped is held as
+an unsigned integer. Integers change size by a factor of two at a time, the most that gcc does well.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from codegen.describe.formula import Formula, Number
+from codegen.targets import InstructionSet
+
+INLINE_STEPS = ("cast", "reinterpret", "swap16", "nonzero", "drop_sign")
+"""These need no comparison or builtin, so their vectors may be longer than a register."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """A macro of templates/casts.c.j2."""
+
+    name: str
+    takes: str
+    gives: str
+    limits: tuple[int, ...] = ()
+    """For `saturate`: the least and the most that the float can say, and the integer's most."""
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """What happens to each real number: `decode`, the formula's macro, then `encode`."""
+
+    takes: str
+    decode: tuple[Step, ...]
+    encode: tuple[Step, ...]
+    gives: str
+
+    @property
+    def middle(self) -> str:
+        return self.decode[-1].gives if self.decode else self.takes
+
+    @property
+    def widest(self) -> int:
+        return max(map(size_of, (self.takes, *(s.gives for s in self.decode + self.encode))))
+
+
+@cache
+def pipeline_of(formula: Formula) -> Pipeline:
+    src, dst = formula.src.part, formula.dst.part
+    if formula.macro is None:
+        route = _route(src, dst)
+        sizes = [src.size, *(size_of(step.gives) for step in route.steps)]
+        cut = sizes.index(max(sizes))
+        return Pipeline(held_as(src), route.steps[:cut], route.steps[cut:], route.kind)
+    if formula.gives_bits:
+        route = _Route(held_as(formula.work))
+        route.to_bits()
+        route.resize(dst.size)
+        if dst.is_swapped:
+            route.swap()
+    else:
+        route = _route(formula.work, dst)
+    return Pipeline(held_as(src), _route(src, formula.work).steps, route.steps, route.kind)
+
+
+def lanes_at_once(formula: Formula, instructions: InstructionSet, items: int) -> int:
+    """How many real numbers, of so many neighbouring items, are worked on in one register."""
+    widest = pipeline_of(formula).widest
+    lanes = min(items * formula.src.parts, max(instructions.widths, default=0) // widest)
+    return lanes if lanes * widest >= min(instructions.widths, default=1) else 1
+
+
+def items_per_group(formula: Formula, instructions: InstructionSet, adjacent: int) -> int:
+    """Enough to fill a register while they are worked on, and a segment on the narrower side."""
+    segment = min(instructions.widths) // min(formula.src.size, formula.dst.size)
+    register = lanes_at_once(formula, instructions, adjacent) // formula.src.parts
+    return min(adjacent, max(segment, register))
+
+
+def rounding_steps(formula: Formula) -> tuple[Step, ...]:
+    """From the formula's working precision to the destination's, and back."""
+    dst = replace(formula.dst.part, is_swapped=False)
+    return _route(formula.work, dst).steps + _route(dst, formula.work).steps
+
+
+def size_of(kind: str) -> int:
+    return int(kind[1:]) // 8
+
+
+def held_as(number: Number) -> str:
+    is_plain = number.name not in ("bool", "float16", "bfloat16") and not number.is_swapped
+    return f"{number.name[0] if is_plain else 'u'}{8 * number.size}"
+
+
+@dataclass
+class _Route:
+    kind: str
+    steps: tuple[Step, ...] = ()
+
+    def then(self, name: str, gives: str | None = None, limits: tuple[int, ...] = ()) -> None:
+        gives = gives or self.kind
+        if gives != self.kind or name not in ("cast", "reinterpret"):
+            self.steps += (Step(name, self.kind, gives, limits),)
+            self.kind = gives
+
+    def to_bits(self) -> None:
+        self.then("reinterpret", f"u{self.kind[1:]}")
+
+    def resize(self, size: int) -> None:
+        while (now := size_of(self.kind)) != size:
+            self.then("cast", f"{self.kind[0]}{16 * now}" if now < size else f"u{4 * now}")
+
+    def swap(self) -> None:
+        self.to_bits()
+        self.then("swap16" if self.kind == "u16" else "swap")
+
+
+def _route(src: Number, dst: Number) -> _Route:
+    route = _Route(held_as(src))
+    if src.is_swapped:
+        route.swap()
+        route.then("reinterpret", held_as(replace(src, is_swapped=False)))
+    if src.name != dst.name:
+        if "bool" in (src.name, dst.name):
+            route.to_bits()
+            if "float" in src.name:
+                route.then("drop_sign")
+            route.then("nonzero")
+        elif src.name == "float16":
+            route.then("from_half", "f32")
+        elif src.name == "bfloat16":
+            route.resize(4)
+            route.then("from_brain", "f32")
+        if "float" in dst.name:
+            _to_float(route, dst)
+        else:
+            _to_integer(route, dst)
+    if dst.is_swapped:
+        route.swap()
+    return route
+
+
+def _to_float(route: _Route, dst: Number) -> None:
+    if size_of(route.kind) < 4:
+        route.resize(4)
+        route.then("reinterpret", "i32")
+    elif dst.name == "bfloat16" and route.kind[0] != "f":
+        if size_of(route.kind) == 8:
+            route.then("fit_to_double")
+        route.then("cast", "f64")
+    if route.kind == "f64" and dst.size == 2:
+        route.then("round_to_odd")  # or the second rounding might meet a tie that the first made
+    route.then("cast", "f64" if dst.size == 8 else "f32")
+    if dst.name == "float16":
+        route.then("to_half", "u16")
+    elif dst.name == "bfloat16":
+        route.then("to_brain", "u32")
+        route.resize(2)
+
+
+def _to_integer(route: _Route, dst: Number) -> None:
+    if route.kind[0] == "f":
+        whole = f"{dst.name[0]}{8 * dst.size}" if dst.size >= 4 else "i32"
+        if dst.size == 8:
+            route.then("cast", "f64")
+        limits = np.iinfo(dst.name)
+        lost = max(limits.max.bit_length() - (24 if route.kind == "f32" else 53), 0)
+        route.then("saturate", whole, (limits.min, limits.max >> lost << lost, limits.max))
+    route.resize(dst.size)

@@ -1,0 +1,217 @@
+import json
+import platform
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import codegen as cg
+from codegen.bench import copies
+from codegen.bench.cases import WORKLOADS, make_case, read_cases
+from codegen.bench.peers import PEERS, Peer
+from codegen.bench.saved import read_report, save_report
+from codegen.bench.suites import relayout_cases
+from codegen.cli.bench import Suite, bench
+
+CASE = {"name": "caf\u00e9", "shape": [4, 6], "perm": [1, 0], "dtype": "uint8"}
+ONE_CASE = {"perm": "1,0", "shape": "4,6", "dtype": "uint8"}
+
+# As the first release wrote it. Never edit this: users keep such files.
+VERSION_1 = """{
+ "format_version": 1,
+ "setting": {"date": "2026-01-02T03:04:05+00:00", "cpu": "Some CPU", "cores": 8,
+  "os": "Linux 6.1 x86_64", "target": "avx2", "compiler": "gcc 12.2.0", "threads": 1,
+  "versions": {"python": "3.11.7", "numpy": "2.4.6", "torch": null, "opencv": "5.1.0"}},
+ "suites": [{"title": "Transposes", "peers": ["numpy", "onnxruntime", "xla", "xnnpack", "opencv"],
+  "timings": [
+   {"name": "won $1$", "nbytes": 1000000, "details": "uint8 (1000, 1000), perm (1, 0)", "seconds": {
+    "specialised": 0.001, "unaligned": 0.002, "runtime_extents": 0.001, "generic": 0.009,
+    "numpy": 0.009, "onnxruntime": 0.008, "xla": 0.9, "xnnpack": 0.01, "opencv": null,
+    "copy": 0.0005}},
+   {"name": "lost", "nbytes": 2000000, "details": "", "seconds": {
+    "specialised": 0.004, "unaligned": 0.004, "runtime_extents": 0.004, "generic": 0.009,
+    "numpy": 0.009, "onnxruntime": 0.008, "xla": 0.009, "xnnpack": null, "opencv": 0.002,
+    "copy": 0.0005}}]}]
+}"""
+
+
+@pytest.fixture
+def saved(tmp_path):
+    (tmp_path / "saved.json").write_text(VERSION_1)
+    return tmp_path / "saved.json"
+
+
+@pytest.mark.parametrize(("shape", "threads"), [((20, 30, 3), 1), ((1201, 1200, 3), 2)])
+def test_a_benchmark_times_every_contender(shape, threads):
+    result = cg.benchmark((2, 0, 1), "uint8", shape, threads=2)
+    assert list(result.seconds) == ["specialised", "runtime_extents", "generic", "numpy", "copy"]
+    assert min(result.seconds.values()) > 0
+    assert (result.threads, result.nbytes) == (threads, np.prod(shape))
+
+
+def test_a_relayout_is_timed_against_a_copy_of_its_mean_bytes():
+    timing = copies.copy_race(next(relayout_cases()), threads=1).timed()
+    assert timing.nbytes == (3 + 16) * 224 * 224 * 4 // 2
+    assert list(timing.seconds) == ["specialised", "numpy", "copy"]
+
+
+def test_figures_follow_from_the_times():
+    result = cg.Benchmark(
+        (0,), np.dtype("u1"), (10**9,), 10**9, 1, {"specialised": 0.5, "copy": 0.4}
+    )
+    assert (result.gigabytes_per_second(), result.share_of_copy()) == (2, 0.8)
+
+
+def test_a_wrong_contender_is_not_timed(monkeypatch):
+    monkeypatch.setattr(copies, "_transposing", lambda *_: [("idle", lambda: None)])
+    with pytest.raises(RuntimeError, match="idle contender gave a wrong result"):
+        cg.benchmark((1, 0), "uint8", (4, 6))
+
+
+def test_a_case_that_cannot_fit_is_refused():
+    with pytest.raises(MemoryError, match=r"\(10000000, 10000000\)"):
+        cg.benchmark((1, 0), "uint8", (10**7, 10**7))
+
+
+def test_the_built_in_workloads():
+    assert len({case.name for case in read_cases(WORKLOADS)}) == 40
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_cases_as_editors_save_them(encoding, tmp_path):
+    text = json.dumps({"cases": [CASE]}, indent=1, ensure_ascii=False)
+    (tmp_path / "cases.json").write_text(text, encoding, newline="\r\n")
+    assert read_cases(tmp_path / "cases.json") == [make_case((1, 0), "u1", (4, 6), "caf\u00e9")]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "cannot be read as JSON"),
+        ('{"cases": [1,]}', "line 1 column"),
+        ('{"cases": []}', "lists no cases"),
+        ('{"cases": [{"shape": [2], "shape": [3]}]}', "'shape' is given twice"),
+        (json.dumps([CASE, {"shape": [2]}]), "case 2 has no 'perm'"),
+        (json.dumps([CASE | {"perm": [1, 1]}]), r"case 1 \('caf\u00e9'\): perm \(1, 1\)"),
+        (json.dumps([CASE | {"shape": [4, 0]}]), "nothing to time"),
+        (json.dumps([CASE | {"shape": [4, None]}]), "leaves an extent to run time"),
+    ],
+)
+def test_a_bad_file_names_the_cause(text, message, tmp_path):
+    (tmp_path / "cases.json").write_text(text)
+    with pytest.raises(ValueError, match=message):
+        read_cases(tmp_path / "cases.json")
+
+
+def test_a_version_1_run_opens_and_sums_up(saved, capsys):
+    bench(load=saved)
+    printed = " ".join(capsys.readouterr().out.split())
+    for expected in (
+        "geometric mean 0.25 0.18",
+        "cases taken 2 2 2 2 2 2 2 1 1 2",
+        "page-aligned: geometric mean 0.71x, worst 0.50x (won $1$)",
+        "best peer of each case: geometric mean 2.00x, worst 0.50x (lost)",
+        "Cases lost: lost (0.50x opencv).",
+        "Some CPU, 8 cores, one thread",
+        "torch absent",
+    ):
+        assert expected in printed
+
+
+def test_every_contender_fits_in_100_columns(saved, capsys):
+    saved.write_text(VERSION_1.replace('"xla": ', '"torch": 12.5, "xla": '))
+    assert {peer.name for peer in PEERS} < set(read_report(saved).suites[0].contenders)
+    bench(load=saved)
+    assert max(map(len, capsys.readouterr().out.splitlines())) <= 100
+
+
+def test_a_race_is_saved_and_shown_again(tmp_path, monkeypatch, capsys):
+    absent = Peer("rival", None, "no_such_module", "rival-cpu")
+    unable = Peer("picky", lambda job: [], "numpy", "")
+    monkeypatch.setattr(sys.modules[bench.__module__], "PEERS", (PEERS[0], absent, unable))
+    monkeypatch.setattr(platform, "node", lambda: "private-host")
+    bench(**ONE_CASE, peers=True, json=tmp_path / "run.json")
+    notice, tables = capsys.readouterr().out.split("\n", 1)
+    assert notice.startswith("rival is absent")
+    assert notice.endswith("pip install rival-cpu")
+
+    report = read_report(tmp_path / "run.json")
+    seconds = report.suites[0].timings[0].seconds
+    assert " ".join(seconds) == "specialised unaligned runtime_extents generic numpy picky copy"
+    assert (seconds["picky"], report.setting.versions["rival"]) == (None, None)
+    assert "private-host" not in repr(report)
+    assert "/" not in report.setting.compiler
+    bench(load=tmp_path / "run.json")
+    assert capsys.readouterr().out == tables
+
+
+def test_unaligned_arrays_lie_16_bytes_into_a_page(monkeypatch):
+    kernel = type(cg.transpose_kernel((1, 0), "u1"))
+    bound, bind = [], kernel.bind
+    monkeypatch.setattr(kernel, "bind", lambda *given: bound.append(given[1:3]) or bind(*given))
+    copies.copy_race(make_case((1, 0), "u1", (4, 6)), 1, [], unaligned=True)
+    assert {tuple(a.ctypes.data % 4096 for a in pair) for pair in bound} == {(0, 0), (16, 16)}
+
+
+def test_a_failed_save_leaves_the_old_file(saved, monkeypatch):
+    def fill_the_disk(_):
+        raise OSError("no space")
+
+    monkeypatch.setattr("os.fsync", fill_the_disk)
+    with pytest.raises(OSError, match="no space"):
+        save_report(read_report(saved), saved)
+    assert [path.read_text() for path in saved.parent.iterdir()] == [VERSION_1]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"format_version": 1', '"format_version": 2', "format version 2, and this release"),
+        ('"format_version"', '"cases"', "'format_version' is missing"),
+        ('"cores": 8', '"cores": "8"', "'cores' is '8', which is no int"),
+        ('"xla": 0.9', '"xla": 0', "gives 0 as the seconds of 'xla'"),
+        ('"copy": 0.0005', '"copy": null', "gives None as the seconds of 'copy'"),
+        ('"timings"', '"timings": [], "later"', "'timings' is empty"),
+    ],
+)
+def test_a_bad_run_names_the_cause(old, new, message, saved):
+    saved.write_text(VERSION_1.replace(old, new))
+    with pytest.raises(ValueError, match=f"saved.json cannot be read.*{message}"):
+        read_report(saved)
+
+
+@pytest.mark.parametrize(("name", "inside"), [("a.svg", b">won $1$<"), ("a.PNG", b"\x89PNG")])
+def test_a_saved_run_is_plotted(name, inside, saved):
+    pytest.importorskip("matplotlib", reason="needs: pip install matplotlib")
+    bench(load=saved, plot=saved.with_name(name))
+    assert inside in saved.with_name(name).read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"json": Path("missing/run.json")}, "'missing/run.json' cannot be written"),
+        ({"json": Path()}, "not a regular file"),
+        ({"plot": Path("run.pdf")}, "'run.pdf' must end in .svg or .png"),
+        ({"plot": Path("run.svg")}, "pip install matplotlib"),
+        ({"cases": Path("a.json"), "json": Path("a.json")}, "'a.json' is given twice"),
+        ({"load": Path("a.json"), "peers": True}, "--peers has no use with --load"),
+        ({"load": Path("a.json"), "suite": Suite.RELAYOUT}, "one or the other"),
+        ({"suite": Suite.RELAYOUT, "peers": True}, "--peers is for transposes"),
+        ({"suite": Suite.ACCESS, "json": Path("a.json")}, "no copy limit"),
+    ],
+)
+def test_mistakes_are_reported_before_timing(options, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
+    monkeypatch.setattr(sys.modules[bench.__module__], "_report", None)
+    with pytest.raises((ValueError, OSError), match=message):
+        bench(**options)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_cast_to_an_unsigned_type_is_timed_on_values_that_numpy_defines():
+    case = replace(make_case((1, 0), "float32", (40, 50)), convert=cg.Cast("uint8"))
+    assert copies.copy_race(case, 1).timed().seconds["numpy"] > 0

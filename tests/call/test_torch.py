@@ -1,0 +1,197 @@
+import pickle
+import sys
+
+import numpy as np
+import pytest
+
+import codegen as cg
+from tests.support.processes import output_of
+
+torch = pytest.importorskip("torch", reason="pip install torch==2.13.0")
+
+PERM = (2, 0, 1)
+
+
+def through_a_kernel(a, out=None):
+    return cg.transpose_kernel(PERM, a.dtype)(a, out)
+
+
+def in_one_call(a, out=None):
+    return cg.transpose(a, PERM, out=out)
+
+
+every_way = pytest.mark.parametrize(
+    "run",
+    [
+        in_one_call,
+        through_a_kernel,
+        lambda a, out=None: cg.relayout(a, "HWC", "CHW", out=out),
+        lambda a, out=None: cg.rearrange(a, "h w c -> c h w", out=out),
+        lambda a, out=None: cg.generic_transpose(a, PERM, out=out),
+    ],
+)
+
+
+def counting(dtype=torch.float32):
+    return torch.arange(20 * 30 * 3).reshape(20, 30, 3).remainder(101).to(dtype)
+
+
+@every_way
+@pytest.mark.parametrize(
+    "dtype", [torch.bool, torch.bfloat16, torch.int64, torch.complex64], ids=str
+)
+def test_a_tensor_gives_a_tensor_or_fills_one(run, dtype):
+    a = counting(dtype)[::2]
+    result = run(a)
+    assert (result.dtype, result.is_contiguous()) == (dtype, True)
+    assert torch.equal(result, a.permute(PERM))
+    batch = torch.zeros((2, *result.shape), dtype=dtype)
+    out = batch[1]
+    assert run(a, out) is out
+    assert torch.equal(batch[1], result)
+
+
+def test_dtypes_that_numpy_lacks_move_as_bits_without_ml_dtypes(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ml_dtypes", None)
+    for dtype in (torch.bfloat16, torch.float8_e4m3fn):
+        result = in_one_call(counting(dtype))
+        assert result.dtype == dtype
+        assert torch.equal(result.float(), counting(dtype).float().permute(PERM))
+    with pytest.raises(TypeError, match="float8_e5m2"):
+        in_one_call(counting(torch.float8_e4m3fn), torch.empty(3, 20, 30, dtype=torch.float8_e5m2))
+    with pytest.raises(TypeError, match="pip install ml_dtypes"):
+        cg.transpose(counting(torch.bfloat16), convert=cg.Cast("f4"))
+
+
+def test_conversions_equal_torchs():
+    a, mean = counting() / 7, torch.tensor([1.0, 2, 3], dtype=torch.bfloat16)
+    result = cg.transpose(a, PERM, convert=cg.Normalize(mean, 3, axis=2, dtype=torch.bfloat16))
+    assert torch.equal(result, ((a - mean) / torch.tensor(3.0)).permute(PERM).bfloat16())
+    assert torch.equal(cg.transpose(result, convert=cg.Cast("f4")), result.permute(2, 1, 0).float())
+
+
+@every_way
+def test_the_conjugate_and_negative_bits_are_resolved(run):
+    z = torch.complex(counting(), counting() + 1)
+    for a in (z.conj(), z.conj().imag):
+        assert torch.equal(run(a), a.permute(PERM))
+    with pytest.raises(ValueError, match="out has its conjugate"):
+        run(z, run(z).conj())
+
+
+@every_way
+@pytest.mark.parametrize(
+    ("make", "error", "message"),
+    [
+        (lambda a: a.requires_grad_(), ValueError, "requires grad"),
+        (lambda a: a.to("meta"), ValueError, "device 'meta'"),
+        (lambda a: a.to_sparse(), TypeError, "sparse"),
+    ],
+)
+def test_tensors_that_would_lose_something_are_refused(run, make, error, message):
+    with pytest.raises(error, match=message):
+        run(make(counting()))
+    with pytest.raises(error, match=message):
+        run(counting(), make(torch.zeros(3, 20, 30)))
+
+
+def test_autograd_notices_that_out_was_written():
+    weight, saved = torch.ones(1, requires_grad=True), torch.ones(3, 20, 30)
+    loss = (weight * saved).sum()
+    in_one_call(counting(), saved)
+    with pytest.raises(RuntimeError, match="inplace"):
+        loss.backward()
+
+
+def test_a_bound_kernel_and_a_view_share_the_tensors_memory():
+    a, out = counting(), torch.empty(3, 20, 30)
+    run = cg.transpose_kernel(PERM, torch.float32, a.shape).bind(a, out)
+    cg.View(a)[0, 0, 1] = -5
+    run()
+    assert out[1, 0, 0] == -5
+    assert isinstance(in_one_call(a.numpy()), np.ndarray)
+
+
+@every_way
+def test_storages_stay_resizable(run):
+    a, out = counting(torch.bfloat16).clone(), torch.empty(3, 20, 30, dtype=torch.bfloat16)
+    run(a, out)
+    assert [tensor.resize_(10_000).numel() for tensor in (a, out)] == [10_000] * 2
+
+
+def test_nothing_that_holds_an_address_outlives_a_resize():
+    a, out = counting(), torch.empty(3, 20, 30)
+    run = cg.transpose_kernel(PERM, torch.float32, a.shape).bind(a, out)
+    out.resize_(1_000_000)
+    with pytest.raises(ValueError, match="out was resized"):
+        run()
+    view, indices = cg.View(a), torch.tensor([[0, 0, 1]])
+    assert view.gather(indices).tolist() == [1]
+    assert indices.resize_(100).numel() == 100
+    with pytest.raises(RuntimeError, match="not resizable"):
+        a.resize_(1_000_000)
+
+
+@every_way
+def test_a_parameter_is_taken_where_no_gradient_is_wanted(run):
+    a, out = torch.nn.Parameter(counting()), torch.nn.Parameter(torch.zeros(3, 20, 30))
+    with torch.no_grad():
+        assert torch.equal(run(a), a.permute(PERM))
+        assert torch.equal(run(a, out), a.permute(PERM))
+
+
+@every_way
+def test_torch_compile_traces_none_of_it(run):
+    calls = []
+
+    def backend(graph, _):
+        calls.extend(
+            node.target.__name__ for node in graph.graph.nodes if node.op == "call_function"
+        )
+        return graph.forward
+
+    torch.compiler.reset()
+    a = torch.rand(200, 300, 3)
+    result = torch.compile(lambda x: run(x + 1) * 2, backend=backend)(a)
+    assert torch.equal(result, (a + 1).permute(PERM) * 2)
+    assert calls == ["add", "mul"]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_a_list_of_tensors_is_rearranged_into_a_tensor(dtype):
+    planes = list(counting(dtype))
+    assert torch.equal(cg.rearrange(planes, "h w c -> c h w"), counting(dtype).permute(PERM))
+
+
+def test_an_unpickled_kernel_gives_a_tensor():
+    kernel = pickle.loads(pickle.dumps(cg.transpose_kernel(PERM, "complex128")))
+    a = counting(torch.complex128)
+    assert torch.equal(kernel(a), a.permute(PERM))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("hidden", ["", "sys.modules['ml_dtypes'] = None"])
+def test_a_kernel_takes_torchs_dtypes_before_ml_dtypes_is_imported(hidden):
+    script = f"""
+import sys, torch, codegen as cg
+{hidden}
+kernel = cg.transpose_kernel((1, 0), torch.float8_e4m3fn, (1, 2))
+print(kernel(torch.tensor([[1, 2]]).to(torch.float8_e4m3fn)).float().tolist())
+"""
+    assert output_of(script) == "[[1.0], [2.0]]"
+
+
+@every_way
+def test_a_packed_axis_may_not_move(run):
+    pairs = counting(torch.uint8).view(torch.float4_e2m1fn_x2)
+    with pytest.raises(TypeError, match="float4_e2m1fn_x2 packs"):
+        run(pairs)
+    result = cg.transpose(pairs, (1, 0, 2))
+    assert torch.equal(result.view(torch.uint8), counting(torch.uint8).permute(1, 0, 2))
+
+
+def test_a_tensor_with_no_memory_is_refused():
+    a = counting()
+    a.untyped_storage().resize_(0)
+    with pytest.raises(ValueError, match="storage was freed"):
+        in_one_call(a)

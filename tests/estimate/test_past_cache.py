@@ -1,0 +1,108 @@
+"""Arrays past the cache: which way they are written, and that every way gives the right bytes."""
+
+import numpy as np
+import pytest
+
+import codegen as cg
+from codegen.build.host import runs
+from codegen.call.arrays import aligned_empty
+from codegen.describe.requests import describe_transpose
+from codegen.driver import plan
+from codegen.strategies.kinds import Direct, Prefetch, Writes
+from codegen.targets import LINE, TARGETS
+from tests.support.arrays import assert_same, random_array
+from tests.support.effort import slow_but
+from tests.support.plans import chosen, interpret, plan_for, shrunken
+
+NONTEMPORAL_TARGETS = [
+    target
+    for target in TARGETS.values()
+    if target.instructions.has_nontemporal_stores and runs(target)
+]
+
+
+def strategy_for(perm, dtype, shape, target, fixed=True, alignment=LINE):
+    plan = plan_for(perm, dtype, shape if fixed else None, target)
+    return chosen(plan, shape, alignment)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fixed", [True, False])
+@pytest.mark.parametrize(
+    ("perm", "dtype", "shape", "past_line"),
+    [
+        ((1, 0), "f4", (651, 130), 0),
+        ((1, 0), "u1", (2001, 130), 0),
+        ((1, 0, 2), "u1", (1001, 50, 3), 0),
+        ((2, 1, 0), "f4", (32, 75, 40), 16),
+    ],
+)
+def test_rows_that_share_a_line_meet_in_the_combiner(perm, dtype, shape, past_line, fixed):
+    extents = shape if fixed else tuple(n if n == 3 else None for n in shape)
+    request, _ = describe_transpose(perm, dtype, extents)
+    src = random_array(shape, dtype)
+    dst, plans = (
+        np.empty(src.transpose(perm).shape, dtype),
+        plan(request, shrunken(TARGETS["avx2"])),
+    )
+    counts = interpret(request, plans, src, dst, shape, past_line=past_line).counts
+    assert_same(dst, src.transpose(perm))
+    assert counts["broken lines"] < counts["combined rows"] / 10
+
+
+@pytest.mark.parametrize("fixed", [True, False])
+def test_whole_lines_go_from_registers_past_the_cache(fixed):
+    strategy = strategy_for((1, 0), "f4", (4000, 4000), "avx512", fixed)
+    assert (type(strategy), strategy.writes) == (Direct, Writes.NONTEMPORAL)
+    assert strategy_for((1, 0), "f4", (4001, 4000), "avx512", fixed).writes is Writes.COMBINED
+
+
+@pytest.mark.parametrize("fixed", [True, False])
+@pytest.mark.parametrize(("columns", "prefetch"), [(4000, Prefetch.TILES), (100, Prefetch.RUNS)])
+def test_runs_are_listed_where_source_rows_share_pages(columns, prefetch, fixed):
+    strategy = strategy_for((1, 0), "f4", (40000, columns), "avx512", fixed)
+    assert strategy.src_prefetch is prefetch
+
+
+@pytest.mark.parametrize("fixed", [True, False])
+@pytest.mark.parametrize(
+    ("dtype", "shape", "bypasses"),
+    [("f4", (1100, 1100), False), ("f4", (1024, 1024), True), ("u1", (2160, 2160), True)],
+)
+def test_a_far_cache_is_left_sooner_by_many_or_conflicting_rows(dtype, shape, bypasses, fixed):
+    writes = strategy_for((1, 0), dtype, shape, "avx512", fixed).writes
+    assert (writes is not Writes.CACHED) == bypasses
+    assert strategy_for((1, 0), dtype, shape, "avx2", fixed).writes is Writes.CACHED
+
+
+def test_panels_follow_the_destination_where_they_would_scatter_over_it():
+    assert strategy_for((3, 2, 1, 0), "f4", (96, 50, 50, 96), "avx2").blocking.panel_order[0] == 0
+    assert strategy_for((1, 0), "f4", (4000, 4000), "avx2").blocking.panel_order[0] == 1
+
+
+@pytest.mark.parametrize(
+    "target", slow_but(NONTEMPORAL_TARGETS[:1], NONTEMPORAL_TARGETS), ids=lambda target: target.name
+)
+@pytest.mark.parametrize(
+    ("perm", "dtype", "shape"),
+    [
+        ((1, 0), "u1", (333, 70)),
+        ((1, 0), "f4", (1040, 37)),
+        ((2, 1, 0), "u2", (49, 21, 40)),
+        ((1, 0, 2), "u1", (150, 41, 3)),
+    ],
+)
+def test_any_alignment_gets_the_result_and_no_more(monkeypatch, target, perm, dtype, shape):
+    monkeypatch.setitem(TARGETS, "tiny", shrunken(target))
+    kernel = cg.transpose_kernel(perm, dtype, shape, target="tiny")
+    assert "past the cache" in str(kernel.plan)
+    nbytes = np.empty(shape, dtype).nbytes
+    src = np.random.default_rng(0).integers(256, size=nbytes, dtype="u1").view(dtype).reshape(shape)
+    expected = src.transpose(perm)
+    for offset in range(LINE, 2 * LINE):
+        memory = aligned_empty([nbytes + 3 * LINE], np.dtype("u1"), LINE)
+        memory[:] = 7
+        kernel(src, out=np.ndarray(expected.shape, dtype, memory, offset))
+        assert memory[offset : offset + nbytes].tobytes() == expected.tobytes()
+        assert (memory[:offset] == 7).all()
+        assert (memory[offset + nbytes :] == 7).all()

@@ -1,0 +1,51 @@
+"""Each of examples/ runs, and gives what numpy would."""
+
+import runpy
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.support.c_programs import succeeds
+
+PROJECT = Path(__file__).parents[2]
+EXAMPLES = PROJECT / "examples"
+
+
+@pytest.fixture(autouse=True)
+def importable_checkout(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(PROJECT))
+
+
+def test_onnx_frames():
+    pytest.importorskip("onnxruntime")
+    made = runpy.run_path(str(EXAMPLES / "onnx_frames.py"))
+    expected = ((made["frames"][..., ::-1] - made["MEAN"]) / made["STD"]).transpose(0, 3, 1, 2)
+    np.testing.assert_array_equal(made["batch"], expected, strict=True)
+    np.testing.assert_array_equal(made["peaks"], expected.max(axis=(2, 3), keepdims=True))
+
+
+def test_int8_weights():
+    made = runpy.run_path(str(EXAMPLES / "int8_weights.py"))
+    steps = np.rint(made["weights"] / made["scales"][:, None, None, None]).astype("int8")
+    np.testing.assert_array_equal(made["packed"], steps.transpose(0, 2, 3, 1), strict=True)
+
+
+@pytest.mark.skipif(not (shutil.which("make") and shutil.which("cc")), reason="needs make and cc")
+def test_c_program(tmp_path):
+    for name in ("Makefile", "main.c"):
+        shutil.copy(EXAMPLES / "c_program" / name, tmp_path)
+    printed = succeeds("make", "--silent", f"PYTHON={sys.executable}", folder=tmp_path)
+    assert "R: 10 11 12 13\nG: 20 21 22 23\nB: 30 31 32 33\n" in printed
+
+
+@pytest.mark.slow
+def test_dask_zarr(tmp_path):
+    zarr = pytest.importorskip("zarr")
+    succeeds(sys.executable, EXAMPLES / "dask_zarr.py", tmp_path)
+    images, planes = (zarr.open(tmp_path / f"{n}.zarr", mode="r")[:] for n in ("nhwc", "nchw"))
+    assert images.any()
+    expected = images.transpose(0, 3, 1, 2) / np.float32(255)
+    np.testing.assert_array_equal(planes, expected, strict=True)

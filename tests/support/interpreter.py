@@ -1,0 +1,212 @@
+"""Run a kernel's tree in Python, so that any target is checked with no compiler.
+
+Every access is checked for bounds, an unset name is an error, buffers start as garbage, and a
+non-temporal store reaches memory only at a fence.
+"""
+
+from collections import Counter
+from random import Random
+from typing import NamedTuple
+
+import numpy as np
+
+from codegen.call.in_numpy import convert_into
+from codegen.statements import nodes
+from codegen.statements.nodes import Pointer, Storage, Way
+from codegen.symbolic import ARITHMETIC, Operation
+from codegen.targets import LINE
+
+
+class Memory:
+    """`address` is that of its first byte."""
+
+    def __init__(self, contents, address=0):
+        self.bytes, self.address = bytearray(contents), address
+        self.writers = bytearray(len(self.bytes))
+
+
+class Place(NamedTuple):
+    memory: Memory
+    at: int = 0
+
+    def span(self, count, start=0):
+        first = self.at + start
+        assert 0 <= first <= first + count <= len(self.memory.bytes), "out of bounds"
+        return slice(first, first + count)
+
+    def read(self, count):
+        return self.memory.bytes[self.span(count)]
+
+    @property
+    def address(self):
+        return self.memory.address + self.at
+
+
+class Returned(Exception):
+    pass
+
+
+class Interpreter:
+    def __init__(self, module, converter=None, dtype=None):
+        self.converter, self.dtype, self.globals = converter, dtype, {}
+        self.unfenced, self.uncombined, self.row_ends = [], [], {}
+        self.counts, self.writer, self.dst = Counter(), 0, None
+        self.run(module, self.globals)
+
+    def copy(self, name, src, dst, inputs=(), parts=1):
+        """`src` and `dst` are places. No two shares or nests may write the same byte."""
+        given = {"src": src, "dst": dst, "shape": inputs, "parts": parts}
+        if formula := self.converter and self.converter.formula:
+            tables = (Place(Memory(table.tobytes())) for table in self.converter.tables)
+            given |= dict(zip(formula.values, tables))
+        function, self.dst = self.globals[f"{name}_part"], dst.memory
+        for given["part"] in range(parts):
+            self.call(function, [given[parameter.name] for parameter in function.parameters])
+
+    def call(self, function, arguments):
+        scope = self.globals | {p.name: value for p, value in zip(function.parameters, arguments)}
+        if "shape" in scope:
+            scope |= {f"shape[{at}]": value for at, value in enumerate(scope["shape"])}
+        self.writer = self.writer % 255 + 1 if function.role == "strategy" else self.writer
+        self.counts[function.name] += 1
+        try:
+            self.run(function.body, scope)
+        except Returned as result:
+            return result.args[0]
+        if function.role == "strategy":
+            assert not self.unfenced + self.uncombined, "stores are left waiting"
+        return None
+
+    def run(self, body, scope):
+        for statement in body:
+            getattr(self, type(statement).__name__)(statement, scope)
+
+    def value(self, operand, scope):
+        if isinstance(operand, int):
+            return operand
+        if isinstance(operand, Operation):
+            operands = [self.value(inner, scope) for inner in operand.operands]
+            assert operand.sign not in "/%" or min(operands) >= 0, "C would round the other way"
+            return ARITHMETIC[operand.sign](*operands)
+        found = scope[operand.name]
+        if isinstance(operand, Pointer) and isinstance(found, Place):
+            is_table = self.converter and operand.name.removeprefix("first_") in self.table_names
+            unit = self.converter.formula.work.size if is_table else 1
+            return Place(found.memory, found.at + unit * self.value(operand.offset, scope))
+        return found
+
+    @property
+    def table_names(self):
+        return self.converter.formula.values if self.converter.formula else ()
+
+    def write(self, place, contents):
+        memory, span = place.memory, place.span(len(contents))
+        if memory is self.dst:
+            assert set(memory.writers[span]) <= {0, self.writer}, "two threads or nests write it"
+            memory.writers[span] = bytes([self.writer]) * len(contents)
+        memory.bytes[span] = contents
+
+    def converted(self, x, dst, tables, pattern):
+        x, converter = np.frombuffer(x, self.dtype), self.converter
+        size = converter.formula.work.size
+        values = [np.frombuffer(t.read(size * (max(pattern) + 1)), f"f{size}") for t in tables]
+        result = np.frombuffer(dst.read(len(x) * converter.result.itemsize), converter.result)
+        by_item = converter._replace(tables=[table[list(pattern)] for table in values], steps=(1,))
+        convert_into(result, x, by_item)
+        self.write(dst, result.tobytes())
+
+    # A method for each statement.
+
+    def Function(self, node, scope):
+        scope[node.name] = node
+
+    def Buffer(self, node, scope):
+        margin = LINE * (node.storage is Storage.MARGINED)
+        for name in node.names:
+            contents = Random(node.count).randbytes(node.count + 2 * margin)
+            if node.storage is Storage.ZEROS:
+                contents = bytes(node.count)
+            scope[name] = Place(Memory(contents), margin)
+
+    def Let(self, node, scope):
+        value = self.value(node.value, scope)
+        if node.kind == "to_line":
+            value = -value.address % LINE
+        scope[node.name] = value.address & -value.address if node.kind == "alignment" else value
+
+    def For(self, node, scope):
+        start, stop, step = (self.value(n, scope) for n in (node.start, node.stop, node.step))
+        for index in range(start, stop, step):
+            self.counts[node.name] += 1
+            self.run(node.body, scope | {node.name: index})
+
+    def Call(self, node, scope):
+        arguments = [self.value(argument, scope) for argument in node.arguments]
+        if node.function.name not in nodes.LOOKAHEAD_FUNCTIONS:
+            return self.call(scope[node.function.name], arguments)
+        if node.function.name == "list_run":
+            arguments[1].span(arguments[2])
+        return None
+
+    def If(self, node, scope):
+        test = self.Call if isinstance(node.condition, nodes.Call) else self.value
+        self.run(node.body if test(node.condition, scope) else node.otherwise, dict(scope))
+
+    def Return(self, node, scope):
+        raise Returned(all(self.value(test, scope) for test in node.all_of))
+
+    def Ignore(self, node, scope):
+        for parameter in node.parameters:
+            self.value(parameter, scope)
+
+    def Load(self, node, scope):
+        pieces = (self.value(p, scope).read(node.width // len(node.pieces)) for p in node.pieces)
+        scope[node.name] = Place(Memory(b"".join(pieces) or bytes(node.width)))
+
+    def Shuffle(self, node, scope):
+        both = b"".join(scope[vector.name].read(node.width) for vector in (node.left, node.right))
+        lane = node.width // len(node.pattern.picks)
+        lanes = (both[pick * lane : (pick + 1) * lane] for pick in node.pattern.picks)
+        scope[node.name] = Place(Memory(b"".join(lanes)))
+
+    def Store(self, node, scope):
+        vector, size = scope[node.vector.name].read(node.width), node.width // len(node.pieces)
+        for number, piece in enumerate(node.pieces):
+            store = self.value(piece, scope), vector[number * size : (number + 1) * size]
+            self.unfenced.append(store) if node.is_nontemporal else self.write(*store)
+
+    def Convert(self, node, scope):
+        src, dst, *tables = (self.value(p, scope) for p in (node.src, node.dst, *node.tables))
+        self.converted(src.read(len(node.pattern) * self.dtype.itemsize), dst, tables, node.pattern)
+
+    def CopyRow(self, node, scope):
+        src, dst, count, *more = (
+            self.value(operand, scope) for operand in (node.src, node.dst, node.bytes, *node.more)
+        )
+        if node.way is Way.CONVERTED:
+            self.converted(src.read(count), dst, more, [0] * (count // self.dtype.itemsize))
+        elif node.way is Way.NONTEMPORAL:
+            self.unfenced.append((dst, src.read(count)))
+        elif node.way is Way.COMBINED:
+            src.span(count + 2 * LINE, -LINE)
+            assert more[1] >= 0
+            self.counts["combined rows"] += 1
+            self.counts["broken lines"] += self.row_ends.get(more[1], dst.at) != dst.at
+            self.row_ends[more[1]] = dst.at + count
+            self.uncombined.append((dst, src.read(count)))
+        else:
+            self.write(dst, src.read(count))
+
+    def ZeroRow(self, node, scope):
+        self.write(self.value(node.dst, scope), bytes(self.value(node.bytes, scope)))
+
+    def Prefetch(self, node, scope):
+        self.value(node.corner, scope).span(0)
+        for size in (node.ahead, *node.lines):
+            self.value(size, scope)
+
+    def Fence(self, node, scope):
+        if node.combiner:
+            self.unfenced, self.uncombined = self.unfenced + self.uncombined, []
+        while self.unfenced:
+            self.write(*self.unfenced.pop())

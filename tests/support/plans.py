@@ -1,0 +1,64 @@
+"""Requests, plans and shrunken machines, for tests that look between the stages."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from codegen.call.program import Program
+from codegen.describe.requests import describe_transpose
+from codegen.driver import plan
+from codegen.statements.expand import expand
+from codegen.statements.signature import signature_of
+from codegen.statements.verify import verify
+from codegen.symbolic import evaluate
+from codegen.targets import KIB, LINE, TARGETS
+from tests.support.interpreter import Interpreter, Memory, Place
+
+
+def shrunken(target):
+    """Small arrays then go past the cache, in panels that still hold several strips."""
+    return target._replace(
+        machine=replace(target.machine, private_cache=256 * KIB, shared_cache=512)
+    )
+
+
+def source_of(request, target, name="kernel", literals=()):
+    return Program(request, target).source(signature_of(request, name, literals))
+
+
+def plan_for(perm, dtype, shape, target="avx2"):
+    return plan(describe_transpose(perm, dtype, shape)[0], TARGETS[target])[0]
+
+
+def chosen(plan, inputs, dst_alignment=LINE):
+    """The strategy that a kernel takes for these extents."""
+    values = {f"shape[{position}]": value for position, value in enumerate(inputs)}
+    values["dst_alignment"] = dst_alignment
+    return next(
+        choice.strategy
+        for choice in plan.choices
+        if all(evaluate(condition.as_size, values) for condition in choice.conditions)
+    )
+
+
+def span_of(array):
+    """The bytes from its lowest item to its highest, and where its first item is in them."""
+    low, high = byte_bounds(array)
+    corner = array[(*(slice(-1, None) if step < 0 else slice(1) for step in array.strides), ...)]
+    start = corner.view((np.void, array.itemsize)).reshape(1).view("u1")
+    return np.lib.stride_tricks.as_strided(start, (high - low,), (1,)), array.ctypes.data - low
+
+
+def interpret(request, plans, src, dst, inputs=(), converter=None, parts=1, past_line=0):
+    """Runs the kernel from `src` to `dst`, as if that began `past_line` bytes into a line."""
+    module = expand(plans, signature_of(request, "kernel"))
+    verify(module)
+    (reads, first), (writes, start) = span_of(src), span_of(dst)
+    memory = Memory(writes.tobytes(), address=LINE * 1001 + past_line - start)
+    interpreter = Interpreter(module, converter, request.dtype)
+    interpreter.copy(
+        "kernel", Place(Memory(reads.tobytes()), first), Place(memory, start), inputs, parts
+    )
+    writes[:] = memory.bytes
+    return interpreter
