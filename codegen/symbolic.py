@@ -8,7 +8,6 @@ products have one canonical form, so `==` tells whether two loops merge for ever
 from __future__ import annotations
 
 import operator
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from math import prod
@@ -113,34 +112,36 @@ def named(name: str, value: Size) -> Size:
 
 
 def product(factors: Iterable[Size]) -> Size:
-    flat = _flattened("*", factors)
-    coefficient = prod(factor for factor in flat if isinstance(factor, int))
-    unknown = sorted((factor for factor in flat if not isinstance(factor, int)), key=str)
+    coefficient, unknown = _factors(factors)
     if coefficient == 0 or not unknown:
         return coefficient
+    unknown.sort(key=str)
     if len(unknown) == 1 and _is(unknown[0], "+"):
         return total(coefficient * term for term in _flattened("+", unknown))
-    return _joined("*", unknown if coefficient == 1 else [coefficient, *unknown])
+    return _operation("*", unknown if coefficient == 1 else [coefficient, *unknown])
 
 
 def total(terms: Iterable[Size]) -> Size:
-    like_terms: Counter[Size] = Counter()
+    constant, like_terms = 0, dict[tuple[Size, ...], int]()
     for term in _flattened("+", terms):
-        like_terms[divide_exactly(term, coefficient(term) or 1)] += coefficient(term)
-    constant = like_terms.pop(1, 0)
-    unknown = [count * term for term, count in like_terms.items() if count]
-    return _joined("+", [*unknown, constant] if constant or not unknown else unknown)
+        if isinstance(term, int):
+            constant += term
+        else:
+            count, factors = _factors([term])
+            like_terms[tuple(factors)] = like_terms.get(tuple(factors), 0) + count
+    unknown = [product((count, *factors)) for factors, count in like_terms.items() if count]
+    return _operation("+", [*unknown, constant] if constant or not unknown else unknown)
 
 
 def coefficient(size: Size) -> int:
     """The factor of `size` that is known now."""
-    return prod(factor for factor in _flattened("*", [size]) if isinstance(factor, int))
+    return size if isinstance(size, int) else _factors([size])[0]
 
 
 def divide_exactly(size: Size, divisor: int) -> Size:
     """`size / divisor`, where `divisor` divides its coefficient."""
-    unknown = (factor for factor in _flattened("*", [size]) if not isinstance(factor, int))
-    return product((coefficient(size) // divisor, *unknown))
+    known, unknown = _factors([size])
+    return product((known // divisor, *unknown))
 
 
 def minimum(a: Size, b: Size) -> Size:
@@ -253,6 +254,17 @@ def _is(size: Size, *signs: str) -> bool:
     return isinstance(size, Operation) and size.sign in signs
 
 
+def _factors(sizes: Iterable[Size]) -> tuple[int, list[Size]]:
+    """Of their product: the one that is known now, and the others."""
+    known, unknown = 1, list[Size]()
+    for factor in _flattened("*", sizes):
+        if isinstance(factor, int):
+            known *= factor
+        else:
+            unknown.append(factor)
+    return known, unknown
+
+
 def _flattened(sign: str, sizes: Iterable[Size]) -> list[Size]:
     flat: list[Size] = []
     for size in sizes:
@@ -260,7 +272,7 @@ def _flattened(sign: str, sizes: Iterable[Size]) -> list[Size]:
     return flat
 
 
-def _joined(sign: str, operands: Iterable[Size]) -> Size:
+def _operation(sign: str, operands: Iterable[Size]) -> Size:
     first, *rest = operands
     return Operation(sign, (first, *rest)) if rest else first
 

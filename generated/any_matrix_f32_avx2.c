@@ -1,15 +1,15 @@
 /* float32 [n0, n1] -> [n1, n0], perm (1, 0), for avx2.
  * Merged to loops b < n1, a < n0 over 4-byte lanes.
- * If 4 * n0 * n1 >= 8388608 and 4 * n0 % 64 <= 0 and n0 >= (dst_alignment < 64 ? (4 * a_per_block
- *     < 256 ? 256 : 4 * a_per_block) : 0) and n0 >= 8 and n1 >= 16 and b_stage_stride * min(n1,
+ * If 4 * n0 * n1 >= 8388608 and 4 * n0 % 64 <= 0 and n0 >= (dst_alignment < 64 ? (4 * a_per_panel
+ *     < 256 ? 256 : 4 * a_per_panel) : 0) and n0 >= 8 and n1 >= 16 and b_stage_stride * min(n1,
  *     b_per_strip + 16) <= 49152: 16 b x 8 a in 32-byte vectors; staged a strip at a time, then
  *     written row by row, past the cache, peeled to start on the destination's lines, with the next
  *     panel prefetched.
  * If 4 * n0 * n1 >= 8388608 and n0 >= 8 and n1 >= 16 and b_stage_stride * min(n1, b_per_strip +
  *     16) <= 49152: 16 b x 8 a in 32-byte vectors; staged a strip at a time, then written row by row,
  *     past the cache, combining the line that two rows share, with the next panel prefetched.
- * If 4 * n0 * n1 <= 5592405 and 4 * n1 % 2048 <= 0 and n0 >= 8 and n1 >= 4 and a_gathered_stride *
- *     min(n0, a_per_block + 24) <= 49152: 4 b x 8 a in 32-byte vectors; each panel packed first,
+ * If 4 * n0 * n1 <= 5592405 and 4 * n1 % 2048 <= 0 and n0 >= 8 and n1 >= 4 and a_packed_stride *
+ *     min(n0, a_per_panel + 24) <= 49152: 4 b x 8 a in 32-byte vectors; each panel packed first,
  *     stored in place, peeled to start on the destination's lines.
  * If 4 * n0 * n1 >= 4194304 and n0 >= 8 and n1 >= 16: 16 b x 8 a in 32-byte vectors; stored in
  *     place, peeled to start on the destination's lines, with the next strip prefetched.
@@ -64,12 +64,12 @@ typedef uint64_t f64x4_picks __attribute__((vector_size(32)));
     (__typeof__(a))__builtin_shuffle((type)a, (type)b, (type##_picks){__VA_ARGS__})
 #endif
 
-static inline vec32 join32(vec16 low, vec16 high)
+static inline vec32 concat32(vec16 low, vec16 high)
 {
     typedef double half __attribute__((vector_size(16)));
 #ifdef __clang__
     return (vec32)__builtin_shufflevector((half)low, (half)high, 0, 1, 2, 3);
-#else /* gcc joins halves on the stack unless it is told the instruction */
+#else /* gcc concatenates halves on the stack unless it is told the instruction */
     return (vec32)__builtin_ia32_vinsertf128_pd256(__builtin_ia32_pd256_pd((half)low), (half)high, 1);
 #endif
 }
@@ -80,27 +80,27 @@ typedef long long chunk16 __attribute__((vector_size(16)));
 typedef chunk16 loose_chunk16 __attribute__((aligned(1), may_alias));
 typedef int loose_word __attribute__((aligned(1), may_alias));
 #ifdef __clang__
-#define STREAM(p, v) __builtin_nontemporal_store(v, p)
-#define STREAM16 STREAM
+#define NONTEMPORAL(p, v) __builtin_nontemporal_store(v, p)
+#define NONTEMPORAL16 NONTEMPORAL
 #else
-#define STREAM16 __builtin_ia32_movntdq
-#define STREAM(p, v) __builtin_ia32_movntdq256(p, v)
+#define NONTEMPORAL16 __builtin_ia32_movntdq
+#define NONTEMPORAL(p, v) __builtin_ia32_movntdq256(p, v)
 #endif
 #define FENCE() __builtin_ia32_sfence()
 
-static inline void stream_line(char *dst, const char *src)
+static inline void nontemporal_line(char *dst, const char *src)
 {
-    STREAM((chunk *)(dst), *(const loose_chunk *)(src));
-    STREAM((chunk *)(dst + 32), *(const loose_chunk *)(src + 32));
+    NONTEMPORAL((chunk *)(dst), *(const loose_chunk *)(src));
+    NONTEMPORAL((chunk *)(dst + 32), *(const loose_chunk *)(src + 32));
 }
 
 /* Less than a line. A plain store would load that line first, and draw its neighbours in too. */
-static inline void stream_end(char *dst, const char *src, int64_t bytes)
+static inline void nontemporal_end(char *dst, const char *src, int64_t bytes)
 {
     const uintptr_t bits = (uintptr_t)dst | (uintptr_t)bytes;
     if (bits % 16 == 0) {
         for (int64_t at = 0; at < bytes; at += 16)
-            STREAM16((chunk16 *)(dst + at), *(const loose_chunk16 *)(src + at));
+            NONTEMPORAL16((chunk16 *)(dst + at), *(const loose_chunk16 *)(src + at));
     } else if (bits % 4 == 0) {
         for (int64_t at = 0; at < bytes; at += 4)
             __builtin_ia32_movnti((int *)(dst + at), *(const loose_word *)(src + at));
@@ -110,74 +110,74 @@ static inline void stream_end(char *dst, const char *src, int64_t bytes)
 }
 
 __attribute__((noinline))
-static void stream_ragged(char *dst, const char *src, int64_t bytes)
+static void nontemporal_ragged(char *dst, const char *src, int64_t bytes)
 {
     int64_t at = (int64_t)(-(uintptr_t)dst % 64);
-    stream_end(dst, src, at < bytes ? at : bytes);
+    nontemporal_end(dst, src, at < bytes ? at : bytes);
     for (; at + 64 <= bytes; at += 64)
-        stream_line(dst + at, src + at);
+        nontemporal_line(dst + at, src + at);
     if (at < bytes)
-        stream_end(dst + at, src + at, bytes - at);
+        nontemporal_end(dst + at, src + at, bytes - at);
 }
 
 /* Copies past the cache. */
-static inline void stream(char *dst, const char *src, int64_t bytes)
+static inline void copy_nontemporal(char *dst, const char *src, int64_t bytes)
 {
     if (__builtin_expect(((uintptr_t)dst | (uintptr_t)bytes) % 64 != 0, 0)) {
-        stream_ragged(dst, src, bytes);
+        nontemporal_ragged(dst, src, bytes);
         return;
     }
 #pragma GCC unroll 4
     for (int64_t at = 0; at < bytes; at += 64)
-        stream_line(dst + at, src + at);
+        nontemporal_line(dst + at, src + at);
 }
 
-/* Memory is slow to take part of a line. So the end of a row waits here for the row that continues
- * it, and the line that they share is streamed whole. */
-struct seams {
+/* A write-combining buffer. Memory is slow to take part of a line. So the end of a row waits here
+ * for the row that continues it, and the line that they share goes past the cache whole. */
+struct combiner {
     chunk line[768][2];
     char *end[768];
 };
 
 __attribute__((noinline))
-static void close_seam(const struct seams *seams, int64_t seam)
+static void flush_combined(const struct combiner *combiner, int64_t place)
 {
-    const int64_t waiting = (int64_t)((uintptr_t)seams->end[seam] % 64);
+    const int64_t waiting = (int64_t)((uintptr_t)combiner->end[place] % 64);
     if (waiting)
-        stream_end(seams->end[seam] - waiting, (const char *)seams->line[seam], waiting);
+        nontemporal_end(combiner->end[place] - waiting, (const char *)combiner->line[place], waiting);
 }
 
-/* Loads up to a line on either side of src, so the stage has margins. Any seam gives the right
+/* Loads up to a line on either side of src, so the stage has margins. Any place gives the right
  * result; the one where the row before ended gives it quickly. */
-static inline void stream_joined(char *dst, const char *src, int64_t bytes, struct seams *seams, int64_t row)
+static inline void copy_combined(char *dst, const char *src, int64_t bytes, struct combiner *combiner, int64_t row)
 {
     static const signed char full_then_empty[128] = {
         -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1,
         -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1,
         -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1,
         -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1};
-    const int64_t seam = row < 768 ? row : 0;
+    const int64_t place = row < 768 ? row : 0;
     const int64_t before = (int64_t)((uintptr_t)dst % 64);
-    chunk *const line = seams->line[seam];
+    chunk *const line = combiner->line[place];
     if (__builtin_expect(bytes < 64, 0)) {
-        stream_ragged(dst, src, bytes);
+        nontemporal_ragged(dst, src, bytes);
         return;
     }
-    if (__builtin_expect(seams->end[seam] == dst, 1)) {
+    if (__builtin_expect(combiner->end[place] == dst, 1)) {
         const loose_chunk *waited = (const loose_chunk *)(full_then_empty + 64 - before);
         const loose_chunk *fresh = (const loose_chunk *)(src - before);
-        STREAM((chunk *)(dst - before) + 0, (line[0] & waited[0]) | (fresh[0] & ~waited[0]));
-        STREAM((chunk *)(dst - before) + 1, (line[1] & waited[1]) | (fresh[1] & ~waited[1]));
+        NONTEMPORAL((chunk *)(dst - before) + 0, (line[0] & waited[0]) | (fresh[0] & ~waited[0]));
+        NONTEMPORAL((chunk *)(dst - before) + 1, (line[1] & waited[1]) | (fresh[1] & ~waited[1]));
     } else {
-        close_seam(seams, seam);
-        stream_ragged(dst, src, 64 - before);
+        flush_combined(combiner, place);
+        nontemporal_ragged(dst, src, 64 - before);
     }
     int64_t at = 64 - before;
     for (; at + 64 <= bytes; at += 64)
-        stream_line(dst + at, src + at);
+        nontemporal_line(dst + at, src + at);
     line[0] = ((const loose_chunk *)(src + at))[0];
     line[1] = ((const loose_chunk *)(src + at))[1];
-    seams->end[seam] = dst + bytes;
+    combiner->end[place] = dst + bytes;
 }
 typedef char part_of_line __attribute__((vector_size(32), aligned(1), may_alias));
 
@@ -200,11 +200,11 @@ static inline void copy_row(char *dst, const char *src, int64_t bytes)
     copy_line(dst + bytes - 64, src + bytes - 64);
 }
 
-/* Loads runs of the next block while this block is worked on: 4 runs at a time, a line of each
- * for every `price` bytes moved, so that reading and writing overlap evenly. */
+/* Loads runs of the next panel while this panel is worked on: 4 runs at a time, a line of each
+ * for every `interval` bytes moved, so that reading and writing overlap evenly. */
 struct lookahead {
     const char **run, **end; /* the first stream's runs; the other streams' follow */
-    int64_t per_stream, length, at, credit, price;
+    int64_t per_stream, length, at, credit, interval;
 };
 
 __attribute__((noinline)) /* rare, and slow to compile inside deep loops */
@@ -235,7 +235,7 @@ static inline void spread_over(struct lookahead *ahead, int64_t work)
         ahead->end[0] = ahead->end[-1];
     ahead->per_stream = (ahead->end - ahead->run) / 4;
     ahead->end = ahead->run + ahead->per_stream;
-    ahead->price = work / (ahead->per_stream * ((ahead->length - 1) / 64 + 1));
+    ahead->interval = work / (ahead->per_stream * ((ahead->length - 1) / 64 + 1));
 }
 
 __attribute__((always_inline)) /* or gcc drops it, as a function with no effect */
@@ -250,13 +250,13 @@ static inline void prefetch_lines(const struct lookahead *ahead, int64_t at)
 __attribute__((always_inline))
 static inline void prefetch(struct lookahead *ahead, int64_t moved)
 {
-    for (ahead->credit += moved; ahead->credit >= ahead->price; ahead->credit -= ahead->price) {
+    for (ahead->credit += moved; ahead->credit >= ahead->interval; ahead->credit -= ahead->interval) {
         prefetch_lines(ahead, ahead->at);
         if ((ahead->at += 64) >= ahead->length) {
             prefetch_lines(ahead, ahead->length - 1); /* an unaligned run reaches one line further */
             ahead->at = 0;
             if (++ahead->run == ahead->end)
-                ahead->price = INT64_MAX;
+                ahead->interval = INT64_MAX;
         }
     }
 }
@@ -267,10 +267,10 @@ static inline void tile_1(const char *first_src, char *first_dst, int64_t b_stag
     for (int64_t repeat = 0; repeat < 4; repeat++) {
         const char *src = first_src + repeat * 16;
         char *dst = first_dst + repeat * 4 * b_stage_stride;
-        const vec32 v0 = join32(*(const vec16 *)(src), *(const vec16 *)(src + 16 * n1));
-        const vec32 v1 = join32(*(const vec16 *)(src + 4 * n1), *(const vec16 *)(src + 20 * n1));
-        const vec32 v2 = join32(*(const vec16 *)(src + 8 * n1), *(const vec16 *)(src + 24 * n1));
-        const vec32 v3 = join32(*(const vec16 *)(src + 12 * n1), *(const vec16 *)(src + 28 * n1));
+        const vec32 v0 = concat32(*(const vec16 *)(src), *(const vec16 *)(src + 16 * n1));
+        const vec32 v1 = concat32(*(const vec16 *)(src + 4 * n1), *(const vec16 *)(src + 20 * n1));
+        const vec32 v2 = concat32(*(const vec16 *)(src + 8 * n1), *(const vec16 *)(src + 24 * n1));
+        const vec32 v3 = concat32(*(const vec16 *)(src + 12 * n1), *(const vec16 *)(src + 28 * n1));
         const vec32 v4 = SHUFFLE(f32x8, v0, v1, 0, 8, 1, 9, 4, 12, 5, 13);
         const vec32 v5 = SHUFFLE(f32x8, v0, v1, 2, 10, 3, 11, 6, 14, 7, 15);
         const vec32 v6 = SHUFFLE(f32x8, v2, v3, 0, 8, 1, 9, 4, 12, 5, 13);
@@ -286,48 +286,48 @@ static inline void tile_1(const char *first_src, char *first_dst, int64_t b_stag
     }
 }
 
-static void schedule_1(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
+static void copy_panels_1(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
 {
     const int64_t to_line = (int64_t)(-(uintptr_t)dst % 64);
     const int64_t n0 = shape[0];
-    const int64_t skew = to_line / 4;
+    const int64_t peel = to_line / 4;
     const int64_t n1 = shape[1];
     const int64_t a_per_strip = even_step(n0, (max((4 * n1 + 63) / (4 * n1), 64) + 15) / 16, 16, 8);
     const int64_t b_per_strip = even_step(n1, (max(16, (4 * n0 + 255) / (4 * n0)) + 15) / 16, 16, 16);
-    const int64_t b_per_block = even_step(n1, max(65536 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 16);
-    const int64_t a_per_block = even_step(n0, max(65536 / (4 * a_per_strip * b_per_block), 1), a_per_strip, 8);
-    const int64_t a_blocks = (max(n0 - skew, 8) - 8) / a_per_block + 1;
-    const int64_t b_blocks = (n1 - 16) / b_per_block + 1;
-    const int64_t blocks = a_blocks * b_blocks;
+    const int64_t b_per_panel = even_step(n1, max(65536 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 16);
+    const int64_t a_per_panel = even_step(n0, max(65536 / (4 * a_per_strip * b_per_panel), 1), a_per_strip, 8);
+    const int64_t a_panels = (max(n0 - peel, 8) - 8) / a_per_panel + 1;
+    const int64_t b_panels = (n1 - 16) / b_per_panel + 1;
+    const int64_t panels = a_panels * b_panels;
     const int64_t b_stage_stride = 4 * min(n0, a_per_strip + 24);
-    const int64_t b_row_joins = (a_per_strip < n0 ? 0 : 1);
-    const int64_t a_src_joins = (b_per_block < n1 ? 0 : 1);
+    const int64_t b_row_merges = (a_per_strip < n0 ? 0 : 1);
+    const int64_t a_src_merges = (b_per_panel < n1 ? 0 : 1);
     char stage[49152] __attribute__((aligned(64)));
     const char *src_runs[1024];
-    const int64_t last = blocks * (part + 1) / parts;
-    for (int64_t block = blocks * part / parts; block < last; block++) {
-        const int64_t b_block = b_per_block * (block % b_blocks);
-        const int64_t b_block_end = (n1 - b_block < b_per_block + 16 ? n1 : b_block + b_per_block);
-        const int64_t a_block_on_line = a_per_block * (block / b_blocks) + skew;
-        const int64_t a_block = (skew < a_block_on_line ? a_block_on_line : 0);
-        const int64_t a_block_on_line_end = (n0 - a_block_on_line < a_per_block + 8 ? n0 : a_block_on_line + a_per_block);
-        struct lookahead next_src = {.run = src_runs, .end = src_runs, .price = INT64_MAX};
-        if (block + 1 < last) {
-            const int64_t next = block + 1;
-            const int64_t b_next = b_per_block * (next % b_blocks);
-            const int64_t b_next_end = (n1 - b_next < b_per_block + 16 ? n1 : b_next + b_per_block);
-            const int64_t a_next_on_line = a_per_block * (next / b_blocks) + skew;
-            const int64_t a_next = (skew < a_next_on_line ? a_next_on_line : 0);
-            const int64_t a_next_on_line_end = (n0 - a_next_on_line < a_per_block + 8 ? n0 : a_next_on_line + a_per_block);
-            for (int64_t a_src = a_next; a_src < a_next_on_line_end; a_src += (a_src_joins > 0 ? a_next_on_line_end - a_next : 1)) {
-                list_run(&next_src, src + (4 * b_next + 4 * a_src * n1), (a_src_joins > 0 ? a_next_on_line_end - a_next : 1) * (4 * b_next_end - 4 * b_next));
+    const int64_t last = panels * (part + 1) / parts;
+    for (int64_t panel = panels * part / parts; panel < last; panel++) {
+        const int64_t b_panel = b_per_panel * (panel % b_panels);
+        const int64_t b_panel_end = (n1 - b_panel < b_per_panel + 16 ? n1 : b_panel + b_per_panel);
+        const int64_t a_panel_on_line = a_per_panel * (panel / b_panels) + peel;
+        const int64_t a_panel = (peel < a_panel_on_line ? a_panel_on_line : 0);
+        const int64_t a_panel_on_line_end = (n0 - a_panel_on_line < a_per_panel + 8 ? n0 : a_panel_on_line + a_per_panel);
+        struct lookahead next_src = {.run = src_runs, .end = src_runs, .interval = INT64_MAX};
+        if (panel + 1 < last) {
+            const int64_t next = panel + 1;
+            const int64_t b_next = b_per_panel * (next % b_panels);
+            const int64_t b_next_end = (n1 - b_next < b_per_panel + 16 ? n1 : b_next + b_per_panel);
+            const int64_t a_next_on_line = a_per_panel * (next / b_panels) + peel;
+            const int64_t a_next = (peel < a_next_on_line ? a_next_on_line : 0);
+            const int64_t a_next_on_line_end = (n0 - a_next_on_line < a_per_panel + 8 ? n0 : a_next_on_line + a_per_panel);
+            for (int64_t a_src = a_next; a_src < a_next_on_line_end; a_src += (a_src_merges > 0 ? a_next_on_line_end - a_next : 1)) {
+                list_run(&next_src, src + (4 * b_next + 4 * a_src * n1), (a_src_merges > 0 ? a_next_on_line_end - a_next : 1) * (4 * b_next_end - 4 * b_next));
             }
-            spread_over(&next_src, 8 * (a_block_on_line_end - a_block) * (b_block_end - b_block));
+            spread_over(&next_src, 8 * (a_panel_on_line_end - a_panel) * (b_panel_end - b_panel));
         }
-        for (int64_t a_strip = a_block; a_strip < a_block_on_line_end - 7; a_strip += a_per_strip) {
-            const int64_t a_strip_end = (a_block_on_line_end - a_strip < a_per_strip + 8 ? a_block_on_line_end : a_strip + a_per_strip);
-            for (int64_t b_strip = b_block; b_strip < b_block_end - 15; b_strip += b_per_strip) {
-                const int64_t b_strip_end = (b_block_end - b_strip < b_per_strip + 16 ? b_block_end : b_strip + b_per_strip);
+        for (int64_t a_strip = a_panel; a_strip < a_panel_on_line_end - 7; a_strip += a_per_strip) {
+            const int64_t a_strip_end = (a_panel_on_line_end - a_strip < a_per_strip + 8 ? a_panel_on_line_end : a_strip + a_per_strip);
+            for (int64_t b_strip = b_panel; b_strip < b_panel_end - 15; b_strip += b_per_strip) {
+                const int64_t b_strip_end = (b_panel_end - b_strip < b_per_strip + 16 ? b_panel_end : b_strip + b_per_strip);
                 for (int64_t b_tile = b_strip; b_tile < b_strip_end; b_tile += 16) {
                     const int64_t b = min(b_tile, b_strip_end - 16);
                     for (int64_t a_tile = a_strip; a_tile < a_strip_end; a_tile += 8) {
@@ -336,9 +336,9 @@ static void schedule_1(const char *restrict src, char *restrict dst, const int64
                         tile_1(src + (4 * b + 4 * a * n1), stage + ((b - b_strip) * b_stage_stride + 4 * a - 4 * a_strip), b_stage_stride, n1);
                     }
                 }
-                for (int64_t b_row = b_strip; b_row < b_strip_end; b_row += (b_row_joins > 0 ? b_strip_end - b_strip : 1)) {
-                    prefetch(&next_src, (b_row_joins > 0 ? b_strip_end - b_strip : 1) * (4 * a_strip_end - 4 * a_strip));
-                    stream(dst + (4 * b_row * n0 + 4 * a_strip), stage + ((b_row - b_strip) * b_stage_stride), (b_row_joins > 0 ? b_strip_end - b_strip : 1) * (4 * a_strip_end - 4 * a_strip));
+                for (int64_t b_row = b_strip; b_row < b_strip_end; b_row += (b_row_merges > 0 ? b_strip_end - b_strip : 1)) {
+                    prefetch(&next_src, (b_row_merges > 0 ? b_strip_end - b_strip : 1) * (4 * a_strip_end - 4 * a_strip));
+                    copy_nontemporal(dst + (4 * b_row * n0 + 4 * a_strip), stage + ((b_row - b_strip) * b_stage_stride), (b_row_merges > 0 ? b_strip_end - b_strip : 1) * (4 * a_strip_end - 4 * a_strip));
                 }
             }
         }
@@ -352,13 +352,13 @@ static inline int applies_1(const void *dst, const int64_t *shape)
     const int64_t n1 = shape[1];
     const int64_t a_per_strip = even_step(n0, (max((4 * n1 + 63) / (4 * n1), 64) + 15) / 16, 16, 8);
     const int64_t b_per_strip = even_step(n1, (max(16, (4 * n0 + 255) / (4 * n0)) + 15) / 16, 16, 16);
-    const int64_t b_per_block = even_step(n1, max(65536 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 16);
-    const int64_t a_per_block = even_step(n0, max(65536 / (4 * a_per_strip * b_per_block), 1), a_per_strip, 8);
+    const int64_t b_per_panel = even_step(n1, max(65536 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 16);
+    const int64_t a_per_panel = even_step(n0, max(65536 / (4 * a_per_strip * b_per_panel), 1), a_per_strip, 8);
     const int64_t b_stage_stride = 4 * min(n0, a_per_strip + 24);
     const uintptr_t dst_alignment = (uintptr_t)dst & -(uintptr_t)dst;
     return 4 * n0 * n1 >= 8388608
         && 4 * n0 % 64 <= 0
-        && n0 >= (dst_alignment < 64 ? (4 * a_per_block < 256 ? 256 : 4 * a_per_block) : 0)
+        && n0 >= (dst_alignment < 64 ? (4 * a_per_panel < 256 ? 256 : 4 * a_per_panel) : 0)
         && n0 >= 8
         && n1 >= 16
         && b_stage_stride * min(n1, b_per_strip + 16) <= 49152;
@@ -370,10 +370,10 @@ static inline void tile_2(const char *first_src, char *first_dst, int64_t b_stag
     for (int64_t repeat = 0; repeat < 4; repeat++) {
         const char *src = first_src + repeat * 16;
         char *dst = first_dst + repeat * 4 * b_stage_stride;
-        const vec32 v0 = join32(*(const vec16 *)(src), *(const vec16 *)(src + 16 * n1));
-        const vec32 v1 = join32(*(const vec16 *)(src + 4 * n1), *(const vec16 *)(src + 20 * n1));
-        const vec32 v2 = join32(*(const vec16 *)(src + 8 * n1), *(const vec16 *)(src + 24 * n1));
-        const vec32 v3 = join32(*(const vec16 *)(src + 12 * n1), *(const vec16 *)(src + 28 * n1));
+        const vec32 v0 = concat32(*(const vec16 *)(src), *(const vec16 *)(src + 16 * n1));
+        const vec32 v1 = concat32(*(const vec16 *)(src + 4 * n1), *(const vec16 *)(src + 20 * n1));
+        const vec32 v2 = concat32(*(const vec16 *)(src + 8 * n1), *(const vec16 *)(src + 24 * n1));
+        const vec32 v3 = concat32(*(const vec16 *)(src + 12 * n1), *(const vec16 *)(src + 28 * n1));
         const vec32 v4 = SHUFFLE(f32x8, v0, v1, 0, 8, 1, 9, 4, 12, 5, 13);
         const vec32 v5 = SHUFFLE(f32x8, v0, v1, 2, 10, 3, 11, 6, 14, 7, 15);
         const vec32 v6 = SHUFFLE(f32x8, v2, v3, 0, 8, 1, 9, 4, 12, 5, 13);
@@ -389,48 +389,48 @@ static inline void tile_2(const char *first_src, char *first_dst, int64_t b_stag
     }
 }
 
-static void schedule_2(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
+static void copy_panels_2(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
 {
     const int64_t n0 = shape[0];
     const int64_t n1 = shape[1];
     const int64_t a_per_strip = even_step(n0, ((1024 < 4 * n0 ? max((4 * n1 + 63) / (4 * n1), 64) : max(max((4 * n1 + 63) / (4 * n1), 64), n0)) + 15) / 16, 16, 8);
     const int64_t b_per_strip = even_step(n1, (max(16, (4 * n0 + 255) / (4 * n0)) + 15) / 16, 16, 16);
-    const int64_t b_per_block = even_step(n1, max(65536 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 16);
-    const int64_t a_per_block = even_step(n0, max(65536 / (4 * a_per_strip * b_per_block), 1), a_per_strip, 8);
-    const int64_t a_blocks = (n0 - 8) / a_per_block + 1;
-    const int64_t b_blocks = (n1 - 16) / b_per_block + 1;
-    const int64_t blocks = a_blocks * b_blocks;
+    const int64_t b_per_panel = even_step(n1, max(65536 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 16);
+    const int64_t a_per_panel = even_step(n0, max(65536 / (4 * a_per_strip * b_per_panel), 1), a_per_strip, 8);
+    const int64_t a_panels = (n0 - 8) / a_per_panel + 1;
+    const int64_t b_panels = (n1 - 16) / b_per_panel + 1;
+    const int64_t panels = a_panels * b_panels;
     const int64_t b_stage_stride = 4 * min(n0, a_per_strip + 8);
-    const int64_t b_row_joins = (a_per_strip < n0 ? 0 : 1);
-    const int64_t b_seam_stride = (b_row_joins > 0 ? 0 : 1);
-    const int64_t a_src_joins = (b_per_block < n1 ? 0 : 1);
+    const int64_t b_row_merges = (a_per_strip < n0 ? 0 : 1);
+    const int64_t b_place_stride = (b_row_merges > 0 ? 0 : 1);
+    const int64_t a_src_merges = (b_per_panel < n1 ? 0 : 1);
     char margined[64 + 49152 + 64] __attribute__((aligned(64)));
     char *const stage = margined + 64;
-    struct seams seams;
-    memset(seams.end, 0, sizeof seams.end);
+    struct combiner combiner;
+    memset(combiner.end, 0, sizeof combiner.end);
     const char *src_runs[1024];
-    const int64_t last = blocks * (part + 1) / parts;
-    for (int64_t block = blocks * part / parts; block < last; block++) {
-        const int64_t a_block = a_per_block * (block % a_blocks);
-        const int64_t a_block_end = (n0 - a_block < a_per_block + 8 ? n0 : a_block + a_per_block);
-        const int64_t b_block = b_per_block * (block / a_blocks);
-        const int64_t b_block_end = (n1 - b_block < b_per_block + 16 ? n1 : b_block + b_per_block);
-        struct lookahead next_src = {.run = src_runs, .end = src_runs, .price = INT64_MAX};
-        if (block + 1 < last) {
-            const int64_t next = block + 1;
-            const int64_t a_next = a_per_block * (next % a_blocks);
-            const int64_t a_next_end = (n0 - a_next < a_per_block + 8 ? n0 : a_next + a_per_block);
-            const int64_t b_next = b_per_block * (next / a_blocks);
-            const int64_t b_next_end = (n1 - b_next < b_per_block + 16 ? n1 : b_next + b_per_block);
-            for (int64_t a_src = a_next; a_src < a_next_end; a_src += (a_src_joins > 0 ? a_next_end - a_next : 1)) {
-                list_run(&next_src, src + (4 * b_next + 4 * a_src * n1), (a_src_joins > 0 ? a_next_end - a_next : 1) * (4 * b_next_end - 4 * b_next));
+    const int64_t last = panels * (part + 1) / parts;
+    for (int64_t panel = panels * part / parts; panel < last; panel++) {
+        const int64_t a_panel = a_per_panel * (panel % a_panels);
+        const int64_t a_panel_end = (n0 - a_panel < a_per_panel + 8 ? n0 : a_panel + a_per_panel);
+        const int64_t b_panel = b_per_panel * (panel / a_panels);
+        const int64_t b_panel_end = (n1 - b_panel < b_per_panel + 16 ? n1 : b_panel + b_per_panel);
+        struct lookahead next_src = {.run = src_runs, .end = src_runs, .interval = INT64_MAX};
+        if (panel + 1 < last) {
+            const int64_t next = panel + 1;
+            const int64_t a_next = a_per_panel * (next % a_panels);
+            const int64_t a_next_end = (n0 - a_next < a_per_panel + 8 ? n0 : a_next + a_per_panel);
+            const int64_t b_next = b_per_panel * (next / a_panels);
+            const int64_t b_next_end = (n1 - b_next < b_per_panel + 16 ? n1 : b_next + b_per_panel);
+            for (int64_t a_src = a_next; a_src < a_next_end; a_src += (a_src_merges > 0 ? a_next_end - a_next : 1)) {
+                list_run(&next_src, src + (4 * b_next + 4 * a_src * n1), (a_src_merges > 0 ? a_next_end - a_next : 1) * (4 * b_next_end - 4 * b_next));
             }
-            spread_over(&next_src, 8 * (a_block_end - a_block) * (b_block_end - b_block));
+            spread_over(&next_src, 8 * (a_panel_end - a_panel) * (b_panel_end - b_panel));
         }
-        for (int64_t a_strip = a_block; a_strip < a_block_end - 7; a_strip += a_per_strip) {
-            const int64_t a_strip_end = (a_block_end - a_strip < a_per_strip + 8 ? a_block_end : a_strip + a_per_strip);
-            for (int64_t b_strip = b_block; b_strip < b_block_end - 15; b_strip += b_per_strip) {
-                const int64_t b_strip_end = (b_block_end - b_strip < b_per_strip + 16 ? b_block_end : b_strip + b_per_strip);
+        for (int64_t a_strip = a_panel; a_strip < a_panel_end - 7; a_strip += a_per_strip) {
+            const int64_t a_strip_end = (a_panel_end - a_strip < a_per_strip + 8 ? a_panel_end : a_strip + a_per_strip);
+            for (int64_t b_strip = b_panel; b_strip < b_panel_end - 15; b_strip += b_per_strip) {
+                const int64_t b_strip_end = (b_panel_end - b_strip < b_per_strip + 16 ? b_panel_end : b_strip + b_per_strip);
                 for (int64_t b_tile = b_strip; b_tile < b_strip_end; b_tile += 16) {
                     const int64_t b = min(b_tile, b_strip_end - 16);
                     for (int64_t a_tile = a_strip; a_tile < a_strip_end; a_tile += 8) {
@@ -439,15 +439,15 @@ static void schedule_2(const char *restrict src, char *restrict dst, const int64
                         tile_2(src + (4 * b + 4 * a * n1), stage + ((b - b_strip) * b_stage_stride + 4 * a - 4 * a_strip), b_stage_stride, n1);
                     }
                 }
-                for (int64_t b_row = b_strip; b_row < b_strip_end; b_row += (b_row_joins > 0 ? b_strip_end - b_strip : 1)) {
-                    prefetch(&next_src, (b_row_joins > 0 ? b_strip_end - b_strip : 1) * (4 * a_strip_end - 4 * a_strip));
-                    stream_joined(dst + (4 * b_row * n0 + 4 * a_strip), stage + ((b_row - b_strip) * b_stage_stride), (b_row_joins > 0 ? b_strip_end - b_strip : 1) * (4 * a_strip_end - 4 * a_strip), &seams, (b_row - b_block) * b_seam_stride);
+                for (int64_t b_row = b_strip; b_row < b_strip_end; b_row += (b_row_merges > 0 ? b_strip_end - b_strip : 1)) {
+                    prefetch(&next_src, (b_row_merges > 0 ? b_strip_end - b_strip : 1) * (4 * a_strip_end - 4 * a_strip));
+                    copy_combined(dst + (4 * b_row * n0 + 4 * a_strip), stage + ((b_row - b_strip) * b_stage_stride), (b_row_merges > 0 ? b_strip_end - b_strip : 1) * (4 * a_strip_end - 4 * a_strip), &combiner, b_place_stride * (b_row - b_panel));
                 }
             }
         }
     }
-    for (int64_t seam = 0; seam < 768; seam++)
-        close_seam(&seams, seam);
+    for (int64_t place = 0; place < 768; place++)
+        flush_combined(&combiner, place);
     FENCE();
 }
 
@@ -465,12 +465,12 @@ static inline int applies_2(const void *dst, const int64_t *shape)
         && b_stage_stride * min(n1, b_per_strip + 16) <= 49152;
 }
 
-static inline void tile_3(const char *src, char *dst, int64_t a_gathered_stride, int64_t n0)
+static inline void tile_3(const char *src, char *dst, int64_t a_packed_stride, int64_t n0)
 {
-    const vec32 v0 = join32(*(const vec16 *)(src), *(const vec16 *)(src + 4 * a_gathered_stride));
-    const vec32 v1 = join32(*(const vec16 *)(src + a_gathered_stride), *(const vec16 *)(src + 5 * a_gathered_stride));
-    const vec32 v2 = join32(*(const vec16 *)(src + 2 * a_gathered_stride), *(const vec16 *)(src + 6 * a_gathered_stride));
-    const vec32 v3 = join32(*(const vec16 *)(src + 3 * a_gathered_stride), *(const vec16 *)(src + 7 * a_gathered_stride));
+    const vec32 v0 = concat32(*(const vec16 *)(src), *(const vec16 *)(src + 4 * a_packed_stride));
+    const vec32 v1 = concat32(*(const vec16 *)(src + a_packed_stride), *(const vec16 *)(src + 5 * a_packed_stride));
+    const vec32 v2 = concat32(*(const vec16 *)(src + 2 * a_packed_stride), *(const vec16 *)(src + 6 * a_packed_stride));
+    const vec32 v3 = concat32(*(const vec16 *)(src + 3 * a_packed_stride), *(const vec16 *)(src + 7 * a_packed_stride));
     const vec32 v4 = SHUFFLE(f32x8, v0, v1, 0, 8, 1, 9, 4, 12, 5, 13);
     const vec32 v5 = SHUFFLE(f32x8, v0, v1, 2, 10, 3, 11, 6, 14, 7, 15);
     const vec32 v6 = SHUFFLE(f32x8, v2, v3, 0, 8, 1, 9, 4, 12, 5, 13);
@@ -485,41 +485,41 @@ static inline void tile_3(const char *src, char *dst, int64_t a_gathered_stride,
     *(vec32 *)(dst + 12 * n0) = v11;
 }
 
-static void schedule_3(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
+static void copy_panels_3(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
 {
     const int64_t to_line = (int64_t)(-(uintptr_t)dst % 64);
     const int64_t n0 = shape[0];
-    const int64_t skew = to_line / 4;
+    const int64_t peel = to_line / 4;
     const int64_t n1 = shape[1];
     const int64_t a_per_strip = even_step(n0, (max((4 * n1 + 63) / (4 * n1), 64) + 15) / 16, 16, 8);
     const int64_t b_per_strip = even_step(n1, (max(16, (4 * n0 + 255) / (4 * n0)) + 3) / 4, 4, 4);
-    const int64_t b_per_block = even_step(n1, max(16384 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 4);
-    const int64_t a_per_block = even_step(n0, max(16384 / (4 * a_per_strip * b_per_block), 1), a_per_strip, 8);
-    const int64_t a_blocks = (max(n0 - skew, 8) - 8) / a_per_block + 1;
-    const int64_t b_blocks = (n1 - 4) / b_per_block + 1;
-    const int64_t blocks = a_blocks * b_blocks;
-    const int64_t a_gather_joins = (b_per_block < n1 ? 0 : 1);
-    const int64_t a_gathered_stride = 4 * min(n1, b_per_block + 4);
-    char gathered[49152] __attribute__((aligned(64)));
-    const int64_t last = blocks * (part + 1) / parts;
-    for (int64_t block = blocks * part / parts; block < last; block++) {
-        const int64_t b_block = b_per_block * (block % b_blocks);
-        const int64_t b_block_end = (n1 - b_block < b_per_block + 4 ? n1 : b_block + b_per_block);
-        const int64_t a_block_on_line = a_per_block * (block / b_blocks) + skew;
-        const int64_t a_block = (skew < a_block_on_line ? a_block_on_line : 0);
-        const int64_t a_block_on_line_end = (n0 - a_block_on_line < a_per_block + 8 ? n0 : a_block_on_line + a_per_block);
-        for (int64_t a_gather = a_block; a_gather < a_block_on_line_end; a_gather += (a_gather_joins > 0 ? a_block_on_line_end - a_block : 1)) {
-            copy_row(gathered + ((a_gather - a_block) * a_gathered_stride), src + (4 * b_block + 4 * a_gather * n1), (a_gather_joins > 0 ? a_block_on_line_end - a_block : 1) * (4 * b_block_end - 4 * b_block));
+    const int64_t b_per_panel = even_step(n1, max(16384 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 4);
+    const int64_t a_per_panel = even_step(n0, max(16384 / (4 * a_per_strip * b_per_panel), 1), a_per_strip, 8);
+    const int64_t a_panels = (max(n0 - peel, 8) - 8) / a_per_panel + 1;
+    const int64_t b_panels = (n1 - 4) / b_per_panel + 1;
+    const int64_t panels = a_panels * b_panels;
+    const int64_t a_pack_merges = (b_per_panel < n1 ? 0 : 1);
+    const int64_t a_packed_stride = 4 * min(n1, b_per_panel + 4);
+    char packed[49152] __attribute__((aligned(64)));
+    const int64_t last = panels * (part + 1) / parts;
+    for (int64_t panel = panels * part / parts; panel < last; panel++) {
+        const int64_t b_panel = b_per_panel * (panel % b_panels);
+        const int64_t b_panel_end = (n1 - b_panel < b_per_panel + 4 ? n1 : b_panel + b_per_panel);
+        const int64_t a_panel_on_line = a_per_panel * (panel / b_panels) + peel;
+        const int64_t a_panel = (peel < a_panel_on_line ? a_panel_on_line : 0);
+        const int64_t a_panel_on_line_end = (n0 - a_panel_on_line < a_per_panel + 8 ? n0 : a_panel_on_line + a_per_panel);
+        for (int64_t a_pack = a_panel; a_pack < a_panel_on_line_end; a_pack += (a_pack_merges > 0 ? a_panel_on_line_end - a_panel : 1)) {
+            copy_row(packed + ((a_pack - a_panel) * a_packed_stride), src + (4 * b_panel + 4 * a_pack * n1), (a_pack_merges > 0 ? a_panel_on_line_end - a_panel : 1) * (4 * b_panel_end - 4 * b_panel));
         }
-        for (int64_t a_strip = a_block; a_strip < a_block_on_line_end - 7; a_strip += a_per_strip) {
-            const int64_t a_strip_end = (a_block_on_line_end - a_strip < a_per_strip + 8 ? a_block_on_line_end : a_strip + a_per_strip);
-            for (int64_t b_strip = b_block; b_strip < b_block_end - 3; b_strip += b_per_strip) {
-                const int64_t b_strip_end = (b_block_end - b_strip < b_per_strip + 4 ? b_block_end : b_strip + b_per_strip);
+        for (int64_t a_strip = a_panel; a_strip < a_panel_on_line_end - 7; a_strip += a_per_strip) {
+            const int64_t a_strip_end = (a_panel_on_line_end - a_strip < a_per_strip + 8 ? a_panel_on_line_end : a_strip + a_per_strip);
+            for (int64_t b_strip = b_panel; b_strip < b_panel_end - 3; b_strip += b_per_strip) {
+                const int64_t b_strip_end = (b_panel_end - b_strip < b_per_strip + 4 ? b_panel_end : b_strip + b_per_strip);
                 for (int64_t b_tile = b_strip; b_tile < b_strip_end; b_tile += 4) {
                     const int64_t b = min(b_tile, b_strip_end - 4);
                     for (int64_t a_tile = a_strip; a_tile < a_strip_end; a_tile += 8) {
                         const int64_t a = min(a_tile, a_strip_end - 8);
-                        tile_3(gathered + (4 * b + (a - a_block) * a_gathered_stride - 4 * b_block), dst + (4 * b * n0 + 4 * a), a_gathered_stride, n0);
+                        tile_3(packed + (4 * b + (a - a_panel) * a_packed_stride - 4 * b_panel), dst + (4 * b * n0 + 4 * a), a_packed_stride, n0);
                     }
                 }
             }
@@ -533,15 +533,15 @@ static inline int applies_3(const void *dst, const int64_t *shape)
     const int64_t n1 = shape[1];
     const int64_t a_per_strip = even_step(n0, (max((4 * n1 + 63) / (4 * n1), 64) + 15) / 16, 16, 8);
     const int64_t b_per_strip = even_step(n1, (max(16, (4 * n0 + 255) / (4 * n0)) + 3) / 4, 4, 4);
-    const int64_t b_per_block = even_step(n1, max(16384 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 4);
-    const int64_t a_gathered_stride = 4 * min(n1, b_per_block + 4);
-    const int64_t a_per_block = even_step(n0, max(16384 / (4 * a_per_strip * b_per_block), 1), a_per_strip, 8);
+    const int64_t b_per_panel = even_step(n1, max(16384 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 4);
+    const int64_t a_packed_stride = 4 * min(n1, b_per_panel + 4);
+    const int64_t a_per_panel = even_step(n0, max(16384 / (4 * a_per_strip * b_per_panel), 1), a_per_strip, 8);
     (void)dst;
     return 4 * n0 * n1 <= 5592405
         && 4 * n1 % 2048 <= 0
         && n0 >= 8
         && n1 >= 4
-        && a_gathered_stride * min(n0, a_per_block + 24) <= 49152;
+        && a_packed_stride * min(n0, a_per_panel + 24) <= 49152;
 }
 
 static inline void tile_4(const char *first_src, char *first_dst, int64_t n0, int64_t n1)
@@ -550,10 +550,10 @@ static inline void tile_4(const char *first_src, char *first_dst, int64_t n0, in
     for (int64_t repeat = 0; repeat < 4; repeat++) {
         const char *src = first_src + repeat * 16;
         char *dst = first_dst + repeat * 16 * n0;
-        const vec32 v0 = join32(*(const vec16 *)(src), *(const vec16 *)(src + 16 * n1));
-        const vec32 v1 = join32(*(const vec16 *)(src + 4 * n1), *(const vec16 *)(src + 20 * n1));
-        const vec32 v2 = join32(*(const vec16 *)(src + 8 * n1), *(const vec16 *)(src + 24 * n1));
-        const vec32 v3 = join32(*(const vec16 *)(src + 12 * n1), *(const vec16 *)(src + 28 * n1));
+        const vec32 v0 = concat32(*(const vec16 *)(src), *(const vec16 *)(src + 16 * n1));
+        const vec32 v1 = concat32(*(const vec16 *)(src + 4 * n1), *(const vec16 *)(src + 20 * n1));
+        const vec32 v2 = concat32(*(const vec16 *)(src + 8 * n1), *(const vec16 *)(src + 24 * n1));
+        const vec32 v3 = concat32(*(const vec16 *)(src + 12 * n1), *(const vec16 *)(src + 28 * n1));
         const vec32 v4 = SHUFFLE(f32x8, v0, v1, 0, 8, 1, 9, 4, 12, 5, 13);
         const vec32 v5 = SHUFFLE(f32x8, v0, v1, 2, 10, 3, 11, 6, 14, 7, 15);
         const vec32 v6 = SHUFFLE(f32x8, v2, v3, 0, 8, 1, 9, 4, 12, 5, 13);
@@ -569,30 +569,30 @@ static inline void tile_4(const char *first_src, char *first_dst, int64_t n0, in
     }
 }
 
-static void schedule_4(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
+static void copy_panels_4(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
 {
     const int64_t to_line = (int64_t)(-(uintptr_t)dst % 64);
     const int64_t n0 = shape[0];
-    const int64_t skew = to_line / 4;
+    const int64_t peel = to_line / 4;
     const int64_t n1 = shape[1];
     const int64_t a_per_strip = even_step(n0, (max((4 * n1 + 63) / (4 * n1), 64) + 15) / 16, 16, 8);
     const int64_t b_per_strip = even_step(n1, (max(16, (4 * n0 + 255) / (4 * n0)) + 15) / 16, 16, 16);
-    const int64_t b_per_block = even_step(n1, max(65536 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 16);
-    const int64_t a_per_block = even_step(n0, max(65536 / (4 * a_per_strip * b_per_block), 1), a_per_strip, 8);
-    const int64_t a_blocks = (max(n0 - skew, 8) - 8) / a_per_block + 1;
-    const int64_t b_blocks = (n1 - 16) / b_per_block + 1;
-    const int64_t blocks = a_blocks * b_blocks;
-    const int64_t last = blocks * (part + 1) / parts;
-    for (int64_t block = blocks * part / parts; block < last; block++) {
-        const int64_t b_block = b_per_block * (block % b_blocks);
-        const int64_t b_block_end = (n1 - b_block < b_per_block + 16 ? n1 : b_block + b_per_block);
-        const int64_t a_block_on_line = a_per_block * (block / b_blocks) + skew;
-        const int64_t a_block = (skew < a_block_on_line ? a_block_on_line : 0);
-        const int64_t a_block_on_line_end = (n0 - a_block_on_line < a_per_block + 8 ? n0 : a_block_on_line + a_per_block);
-        for (int64_t a_strip = a_block; a_strip < a_block_on_line_end - 7; a_strip += a_per_strip) {
-            const int64_t a_strip_end = (a_block_on_line_end - a_strip < a_per_strip + 8 ? a_block_on_line_end : a_strip + a_per_strip);
-            for (int64_t b_strip = b_block; b_strip < b_block_end - 15; b_strip += b_per_strip) {
-                const int64_t b_strip_end = (b_block_end - b_strip < b_per_strip + 16 ? b_block_end : b_strip + b_per_strip);
+    const int64_t b_per_panel = even_step(n1, max(65536 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 16);
+    const int64_t a_per_panel = even_step(n0, max(65536 / (4 * a_per_strip * b_per_panel), 1), a_per_strip, 8);
+    const int64_t a_panels = (max(n0 - peel, 8) - 8) / a_per_panel + 1;
+    const int64_t b_panels = (n1 - 16) / b_per_panel + 1;
+    const int64_t panels = a_panels * b_panels;
+    const int64_t last = panels * (part + 1) / parts;
+    for (int64_t panel = panels * part / parts; panel < last; panel++) {
+        const int64_t b_panel = b_per_panel * (panel % b_panels);
+        const int64_t b_panel_end = (n1 - b_panel < b_per_panel + 16 ? n1 : b_panel + b_per_panel);
+        const int64_t a_panel_on_line = a_per_panel * (panel / b_panels) + peel;
+        const int64_t a_panel = (peel < a_panel_on_line ? a_panel_on_line : 0);
+        const int64_t a_panel_on_line_end = (n0 - a_panel_on_line < a_per_panel + 8 ? n0 : a_panel_on_line + a_per_panel);
+        for (int64_t a_strip = a_panel; a_strip < a_panel_on_line_end - 7; a_strip += a_per_strip) {
+            const int64_t a_strip_end = (a_panel_on_line_end - a_strip < a_per_strip + 8 ? a_panel_on_line_end : a_strip + a_per_strip);
+            for (int64_t b_strip = b_panel; b_strip < b_panel_end - 15; b_strip += b_per_strip) {
+                const int64_t b_strip_end = (b_panel_end - b_strip < b_per_strip + 16 ? b_panel_end : b_strip + b_per_strip);
                 const int64_t src_ahead = (b_strip_end < n1 ? 4 * b_per_strip : (a_strip_end < n0 ? 4 * a_per_strip * n1 : -4 * a_strip * n1) - 4 * b_strip);
                 const int64_t dst_ahead = (b_strip_end < n1 ? 4 * b_per_strip * n0 : (a_strip_end < n0 ? 4 * a_per_strip : -4 * a_strip) - 4 * b_strip * n0);
                 for (int64_t b_tile = b_strip; b_tile < b_strip_end; b_tile += 16) {
@@ -641,10 +641,10 @@ static inline void tile_5(const char *first_src, char *first_dst, int64_t n0, in
     for (int64_t repeat = 0; repeat < 4; repeat++) {
         const char *src = first_src + repeat * 16;
         char *dst = first_dst + repeat * 16 * n0;
-        const vec32 v0 = join32(*(const vec16 *)(src), *(const vec16 *)(src + 16 * n1));
-        const vec32 v1 = join32(*(const vec16 *)(src + 4 * n1), *(const vec16 *)(src + 20 * n1));
-        const vec32 v2 = join32(*(const vec16 *)(src + 8 * n1), *(const vec16 *)(src + 24 * n1));
-        const vec32 v3 = join32(*(const vec16 *)(src + 12 * n1), *(const vec16 *)(src + 28 * n1));
+        const vec32 v0 = concat32(*(const vec16 *)(src), *(const vec16 *)(src + 16 * n1));
+        const vec32 v1 = concat32(*(const vec16 *)(src + 4 * n1), *(const vec16 *)(src + 20 * n1));
+        const vec32 v2 = concat32(*(const vec16 *)(src + 8 * n1), *(const vec16 *)(src + 24 * n1));
+        const vec32 v3 = concat32(*(const vec16 *)(src + 12 * n1), *(const vec16 *)(src + 28 * n1));
         const vec32 v4 = SHUFFLE(f32x8, v0, v1, 0, 8, 1, 9, 4, 12, 5, 13);
         const vec32 v5 = SHUFFLE(f32x8, v0, v1, 2, 10, 3, 11, 6, 14, 7, 15);
         const vec32 v6 = SHUFFLE(f32x8, v2, v3, 0, 8, 1, 9, 4, 12, 5, 13);
@@ -660,27 +660,27 @@ static inline void tile_5(const char *first_src, char *first_dst, int64_t n0, in
     }
 }
 
-static void schedule_5(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
+static void copy_panels_5(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
 {
     const int64_t n0 = shape[0];
     const int64_t n1 = shape[1];
     const int64_t a_per_strip = even_step(n0, (max((4 * n1 + 63) / (4 * n1), 64) + 15) / 16, 16, 8);
     const int64_t b_per_strip = even_step(n1, (max(16, (4 * n0 + 255) / (4 * n0)) + 15) / 16, 16, 16);
-    const int64_t b_per_block = even_step(n1, max(65536 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 16);
-    const int64_t a_per_block = even_step(n0, max(65536 / (4 * a_per_strip * b_per_block), 1), a_per_strip, 8);
-    const int64_t a_blocks = (n0 - 8) / a_per_block + 1;
-    const int64_t b_blocks = (n1 - 16) / b_per_block + 1;
-    const int64_t blocks = a_blocks * b_blocks;
-    const int64_t last = blocks * (part + 1) / parts;
-    for (int64_t block = blocks * part / parts; block < last; block++) {
-        const int64_t b_block = b_per_block * (block % b_blocks);
-        const int64_t b_block_end = (n1 - b_block < b_per_block + 16 ? n1 : b_block + b_per_block);
-        const int64_t a_block = a_per_block * (block / b_blocks);
-        const int64_t a_block_end = (n0 - a_block < a_per_block + 8 ? n0 : a_block + a_per_block);
-        for (int64_t a_strip = a_block; a_strip < a_block_end - 7; a_strip += a_per_strip) {
-            const int64_t a_strip_end = (a_block_end - a_strip < a_per_strip + 8 ? a_block_end : a_strip + a_per_strip);
-            for (int64_t b_strip = b_block; b_strip < b_block_end - 15; b_strip += b_per_strip) {
-                const int64_t b_strip_end = (b_block_end - b_strip < b_per_strip + 16 ? b_block_end : b_strip + b_per_strip);
+    const int64_t b_per_panel = even_step(n1, max(65536 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 16);
+    const int64_t a_per_panel = even_step(n0, max(65536 / (4 * a_per_strip * b_per_panel), 1), a_per_strip, 8);
+    const int64_t a_panels = (n0 - 8) / a_per_panel + 1;
+    const int64_t b_panels = (n1 - 16) / b_per_panel + 1;
+    const int64_t panels = a_panels * b_panels;
+    const int64_t last = panels * (part + 1) / parts;
+    for (int64_t panel = panels * part / parts; panel < last; panel++) {
+        const int64_t b_panel = b_per_panel * (panel % b_panels);
+        const int64_t b_panel_end = (n1 - b_panel < b_per_panel + 16 ? n1 : b_panel + b_per_panel);
+        const int64_t a_panel = a_per_panel * (panel / b_panels);
+        const int64_t a_panel_end = (n0 - a_panel < a_per_panel + 8 ? n0 : a_panel + a_per_panel);
+        for (int64_t a_strip = a_panel; a_strip < a_panel_end - 7; a_strip += a_per_strip) {
+            const int64_t a_strip_end = (a_panel_end - a_strip < a_per_strip + 8 ? a_panel_end : a_strip + a_per_strip);
+            for (int64_t b_strip = b_panel; b_strip < b_panel_end - 15; b_strip += b_per_strip) {
+                const int64_t b_strip_end = (b_panel_end - b_strip < b_per_strip + 16 ? b_panel_end : b_strip + b_per_strip);
                 for (int64_t b_tile = b_strip; b_tile < b_strip_end; b_tile += 16) {
                     const int64_t b = min(b_tile, b_strip_end - 16);
                     for (int64_t a_tile = a_strip; a_tile < a_strip_end; a_tile += 8) {
@@ -722,27 +722,27 @@ static inline void tile_6(const char *src, char *dst, int64_t n0, int64_t n1)
     *(vec16 *)(dst + 12 * n0) = v11;
 }
 
-static void schedule_6(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
+static void copy_panels_6(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
 {
     const int64_t n0 = shape[0];
     const int64_t n1 = shape[1];
     const int64_t a_per_strip = even_step(n0, (max((4 * n1 + 63) / (4 * n1), 64) + 15) / 16, 16, 4);
     const int64_t b_per_strip = even_step(n1, (max(16, (4 * n0 + 255) / (4 * n0)) + 3) / 4, 4, 4);
-    const int64_t b_per_block = even_step(n1, max(65536 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 4);
-    const int64_t a_per_block = even_step(n0, max(65536 / (4 * a_per_strip * b_per_block), 1), a_per_strip, 4);
-    const int64_t a_blocks = (n0 - 4) / a_per_block + 1;
-    const int64_t b_blocks = (n1 - 4) / b_per_block + 1;
-    const int64_t blocks = a_blocks * b_blocks;
-    const int64_t last = blocks * (part + 1) / parts;
-    for (int64_t block = blocks * part / parts; block < last; block++) {
-        const int64_t b_block = b_per_block * (block % b_blocks);
-        const int64_t b_block_end = (n1 - b_block < b_per_block + 4 ? n1 : b_block + b_per_block);
-        const int64_t a_block = a_per_block * (block / b_blocks);
-        const int64_t a_block_end = (n0 - a_block < a_per_block + 4 ? n0 : a_block + a_per_block);
-        for (int64_t a_strip = a_block; a_strip < a_block_end - 3; a_strip += a_per_strip) {
-            const int64_t a_strip_end = (a_block_end - a_strip < a_per_strip + 4 ? a_block_end : a_strip + a_per_strip);
-            for (int64_t b_strip = b_block; b_strip < b_block_end - 3; b_strip += b_per_strip) {
-                const int64_t b_strip_end = (b_block_end - b_strip < b_per_strip + 4 ? b_block_end : b_strip + b_per_strip);
+    const int64_t b_per_panel = even_step(n1, max(65536 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 4);
+    const int64_t a_per_panel = even_step(n0, max(65536 / (4 * a_per_strip * b_per_panel), 1), a_per_strip, 4);
+    const int64_t a_panels = (n0 - 4) / a_per_panel + 1;
+    const int64_t b_panels = (n1 - 4) / b_per_panel + 1;
+    const int64_t panels = a_panels * b_panels;
+    const int64_t last = panels * (part + 1) / parts;
+    for (int64_t panel = panels * part / parts; panel < last; panel++) {
+        const int64_t b_panel = b_per_panel * (panel % b_panels);
+        const int64_t b_panel_end = (n1 - b_panel < b_per_panel + 4 ? n1 : b_panel + b_per_panel);
+        const int64_t a_panel = a_per_panel * (panel / b_panels);
+        const int64_t a_panel_end = (n0 - a_panel < a_per_panel + 4 ? n0 : a_panel + a_per_panel);
+        for (int64_t a_strip = a_panel; a_strip < a_panel_end - 3; a_strip += a_per_strip) {
+            const int64_t a_strip_end = (a_panel_end - a_strip < a_per_strip + 4 ? a_panel_end : a_strip + a_per_strip);
+            for (int64_t b_strip = b_panel; b_strip < b_panel_end - 3; b_strip += b_per_strip) {
+                const int64_t b_strip_end = (b_panel_end - b_strip < b_per_strip + 4 ? b_panel_end : b_strip + b_per_strip);
                 for (int64_t b_tile = b_strip; b_tile < b_strip_end; b_tile += 4) {
                     const int64_t b = min(b_tile, b_strip_end - 4);
                     for (int64_t a_tile = a_strip; a_tile < a_strip_end; a_tile += 4) {
@@ -769,27 +769,27 @@ static inline void tile_7(const char *src, char *dst)
     memcpy(dst, src, 4);
 }
 
-static void schedule_7(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
+static void copy_panels_7(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
 {
     const int64_t n0 = shape[0];
     const int64_t n1 = shape[1];
     const int64_t a_per_strip = even_step(n0, (max((4 * n1 + 63) / (4 * n1), 64) + 15) / 16, 16, 1);
     const int64_t b_per_strip = even_step(n1, max(16, (4 * n0 + 255) / (4 * n0)), 1, 1);
-    const int64_t b_per_block = even_step(n1, max(65536 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 1);
-    const int64_t a_per_block = even_step(n0, max(65536 / (4 * a_per_strip * b_per_block), 1), a_per_strip, 1);
-    const int64_t a_blocks = (n0 - 1) / a_per_block + 1;
-    const int64_t b_blocks = (n1 - 1) / b_per_block + 1;
-    const int64_t blocks = a_blocks * b_blocks;
-    const int64_t last = blocks * (part + 1) / parts;
-    for (int64_t block = blocks * part / parts; block < last; block++) {
-        const int64_t b_block = b_per_block * (block % b_blocks);
-        const int64_t b_block_end = (n1 - b_block < b_per_block + 1 ? n1 : b_block + b_per_block);
-        const int64_t a_block = a_per_block * (block / b_blocks);
-        const int64_t a_block_end = (n0 - a_block < a_per_block + 1 ? n0 : a_block + a_per_block);
-        for (int64_t a_strip = a_block; a_strip < a_block_end; a_strip += a_per_strip) {
-            const int64_t a_strip_end = (a_block_end - a_strip < a_per_strip + 1 ? a_block_end : a_strip + a_per_strip);
-            for (int64_t b_strip = b_block; b_strip < b_block_end; b_strip += b_per_strip) {
-                const int64_t b_strip_end = (b_block_end - b_strip < b_per_strip + 1 ? b_block_end : b_strip + b_per_strip);
+    const int64_t b_per_panel = even_step(n1, max(65536 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 1);
+    const int64_t a_per_panel = even_step(n0, max(65536 / (4 * a_per_strip * b_per_panel), 1), a_per_strip, 1);
+    const int64_t a_panels = (n0 - 1) / a_per_panel + 1;
+    const int64_t b_panels = (n1 - 1) / b_per_panel + 1;
+    const int64_t panels = a_panels * b_panels;
+    const int64_t last = panels * (part + 1) / parts;
+    for (int64_t panel = panels * part / parts; panel < last; panel++) {
+        const int64_t b_panel = b_per_panel * (panel % b_panels);
+        const int64_t b_panel_end = (n1 - b_panel < b_per_panel + 1 ? n1 : b_panel + b_per_panel);
+        const int64_t a_panel = a_per_panel * (panel / b_panels);
+        const int64_t a_panel_end = (n0 - a_panel < a_per_panel + 1 ? n0 : a_panel + a_per_panel);
+        for (int64_t a_strip = a_panel; a_strip < a_panel_end; a_strip += a_per_strip) {
+            const int64_t a_strip_end = (a_panel_end - a_strip < a_per_strip + 1 ? a_panel_end : a_strip + a_per_strip);
+            for (int64_t b_strip = b_panel; b_strip < b_panel_end; b_strip += b_per_strip) {
+                const int64_t b_strip_end = (b_panel_end - b_strip < b_per_strip + 1 ? b_panel_end : b_strip + b_per_strip);
                 for (int64_t b = b_strip; b < b_strip_end; b++) {
                     for (int64_t a = a_strip; a < a_strip_end; a++) {
                         tile_7(src + (4 * b + 4 * a * n1), dst + (4 * b * n0 + 4 * a));
@@ -808,19 +808,19 @@ void any_matrix_f32_avx2_part(const void *src, void *dst, const int64_t *shape, 
     if (n0 == 0 || n1 == 0)
         return;
     if (applies_1(dst, shape))
-        schedule_1(src, dst, shape, part, parts);
+        copy_panels_1(src, dst, shape, part, parts);
     else if (applies_2(dst, shape))
-        schedule_2(src, dst, shape, part, parts);
+        copy_panels_2(src, dst, shape, part, parts);
     else if (applies_3(dst, shape))
-        schedule_3(src, dst, shape, part, parts);
+        copy_panels_3(src, dst, shape, part, parts);
     else if (applies_4(dst, shape))
-        schedule_4(src, dst, shape, part, parts);
+        copy_panels_4(src, dst, shape, part, parts);
     else if (applies_5(dst, shape))
-        schedule_5(src, dst, shape, part, parts);
+        copy_panels_5(src, dst, shape, part, parts);
     else if (applies_6(dst, shape))
-        schedule_6(src, dst, shape, part, parts);
+        copy_panels_6(src, dst, shape, part, parts);
     else
-        schedule_7(src, dst, shape, part, parts);
+        copy_panels_7(src, dst, shape, part, parts);
 }
 
 void any_matrix_f32_avx2(const void *src, void *dst, const int64_t *shape)

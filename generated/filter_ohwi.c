@@ -16,11 +16,11 @@
 #define MAYBE_UNUSED
 #endif
 #if defined(__x86_64__) && defined(__GNUC__)
-#define STREAM_INT64(p, value) __builtin_ia32_movnti64((long long *)(p), value)
-#define STREAM_FENCE() __builtin_ia32_sfence()
+#define NONTEMPORAL_INT64(p, value) __builtin_ia32_movnti64((long long *)(p), value)
+#define NONTEMPORAL_FENCE() __builtin_ia32_sfence()
 #else
-#define STREAM_INT64(p, value) (*(p) = (value))
-#define STREAM_FENCE() ((void)0)
+#define NONTEMPORAL_INT64(p, value) (*(p) = (value))
+#define NONTEMPORAL_FENCE() ((void)0)
 #endif
 
 /* One item, unchecked. */
@@ -120,10 +120,10 @@ int64_t filter_ohwi_indices(const int64_t *offsets, int64_t *__restrict indices,
     int64_t row = 0, index[4];
     for (; row < count && filter_ohwi_index_at(offsets[row], index); row++) {
         if (is_past_cache) {
-            STREAM_INT64(&indices[4 * row + 0], index[0]);
-            STREAM_INT64(&indices[4 * row + 1], index[1]);
-            STREAM_INT64(&indices[4 * row + 2], index[2]);
-            STREAM_INT64(&indices[4 * row + 3], index[3]);
+            NONTEMPORAL_INT64(&indices[4 * row + 0], index[0]);
+            NONTEMPORAL_INT64(&indices[4 * row + 1], index[1]);
+            NONTEMPORAL_INT64(&indices[4 * row + 2], index[2]);
+            NONTEMPORAL_INT64(&indices[4 * row + 3], index[3]);
         } else {
             indices[4 * row + 0] = index[0];
             indices[4 * row + 1] = index[1];
@@ -131,7 +131,7 @@ int64_t filter_ohwi_indices(const int64_t *offsets, int64_t *__restrict indices,
             indices[4 * row + 3] = index[3];
         }
     }
-    STREAM_FENCE();
+    NONTEMPORAL_FENCE();
     return row;
 }
 

@@ -52,12 +52,12 @@ typedef uint32_t u32x8 __attribute__((vector_size(32)));
     (__typeof__(a))__builtin_shuffle((type)a, (type)b, (type##_picks){__VA_ARGS__})
 #endif
 
-static inline vec32 join32(vec16 low, vec16 high)
+static inline vec32 concat32(vec16 low, vec16 high)
 {
     typedef double half __attribute__((vector_size(16)));
 #ifdef __clang__
     return (vec32)__builtin_shufflevector((half)low, (half)high, 0, 1, 2, 3);
-#else /* gcc joins halves on the stack unless it is told the instruction */
+#else /* gcc concatenates halves on the stack unless it is told the instruction */
     return (vec32)__builtin_ia32_vinsertf128_pd256(__builtin_ia32_pd256_pd((half)low), (half)high, 1);
 #endif
 }
@@ -81,9 +81,9 @@ ALWAYS_INLINE void convert16(char *dst, const char *src, const float *mean, cons
 
 static inline void tile(const char *src, char *dst, const float *mean, const float *std)
 {
-    const vec32 v0 = join32(*(const vec16 *)(src), *(const vec16 *)(src + 48));
-    const vec32 v1 = join32(*(const vec16 *)(src + 16), *(const vec16 *)(src + 64));
-    const vec32 v2 = join32(*(const vec16 *)(src + 32), *(const vec16 *)(src + 80));
+    const vec32 v0 = concat32(*(const vec16 *)(src), *(const vec16 *)(src + 48));
+    const vec32 v1 = concat32(*(const vec16 *)(src + 16), *(const vec16 *)(src + 64));
+    const vec32 v2 = concat32(*(const vec16 *)(src + 32), *(const vec16 *)(src + 80));
     const vec32 v3 = SHUFFLE(u8x32, v1, v2,
         2, 5, 8, 11, 14, 33, 36, 39, 42, 45, 10, 11, 12, 13, 14, 15,
         18, 21, 24, 27, 30, 49, 52, 55, 58, 61, 26, 27, 28, 29, 30, 31);
@@ -110,12 +110,12 @@ static inline void tile(const char *src, char *dst, const float *mean, const flo
     convert16(dst + 401472, (const char *)&v8 + 16, mean + 2, std + 2);
 }
 
-static void schedule(const char *restrict src, char *restrict dst, const float *restrict mean, const float *restrict std, int64_t part, int64_t parts)
+static void copy_panels(const char *restrict src, char *restrict dst, const float *restrict mean, const float *restrict std, int64_t part, int64_t parts)
 {
     const int64_t last = 2 * (part + 1) / parts;
-    for (int64_t block = 2 * part / parts; block < last; block++) {
-        const int64_t a_block = 25088 * block;
-        for (int64_t a_strip = a_block; a_strip < a_block + 25088; a_strip += 128) {
+    for (int64_t panel = 2 * part / parts; panel < last; panel++) {
+        const int64_t a_panel = 25088 * panel;
+        for (int64_t a_strip = a_panel; a_strip < a_panel + 25088; a_strip += 128) {
             for (int64_t a = a_strip; a < a_strip + 128; a += 32) {
                 tile(src + 3 * a, dst + 4 * a, mean, std);
             }
@@ -128,7 +128,7 @@ void normalize_rgb_u8_avx2_part(const void *src, void *dst, int64_t part, int64_
 {
     static const float mean[] = {123.675f, 116.28f, 103.53f};
     static const float std[] = {58.395f, 57.12f, 57.375f};
-    schedule(src, dst, mean, std, part, parts);
+    copy_panels(src, dst, mean, std, part, parts);
 }
 
 void normalize_rgb_u8_avx2(const void *src, void *dst)

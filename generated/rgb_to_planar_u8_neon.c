@@ -47,12 +47,12 @@ static inline void tile(const char *first_src, char *first_dst)
     }
 }
 
-static void schedule(const char *restrict src, char *restrict dst, int64_t part, int64_t parts)
+static void copy_panels(const char *restrict src, char *restrict dst, int64_t part, int64_t parts)
 {
     const int64_t last = 2 * (part + 1) / parts;
-    for (int64_t block = 2 * part / parts; block < last; block++) {
-        const int64_t a_block = 25088 * block;
-        for (int64_t a_strip = a_block; a_strip < a_block + 25088; a_strip += 512) {
+    for (int64_t panel = 2 * part / parts; panel < last; panel++) {
+        const int64_t a_panel = 25088 * panel;
+        for (int64_t a_strip = a_panel; a_strip < a_panel + 25088; a_strip += 512) {
             for (int64_t a = a_strip; a < a_strip + 512; a += 128) {
                 tile(src + 3 * a, dst + a);
             }
@@ -63,7 +63,7 @@ static void schedule(const char *restrict src, char *restrict dst, int64_t part,
 /* Does share `part` of `parts`. Shares write different bytes, so threads may run them at once. */
 void rgb_to_planar_u8_neon_part(const void *src, void *dst, int64_t part, int64_t parts)
 {
-    schedule(src, dst, part, parts);
+    copy_panels(src, dst, part, parts);
 }
 
 void rgb_to_planar_u8_neon(const void *src, void *dst)

@@ -20,9 +20,9 @@ import typer
 from codegen.bench.harness import Race, check_result
 from codegen.bench.results import OURS
 from codegen.bench.tables import print_races
-from codegen.files.blocks import Extents, permuted
 from codegen.files.header import Header, read_header
 from codegen.files.sizes import parse_size
+from codegen.files.slabs import Extents, permuted
 
 CHUNK_BYTES = 2**20
 CHECKED_ITEMS = 1000

@@ -24,8 +24,8 @@ def transpose(
     source: Annotated[Path, typer.Argument(metavar="IN.npy", help="It is never changed.")],
     destination: Annotated[str, typer.Argument(metavar="OUT.npy", help="It appears once whole.")],
     perm: Annotated[str | None, PERM] = None,
-    memory: Annotated[str, typer.Option(help="The most for blocks: 512M, 1.5GiB.")] = "1GB",
-    threads: Annotated[int | None, typer.Option(help="The most threads for a block.")] = None,
+    memory: Annotated[str, typer.Option(help="The most for slabs: 512M, 1.5GiB.")] = "1GB",
+    threads: Annotated[int | None, typer.Option(help="The most threads for a slab.")] = None,
 ) -> None:
     """Transpose a .npy file of any size. Without --perm, the axes are reversed."""
     if destination.endswith("/"):  # Path would drop the slash

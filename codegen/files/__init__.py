@@ -1,1 +1,1 @@
-"""Transpose .npy files of any size, a block at a time."""
+"""Transpose .npy files of any size, a slab at a time."""

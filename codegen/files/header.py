@@ -60,7 +60,7 @@ def read_header(file: BinaryIO) -> Header:
     except Exception as error:  # numpy lets through whatever Python's parser raises
         raise ValueError(f"{name} has a damaged header: {error!s:.200}") from error
     if dtype.hasobject:
-        raise ValueError(f"{name} holds pickled Python objects, which cannot be read in blocks")
+        raise ValueError(f"{name} holds pickled Python objects, which cannot be read in slabs")
 
     header = Header(shape, plain_dtype(dtype), fortran_order)
     present = os.fstat(file.fileno()).st_size - file.tell()

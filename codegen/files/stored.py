@@ -1,4 +1,4 @@
-"""Move blocks between memory and a file, with plain reads and writes.
+"""Move slabs between memory and a file, with plain reads and writes.
 
 A mapped file would count as resident, and would kill the process on a full disk.
 """
@@ -12,7 +12,7 @@ from itertools import product
 from math import prod
 from typing import BinaryIO
 
-from codegen.files.blocks import Block, Extents
+from codegen.files.slabs import Extents, Slab
 
 MAX_CALL_BYTES = 2**30
 """Linux cuts a call short near 2 GiB, and macOS refuses it."""
@@ -27,40 +27,40 @@ class StoredArray:
     shape: Extents
     item_bytes: int
 
-    def prefetch(self, block: Block) -> None:
-        """Queue all of a block's reads at once. The system only reads ahead of sequential ones."""
+    def prefetch(self, slab: Slab) -> None:
+        """Queue all of a slab's reads at once. The system only reads ahead of sequential ones."""
         if hasattr(os, "posix_fadvise"):
-            descriptor, (length, offsets) = self.file.fileno(), self._runs(block)
+            descriptor, (length, offsets) = self.file.fileno(), self._runs(slab)
             for offset in offsets:
                 os.posix_fadvise(descriptor, offset, length, os.POSIX_FADV_WILLNEED)
 
-    def read(self, block: Block, memory: memoryview) -> None:
+    def read(self, slab: Slab, memory: memoryview) -> None:
         descriptor = self.file.fileno()
-        for offset, run in self._paired(block, memory):
+        for offset, run in self._paired(slab, memory):
             while run:
                 count = os.preadv(descriptor, [run[:MAX_CALL_BYTES]], offset)
                 if not count:
                     raise ValueError(f"{self.file.name!r} was cut short while it was being read")
                 offset, run = offset + count, run[count:]
 
-    def write(self, block: Block, memory: memoryview) -> None:
+    def write(self, slab: Slab, memory: memoryview) -> None:
         descriptor = self.file.fileno()
-        for offset, run in self._paired(block, memory):
+        for offset, run in self._paired(slab, memory):
             while run:
                 count = os.pwrite(descriptor, run[:MAX_CALL_BYTES], offset)
                 offset, run = offset + count, run[count:]
 
-    def _paired(self, block: Block, memory: memoryview) -> Iterator[tuple[int, memoryview]]:
-        """Each run's offset in the file, with its place in `memory`, where the block is dense."""
-        length, offsets = self._runs(block)
+    def _paired(self, slab: Slab, memory: memoryview) -> Iterator[tuple[int, memoryview]]:
+        """Each run's offset in the file, with its place in `memory`, where the slab is dense."""
+        length, offsets = self._runs(slab)
         for number, offset in enumerate(offsets):
             yield offset, memory[number * length : (number + 1) * length]
 
-    def _runs(self, block: Block) -> tuple[int, Iterator[int]]:
+    def _runs(self, slab: Slab) -> tuple[int, Iterator[int]]:
         """The bytes in a run, and where each starts."""
         axes = range(len(self.shape))
         strides = [prod(self.shape[axis + 1 :]) * self.item_bytes for axis in axes]
-        cut = max((axis for axis in axes if block.shape[axis] < self.shape[axis]), default=0)
-        first = self.base + sum(index * stride for index, stride in zip(block.corner, strides))
-        steps = (range(0, block.shape[axis] * strides[axis], strides[axis]) for axis in axes[:cut])
-        return block.shape[cut] * strides[cut], map(sum, product([first], *steps))
+        cut = max((axis for axis in axes if slab.shape[axis] < self.shape[axis]), default=0)
+        first = self.base + sum(index * stride for index, stride in zip(slab.corner, strides))
+        steps = (range(0, slab.shape[axis] * strides[axis], strides[axis]) for axis in axes[:cut])
+        return slab.shape[cut] * strides[cut], map(sum, product([first], *steps))

@@ -1,4 +1,4 @@
-"""Transpose one .npy file into another: read a block, transpose it in memory, write it."""
+"""Transpose one .npy file into another: read a slab, transpose it in memory, write it."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ from codegen.call.arrays import aligned_empty
 from codegen.call.one_call import transpose
 from codegen.call.threads import checked_threads
 from codegen.describe.arguments import Axes, perm_or_reversed
-from codegen.files.blocks import Extents, block_shape, blocks, merged, permuted
 from codegen.files.header import Header, read_header
+from codegen.files.slabs import Extents, merged, permuted, slab_shape, slabs
 from codegen.files.stored import StoredArray
 from codegen.whole_output import whole_output
 
@@ -35,7 +35,7 @@ def transpose_file(
 ) -> None:
     """`np.save(destination, np.load(source).transpose(axes).copy())`, within `memory` bytes.
 
-    `report` is told after each block how many bytes are done, and of how many.
+    `report` is told after each slab how many bytes are done, and of how many.
     """
     if threads is not None:
         checked_threads(threads)
@@ -55,11 +55,11 @@ def transpose_file(
                 shape, perm = _as_stored(header, perm)
                 src = StoredArray(input_file, input_file.tell(), shape, header.dtype.itemsize)
                 dst = StoredArray(output_file, len(preamble), permuted(shape, perm), src.item_bytes)
-                for done in _copy_blocks(src, dst, perm, header.dtype, memory, threads):
+                for done in _copy_slabs(src, dst, perm, header.dtype, memory, threads):
                     report(done, header.data_bytes)
 
 
-def _copy_blocks(
+def _copy_slabs(
     src: StoredArray,
     dst: StoredArray,
     perm: Extents,
@@ -68,17 +68,17 @@ def _copy_blocks(
     threads: int | None,
 ) -> Iterator[int]:
     """Yields the bytes done so far."""
-    largest = block_shape(src.shape, perm, dtype.itemsize, memory // 2)
+    largest = slab_shape(src.shape, perm, dtype.itemsize, memory // 2)
     room = prod(largest) * dtype.itemsize
     before, after = (aligned_empty([room], np.dtype(np.uint8)) for _ in range(2))
     done = 0
-    for block in blocks(src.shape, perm, largest):
-        turned = block.transposed(perm)
+    for slab in slabs(src.shape, perm, largest):
+        turned = slab.transposed(perm)
         with _naming("read", src.file.name):
-            src.prefetch(block)
-            src.read(block, before.data)
+            src.prefetch(slab)
+            src.read(slab, before.data)
         out = np.ndarray(turned.shape, dtype, after)
-        transpose(np.ndarray(block.shape, dtype, before), perm, out=out, threads=threads)
+        transpose(np.ndarray(slab.shape, dtype, before), perm, out=out, threads=threads)
         dst.write(turned, after.data)
         done += out.nbytes
         yield done

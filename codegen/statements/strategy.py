@@ -39,8 +39,8 @@ from codegen.strategies.blocking import TO_LINE, Scratch
 from codegen.strategies.kinds import MAX_STAGE, Direct, Rows, Strategy, Tiled, Writes, Zeros
 from codegen.symbolic import Operation, Size, Variable, named, product
 
-PART, PARTS, PANEL, LAST = map(Variable, ("part", "parts", "block", "last"))
-COMBINER = Pointer("seams", is_address=True)
+PART, PARTS, PANEL, LAST = map(Variable, ("part", "parts", "panel", "last"))
+COMBINER = Pointer("combiner", is_address=True)
 
 COMBINER_ROWS = 768
 """Each keeps a line. Further rows share the first place, which costs time and never a byte."""
@@ -52,7 +52,7 @@ def strategy_functions(
     """Its tile's, if it has one, and then its own."""
     geometry, boxes, order = strategy.geometry, strategy.boxes, strategy.blocking.panel_order
     tables = tuple(name for name, kind in parameters if kind == "table")
-    panels = named("blocks", product(boxes.panel_counts(geometry)))
+    panels = named("panels", product(boxes.panel_counts(geometry)))
     located, panel = walks.locate_panel(geometry, boxes, order, PANEL)
     strip_loops, strip = walks.walk_strips(panel, boxes, geometry.source_order)
     lookahead = prefetch.Lookahead.of(strategy, panel, PANEL, LAST)
@@ -87,7 +87,7 @@ def strategy_functions(
         For(PANEL.name, _share(panels, PART), LAST, 1, body),
         *_ending(strategy),
     )
-    return [*functions, Function(f"schedule{suffix}", "strategy", parameters, function)]
+    return [*functions, Function(f"copy_panels{suffix}", "strategy", parameters, function)]
 
 
 def _share(panels: Size, part: Size) -> Size:
@@ -98,8 +98,8 @@ def _packing(strategy: Tiled, panel: Box) -> Body:
     if not strategy.packed:
         return ()
     src = strategy.geometry.src
-    loops, corner, length = walks.walk_rows(strategy.geometry, panel, src, "gather")
-    packed = Pointer("gathered", panel.offset(strategy.packed.strides, corner))
+    loops, corner, length = walks.walk_rows(strategy.geometry, panel, src, "pack")
+    packed = Pointer("packed", panel.offset(strategy.packed.strides, corner))
     return nested(
         loops, (CopyRow(Way.VECTORS, Pointer("src", src.offset(corner)), packed, length),)
     )
@@ -115,7 +115,7 @@ def _tile_pointers(
     )
     values = geometry.values.offset(corner)
     return (
-        Pointer("gathered", panel.offset(packed.strides, corner)) if packed else src,
+        Pointer("packed", panel.offset(packed.strides, corner)) if packed else src,
         Pointer("stage", strip.offset(stage.strides, corner)) if stage else dst,
         *(
             Pointer(p.name.removeprefix("first_"), values)
@@ -170,7 +170,7 @@ def _buffers(strategy: Strategy) -> Iterator[Statement]:
     if combines:
         yield Buffer((COMBINER.name,), Storage.COMBINER, COMBINER_ROWS)
     if strategy.packed:
-        yield Buffer(("gathered",), Storage.BYTES, room(strategy.packed))
+        yield Buffer(("packed",), Storage.BYTES, room(strategy.packed))
 
 
 def _ending(strategy: Strategy) -> Body:

@@ -119,7 +119,7 @@ def walk_rows(
     merges: Size = 1  # 0 once a loop further in is cut, which may show only at run time
     for loop in side.order:
         piece, name = box.pieces[loop], f"{loop_name(loop)}_{label}"
-        merges = named(f"{name}_joins", merges) if loop in side.chain[:most_merged] else 0
+        merges = named(f"{name}_merges", merges) if loop in side.chain[:most_merged] else 0
         stop = piece.stop + side.padding_with(loop, piece.step)
         length = stop - piece.start
         step = if_less(0, merges, length, 1)
@@ -140,14 +140,14 @@ def row_number(geometry: Geometry, boxes: Boxes, panel: Box, row: Sequence[Size]
     is_along: dict[int, Size] = {}
     merges: Size = 1
     for loop in geometry.dst.chain:
-        is_along[loop] = merges = named(f"{loop_name(loop)}_row_joins", merges)
+        is_along[loop] = merges = named(f"{loop_name(loop)}_row_merges", merges)
         merges = if_less(boxes.strip[loop], geometry.extents[loop], 0, merges)
     strides: list[Size] = [0] * len(row)
     rows: Size = 1
     for loop in geometry.source_order:
         name, along = loop_name(loop), is_along.get(loop, 0)
-        strides[loop] = named(f"{name}_seam_stride", if_less(0, along, 0, rows))
-        rows = named(f"{name}_seams", rows * if_less(0, along, 1, boxes.panel[loop]))
+        strides[loop] = named(f"{name}_place_stride", if_less(0, along, 0, rows))
+        rows = named(f"{name}_places", rows * if_less(0, along, 1, boxes.panel[loop]))
     return panel.offset(strides, row)
 
 

@@ -82,7 +82,7 @@ class Boxes:
     @classmethod
     def of(cls, geometry: Geometry, blocking: Blocking) -> Boxes:
         grain, strip = blocking.strip.grain, strip_steps(geometry, blocking.strip)
-        peel = named("skew", TO_LINE // geometry.dst.lane) if blocking.peels else 0
+        peel = named("peel", TO_LINE // geometry.dst.lane) if blocking.peels else 0
         return cls(grain, strip, _panel_steps(geometry, grain, strip, blocking.panel_bytes), peel)
 
     def panel_counts(self, geometry: Geometry) -> list[Size]:
@@ -95,7 +95,7 @@ class Boxes:
                 extent = maximum(extent - self.peel, tile)
             if step == 1:
                 return extent
-            return named(f"{loop_name(loop)}_blocks", (extent - tile) // step + 1)
+            return named(f"{loop_name(loop)}_panels", (extent - tile) // step + 1)
 
         return list(map(count, geometry.loops, geometry.extents, self.panel, self.tile))
 
@@ -153,7 +153,7 @@ def _panel_steps(
         name, extent = loop_name(loop), geometry.extents[loop]
         strips = maximum(panel_bytes // product((geometry.src.lane, *panel)), 1)
         if strips != 1 and strip[loop] != extent:
-            panel[loop] = _even_step(f"{name}_per_block", extent, strips, strip[loop], tile[loop])
+            panel[loop] = _even_step(f"{name}_per_panel", extent, strips, strip[loop], tile[loop])
         finished *= extent
     return tuple(panel)
 

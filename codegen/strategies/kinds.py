@@ -158,7 +158,7 @@ class Tiled(Strategy):
         src, panel = self.geometry.src, self.boxes.panel
         cut = (loop for loop in src.chain if panel[loop] != src.extents[loop])
         spaced = next(cut, src.chain[-1]) if self.packing is Packing.SPACED else None
-        return self.boxes.scratch(src, panel, "gathered", spaced)
+        return self.boxes.scratch(src, panel, "packed", spaced)
 
     @cached_property
     def stage(self) -> Scratch | None:

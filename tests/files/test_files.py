@@ -19,8 +19,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from codegen.files import stored
-from codegen.files.blocks import Block, block_shape, merged, permuted
 from codegen.files.sizes import parse_size
+from codegen.files.slabs import Slab, merged, permuted, slab_shape
 from codegen.files.transpose import transpose_file
 from codegen.whole_output import whole_output
 from tests.support.arrays import assert_same, random_array, shapes
@@ -133,7 +133,7 @@ def test_a_file_from_python_2_with_bytes_after_its_array():
     assert np.load(OUT).tobytes() == b"acbd"
 
 
-def test_large_blocks_stay_within_memory_and_are_reported():
+def test_large_slabs_stay_within_memory_and_are_reported():
     array, reports = random_array((1501, 1303), ">f4"), []
     np.save(IN, array)
     convert(memory=10**6)  # so that the compiler's side is loaded
@@ -148,20 +148,20 @@ def test_large_blocks_stay_within_memory_and_are_reported():
 
 
 @given(st.data(), st.lists(st.sampled_from([1, 2, 3, 17, 640, 30011, 10**7]), max_size=8))
-def test_blocks_fit_and_have_long_runs_in_both_files(data, extents):
+def test_slabs_fit_and_have_long_runs_in_both_files(data, extents):
     shape, perm = merged(tuple(extents), tuple(data.draw(st.permutations(range(len(extents))))))
     room = data.draw(st.sampled_from([1, 10**3, 10**5, 10**7]))
-    block = block_shape(shape, perm, 4, 4 * room)
-    assert prod(block) <= room
+    slab = slab_shape(shape, perm, 4, 4 * room)
+    assert prod(slab) <= room
     for order in (range(len(shape)), perm):
         file = stored.StoredArray(None, 0, permuted(shape, order), 1)
-        run, _ = file._runs(Block((0,) * len(shape), permuted(block, order)))
+        run, _ = file._runs(Slab((0,) * len(shape), permuted(slab, order)))
         assert run >= min(room**0.5, prod(shape)) / 4
 
 
-def test_blocks_take_no_more_memory_than_pays():
-    assert 4 * prod(block_shape((10**9, 3), (1, 0), 4, 10**9)) < 4e6
-    assert 4 * prod(block_shape((10**4, 10**4), (1, 0), 4, 10**9)) < 7e7
+def test_slabs_take_no_more_memory_than_pays():
+    assert 4 * prod(slab_shape((10**9, 3), (1, 0), 4, 10**9)) < 4e6
+    assert 4 * prod(slab_shape((10**4, 10**4), (1, 0), 4, 10**9)) < 7e7
 
 
 def test_short_and_limited_calls_are_continued(monkeypatch):

@@ -1,11 +1,11 @@
-"""Cut a transpose into blocks that lie in long runs in both files.
+"""Cut a transpose into slabs that lie in long runs in both files.
 
-A block is a box of the array. A file holds it as runs, each of which takes one system call: a run
-covers the innermost axes that the block has whole, and its part of the next. Whole rows of a matrix
-are one run of the input, but crumbs of the output. So a block is the smallest box that holds one
+A slab is a box of the array. A file holds it as runs, each of which takes one system call: a run
+covers the innermost axes that the slab has whole, and its part of the next. Whole rows of a matrix
+are one run of the input, but crumbs of the output. So a slab is the smallest box that holds one
 run of each file, and the runs are as long as memory allows. With room for 3 million items:
 
-    shape             block            run in the input    run in the output
+    shape             slab            run in the input    run in the output
     (10**5, 10**5)    (1725, 1725)     1725                1725
     (10**9, 3)        (10**6, 3)       3 * 10**6           10**6
 """
@@ -23,19 +23,19 @@ import numpy as np
 Extents: TypeAlias = tuple[int, ...]
 
 LONG_RUN_BYTES = 2**20
-"""A longer run saves no time in calls or seeks, and its block falls out of the caches."""
-LARGE_BLOCK_BYTES = 2**26
+"""A longer run saves no time in calls or seeks, and its slab falls out of the caches."""
+LARGE_SLAB_BYTES = 2**26
 REUSES = 8
-"""Fresh memory is slow to touch, so a block is only large where it will be filled this often."""
+"""Fresh memory is slow to touch, so a slab is only large where it will be filled this often."""
 
 
 @dataclass(frozen=True)
-class Block:
+class Slab:
     corner: Extents
     shape: Extents
 
-    def transposed(self, perm: Sequence[int]) -> Block:
-        return Block(permuted(self.corner, perm), permuted(self.shape, perm))
+    def transposed(self, perm: Sequence[int]) -> Slab:
+        return Slab(permuted(self.corner, perm), permuted(self.shape, perm))
 
 
 def permuted(values: Sequence[int], perm: Sequence[int]) -> Extents:
@@ -59,29 +59,29 @@ def merged(shape: Extents, perm: Extents) -> tuple[Extents, Extents]:
     return (extents, tuple(map(stored.index, groups))) if groups else ((1,), (0,))
 
 
-def block_shape(shape: Extents, perm: Extents, item_bytes: int, most_bytes: int) -> Extents:
-    """The block with the longest runs that takes at most `most_bytes`."""
+def slab_shape(shape: Extents, perm: Extents, item_bytes: int, most_bytes: int) -> Extents:
+    """The slab with the longest runs that takes at most `most_bytes`."""
 
     def holding(run: int) -> Extents:
         read, written = _one_run(shape, range(len(shape)), run), _one_run(shape, perm, run)
         return tuple(map(max, read, written))
 
-    pays = max(prod(shape) * item_bytes // REUSES, LARGE_BLOCK_BYTES, item_bytes)
+    pays = max(prod(shape) * item_bytes // REUSES, LARGE_SLAB_BYTES, item_bytes)
     room = min(most_bytes, pays) // item_bytes
     runs = range(1, _ceil_div(LONG_RUN_BYTES, item_bytes) + 1)
     longest = bisect_right(runs, room, key=lambda run: prod(holding(run)))
-    # As many blocks but of even size, which takes less memory and leaves no sliver at an edge.
+    # As many slabs but of even size, which takes less memory and leaves no sliver at an edge.
     counts = map(_ceil_div, shape, holding(longest))
     return tuple(map(_ceil_div, shape, counts))
 
 
-def blocks(shape: Extents, perm: Extents, block: Extents) -> Iterator[Block]:
+def slabs(shape: Extents, perm: Extents, slab: Extents) -> Iterator[Slab]:
     """In the output's order, so that the disk is given finished stretches to write."""
-    counts = permuted(tuple(map(_ceil_div, shape, block)), perm)
+    counts = permuted(tuple(map(_ceil_div, shape, slab)), perm)
     for number in range(prod(counts)):
         place = dict(zip(perm, np.unravel_index(number, counts)))
-        corner = tuple(int(place[axis]) * step for axis, step in enumerate(block))
-        yield Block(corner, tuple(min(step, n - at) for step, n, at in zip(block, shape, corner)))
+        corner = tuple(int(place[axis]) * step for axis, step in enumerate(slab))
+        yield Slab(corner, tuple(min(step, n - at) for step, n, at in zip(slab, shape, corner)))
 
 
 def _one_run(shape: Extents, order: Sequence[int], items: int) -> list[int]:
