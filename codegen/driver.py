@@ -10,7 +10,9 @@ from codegen.describe.copy import Copy
 from codegen.estimate.choose import choose_plans
 from codegen.lower.pieces import lower
 from codegen.render.copy import render_copy
+from codegen.render.export import copy_header
 from codegen.statements.expand import expand
+from codegen.statements.scratch import stack_bytes
 from codegen.statements.signature import Signature
 from codegen.statements.verify import verify
 from codegen.strategies.plan import Plan
@@ -27,3 +29,8 @@ def generate(request: Copy, target: Target, signature: Signature) -> str:
     module = expand(plans, signature)  # the kernel, as a tree of statements
     verify(module)
     return render_copy(module, request, plans, target, signature)
+
+
+def header(request: Copy, target: Target, signature: Signature) -> str:
+    module = expand(plan(request, target), signature)
+    return copy_header(request, target, signature, stack_bytes(module))

@@ -1,8 +1,8 @@
 """Keep signal handlers out of the steps that cannot be entered twice.
 
 Python runs a handler on the main thread, in the middle of whatever that was doing. One that wants a
-kernel would find modules half imported, and cffi's parser locked for ever. So the main thread only
-waits, while another takes the step.
+kernel would find modules half imported, and cffi's parser locked for ever. So the caller only
+waits, while another thread takes the step. That one has a full stack too, which the caller may not.
 """
 
 import sys
@@ -36,8 +36,7 @@ def undisturbed(step: Callable[Arguments, Result]) -> Callable[Arguments, Result
             except BaseException as error:
                 outcome.put((None, error))
 
-        is_main = threading.get_ident() == threading.main_thread().ident
-        if not is_main or is_keeping_forks_away() or not (thread := started(take_step, "codegen")):
+        if is_keeping_forks_away() or not (thread := started(take_step, "codegen")):
             take_step()
         else:
             thread.join()

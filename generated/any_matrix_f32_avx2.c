@@ -64,7 +64,7 @@ typedef uint64_t f64x4_picks __attribute__((vector_size(32)));
     (__typeof__(a))__builtin_shuffle((type)a, (type)b, (type##_picks){__VA_ARGS__})
 #endif
 
-static inline vec32 concat32(vec16 low, vec16 high)
+static inline vec32 concat_halves32(vec16 low, vec16 high)
 {
     typedef double half __attribute__((vector_size(16)));
 #ifdef __clang__
@@ -267,10 +267,10 @@ static inline void tile_1(const char *first_src, char *first_dst, int64_t b_stag
     for (int64_t repeat = 0; repeat < 4; repeat++) {
         const char *src = first_src + repeat * 16;
         char *dst = first_dst + repeat * 4 * b_stage_stride;
-        const vec32 v0 = concat32(*(const vec16 *)(src), *(const vec16 *)(src + 16 * n1));
-        const vec32 v1 = concat32(*(const vec16 *)(src + 4 * n1), *(const vec16 *)(src + 20 * n1));
-        const vec32 v2 = concat32(*(const vec16 *)(src + 8 * n1), *(const vec16 *)(src + 24 * n1));
-        const vec32 v3 = concat32(*(const vec16 *)(src + 12 * n1), *(const vec16 *)(src + 28 * n1));
+        const vec32 v0 = concat_halves32(*(const vec16 *)(src), *(const vec16 *)(src + 16 * n1));
+        const vec32 v1 = concat_halves32(*(const vec16 *)(src + 4 * n1), *(const vec16 *)(src + 20 * n1));
+        const vec32 v2 = concat_halves32(*(const vec16 *)(src + 8 * n1), *(const vec16 *)(src + 24 * n1));
+        const vec32 v3 = concat_halves32(*(const vec16 *)(src + 12 * n1), *(const vec16 *)(src + 28 * n1));
         const vec32 v4 = SHUFFLE(f32x8, v0, v1, 0, 8, 1, 9, 4, 12, 5, 13);
         const vec32 v5 = SHUFFLE(f32x8, v0, v1, 2, 10, 3, 11, 6, 14, 7, 15);
         const vec32 v6 = SHUFFLE(f32x8, v2, v3, 0, 8, 1, 9, 4, 12, 5, 13);
@@ -286,7 +286,8 @@ static inline void tile_1(const char *first_src, char *first_dst, int64_t b_stag
     }
 }
 
-static void copy_panels_1(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
+__attribute__((noinline)) /* or its buffers may be added to those of the others */
+static void for_each_panel_1(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
 {
     const int64_t to_line = (int64_t)(-(uintptr_t)dst % 64);
     const int64_t n0 = shape[0];
@@ -303,7 +304,7 @@ static void copy_panels_1(const char *restrict src, char *restrict dst, const in
     const int64_t b_row_merges = (a_per_strip < n0 ? 0 : 1);
     const int64_t a_src_merges = (b_per_panel < n1 ? 0 : 1);
     char stage[49152] __attribute__((aligned(64)));
-    const char *src_runs[1024];
+    const char *src_runs[1024] __attribute__((aligned(64)));
     const int64_t last = panels * (part + 1) / parts;
     for (int64_t panel = panels * part / parts; panel < last; panel++) {
         const int64_t b_panel = b_per_panel * (panel % b_panels);
@@ -370,10 +371,10 @@ static inline void tile_2(const char *first_src, char *first_dst, int64_t b_stag
     for (int64_t repeat = 0; repeat < 4; repeat++) {
         const char *src = first_src + repeat * 16;
         char *dst = first_dst + repeat * 4 * b_stage_stride;
-        const vec32 v0 = concat32(*(const vec16 *)(src), *(const vec16 *)(src + 16 * n1));
-        const vec32 v1 = concat32(*(const vec16 *)(src + 4 * n1), *(const vec16 *)(src + 20 * n1));
-        const vec32 v2 = concat32(*(const vec16 *)(src + 8 * n1), *(const vec16 *)(src + 24 * n1));
-        const vec32 v3 = concat32(*(const vec16 *)(src + 12 * n1), *(const vec16 *)(src + 28 * n1));
+        const vec32 v0 = concat_halves32(*(const vec16 *)(src), *(const vec16 *)(src + 16 * n1));
+        const vec32 v1 = concat_halves32(*(const vec16 *)(src + 4 * n1), *(const vec16 *)(src + 20 * n1));
+        const vec32 v2 = concat_halves32(*(const vec16 *)(src + 8 * n1), *(const vec16 *)(src + 24 * n1));
+        const vec32 v3 = concat_halves32(*(const vec16 *)(src + 12 * n1), *(const vec16 *)(src + 28 * n1));
         const vec32 v4 = SHUFFLE(f32x8, v0, v1, 0, 8, 1, 9, 4, 12, 5, 13);
         const vec32 v5 = SHUFFLE(f32x8, v0, v1, 2, 10, 3, 11, 6, 14, 7, 15);
         const vec32 v6 = SHUFFLE(f32x8, v2, v3, 0, 8, 1, 9, 4, 12, 5, 13);
@@ -389,7 +390,8 @@ static inline void tile_2(const char *first_src, char *first_dst, int64_t b_stag
     }
 }
 
-static void copy_panels_2(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
+__attribute__((noinline)) /* or its buffers may be added to those of the others */
+static void for_each_panel_2(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
 {
     const int64_t n0 = shape[0];
     const int64_t n1 = shape[1];
@@ -404,11 +406,11 @@ static void copy_panels_2(const char *restrict src, char *restrict dst, const in
     const int64_t b_row_merges = (a_per_strip < n0 ? 0 : 1);
     const int64_t b_place_stride = (b_row_merges > 0 ? 0 : 1);
     const int64_t a_src_merges = (b_per_panel < n1 ? 0 : 1);
-    char margined[64 + 49152 + 64] __attribute__((aligned(64)));
+    char margined[49280] __attribute__((aligned(64)));
     char *const stage = margined + 64;
-    struct combiner combiner;
-    memset(combiner.end, 0, sizeof combiner.end);
-    const char *src_runs[1024];
+    struct combiner combiner[1] __attribute__((aligned(64)));
+    memset(combiner->end, 0, sizeof combiner->end);
+    const char *src_runs[1024] __attribute__((aligned(64)));
     const int64_t last = panels * (part + 1) / parts;
     for (int64_t panel = panels * part / parts; panel < last; panel++) {
         const int64_t a_panel = a_per_panel * (panel % a_panels);
@@ -441,13 +443,13 @@ static void copy_panels_2(const char *restrict src, char *restrict dst, const in
                 }
                 for (int64_t b_row = b_strip; b_row < b_strip_end; b_row += (b_row_merges > 0 ? b_strip_end - b_strip : 1)) {
                     prefetch(&next_src, (b_row_merges > 0 ? b_strip_end - b_strip : 1) * (4 * a_strip_end - 4 * a_strip));
-                    copy_combined(dst + (4 * b_row * n0 + 4 * a_strip), stage + ((b_row - b_strip) * b_stage_stride), (b_row_merges > 0 ? b_strip_end - b_strip : 1) * (4 * a_strip_end - 4 * a_strip), &combiner, b_place_stride * (b_row - b_panel));
+                    copy_combined(dst + (4 * b_row * n0 + 4 * a_strip), stage + ((b_row - b_strip) * b_stage_stride), (b_row_merges > 0 ? b_strip_end - b_strip : 1) * (4 * a_strip_end - 4 * a_strip), combiner, b_place_stride * (b_row - b_panel));
                 }
             }
         }
     }
     for (int64_t place = 0; place < 768; place++)
-        flush_combined(&combiner, place);
+        flush_combined(combiner, place);
     FENCE();
 }
 
@@ -467,10 +469,10 @@ static inline int applies_2(const void *dst, const int64_t *shape)
 
 static inline void tile_3(const char *src, char *dst, int64_t a_packed_stride, int64_t n0)
 {
-    const vec32 v0 = concat32(*(const vec16 *)(src), *(const vec16 *)(src + 4 * a_packed_stride));
-    const vec32 v1 = concat32(*(const vec16 *)(src + a_packed_stride), *(const vec16 *)(src + 5 * a_packed_stride));
-    const vec32 v2 = concat32(*(const vec16 *)(src + 2 * a_packed_stride), *(const vec16 *)(src + 6 * a_packed_stride));
-    const vec32 v3 = concat32(*(const vec16 *)(src + 3 * a_packed_stride), *(const vec16 *)(src + 7 * a_packed_stride));
+    const vec32 v0 = concat_halves32(*(const vec16 *)(src), *(const vec16 *)(src + 4 * a_packed_stride));
+    const vec32 v1 = concat_halves32(*(const vec16 *)(src + a_packed_stride), *(const vec16 *)(src + 5 * a_packed_stride));
+    const vec32 v2 = concat_halves32(*(const vec16 *)(src + 2 * a_packed_stride), *(const vec16 *)(src + 6 * a_packed_stride));
+    const vec32 v3 = concat_halves32(*(const vec16 *)(src + 3 * a_packed_stride), *(const vec16 *)(src + 7 * a_packed_stride));
     const vec32 v4 = SHUFFLE(f32x8, v0, v1, 0, 8, 1, 9, 4, 12, 5, 13);
     const vec32 v5 = SHUFFLE(f32x8, v0, v1, 2, 10, 3, 11, 6, 14, 7, 15);
     const vec32 v6 = SHUFFLE(f32x8, v2, v3, 0, 8, 1, 9, 4, 12, 5, 13);
@@ -485,7 +487,8 @@ static inline void tile_3(const char *src, char *dst, int64_t a_packed_stride, i
     *(vec32 *)(dst + 12 * n0) = v11;
 }
 
-static void copy_panels_3(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
+__attribute__((noinline)) /* or its buffers may be added to those of the others */
+static void for_each_panel_3(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
 {
     const int64_t to_line = (int64_t)(-(uintptr_t)dst % 64);
     const int64_t n0 = shape[0];
@@ -550,10 +553,10 @@ static inline void tile_4(const char *first_src, char *first_dst, int64_t n0, in
     for (int64_t repeat = 0; repeat < 4; repeat++) {
         const char *src = first_src + repeat * 16;
         char *dst = first_dst + repeat * 16 * n0;
-        const vec32 v0 = concat32(*(const vec16 *)(src), *(const vec16 *)(src + 16 * n1));
-        const vec32 v1 = concat32(*(const vec16 *)(src + 4 * n1), *(const vec16 *)(src + 20 * n1));
-        const vec32 v2 = concat32(*(const vec16 *)(src + 8 * n1), *(const vec16 *)(src + 24 * n1));
-        const vec32 v3 = concat32(*(const vec16 *)(src + 12 * n1), *(const vec16 *)(src + 28 * n1));
+        const vec32 v0 = concat_halves32(*(const vec16 *)(src), *(const vec16 *)(src + 16 * n1));
+        const vec32 v1 = concat_halves32(*(const vec16 *)(src + 4 * n1), *(const vec16 *)(src + 20 * n1));
+        const vec32 v2 = concat_halves32(*(const vec16 *)(src + 8 * n1), *(const vec16 *)(src + 24 * n1));
+        const vec32 v3 = concat_halves32(*(const vec16 *)(src + 12 * n1), *(const vec16 *)(src + 28 * n1));
         const vec32 v4 = SHUFFLE(f32x8, v0, v1, 0, 8, 1, 9, 4, 12, 5, 13);
         const vec32 v5 = SHUFFLE(f32x8, v0, v1, 2, 10, 3, 11, 6, 14, 7, 15);
         const vec32 v6 = SHUFFLE(f32x8, v2, v3, 0, 8, 1, 9, 4, 12, 5, 13);
@@ -569,7 +572,7 @@ static inline void tile_4(const char *first_src, char *first_dst, int64_t n0, in
     }
 }
 
-static void copy_panels_4(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
+static void for_each_panel_4(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
 {
     const int64_t to_line = (int64_t)(-(uintptr_t)dst % 64);
     const int64_t n0 = shape[0];
@@ -641,10 +644,10 @@ static inline void tile_5(const char *first_src, char *first_dst, int64_t n0, in
     for (int64_t repeat = 0; repeat < 4; repeat++) {
         const char *src = first_src + repeat * 16;
         char *dst = first_dst + repeat * 16 * n0;
-        const vec32 v0 = concat32(*(const vec16 *)(src), *(const vec16 *)(src + 16 * n1));
-        const vec32 v1 = concat32(*(const vec16 *)(src + 4 * n1), *(const vec16 *)(src + 20 * n1));
-        const vec32 v2 = concat32(*(const vec16 *)(src + 8 * n1), *(const vec16 *)(src + 24 * n1));
-        const vec32 v3 = concat32(*(const vec16 *)(src + 12 * n1), *(const vec16 *)(src + 28 * n1));
+        const vec32 v0 = concat_halves32(*(const vec16 *)(src), *(const vec16 *)(src + 16 * n1));
+        const vec32 v1 = concat_halves32(*(const vec16 *)(src + 4 * n1), *(const vec16 *)(src + 20 * n1));
+        const vec32 v2 = concat_halves32(*(const vec16 *)(src + 8 * n1), *(const vec16 *)(src + 24 * n1));
+        const vec32 v3 = concat_halves32(*(const vec16 *)(src + 12 * n1), *(const vec16 *)(src + 28 * n1));
         const vec32 v4 = SHUFFLE(f32x8, v0, v1, 0, 8, 1, 9, 4, 12, 5, 13);
         const vec32 v5 = SHUFFLE(f32x8, v0, v1, 2, 10, 3, 11, 6, 14, 7, 15);
         const vec32 v6 = SHUFFLE(f32x8, v2, v3, 0, 8, 1, 9, 4, 12, 5, 13);
@@ -660,7 +663,7 @@ static inline void tile_5(const char *first_src, char *first_dst, int64_t n0, in
     }
 }
 
-static void copy_panels_5(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
+static void for_each_panel_5(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
 {
     const int64_t n0 = shape[0];
     const int64_t n1 = shape[1];
@@ -722,7 +725,7 @@ static inline void tile_6(const char *src, char *dst, int64_t n0, int64_t n1)
     *(vec16 *)(dst + 12 * n0) = v11;
 }
 
-static void copy_panels_6(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
+static void for_each_panel_6(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
 {
     const int64_t n0 = shape[0];
     const int64_t n1 = shape[1];
@@ -769,7 +772,7 @@ static inline void tile_7(const char *src, char *dst)
     memcpy(dst, src, 4);
 }
 
-static void copy_panels_7(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
+static void for_each_panel_7(const char *restrict src, char *restrict dst, const int64_t *shape, int64_t part, int64_t parts)
 {
     const int64_t n0 = shape[0];
     const int64_t n1 = shape[1];
@@ -808,19 +811,19 @@ void any_matrix_f32_avx2_part(const void *src, void *dst, const int64_t *shape, 
     if (n0 == 0 || n1 == 0)
         return;
     if (applies_1(dst, shape))
-        copy_panels_1(src, dst, shape, part, parts);
+        for_each_panel_1(src, dst, shape, part, parts);
     else if (applies_2(dst, shape))
-        copy_panels_2(src, dst, shape, part, parts);
+        for_each_panel_2(src, dst, shape, part, parts);
     else if (applies_3(dst, shape))
-        copy_panels_3(src, dst, shape, part, parts);
+        for_each_panel_3(src, dst, shape, part, parts);
     else if (applies_4(dst, shape))
-        copy_panels_4(src, dst, shape, part, parts);
+        for_each_panel_4(src, dst, shape, part, parts);
     else if (applies_5(dst, shape))
-        copy_panels_5(src, dst, shape, part, parts);
+        for_each_panel_5(src, dst, shape, part, parts);
     else if (applies_6(dst, shape))
-        copy_panels_6(src, dst, shape, part, parts);
+        for_each_panel_6(src, dst, shape, part, parts);
     else
-        copy_panels_7(src, dst, shape, part, parts);
+        for_each_panel_7(src, dst, shape, part, parts);
 }
 
 void any_matrix_f32_avx2(const void *src, void *dst, const int64_t *shape)

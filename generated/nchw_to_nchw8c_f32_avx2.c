@@ -28,7 +28,7 @@ typedef uint64_t f64x4_picks __attribute__((vector_size(32)));
     (__typeof__(a))__builtin_shuffle((type)a, (type)b, (type##_picks){__VA_ARGS__})
 #endif
 
-static inline vec32 concat32(vec16 low, vec16 high)
+static inline vec32 concat_halves32(vec16 low, vec16 high)
 {
     typedef double half __attribute__((vector_size(16)));
 #ifdef __clang__
@@ -51,10 +51,10 @@ static inline void tile_1(const char *first_src, char *first_dst)
     for (int64_t repeat = 0; repeat < 4; repeat++) {
         const char *src = first_src + repeat * 16;
         char *dst = first_dst + repeat * 128;
-        const vec32 v0 = concat32(*(const vec16 *)(src), *(const vec16 *)(src + 12544));
-        const vec32 v1 = concat32(*(const vec16 *)(src + 3136), *(const vec16 *)(src + 15680));
-        const vec32 v2 = concat32(*(const vec16 *)(src + 6272), *(const vec16 *)(src + 18816));
-        const vec32 v3 = concat32(*(const vec16 *)(src + 9408), *(const vec16 *)(src + 21952));
+        const vec32 v0 = concat_halves32(*(const vec16 *)(src), *(const vec16 *)(src + 12544));
+        const vec32 v1 = concat_halves32(*(const vec16 *)(src + 3136), *(const vec16 *)(src + 15680));
+        const vec32 v2 = concat_halves32(*(const vec16 *)(src + 6272), *(const vec16 *)(src + 18816));
+        const vec32 v3 = concat_halves32(*(const vec16 *)(src + 9408), *(const vec16 *)(src + 21952));
         const vec32 v4 = SHUFFLE(f32x8, v0, v1, 0, 8, 1, 9, 4, 12, 5, 13);
         const vec32 v5 = SHUFFLE(f32x8, v0, v1, 2, 10, 3, 11, 6, 14, 7, 15);
         const vec32 v6 = SHUFFLE(f32x8, v2, v3, 0, 8, 1, 9, 4, 12, 5, 13);
@@ -70,7 +70,7 @@ static inline void tile_1(const char *first_src, char *first_dst)
     }
 }
 
-static void copy_panels_1(const char *restrict src, char *restrict dst, int64_t part, int64_t parts)
+static void for_each_panel_1(const char *restrict src, char *restrict dst, int64_t part, int64_t parts)
 {
     const int64_t last = 1 * (part + 1) / parts;
     for (int64_t panel = 1 * part / parts; panel < last; panel++) {
@@ -115,7 +115,7 @@ static inline void tile_2(const char *first_src, char *first_dst)
     }
 }
 
-static void copy_panels_2(const char *restrict src, char *restrict dst, int64_t part, int64_t parts)
+static void for_each_panel_2(const char *restrict src, char *restrict dst, int64_t part, int64_t parts)
 {
     const int64_t last = 1 * (part + 1) / parts;
     for (int64_t panel = 1 * part / parts; panel < last; panel++) {
@@ -132,8 +132,8 @@ static void copy_panels_2(const char *restrict src, char *restrict dst, int64_t 
 /* Does share `part` of `parts`. Shares write different bytes, so threads may run them at once. */
 void nchw_to_nchw8c_f32_avx2_part(const void *src, void *dst, int64_t part, int64_t parts)
 {
-    copy_panels_1(src, dst, part, parts);
-    copy_panels_2(src, dst, part, parts);
+    for_each_panel_1(src, dst, part, parts);
+    for_each_panel_2(src, dst, part, parts);
 }
 
 void nchw_to_nchw8c_f32_avx2(const void *src, void *dst)

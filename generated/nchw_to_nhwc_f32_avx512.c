@@ -25,7 +25,7 @@ typedef uint64_t f64x8_picks __attribute__((vector_size(64)));
     (__typeof__(a))__builtin_shuffle((type)a, (type)b, (type##_picks){__VA_ARGS__})
 #endif
 
-static inline vec32 concat32(vec16 low, vec16 high)
+static inline vec32 concat_halves32(vec16 low, vec16 high)
 {
     typedef double half __attribute__((vector_size(16)));
 #ifdef __clang__
@@ -35,7 +35,7 @@ static inline vec32 concat32(vec16 low, vec16 high)
 #endif
 }
 
-static inline vec64 concat64(vec32 low, vec32 high)
+static inline vec64 concat_halves64(vec32 low, vec32 high)
 {
     typedef double half __attribute__((vector_size(32)));
 #ifdef __clang__
@@ -52,10 +52,10 @@ static inline void tile(const char *first_src, char *first_dst)
     for (int64_t repeat = 0; repeat < 2; repeat++) {
         const char *src = first_src + repeat * 16;
         char *dst = first_dst + repeat * 512;
-        const vec64 v0 = concat64(concat32(*(const vec16 *)(src), *(const vec16 *)(src + 21504)), concat32(*(const vec16 *)(src + 43008), *(const vec16 *)(src + 64512)));
-        const vec64 v1 = concat64(concat32(*(const vec16 *)(src + 5376), *(const vec16 *)(src + 26880)), concat32(*(const vec16 *)(src + 48384), *(const vec16 *)(src + 69888)));
-        const vec64 v2 = concat64(concat32(*(const vec16 *)(src + 10752), *(const vec16 *)(src + 32256)), concat32(*(const vec16 *)(src + 53760), *(const vec16 *)(src + 75264)));
-        const vec64 v3 = concat64(concat32(*(const vec16 *)(src + 16128), *(const vec16 *)(src + 37632)), concat32(*(const vec16 *)(src + 59136), *(const vec16 *)(src + 80640)));
+        const vec64 v0 = concat_halves64(concat_halves32(*(const vec16 *)(src), *(const vec16 *)(src + 21504)), concat_halves32(*(const vec16 *)(src + 43008), *(const vec16 *)(src + 64512)));
+        const vec64 v1 = concat_halves64(concat_halves32(*(const vec16 *)(src + 5376), *(const vec16 *)(src + 26880)), concat_halves32(*(const vec16 *)(src + 48384), *(const vec16 *)(src + 69888)));
+        const vec64 v2 = concat_halves64(concat_halves32(*(const vec16 *)(src + 10752), *(const vec16 *)(src + 32256)), concat_halves32(*(const vec16 *)(src + 53760), *(const vec16 *)(src + 75264)));
+        const vec64 v3 = concat_halves64(concat_halves32(*(const vec16 *)(src + 16128), *(const vec16 *)(src + 37632)), concat_halves32(*(const vec16 *)(src + 59136), *(const vec16 *)(src + 80640)));
         const vec64 v4 = SHUFFLE(f32x16, v0, v1,
             0, 16, 1, 17, 4, 20, 5, 21, 8, 24, 9, 25, 12, 28, 13, 29);
         const vec64 v5 = SHUFFLE(f32x16, v0, v1,
@@ -75,7 +75,7 @@ static inline void tile(const char *first_src, char *first_dst)
     }
 }
 
-static void copy_panels(const char *restrict src, char *restrict dst, int64_t part, int64_t parts)
+static void for_each_panel(const char *restrict src, char *restrict dst, int64_t part, int64_t parts)
 {
     const int64_t last = 1 * (part + 1) / parts;
     for (int64_t panel = 1 * part / parts; panel < last; panel++) {
@@ -92,7 +92,7 @@ static void copy_panels(const char *restrict src, char *restrict dst, int64_t pa
 /* Does share `part` of `parts`. Shares write different bytes, so threads may run them at once. */
 void nchw_to_nhwc_f32_avx512_part(const void *src, void *dst, int64_t part, int64_t parts)
 {
-    copy_panels(src, dst, part, parts);
+    for_each_panel(src, dst, part, parts);
 }
 
 void nchw_to_nhwc_f32_avx512(const void *src, void *dst)

@@ -52,7 +52,7 @@ typedef uint32_t u32x8 __attribute__((vector_size(32)));
     (__typeof__(a))__builtin_shuffle((type)a, (type)b, (type##_picks){__VA_ARGS__})
 #endif
 
-static inline vec32 concat32(vec16 low, vec16 high)
+static inline vec32 concat_halves32(vec16 low, vec16 high)
 {
     typedef double half __attribute__((vector_size(16)));
 #ifdef __clang__
@@ -81,9 +81,9 @@ ALWAYS_INLINE void convert16(char *dst, const char *src, const float *mean, cons
 
 static inline void tile(const char *src, char *dst, const float *mean, const float *std)
 {
-    const vec32 v0 = concat32(*(const vec16 *)(src), *(const vec16 *)(src + 48));
-    const vec32 v1 = concat32(*(const vec16 *)(src + 16), *(const vec16 *)(src + 64));
-    const vec32 v2 = concat32(*(const vec16 *)(src + 32), *(const vec16 *)(src + 80));
+    const vec32 v0 = concat_halves32(*(const vec16 *)(src), *(const vec16 *)(src + 48));
+    const vec32 v1 = concat_halves32(*(const vec16 *)(src + 16), *(const vec16 *)(src + 64));
+    const vec32 v2 = concat_halves32(*(const vec16 *)(src + 32), *(const vec16 *)(src + 80));
     const vec32 v3 = SHUFFLE(u8x32, v1, v2,
         2, 5, 8, 11, 14, 33, 36, 39, 42, 45, 10, 11, 12, 13, 14, 15,
         18, 21, 24, 27, 30, 49, 52, 55, 58, 61, 26, 27, 28, 29, 30, 31);
@@ -110,7 +110,7 @@ static inline void tile(const char *src, char *dst, const float *mean, const flo
     convert16(dst + 401472, (const char *)&v8 + 16, mean + 2, std + 2);
 }
 
-static void copy_panels(const char *restrict src, char *restrict dst, const float *restrict mean, const float *restrict std, int64_t part, int64_t parts)
+static void for_each_panel(const char *restrict src, char *restrict dst, const float *restrict mean, const float *restrict std, int64_t part, int64_t parts)
 {
     const int64_t last = 2 * (part + 1) / parts;
     for (int64_t panel = 2 * part / parts; panel < last; panel++) {
@@ -128,7 +128,7 @@ void normalize_rgb_u8_avx2_part(const void *src, void *dst, int64_t part, int64_
 {
     static const float mean[] = {123.675f, 116.28f, 103.53f};
     static const float std[] = {58.395f, 57.12f, 57.375f};
-    copy_panels(src, dst, mean, std, part, parts);
+    for_each_panel(src, dst, mean, std, part, parts);
 }
 
 void normalize_rgb_u8_avx2(const void *src, void *dst)

@@ -47,7 +47,7 @@ static inline void tile(const char *first_src, char *first_dst)
     }
 }
 
-static void copy_panels(const char *restrict src, char *restrict dst, int64_t part, int64_t parts)
+static void for_each_panel(const char *restrict src, char *restrict dst, int64_t part, int64_t parts)
 {
     const int64_t last = 2 * (part + 1) / parts;
     for (int64_t panel = 2 * part / parts; panel < last; panel++) {
@@ -63,7 +63,7 @@ static void copy_panels(const char *restrict src, char *restrict dst, int64_t pa
 /* Does share `part` of `parts`. Shares write different bytes, so threads may run them at once. */
 void rgb_to_planar_u8_neon_part(const void *src, void *dst, int64_t part, int64_t parts)
 {
-    copy_panels(src, dst, part, parts);
+    for_each_panel(src, dst, part, parts);
 }
 
 void rgb_to_planar_u8_neon(const void *src, void *dst)

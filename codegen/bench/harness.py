@@ -87,7 +87,7 @@ def wait_for_idle_threads() -> None:
 
 
 def _turn(contender: Contender) -> float:
-    # The last contender may have streamed the buffers out of the cache, so a quick one gets them
+    # The last contender may have left the buffers out of the cache, so a quick one gets them
     # back first.
     seconds = _timed(contender, 1)
     if seconds < 2 * TURN_SECONDS:

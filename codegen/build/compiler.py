@@ -95,10 +95,6 @@ def find_compilers() -> list[Compiler]:
     return compilers
 
 
-def find_compiler() -> Compiler:
-    return find_compilers()[0]
-
-
 def _from_setting(setting: str) -> Compiler:
     import shlex
 

@@ -8,7 +8,7 @@ each library that it has ever opened.
 from __future__ import annotations
 
 import io
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -50,14 +50,15 @@ def bindings_for(declarations: str) -> str:
 
 @lru_cache(maxsize=256)
 def interface_from(bindings: str) -> FFI:
-    """Equal bindings share one, since a struct fits only functions of the same interface."""
     names: dict[str, Any] = {}
     with no_fork():
         exec(bindings, names)
     return cast("FFI", names["ffi"])
 
 
-def plain_interface() -> FFI:
+@cache
+def ffi() -> Any:
+    """cffi's `new`, `cast` and so on."""
     with no_fork():
         import _cffi_backend
     return _cffi_backend.FFI()

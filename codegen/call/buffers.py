@@ -9,7 +9,8 @@ from numpy.lib.stride_tricks import as_strided
 
 from codegen.call.arrays import Array, checked_input
 from codegen.call.foreign import in_place
-from codegen.describe.layout import Layout, fixed_addressing
+from codegen.describe.layout import Layout, fixed_addressing, order_of
+from codegen.describe.order import logical_order
 
 
 def as_array(buffer: Any, what: str) -> Array:
@@ -57,7 +58,7 @@ def _behind_strides(array: Array, layout: Layout, what: str) -> Array:
 
 def _placement(layout: Layout) -> tuple[object, ...]:
     addressing = fixed_addressing(layout)
-    digits = (addressing.digits[position] for position in addressing.logical_order)
+    digits = (addressing.digits[position] for position in logical_order(order_of(layout)))
     steps = [(digit.extent, digit.stride) for digit in digits if digit.extent != 1]
     return addressing.item_bytes, addressing.base, steps
 

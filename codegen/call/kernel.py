@@ -18,7 +18,7 @@ from codegen.call.tensors import is_tensor, mark_written, untraced, while_in_pla
 from codegen.call.threads import thread_count
 from codegen.describe.converter import Converter
 from codegen.describe.copy import Copy, with_strides
-from codegen.render.export import Extension, Pair, copy_header
+from codegen.render.export import Extension, Pair
 from codegen.render.templates import render
 from codegen.statements.signature import Signature, Use, signature_of
 from codegen.targets import TARGETS
@@ -121,9 +121,8 @@ class Kernel(Exportable):
         return self._program.source(self._signature(name))
 
     def _pair(self, name: str) -> Pair:
-        program, signature = self._program, self._signature(name, "pair")
-        header = copy_header(program.request, program.target, signature)
-        return Pair(program.source(signature), header)
+        signature = self._signature(name, "pair")
+        return Pair(self._program.source(signature), self._program.header(signature))
 
     def _extension(self, name: str) -> Extension:
         program, signature = self._program, self._signature(name)

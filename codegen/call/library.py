@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from codegen.build.cache import Recipe, disk_cache, is_on_disk
 from codegen.build.host import require_runnable, runs
-from codegen.build.loader import Library, bindings_for, interface_from, plain_interface
+from codegen.build.loader import Library
+from codegen.build.loader import ffi as ffi
 from codegen.targets import Target
 
 if TYPE_CHECKING:
@@ -54,12 +54,6 @@ def is_built(description: str, target: Target) -> bool:
     """Whether `load_described` can do without a compile. It is quick, and never raises."""
     in_memory = (description, repr(target)) in _recent
     return in_memory or (runs(target) and is_on_disk(description, target))
-
-
-@lru_cache(maxsize=256)
-def ffi(declarations: str = "") -> Any:
-    """cffi's `new`, `cast` and so on, which know the types in `declarations`."""
-    return interface_from(bindings_for(declarations)) if declarations else plain_interface()
 
 
 def pointer(array: NDArray[Any]) -> Any:

@@ -44,6 +44,12 @@ class Program:
 
         return generate(self.request, self.target, signature)
 
+    @undisturbed
+    def header(self, signature: Signature) -> str:
+        from codegen.driver import header
+
+        return header(self.request, self.target, signature)
+
     @property
     def is_built(self) -> bool:
         return is_built(self.request.identity, self.target)

@@ -16,7 +16,8 @@ from codegen.call.one_call import relayout
 from codegen.call.tensors import is_tensor, pin, untraced
 from codegen.describe.access import describe_run_time_access
 from codegen.describe.index import IndexLike
-from codegen.describe.layout import Layout, checked_layout, fixed_addressing, reindexed
+from codegen.describe.layout import Layout, checked_layout, order_of, reindexed
+from codegen.describe.order import logical_order
 
 
 class Reader:
@@ -79,10 +80,10 @@ class Reader:
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         """The buffer itself, with strides; or, where the layout is blocked, a read-only copy."""
-        layout, own = self._layout, fixed_addressing(self._layout)
+        layout = self._layout
         stored = as_stored(self._memory, layout)
-        if len(own.digits) == layout.rank:
-            return np.array(stored.transpose(own.logical_order), dtype, copy=copy)
+        if stored.ndim == layout.rank:
+            return np.array(stored.transpose(logical_order(order_of(layout))), dtype, copy=copy)
         if copy is False:
             raise ValueError(f"{layout!r} is blocked, so only a copy can be a numpy array")
         axes = str(layout.axes)

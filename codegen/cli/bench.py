@@ -22,8 +22,9 @@ from codegen.bench.suites import conversion_cases, relayout_cases
 from codegen.bench.tables import print_races, print_setting, print_suite, progress
 from codegen.build.host import choose_target
 from codegen.call.threads import checked_threads
-from codegen.cli import conversions
+from codegen.cli.conversions import with_conversion
 from codegen.cli.options import DTYPE, PERM, parse_integers, parse_shape
+from codegen.describe.conversions import Conversion
 
 
 class Suite(Enum):
@@ -33,6 +34,7 @@ class Suite(Enum):
     ACCESS = "access"
 
 
+@with_conversion
 def bench(
     perm: Annotated[str | None, PERM] = None,
     shape: Annotated[str | None, typer.Option(help="The input's extents: 1,3,224,224.")] = None,
@@ -49,12 +51,7 @@ def bench(
     json: Annotated[Path | None, typer.Option(help="Save the run, with its hardware.")] = None,
     plot: Annotated[Path | None, typer.Option(help="Draw the run, as .svg or .png.")] = None,
     load: Annotated[Path | None, typer.Option(help="Show a saved run, and time nothing.")] = None,
-    cast: conversions.CastOption = None,
-    normalize: conversions.NormalizeOption = None,
-    quantize: conversions.QuantizeOption = None,
-    dequantize: conversions.DequantizeOption = None,
-    axis: conversions.AxisOption = None,
-    rounding: conversions.RoundingOption = None,
+    convert: Conversion | None = None,
 ) -> None:
     """Time kernels beside numpy and a straight copy: one case, a file's, or the built-in ones."""
     checked_threads(threads)
@@ -65,7 +62,6 @@ def bench(
     races = _given({"--peers": peers, "--unaligned": unaligned})
     if load and (idle := races + _given({"--threads": threads != 1, "--json": json})):
         raise ValueError(f"{idle[0]} has no use with --load, which times nothing")
-    convert = conversions.parse_conversion(cast, normalize, quantize, dequantize, axis, rounding)
     if convert and not (cases or _given(one_case)):
         raise ValueError("a conversion needs --cases, or --perm, --shape and --dtype")
     if unaligned and (convert or suite is Suite.CONVERT):

@@ -1,6 +1,9 @@
 """The options that describe a conversion."""
 
+import inspect
 import re
+from collections.abc import Callable
+from functools import wraps
 from typing import Annotated, Any
 
 import typer
@@ -14,32 +17,39 @@ def _option(metavar: str, text: str) -> Any:
     return typer.Option(metavar=metavar, help=text, rich_help_panel="Conversion")
 
 
-CastOption = Annotated[str | None, _option("DTYPE", "Cast each item.")]
-NormalizeOption = Annotated[
-    str | None,
-    _option("MEANS:STDS[:DTYPE]", "(x - mean) / std: 127.5:127.5, or lists with commas."),
-]
-QuantizeOption = Annotated[
-    str | None, _option("DTYPE:SCALES[:ZEROS]", "round(x / scale) + zero: int8:0.02:-3.")
-]
-DequantizeOption = Annotated[
-    str | None, _option("SCALES[:ZEROS[:DTYPE]]", "(q - zero) * scale: 0.02:-3.")
-]
-AxisOption = Annotated[
-    str | None, _option("NUMBER|LETTER", "The input's axis that lists of values follow.")
-]
-RoundingOption = Annotated[str | None, _option("even|away", "How --quantize rounds ties.")]
-
 _SEPARATOR = re.compile(r"\s*,\s*|\s+")
 
 
+def with_conversion(command: Callable[..., None]) -> Callable[..., None]:
+    """The options of `parse_conversion` take the place of the command's `convert`."""
+    own, options = inspect.signature(command), inspect.signature(parse_conversion).parameters
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        convert = parse_conversion(**{name: given.pop(name) for name in options if name in given})
+        command(**given, convert=convert)
+
+    others = (parameter for name, parameter in own.parameters.items() if name != "convert")
+    vars(run)["__signature__"] = own.replace(parameters=[*others, *options.values()])
+    return run
+
+
 def parse_conversion(
-    cast: str | None,
-    normalize: str | None,
-    quantize: str | None,
-    dequantize: str | None,
-    axis: str | None,
-    rounding: str | None,
+    cast: Annotated[str | None, _option("DTYPE", "Cast each item.")] = None,
+    normalize: Annotated[
+        str | None,
+        _option("MEANS:STDS[:DTYPE]", "(x - mean) / std: 127.5:127.5, or lists with commas."),
+    ] = None,
+    quantize: Annotated[
+        str | None, _option("DTYPE:SCALES[:ZEROS]", "round(x / scale) + zero: int8:0.02:-3.")
+    ] = None,
+    dequantize: Annotated[
+        str | None, _option("SCALES[:ZEROS[:DTYPE]]", "(q - zero) * scale: 0.02:-3.")
+    ] = None,
+    axis: Annotated[
+        str | None, _option("NUMBER|LETTER", "The input's axis that lists of values follow.")
+    ] = None,
+    rounding: Annotated[str | None, _option("even|away", "How --quantize rounds ties.")] = None,
 ) -> Conversion | None:
     options = {
         "--cast": cast,

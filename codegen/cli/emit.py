@@ -9,8 +9,7 @@ from codegen.call.access import access_kernel
 from codegen.call.export import Exportable
 from codegen.call.kernel import Kernel
 from codegen.call.kernels import relayout_kernel, transpose_kernel
-from codegen.cli import conversions
-from codegen.cli.conversions import parse_conversion
+from codegen.cli.conversions import with_conversion
 from codegen.cli.options import DTYPE, PERM, SHAPE, TargetOption, parse_integers, parse_shape
 from codegen.describe.conversions import Conversion
 from codegen.describe.converter import converter_for
@@ -28,6 +27,7 @@ Folder = Annotated[
 
 
 @emit.command()
+@with_conversion
 def transpose(
     perm: Annotated[str, PERM],
     dtype: Annotated[str, DTYPE],
@@ -35,15 +35,9 @@ def transpose(
     target: TargetOption = None,
     name: Name = "transpose",
     folder: Folder = None,
-    cast: conversions.CastOption = None,
-    normalize: conversions.NormalizeOption = None,
-    quantize: conversions.QuantizeOption = None,
-    dequantize: conversions.DequantizeOption = None,
-    axis: conversions.AxisOption = None,
-    rounding: conversions.RoundingOption = None,
+    convert: Conversion | None = None,
 ) -> None:
     """Print the C for a transpose. Without --shape, all extents are left to run time."""
-    convert = parse_conversion(cast, normalize, quantize, dequantize, axis, rounding)
     kernel = _transpose(perm, dtype, shape, convert, target)
     _deliver(kernel, name, folder)
 
@@ -66,6 +60,7 @@ def access(
 
 
 @emit.command()
+@with_conversion
 def relayout(
     shape: Annotated[str, typer.Option(help="The extents, without padding: 1,3,224,224.")],
     dtype: Annotated[str, DTYPE],
@@ -77,12 +72,7 @@ def relayout(
     target: TargetOption = None,
     name: Name = "relayout",
     folder: Folder = None,
-    cast: conversions.CastOption = None,
-    normalize: conversions.NormalizeOption = None,
-    quantize: conversions.QuantizeOption = None,
-    dequantize: conversions.DequantizeOption = None,
-    axis: conversions.AxisOption = None,
-    rounding: conversions.RoundingOption = None,
+    convert: Conversion | None = None,
 ) -> None:
     """Print the C that converts one storage order to another."""
     extents = parse_shape(shape)
@@ -93,7 +83,6 @@ def relayout(
     given = None if axes is None else checked_axes(axes, len(extents))
     names, _ = parse_order(source, given, what="--from")
     parse_order(destination, names, what="--to")
-    convert = parse_conversion(cast, normalize, quantize, dequantize, axis, rounding)
     reads = Layout(extents, dtype, axes=names, order=source)
     result = converter_for(convert, reads.dtype, reads.rank, names).result
     writes = Layout(extents, result, axes=names, order=destination)
@@ -101,20 +90,15 @@ def relayout(
     _deliver(kernel, name, folder)
 
 
+@with_conversion
 def explain(
     perm: Annotated[str, PERM],
     dtype: Annotated[str, DTYPE],
     shape: Annotated[str | None, SHAPE] = None,
     target: TargetOption = None,
-    cast: conversions.CastOption = None,
-    normalize: conversions.NormalizeOption = None,
-    quantize: conversions.QuantizeOption = None,
-    dequantize: conversions.DequantizeOption = None,
-    axis: conversions.AxisOption = None,
-    rounding: conversions.RoundingOption = None,
+    convert: Conversion | None = None,
 ) -> None:
     """Print how a transpose is done: its loops, tile, stores and thread split."""
-    convert = parse_conversion(cast, normalize, quantize, dequantize, axis, rounding)
     kernel = _transpose(perm, dtype, shape, convert, target)
     print(kernel._program.request, kernel.plan, sep="\n")
 

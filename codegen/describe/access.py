@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 
 from codegen.describe.addressing import Addressing
-from codegen.describe.layout import Layout, addressing_of, checked_layout, fixed_addressing, label
+from codegen.describe.layout import (
+    Layout,
+    addressing_of,
+    checked_layout,
+    fixed_addressing,
+    label,
+    order_of,
+)
+from codegen.describe.order import logical_order
 from codegen.symbolic import Variable, typical
 
 
@@ -33,7 +41,7 @@ def describe_run_time_access(layout: Layout) -> tuple[Access, tuple[int, ...]]:
     It holds the extents, then the strides, then the base.
     """
     own = fixed_addressing(layout)
-    digits = [own.digits[position] for position in own.logical_order]
+    digits = [own.digits[position] for position in logical_order(order_of(layout))]
     values = (*own.shape, *(digit.stride for digit in digits), own.base)
     inputs = (Variable(f"shape[{position}]") for position in range(len(values)))
     general = Addressing(

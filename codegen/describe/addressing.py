@@ -65,12 +65,6 @@ class Addressing:
         return sum(steps) + self.base
 
     @property
-    def logical_order(self) -> list[int]:
-        """The positions of the digits, by axis and then from the most significant."""
-        keys = [(digit.axis, -digit.weight, digit.is_block) for digit in self.digits]
-        return sorted(range(len(keys)), key=keys.__getitem__)
-
-    @property
     def lowest(self) -> Size:
         """The least offset of an item."""
         backwards = (digit for digit in self.digits if coefficient(digit.stride) < 0)

@@ -100,14 +100,15 @@ def _nests(request: Copy) -> Iterator[Nest]:
 
 def _combined(request: Copy, axes: Sequence[Iterator[Piece]]) -> Iterator[Nest]:
     src, dst, steps = request.src, request.dst, request.value_steps or (0,) * len(axes)
-    in_dst = [digit.axis for digit in dst.digits if not digit.is_block]
+    # Ties between loops keep this order: a transpose's result's, or that of the blocked axes.
+    order = range(len(axes)) if request.orders.blocked else [digit.axis for digit in dst.digits]
     for pieces in product(*(islice(axis, MAX_NESTS + 1) for axis in axes)):
         corner = [piece.start for piece in pieces]
         # Padding takes the values of its axis's last step.
         nearest = [min(at, typical(size) - 1) for at, size in zip(corner, src.shape)]
         loops = tuple(
             replace(loop, value_stride=loop.value_stride * steps[n] * (nearest[n] == corner[n]))
-            for n in in_dst
+            for n in order
             for loop in pieces[n].loops
         )
         bases = src.offset(corner), dst.offset(corner), sum(map(mul, nearest, steps))

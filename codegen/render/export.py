@@ -32,7 +32,9 @@ class Extension(NamedTuple):
     flags: tuple[str, ...] = ()
 
 
-def copy_header(request: Copy, target: Target, signature: Signature) -> str:
+def copy_header(
+    request: Copy, target: Target, signature: Signature, stack_bytes: tuple[int, int]
+) -> str:
     return render(
         "copy_export.h.j2",
         title=f"{request}, for {target.name}.",
@@ -40,6 +42,7 @@ def copy_header(request: Copy, target: Target, signature: Signature) -> str:
         request=request,
         instructions=target.instructions,
         signature=signature,
+        stack_bytes=stack_bytes,
         src_bytes=_span(request.src),
         dst_bytes=_span(request.dst),
     )

@@ -25,6 +25,7 @@ class Helpers:
     """Widths that are put together from two halves."""
     splits: set[tuple[int, int]] = field(default_factory=set)
     """(pieces, bytes in each) of vectors that are stored in pieces."""
+    heap_bytes: int = 0
 
     @classmethod
     def of(
@@ -55,5 +56,7 @@ class Helpers:
                 self.names |= {"NONTEMPORAL_STORE"} if is_nontemporal else set()
             case nodes.Buffer(storage=nodes.Storage.VECTORS, count=width):
                 self.widths.add(width)
+            case nodes.Buffer(storage=nodes.Storage.HEAP, count=count):
+                self.heap_bytes = max(self.heap_bytes, count)
             case nodes.Buffer(storage=kind) | nodes.CopyRow(way=kind):
                 self.names.add(kind.name)

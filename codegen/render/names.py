@@ -45,11 +45,11 @@ _HEADERS = r"""
 
 # What templates/ defines outside functions.
 _HELPERS = r"""
-    min max even_step vec\d+ [fiu]\d+x\d+(_picks)? concat\d+ store\d+x\d+ SHUFFLE FENCE
+    min max even_step vec\d+ [fiu]\d+x\d+(_picks)? concat_halves\d+ store\d+x\d+ SHUFFLE FENCE
     MAYBE_UNUSED RARELY PREFETCH NONTEMPORAL(16|_INT64|_FENCE)? (loose_)?chunk(16)? loose_word
     part_of_line copy_(line|row|nontemporal|combined) store_nontemporal flush_combined
     nontemporal_(line|end|ragged) cut_run list_run spread_over prefetch(_lines)? lookahead
-    (tile|applies)(_\d+)? copy_panels(_\d+)? require_exact_arithmetic
+    (tile|applies)(_\d+)? for_each_panel(_\d+)? require_exact_arithmetic
     ALWAYS_INLINE BITS CAST CHOOSE SPLAT TIMES_I\d+ zeros convert(\d+(_\d+)?|_row) swap\d+_u\d+
     (saturate|fit_to_double|round_to_odd|(from|to)_(half|brain)|normalize|(de)?quantize|accumulate)\d+
 """

@@ -23,6 +23,7 @@ from codegen.statements.nodes import (
     Statement,
     Storage,
 )
+from codegen.statements.scratch import off_the_stack
 from codegen.statements.signature import Signature
 from codegen.statements.strategy import PART, PARTS, strategy_functions
 from codegen.strategies.conditions import DST_ALIGNMENT, AtLeast
@@ -52,6 +53,8 @@ def expand(plans: Sequence[Plan], signature: Signature) -> Body:
         branches: list[tuple[Call | None, Call]] = []
         for choice, suffix in zip(plan.choices, suffixes):
             functions += strategy_functions(choice.strategy, suffix, parameters)
+            if signature.use == "python":
+                functions[-1] = off_the_stack(functions[-1])
             call, test = _call(functions[-1], source), None
             if choice is not plan.choices[-1]:
                 functions.append(_test(choice.conditions, f"applies{suffix}", shape))

@@ -10,6 +10,7 @@ from enum import Enum, auto
 from typing import Literal, NamedTuple, TypeAlias
 
 from codegen.symbolic import Size, Variable
+from codegen.targets import LINE
 from codegen.tiles import shuffles
 
 
@@ -56,6 +57,8 @@ class Storage(Enum):
     """Room for the addresses of `count` runs."""
     LOOKAHEAD = auto()
     """How far the prefetching of the run list `of` has come."""
+    HEAP = auto()
+    """What other buffers lie in. It must be released."""
     VECTORS = auto()
     ZEROS = auto()
     TABLE = auto()
@@ -68,7 +71,21 @@ class Buffer(Statement):
     count: int = 0
     """Of bytes, unless its storage says otherwise."""
     of: Pointer | None = None
+    """Where it lies, if not on the stack."""
     values: tuple[str, ...] = ()
+
+    @property
+    def bytes(self) -> int:
+        """0 for what is no scratch memory."""
+        each = {
+            Storage.BYTES: 1,
+            Storage.MARGINED: 1,
+            Storage.COMBINER: LINE + 8,
+            Storage.RUN_LIST: 8,
+        }
+        return self.count * each.get(self.storage, 0) + 2 * LINE * (
+            self.storage is Storage.MARGINED
+        )
 
 
 @dataclass(frozen=True)
@@ -192,5 +209,5 @@ class Fence(Statement):
     combiner: Pointer | None = None
 
 
-LOOKAHEAD_FUNCTIONS = {"list_run": 3, "spread_over": 2, "prefetch": 2}
-"""The fixed C of templates/prefetch.c.j2 that a `Call` may name, and how many arguments."""
+FIXED_FUNCTIONS = {"list_run": 3, "spread_over": 2, "prefetch": 2, "release_scratch": 1}
+"""The templates' own functions that a `Call` may name, and how many arguments."""

@@ -40,7 +40,7 @@ from codegen.strategies.kinds import MAX_STAGE, Direct, Rows, Strategy, Tiled, W
 from codegen.symbolic import Operation, Size, Variable, named, product
 
 PART, PARTS, PANEL, LAST = map(Variable, ("part", "parts", "panel", "last"))
-COMBINER = Pointer("combiner", is_address=True)
+COMBINER = Pointer("combiner")
 
 COMBINER_ROWS = 768
 """Each keeps a line. Further rows share the first place, which costs time and never a byte."""
@@ -87,7 +87,7 @@ def strategy_functions(
         For(PANEL.name, _share(panels, PART), LAST, 1, body),
         *_ending(strategy),
     )
-    return [*functions, Function(f"copy_panels{suffix}", "strategy", parameters, function)]
+    return [*functions, Function(f"for_each_panel{suffix}", "strategy", parameters, function)]
 
 
 def _share(panels: Size, part: Size) -> Size:

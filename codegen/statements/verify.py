@@ -25,7 +25,7 @@ def _verify(body: Body, outer: Scope) -> None:
     scope = dict(outer)
     for statement in body:
         used = (symbol.name.partition("[")[0] for symbol in symbols(operands(statement)))
-        if unset := {name for name in used if name not in scope} - nodes.LOOKAHEAD_FUNCTIONS.keys():
+        if unset := {name for name in used if name not in scope} - nodes.FIXED_FUNCTIONS.keys():
             raise MalformedKernel(f"{min(unset)} is not set in {statement}")
         for problem in _problems(statement, scope):
             raise MalformedKernel(f"{problem} in {statement!r:.500}")
@@ -67,10 +67,10 @@ def _problems(statement: Statement, scope: Scope) -> Iterator[str]:
         case (nodes.Call() as call) | nodes.If(nodes.Call() as call):
             callee = scope.get(call.function.name)
             wanted = len(callee.parameters) if isinstance(callee, Function) else None
-            if len(call.arguments) != nodes.LOOKAHEAD_FUNCTIONS.get(call.function.name, wanted):
+            if len(call.arguments) != nodes.FIXED_FUNCTIONS.get(call.function.name, wanted):
                 yield "the arguments do not fit the function"
         case Function(role="strategy", body=body):
-            if _bypasses_cache(body, scope) and not isinstance(body[-1], nodes.Fence):
+            if _bypasses_cache(body, scope) and nodes.Fence not in map(type, body):
                 yield "no fence follows the non-temporal stores"
     for pointer in written:
         target = scope[pointer.name]

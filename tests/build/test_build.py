@@ -10,7 +10,7 @@ import pytest
 
 import codegen as cg
 from codegen.build import compiler
-from codegen.call.library import ffi, is_built, load_described, load_library
+from codegen.call.library import is_built, load_described, load_library
 from codegen.targets import TARGETS
 from tests.support.processes import eventually, has_ended, output_of
 from tests.support.sandbox import ANSWER, Sandbox
@@ -56,13 +56,6 @@ def test_a_kernel_compiles_on_its_first_call_and_stays_in_memory(box):
     box.file(".so").unlink()
     cg.transpose_kernel((1, 0), "int16", a.shape)(a)
     assert box.compiles == 1
-
-
-def test_a_struct_from_ffi_fits_the_library():
-    declarations = "struct pair { int a, b; }; int sum(struct pair *p);"
-    source = declarations + "int sum(struct pair *p) { return p->a + p->b; }"
-    pair = ffi(declarations).new("struct pair *", (3, 4))
-    assert load_library(source, declarations, PORTABLE).sum(pair) == 7
 
 
 def test_a_failed_build_reports_everything_and_keeps_only_its_source(box):
@@ -141,7 +134,7 @@ def test_a_deleted_working_directory_does_no_harm(box):
 def test_ziglang_is_the_last_resort(monkeypatch):
     monkeypatch.delenv("CC", raising=False)
     monkeypatch.setenv("PATH", "")
-    program, verb = compiler.find_compiler().command
+    program, verb = compiler.find_compilers()[0].command
     assert (os.path.basename(program), verb) == ("zig", "cc")
     assert os.access(program, os.X_OK)
 
@@ -165,7 +158,7 @@ def test_a_bad_cc_is_quoted(setting, monkeypatch):
     monkeypatch.setenv("CC", setting)
     assert not is_built("anything", PORTABLE)
     with pytest.raises(cg.CompileError, match=setting):
-        compiler.find_compiler()
+        compiler.find_compilers()
 
 
 def test_importing_loads_nothing_that_only_a_build_or_a_command_needs():

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from codegen.build.compiler import find_compiler
+from codegen.build.compiler import find_compilers
 from tests.support.sandbox import Sandbox
 
 SUBNORMAL = "import numpy as np, codegen as cg\ntiny = np.array([1], 'u4').view('f4')\n"
@@ -25,7 +25,7 @@ print((result == np.rint(x / np.float32(0.3)) + 5).all(), (tiny * 2).view("u4"))
 
 def test_fast_math_that_cannot_be_undone_leaves_the_process_as_it_was(tmp_path):
     box = Sandbox(tmp_path)
-    box.before_compiling(f'exec {shlex.join(find_compiler().command)} "$@" -ffast-math')
+    box.before_compiling(f'exec {shlex.join(find_compilers()[0].command)} "$@" -ffast-math')
     assert box.run(SUBNORMAL + "load(); print((tiny * 2).view('u4'))") == "[2]"
 
 

@@ -10,6 +10,7 @@ from codegen.call.threads import default_threads, thread_count
 from tests.support.arrays import assert_same, random_array
 from tests.support.processes import output_of
 from tests.support.sandbox import Sandbox
+from tests.support.small_stacks import ON_A_SMALL_STACK
 
 MEETING = """
 from codegen.call.pool import threaded_call
@@ -218,3 +219,19 @@ if (child := os.fork()) == 0:
 print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
 """
     assert Sandbox(tmp_path).run(script) == "7"
+
+
+def test_kernels_compile_and_run_on_a_small_stack():
+    assert output_of(ON_A_SMALL_STACK) == "[True, True, True]"
+
+
+def test_threads_take_turns_with_a_spare_buffer_when_malloc_fails(tmp_path):
+    box = Sandbox(tmp_path)
+    (tmp_path / "no_heap.h").write_text("#include <stdlib.h>\n#define malloc(bytes) 0\n")
+    box.before_compiling('set -- -include no_heap.h "$@"')
+    script = """
+import numpy as np, codegen as cg
+a = np.arange(2051 * 1100, dtype="f4").reshape(2051, 1100)
+print((cg.transpose_kernel((1, 0), "f4", a.shape)(a, threads=4) == a.T).all())
+"""
+    assert box.run(script) == "True"

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import codegen as cg
-from codegen.build.compiler import find_compiler
+from codegen.build.compiler import find_compilers
 from codegen.describe.requests import describe_transpose
 from codegen.render.names import checked_name
 from codegen.targets import TARGETS
@@ -44,7 +44,7 @@ def builds_here(target):
 def check_builds(source, target):
     flags = ["-O2", "-Wall", "-Wextra", "-Werror", *TARGETS[target].instructions.flags]
     flags += ["-std=c99", "-pedantic"] if target == "portable" else []
-    command = [*find_compiler().command, *flags, "-c", "-xc", "-", "-o", os.devnull]
+    command = [*find_compilers()[0].command, *flags, "-c", "-xc", "-", "-o", os.devnull]
     done = subprocess.run(command, input=source, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
 
@@ -105,7 +105,7 @@ int main(void)
 }
 """
     (tmp_path / "main.c").write_text(program)
-    command = [*find_compiler().command, f"-I{GENERATED}", "main.c", "-o", "main"]
+    command = [*find_compilers()[0].command, f"-I{GENERATED}", "main.c", "-o", "main"]
     subprocess.run(command, cwd=tmp_path, check=True)
     assert subprocess.run([tmp_path / "main"], check=False).returncode == 0
 

@@ -4,7 +4,7 @@ import ctypes
 import re
 import subprocess
 
-from codegen.build.compiler import find_compiler
+from codegen.build.compiler import find_compilers
 
 WARNINGS = ["-Wall", "-Wextra", "-Werror"]
 
@@ -17,7 +17,7 @@ def succeeds(*command, folder=None):
 
 
 def cc(*arguments, folder=None):
-    succeeds(*find_compiler().command, *WARNINGS, *arguments, folder=folder)
+    succeeds(*find_compilers()[0].command, *WARNINGS, *arguments, folder=folder)
 
 
 def call_exported(source, a, result_bytes):

@@ -142,7 +142,7 @@ class Interpreter:
 
     def Call(self, node, scope):
         arguments = [self.value(argument, scope) for argument in node.arguments]
-        if node.function.name not in nodes.LOOKAHEAD_FUNCTIONS:
+        if node.function.name not in nodes.FIXED_FUNCTIONS:
             return self.call(scope[node.function.name], arguments)
         if node.function.name == "list_run":
             arguments[1].span(arguments[2])

@@ -2,7 +2,7 @@
 
 import shlex
 
-from codegen.build.compiler import find_compiler
+from codegen.build.compiler import find_compilers
 from tests.support.processes import output_of, run_python, running
 
 PRELUDE = """
@@ -38,7 +38,7 @@ class Sandbox:
     def __init__(self, root):
         self.root, self.cache, self.temporary = root, root / "my cach\u00e9", root / "tmp"
         self.compiler = root / "watched cc"
-        self._real_compiler = shlex.join(find_compiler().command)
+        self._real_compiler = shlex.join(find_compilers()[0].command)
         self.temporary.mkdir()
         (root / "runs").touch()
         self.before_compiling("")
