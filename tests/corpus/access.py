@@ -10,9 +10,9 @@ from tests.support.arrays import random_array
 from tests.support.layouts import every_index, offsets_of
 
 
-def access(name, shape, dtype, is_open=False, **arrangement):
+def access(name, shape, dtype, is_run_time=False, **arrangement):
     layout = cg.Layout(shape, dtype, **arrangement)
-    served = cg.Layout((None,) * len(shape), dtype, **arrangement) if is_open else layout
+    served = cg.Layout((None,) * len(shape), dtype, **arrangement) if is_run_time else layout
     source = render_access(describe_access(served), name)
 
     indices = np.random.default_rng(0).permutation(every_index(shape))
@@ -29,7 +29,7 @@ def access(name, shape, dtype, is_open=False, **arrangement):
         arrays = [poisoned(wanted) if before is None else before, *inputs]
         arguments = [f"buffers[{n}]" for n in range(1, len(arrays))] + [str(count)]
         arguments.insert(output_at, "buffers[0]")
-        if is_open:
+        if is_run_time:
             arguments.append(f"buffers[{len(arrays)}]")
             arrays.append(np.array(shape))
         statement = f"if (!part && {name}_{function}({', '.join(arguments)}) != {returns}) abort();"

@@ -1,6 +1,6 @@
 """The corpus. Every case is compiled some thirty times, so each must bring something new.
 
-`is_large` plans for tiny caches, which gives a small array the stages and streams of a large one.
+`is_large` plans for tiny caches, which gives a small array the strategy of a large one.
 """
 
 from functools import cache
@@ -38,16 +38,16 @@ def _transposes():
     yield transpose("wide_items", (1, 0), "c16", (40, 23))
     yield transpose("qubits", (6, 2, 7, 0, 4, 1, 5, 3), "c8", (2,) * 8)
     yield transpose("staged", (1, 0), "u2", (128, 200), is_large=True)
-    yield transpose("staged_open", (1, 0), "f8", *MATRICES, is_large=True)
-    yield transpose("gathered", (1, 0), "f4", (67, 1024))
-    yield transpose("gathered_open", (1, 0), "u2", (41, 2048), (131, 1024), (33, 35))
-    yield transpose("gathered_staged", (1, 0), "u1", (320, 1024), is_large=True)
-    yield transpose("crowded_stores", (1, 0), "f4", (1024, 19))
-    yield transpose("skewed", (1, 0), "f4", (272, 150), is_large=True)
-    yield transpose("joined", (1, 0), "u1", (301, 150), is_large=True)
-    yield transpose("joined_runs", (2, 1, 0), "f4", (33, 9, 20), (48, 3, 17), is_large=True)
-    yield transpose("streamed_lines", (1, 0), "f4", (1040, 19), is_large=True)
-    yield transpose("streamed_runs", (1, 0, 2), "u1", (5, 7, 1100), is_large=True)
+    yield transpose("staged_run_time", (1, 0), "f8", *MATRICES, is_large=True)
+    yield transpose("packed", (1, 0), "f4", (67, 1024))
+    yield transpose("packed_run_time", (1, 0), "u2", (41, 2048), (131, 1024), (33, 35))
+    yield transpose("packed_staged", (1, 0), "u1", (320, 1024), is_large=True)
+    yield transpose("conflicting_stores", (1, 0), "f4", (1024, 19))
+    yield transpose("peeled", (1, 0), "f4", (272, 150), is_large=True)
+    yield transpose("combined", (1, 0), "u1", (301, 150), is_large=True)
+    yield transpose("combined_runs", (2, 1, 0), "f4", (33, 9, 20), (48, 3, 17), is_large=True)
+    yield transpose("nontemporal_lines", (1, 0), "f4", (1040, 19), is_large=True)
+    yield transpose("nontemporal_runs", (1, 0, 2), "u1", (5, 7, 1100), is_large=True)
     yield transpose("flipped", (1, 0), "f4", (37, 41), strides=lambda h, w: [(-50, -1), (40, 1)])
     yield transpose("stepped", (1, 0), "u2", (37, 41), strides=lambda h, w: [(90, 2), (-80, 2)])
     yield transpose(
@@ -64,7 +64,7 @@ def _relayouts():
     yield relayout("pads", (2, 3, 5, 9), "u1", "NCHW", "NCHW16c")
     yield relayout("drops_padding", (2, 19, 5, 7), "u4", "NCHW8c", "NHWC")
     yield relayout("reblocks", (3, 19, 2, 5), "u2", "NCHW8c", "NCHW12c4n")
-    yield relayout("open_blocks", (1, 11, 20, 23), "u4", "NCHW", "NCHW8c", is_open=True)
+    yield relayout("run_time_blocks", (1, 11, 20, 23), "u4", "NCHW", "NCHW8c", is_run_time=True)
     yield relayout("staged_blocks", (1, 32, 9, 31), "u4", "NCHW16c", "NCHW", is_large=True)
 
 
@@ -112,13 +112,20 @@ def _converted_relayouts():
     yield relayout("pads_zero_point", (3, 8, 2, 5), BFLOAT16, "NHWC", "4nNHWC", quantize)
     dequantize = cg.Dequantize(*_values(5), axis=1)
     yield relayout(
-        "unpacks", (1, 5, 17, 19), "u1", "NCHW8c", "NHWC", dequantize, is_open=True, is_large=True
+        "unpacks",
+        (1, 5, 17, 19),
+        "u1",
+        "NCHW8c",
+        "NHWC",
+        dequantize,
+        is_run_time=True,
+        is_large=True,
     )
 
 
 def _accesses():
     yield access("plain", (7, 11, 13), "f4")
-    yield access("weights", (19, 7, 5), "f2", is_open=True, axes="OIW", order="OIW4i16o4i")
+    yield access("weights", (19, 7, 5), "f2", is_run_time=True, axes="OIW", order="OIW4i16o4i")
     yield access("reversed", (9, 14), "V3", strides=(-50, 3), base=400)
 
 

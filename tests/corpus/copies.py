@@ -55,7 +55,9 @@ def cast(src, dst):
     )
 
 
-def relayout(name, shape, dtype, source, destination, convert=None, is_open=False, is_large=False):
+def relayout(
+    name, shape, dtype, source, destination, convert=None, is_run_time=False, is_large=False
+):
     """Between two orders of the axes NCHW."""
     x, before, after = _items(shape, np.dtype(dtype), convert)
     request, converter = describe_relayout(
@@ -63,10 +65,10 @@ def relayout(name, shape, dtype, source, destination, convert=None, is_open=Fals
         cg.Layout(shape, after.dtype, axes="NCHW", order=destination),
         convert,
     )
-    inputs = shape if is_open else ()
-    if is_open:
+    inputs = shape if is_run_time else ()
+    if is_run_time:
         request = replace(request, fixed_shape=short_axes_only(shape, request.orders.blocked))
-    assert request.is_fixed != is_open, f"{name} has no axis to leave open"
+    assert request.is_fixed != is_run_time, f"{name} has no axis to leave to run time"
     padding = _padding(after, convert)
     src = _blocked(x, source, padding=x)
     dst = _blocked(before, destination, poisoned(padding))

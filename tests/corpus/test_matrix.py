@@ -21,5 +21,11 @@ def test_the_corpus_is_right(toolchain, target, tmp_path):
     ids=lambda t: t.name,
 )
 def test_small_arrays_stand_for_large_ones(target):
-    streamed = {case.name for case in cases_for(target) if "NONTEMPORAL(" in case.source(target)}
-    assert streamed >= {"staged", "staged_open", "staged_blocks", "streamed_runs", "quantize"}
+    uncached = {case.name for case in cases_for(target) if "NONTEMPORAL(" in case.source(target)}
+    assert uncached >= {
+        "staged",
+        "staged_run_time",
+        "staged_blocks",
+        "nontemporal_runs",
+        "quantize",
+    }
