@@ -97,8 +97,9 @@ def _share(panels: Size, part: Size) -> Size:
 def _packing(strategy: Tiled, panel: Box) -> Body:
     if not strategy.packed:
         return ()
-    src = strategy.geometry.src
-    loops, corner, length = walks.walk_rows(strategy.geometry, panel, src, "pack")
+    src, last = strategy.geometry.src, strategy.spaced_after
+    merged = None if last is None else src.chain.index(last) + 1
+    loops, corner, length = walks.walk_rows(strategy.geometry, panel, src, "pack", merged)
     packed = Pointer("packed", panel.offset(strategy.packed.strides, corner))
     return nested(
         loops, (CopyRow(Way.VECTORS, Pointer("src", src.offset(corner)), packed, length),)

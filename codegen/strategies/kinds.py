@@ -155,10 +155,14 @@ class Tiled(Strategy):
     def packed(self) -> Scratch | None:
         if self.packing is Packing.NONE:
             return None
+        return self.boxes.scratch(self.geometry.src, self.boxes.panel, "packed", self.spaced_after)
+
+    @property
+    def spaced_after(self) -> int | None:
+        """The loop that ends a packed row, even if at run time the panel holds all of it."""
         src, panel = self.geometry.src, self.boxes.panel
         cut = (loop for loop in src.chain if panel[loop] != src.extents[loop])
-        spaced = next(cut, src.chain[-1]) if self.packing is Packing.SPACED else None
-        return self.boxes.scratch(src, panel, "packed", spaced)
+        return next(cut, src.chain[-1]) if self.packing is Packing.SPACED else None
 
     @cached_property
     def stage(self) -> Scratch | None:

@@ -159,6 +159,7 @@ def test_run_time_relayout_kernels_agree_with_numpy(data, source, destination):
     a[...] = hard_array(a.shape, dtype)
     out, _ = data.draw(views(storage[1], getattr(convert, "dtype", dtype)))
     orders = parse_orders(source, destination)
+    shape = tuple(shape["NCHW".index(letter)] for letter in orders.axes)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(in_memory, "SMALL_BYTES", np.inf)
         wanted = in_memory.moved(a, orders, shape, out.copy(), convert, 1)

@@ -14,6 +14,7 @@ from codegen.call.library import ffi, load_library, pointer
 from codegen.describe.converter import converter_for
 from codegen.describe.copy import Copy, short_axes_only, with_strides
 from codegen.describe.order import parse_orders, storage_shape
+from codegen.describe.requests import describe_transpose
 from codegen.driver import plan
 from codegen.render.copy import render_copy
 from codegen.render.templates import render
@@ -166,6 +167,16 @@ def test_the_draws_reach_every_kind_and_every_parameter():
     wanted |= {(kind, "peels") for kind in (Direct, Staged, Rows, Zeros)}
     wanted |= {(Rows, Writes.CACHED), (Rows, Writes.NONTEMPORAL)}
     assert wanted - set(seen) == {(Direct, Writes.COMBINED)}
+
+
+def test_spaced_rows_stay_apart_where_a_panel_turns_out_to_hold_them_whole():
+    request, _ = describe_transpose((1, 0), "u4")
+    last = plan(request, TARGETS["avx2"])[0].choices[-1]
+    spaced = Choice(replace(last.strategy, packing=Packing.SPACED))
+    src, dst = random_array((7, 5), "u4"), np.zeros((5, 7), "u4")
+    run = interpret(request, [Plan((spaced, last))], src, dst, src.shape)
+    assert run.counts["a_pack"] == 7
+    assert_same(dst, src.T)
 
 
 def test_a_vector_that_is_stored_in_pieces_cannot_bypass_the_cache():

@@ -86,7 +86,8 @@ class Interpreter:
             return operand
         if isinstance(operand, Operation):
             operands = [self.value(inner, scope) for inner in operand.operands]
-            assert operand.sign not in "/%" or min(operands) >= 0, "C would round the other way"
+            if operand.sign in "/%" and operands[0] < 0:  # C rounds towards zero
+                return -ARITHMETIC[operand.sign](-operands[0], operands[1])
             return ARITHMETIC[operand.sign](*operands)
         found = scope[operand.name]
         if isinstance(operand, Pointer) and isinstance(found, Place):
