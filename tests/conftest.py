@@ -3,6 +3,8 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from codegen.call.stock import stock
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -14,7 +16,7 @@ settings.load_profile("seeded")
 
 
 def pytest_configure(config):
-    for name in ("CODEGEN_TARGET", "CODEGEN_NUM_THREADS"):
+    for name in ("CODEGEN_TARGET", "CODEGEN_NUM_THREADS", "CODEGEN_COMPILE"):
         os.environ.pop(name, None)
 
 
@@ -26,3 +28,4 @@ def no_thread_setting(monkeypatch):
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["CODEGEN_CACHE_DIR"] = str(tmp_path_factory.mktemp("kernels"))
+    assert stock()  # after an edit they are built again, which no test's compiler should see

@@ -30,6 +30,7 @@ from codegen.call.generic import prepare_generic_copy
 from codegen.call.in_numpy import copy_in_numpy
 from codegen.call.kernel import Kernel
 from codegen.call.kernels import relayout_kernel, transpose_kernel
+from codegen.call.stock import stock
 from codegen.call.threads import thread_count
 from codegen.describe.conversions import Cast
 from codegen.describe.copy import short_axes_only
@@ -109,6 +110,12 @@ def copy_race(
         shifted = Buffers.of(case, kernel, memory, MALLOC_OFFSET)
         bound = kernel.bind(shifted.src, shifted.dst, threads)
         contenders["unaligned"] = shifted.checked("unaligned", bound)
+    if kernels := stock():
+        request = kernel._program.request
+        how = kernel._converter, request.orders, tuple(n or 0 for n in request.fixed_shape), threads
+        contenders["stock"] = buffers.checked(
+            "stock", partial(kernels.move, buffers.src, buffers.dst, *how)
+        )
     if case.convert:
         contenders |= _in_passes(case, kernel, buffers, threads, [peer.name for peer in peers])
     elif case.layouts:

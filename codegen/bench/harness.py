@@ -17,7 +17,8 @@ from typing import TypeAlias
 import numpy as np
 
 from codegen.bench.results import COPY, Timing
-from codegen.call.arrays import Array, aligned_empty
+from codegen.call.arrays import Array
+from codegen.call.results import aligned_empty
 
 Contender: TypeAlias = Callable[[], object]
 
@@ -49,7 +50,9 @@ class Race:
     def timed(self) -> Timing:
         entrants = [*filter(None, self.contenders.values()), *self.limits]
         times: dict[Contender, list[float]] = {entrant: [] for entrant in entrants}
-        shuffled = Random(0).sample  # or each would always inherit the caches from the same one
+        shuffled = Random(
+            self.name
+        ).sample  # or each would always inherit the caches from the same one
         for _ in self.rounds:
             for entrant in shuffled(entrants, len(entrants)):
                 self.before_turn()

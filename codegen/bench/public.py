@@ -19,8 +19,8 @@ class Benchmark:
     """The timings of one case.
 
     Attributes:
-        seconds: the median time of a call, for `"specialised"`, `"runtime_extents"`, `"generic"`,
-            `"numpy"` and `"copy"`, which is the fastest straight copy of the same bytes.
+        seconds: the median time of a call, for `"specialised"`, `"stock"`, `"runtime_extents"`,
+            `"generic"`, `"numpy"` and `"copy"`, the fastest straight copy of the same bytes.
         threads: how many were used. Under 4 MiB, numpy and the generic kernel keep to one.
     """
 
@@ -44,7 +44,7 @@ class Benchmark:
 
 
 def benchmark(perm: Axes, dtype: DTypeLike, shape: Shape, *, threads: int = 1) -> Benchmark:
-    """Time a transpose as a specialised, a run-time-extent and the generic kernel, and in numpy."""
+    """Time a transpose in each kind of kernel, and in numpy."""
     from codegen.bench.cases import make_case  # here, to keep `import codegen` quick
     from codegen.bench.copies import copy_race
 

@@ -21,7 +21,8 @@ from codegen.version import __version__
 def current_setting(threads: int, peer_versions: Mapping[str, str | None]) -> Setting:
     versions = {"python": platform.python_version(), "numpy": np.__version__}
     versions["tensor-codegen"] = __version__
-    compiler = _first_line(*disk_cache().compilers[0].command, "--version")
+    compilers = disk_cache().compilers
+    compiler = _first_line(*compilers[0].command, "--version") if compilers else "no compiler"
     return Setting(
         date=datetime.now(timezone.utc).isoformat(timespec="seconds"),
         cpu=_cpu_model() or platform.machine(),

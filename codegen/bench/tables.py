@@ -101,6 +101,10 @@ def _findings(results: Results) -> Iterator[str]:
     ]
     if gains:
         yield f"The specialised kernel's speed is {' and '.join(gains)}."
+    if speeds := results.speeds("stock", over=[OURS]):
+        yield f"The stock kernels, against it: {_mean_and_worst(speeds)}."
+    if speeds := results.speeds("stock", over=results.peers):
+        yield f"The stock kernels, against the best peer of each case: {_mean_and_worst(speeds)}."
     if speeds := results.speeds("unaligned", over=[OURS]):
         yield f"On arrays from np.empty, against page-aligned: {_mean_and_worst(speeds)}."
     if speeds := results.speeds(OURS, over=results.peers):

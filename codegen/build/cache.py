@@ -38,9 +38,15 @@ from codegen.targets import Target
 
 SETTINGS = ("CC", "PATH", "CODEGEN_CACHE_DIR", "XDG_CACHE_HOME", "HOME", "TMPDIR")
 
+COMPILER_DIGITS = 8
+"""The last of a name tell the compiler, so that a machine that has lost it can find the others."""
+
 
 class Recipe(NamedTuple):
-    """What to build. The description must determine the two texts, which are slow to write."""
+    """What to build. The two texts are slow to write, and are asked for only to compile.
+
+    The description, the target and the package's code must determine them. They must not log.
+    """
 
     description: str
     target: Target
@@ -55,20 +61,41 @@ class DiskCache:
     """The cache as the settings have it now. Relative paths are resolved once, here."""
 
     def __init__(self) -> None:
-        self.compilers = find_compilers()
+        self.compilers: list[Compiler] = []
         """The one that last built a kernel comes first."""
+        self._built_by = ""
+        with suppress(CompileError):  # a build says so; what is in the cache needs none
+            self._find_compilers()
         self.chosen = chosen_folder()
         self.spare = spare_folder(self.chosen)
         self.folders = [self.chosen, self.spare] if self.chosen else [self.spare]
         self.package = package_fingerprint()
         machine = (sys.platform, platform.machine(), sys.maxsize, sorted(cpu_features()))
-        tools = (self.compilers[0].identity, compiler.CODE_FLAGS, backend_version(), np.__version__)
+        tools = (compiler.CODE_FLAGS, backend_version(), np.__version__)
         self.context = digest(ascii((self.package, machine, tools)).encode())
 
-    def has(self, description: str, target: Target) -> bool:
-        return self._find(self._name(description, target)) is not None
+    def find(self, description: str, target: Target) -> Entry | None:
+        """Without a compiler, any one's entry will do. It may yet turn out to be damaged."""
+        name = self._name(description, target)
+        return self._find(name) if self.compilers else self._find_by_any_compiler(name)
 
     def load(self, recipe: Recipe) -> Library:
+        try:
+            return self._load_own(recipe)
+        except CompileError:
+            if entry := self._find_by_any_compiler(self._name(recipe.description, recipe.target)):
+                with suppress(OSError):
+                    return _read(entry, recipe)
+            raise
+
+    def _find_compilers(self) -> None:
+        compilers = find_compilers()
+        self._built_by = digest(ascii(compilers[0].identity).encode())[:COMPILER_DIGITS]
+        self.compilers = compilers
+
+    def _load_own(self, recipe: Recipe) -> Library:
+        if not self.compilers:
+            self._find_compilers()  # one may have been installed since
         name = self._name(recipe.description, recipe.target)
         if entry := self._find(name):
             with suppress(OSError):  # perhaps only being replaced; the claim will tell
@@ -91,7 +118,16 @@ class DiskCache:
         )
 
     def _name(self, description: str, target: Target) -> str:
-        return f"codegen-{digest(ascii((self.context, target, description)).encode())}"
+        kernel = digest(ascii((self.context, target, description)).encode())[COMPILER_DIGITS:]
+        return f"codegen-{kernel}{self._built_by or '?' * COMPILER_DIGITS}"
+
+    def _find_by_any_compiler(self, name: str) -> Entry | None:
+        for folder in self.folders:
+            with suppress(OSError):
+                for library in folder.glob(f"{name[:-COMPILER_DIGITS]}*.so"):
+                    if entry := self._find(library.stem):
+                        return entry
+        return None
 
     def _find(self, name: str) -> Entry | None:
         for folder in self.folders:
@@ -153,32 +189,26 @@ class DiskCache:
 
 
 def disk_cache() -> DiskCache:
-    return _for_settings(_settings())
+    return _for_settings((os.geteuid(), *map(os.environ.get, SETTINGS)))
 
 
 def is_on_disk(description: str, target: Target) -> bool:
     """Whether there is an entry, which may yet turn out to be damaged."""
-    usable = _usable_for_settings(_settings())
-    return usable is not None and usable.has(description, target)
+    try:
+        return disk_cache().find(description, target) is not None
+    except Exception:  # a load says what is wrong
+        return False
 
 
-def _settings() -> tuple[object, ...]:
-    return (os.geteuid(), *map(os.environ.get, SETTINGS))
+def has_compiler() -> bool:
+    """Whether there is one, or the user has named one."""
+    return bool(os.environ.get("CC", "").strip() or disk_cache().compilers)
 
 
 @lru_cache(maxsize=8)
 @undisturbed
 def _for_settings(_: tuple[object, ...]) -> DiskCache:
     return DiskCache()
-
-
-@lru_cache(maxsize=8)
-def _usable_for_settings(settings: tuple[object, ...]) -> DiskCache | None:
-    """Remembers a failed search for a compiler too, which only a real load repeats."""
-    try:
-        return _for_settings(settings)
-    except Exception:  # a load says what is wrong
-        return None
 
 
 @undisturbed

@@ -10,6 +10,9 @@ from typing import Any
 from codegen.forks import no_fork
 
 PACKAGE = Path(__file__).absolute().parents[1]
+IS_CHECKOUT = not (PACKAGE / "templates").is_dir()
+"""A wheel holds the templates inside the package; a checkout has them beside it."""
+
 _IMPORTED_AT = time.time()
 
 
@@ -19,8 +22,7 @@ def digest(data: bytes) -> str:
 
 def package_fingerprint() -> str:
     """Changes with any of the package's code or templates."""
-    # A wheel holds the templates inside the package; a checkout has them beside it.
-    root = PACKAGE if (PACKAGE / "templates").is_dir() else PACKAGE.parent
+    root = PACKAGE.parent if IS_CHECKOUT else PACKAGE
     files = sorted([*PACKAGE.rglob("[!.]*.py"), *root.glob("templates/**/[!.]*.j2")])
     try:
         if not any(_IMPORTED_AT < file.stat().st_ctime <= time.time() for file in files):

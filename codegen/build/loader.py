@@ -26,6 +26,10 @@ class Library:
         self._interface = interface_from(bindings)
         self._handle = self._interface.dlopen(str(path))
 
+    def new(self, pointer_type: str, fields: object) -> Any:
+        """One of its declared structs."""
+        return self._interface.new(pointer_type, fields)
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)

@@ -4,22 +4,16 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
-from ctypes import addressof, c_char
-from math import prod
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from codegen.call.results import new_result
 from codegen.describe.arguments import plain_dtype
 from codegen.describe.overlap import items_overlap
-from codegen.targets import LINE, MIB
 
 Array: TypeAlias = NDArray[Any]
-
-HUGE_PAGE = 2 * MIB
-HUGE_PAGES_FROM = 4 * MIB
-"""From here numpy asks Linux for huge pages. Ends that miss one cost a fault for every 4 KiB."""
 
 PACKED = [(name,) for name in ("float4_e2m1fn_x2", "bits1x8", "bits2x4", "bits4x2")]
 
@@ -68,32 +62,31 @@ def check_output(out: Array, shape: tuple[int, ...], dtype: np.dtype[Any]) -> No
         raise ValueError(f"out (shape {out.shape}, dtype {out.dtype}) is read-only")
 
 
+def is_plain_output(out: object, view: Array) -> bool:
+    """Whether `view` can be copied to it with no more checks."""
+    return (
+        type(out) is np.ndarray
+        and (out.shape, out.dtype) == (view.shape, view.dtype)
+        and out.flags.carray
+        and not np.may_share_memory(view, out)
+    )
+
+
 def plain_output(out: Array | None, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     """The stored numbers of `out` once it is checked, or a new array."""
     if out is None:
-        return aligned_empty(shape, dtype)
+        return new_result(shape, dtype)
     if is_masked(out):
         raise TypeError("out is a masked array, whose mask would be left stale; pass out.data")
     check_output(out, shape, dtype)
     return np.asarray(out)
 
 
-def aligned_empty(shape: Sequence[int], dtype: np.dtype[Any], alignment: int = LINE) -> Array:
-    """Like `np.empty`, whose 16-byte alignment would split the lines at the ends of every row."""
-    nbytes = prod(shape) * dtype.itemsize
-    spare = alignment
-    if nbytes >= HUGE_PAGES_FROM:
-        alignment, spare = HUGE_PAGE, HUGE_PAGE + -nbytes % HUGE_PAGE
-    memory = np.empty(nbytes + spare, np.uint8)
-    address = addressof(c_char.from_buffer(memory.data))  # quicker than `memory.ctypes.data`
-    return np.ndarray(shape, dtype, memory, -address % alignment)
-
-
 def apart_from(array: Array, written: Array) -> Array:
     """`array`, or a copy of it if writing to `written` might change it."""
     if not np.may_share_memory(array, written):
         return array
-    saved = aligned_empty(array.shape, array.dtype)
+    saved = new_result(array.shape, array.dtype)
     copy_bytes(array, saved)
     return saved
 

@@ -1,9 +1,8 @@
-"""The same work as numpy does it, for when a compile would not pay or cannot be had."""
+"""The same work as numpy does it, for tiny arrays and as the last resort."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from time import perf_counter
 from types import EllipsisType
 from typing import Any
 
@@ -12,30 +11,9 @@ import numpy as np
 from codegen.call.arrays import Array, checked_input, copy_bytes, opaque
 from codegen.describe.converter import Converter
 from codegen.describe.order import Orders, Stored, logical_order, padded_shape, storage_shape
-from codegen.targets import MIB
-
-SAMPLED_FROM_BYTES = 32 * MIB
-"""No smaller array keeps numpy busy for long enough to pay for a compile."""
-
-CONVERTED_BYTES = 16
-"""A converted item takes about as long as moving this many bytes."""
 
 SLAB_ITEMS = 65_536
 """A conversion takes several passes, whose temporaries stay in the cache at this size."""
-
-
-def numpy_seconds(src: Array, perm: tuple[int, ...], converter: Converter) -> float:
-    """How long numpy would take over a large array, judging by the start of the result."""
-    if (src.size * CONVERTED_BYTES if converter.formula else src.nbytes) < SAMPLED_FROM_BYTES:
-        return 0
-    sample = src.transpose(perm)
-    for axis, extent in enumerate(sample.shape):
-        steps = max(SLAB_ITEMS * extent // sample.size, 1)
-        sample = sample[(slice(None),) * axis + (slice(steps),)]
-    scratch = np.zeros(sample.shape, converter.result).copy()
-    start = perf_counter()
-    convert_into(scratch, sample, converter._replace(steps=()))
-    return (perf_counter() - start) * src.size / sample.size
 
 
 def convert_into(dst: Array, src: Array, converter: Converter) -> None:

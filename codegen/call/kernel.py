@@ -10,10 +10,11 @@ import numpy as np
 
 from codegen.build.compiler import flags_here
 from codegen.build.host import choose_target, runs
-from codegen.call.arrays import Array, aligned_empty, copy_bytes
+from codegen.call.arrays import Array, copy_bytes
 from codegen.call.export import Exportable
 from codegen.call.foreign import handed_back, in_place, readable, writable
 from codegen.call.program import Program, program_for
+from codegen.call.results import aligned_empty
 from codegen.call.tensors import is_tensor, mark_written, untraced, while_in_place
 from codegen.call.threads import thread_count
 from codegen.describe.converter import Converter

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from codegen.call.arrays import Array, aligned_empty, check_packed_axis, checked_input, plain_output
+from codegen.call.arrays import Array, check_packed_axis, checked_input, plain_output
 from codegen.call.buffers import bytes_of
 from codegen.call.foreign import as_numpy
 from codegen.call.kernel import Front, Kernel, Operands
+from codegen.call.results import new_result
 from codegen.call.tensors import untraced
 from codegen.describe.arguments import Axes, Shape
 from codegen.describe.conversions import Conversion
@@ -114,4 +115,4 @@ def _new_storage(layout: Layout) -> Array:
     if layout.strides:
         outermost_first = sorted(range(layout.rank), key=lambda axis: -abs(strides[axis]))
         shape = tuple(shape[axis] for axis in outermost_first)
-    return aligned_empty(shape, layout.dtype)
+    return new_result(shape, layout.dtype)

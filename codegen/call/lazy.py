@@ -1,4 +1,4 @@
-"""Dask arrays. Each chunk is converted alone, by a kernel on the worker that has it."""
+"""Dask arrays. Each chunk is converted alone, on the worker that has it."""
 
 from __future__ import annotations
 
@@ -102,4 +102,4 @@ class _MoveChunk:
             shape[axis] = stop - start
             if convert and axis == self.value_axis:
                 convert = convert._for_span(start, stop)
-        return in_memory.moved(src, self.orders, tuple(shape), None, convert, 1, is_part=True)
+        return in_memory.moved(src, self.orders, tuple(shape), None, convert, 1)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -22,22 +21,12 @@ MAX_LIBRARIES = 256
 _recent: OrderedDict[tuple[str, str], Library] = OrderedDict()
 
 
-def load_described(
-    description: str,
-    source: Callable[[], str],
-    declarations: Callable[[], str] | str,
-    target: Target,
-) -> Any:
-    """The library that `description` stands for. It, or any of its functions, keeps it loaded.
-
-    `source` and `declarations` are called only for a compile, so `description`, `target` and the
-    package's own code must determine them. They must not log, or load another library.
-    """
-    key = (description, repr(target))
+def load_described(recipe: Recipe) -> Any:
+    """The recipe's library. It, or any of its functions, keeps it loaded."""
+    key = (recipe.description, repr(recipe.target))
     if (library := _recent.get(key)) is None:
-        require_runnable(target)
-        declare = declarations if callable(declarations) else lambda: declarations
-        library = _recent[key] = disk_cache().load(Recipe(description, target, source, declare))
+        require_runnable(recipe.target)
+        library = _recent[key] = disk_cache().load(recipe)
     with suppress(KeyError):  # another thread evicted it
         _recent.move_to_end(key)
         while len(_recent) > MAX_LIBRARIES:
@@ -47,7 +36,9 @@ def load_described(
 
 def load_library(source: str, declarations: str, target: Target) -> Any:
     """The compiled `source`, which is its own description."""
-    return load_described(f"{source}\f{declarations}", lambda: source, declarations, target)
+    return load_described(
+        Recipe(f"{source}\f{declarations}", target, lambda: source, lambda: declarations)
+    )
 
 
 def is_built(description: str, target: Target) -> bool:
@@ -57,7 +48,7 @@ def is_built(description: str, target: Target) -> bool:
 
 
 def pointer(array: NDArray[Any]) -> Any:
-    """The address of the first item. It does not keep the array alive."""
-    plain = ffi()
-    is_buffer = array.flags.c_contiguous  # which is five times as quick to ask
-    return plain.cast("void *", plain.from_buffer(array) if is_buffer else array.ctypes.data)
+    """The address of the first item. Its user must hold the array."""
+    if array.flags.c_contiguous:  # five times as quick
+        return ffi().from_buffer("void *", array)
+    return ffi().cast("void *", array.ctypes.data)

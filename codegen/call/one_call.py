@@ -1,4 +1,4 @@
-"""The one-call functions, which take any kind of array and decide whether a compile pays."""
+"""The one-call functions, which take any kind of array."""
 
 from __future__ import annotations
 
@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from codegen.build import log
-from codegen.call import lazy
+from codegen.call import lazy, routes
+from codegen.call.arrays import is_plain_output
 from codegen.call.foreign import as_numpy, handed_back, writable
-from codegen.call.in_memory import SMALL_BYTES, moved, moved_between, rearranged
-from codegen.call.repeats import repeated
+from codegen.call.in_memory import moved, moved_between, rearranged
 from codegen.call.tensors import untraced
 from codegen.call.threads import checked_threads
 from codegen.describe.arguments import Axes, perm_or_reversed
@@ -34,7 +33,7 @@ def transpose(
     """`a.transpose(axes).copy()`, bit for bit, as a new C-contiguous array or in `out`.
 
     `convert` changes each item on its way. A torch tensor gives a tensor, and a Dask array a lazy
-    one. numpy does the work until a kernel would have paid for its compile.
+    one. No call waits for a compiler.
 
     >>> import numpy as np
     >>> transpose(np.arange(24).reshape(2, 3, 4), (2, 0, 1))[0].tolist()
@@ -42,19 +41,20 @@ def transpose(
     """
     if threads is not None:
         checked_threads(threads)
-    is_plain = type(a) is np.ndarray and convert is None
-    if is_plain and a.nbytes < SMALL_BYTES and out is None and a.dtype.names is None:
-        log.debug("%s %s: numpy, as it is small", a.dtype, a.shape)
+    # The checks below take as long as a small copy, so plain arguments go round them.
+    is_plain = type(a) is np.ndarray and convert is None and a.dtype.names is None
+    if is_plain and a.nbytes < routes.COUNTED_BYTES:
         try:
-            return a.transpose(axes).copy()
+            view = a.transpose(axes)
         except (TypeError, ValueError, OverflowError):
-            pass  # the checks below take an iterator, and quote bad axes
+            pass  # they take an iterator, and quote bad axes
+        else:
+            if out is None or is_plain_output(out, view):
+                return routes.small_transpose(a, view, out)
     if lazy.is_lazy(a):
         return lazy.moved(a, permuting(perm_or_reversed(axes, a.ndim)), a.shape, out, convert)
     src = as_numpy(a)
     perm = perm_or_reversed(axes, src.ndim)
-    if is_plain and (result := repeated(src, perm, out, threads)) is not None:
-        return result
     return handed_back(
         moved(src, permuting(perm), src.shape, writable(out), convert, threads), a, out
     )

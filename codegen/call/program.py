@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
+from codegen.build.cache import Recipe
 from codegen.cached import cached_property
 from codegen.call.arrays import Array
 from codegen.call.library import ffi, is_built, load_described, pointer
@@ -54,15 +55,17 @@ class Program:
     def is_built(self) -> bool:
         return is_built(self.request.identity, self.target)
 
+    @property
+    def recipe(self) -> Recipe:
+        signature = signature_of(self.request, NAME, use="python")
+        declarations = partial(render, "pool.h.j2", signature=signature, names=[NAME])
+        return Recipe(
+            self.request.identity, self.target, partial(self.source, signature), declarations
+        )
+
     @cached_property
     def library(self) -> Any:
-        signature = signature_of(self.request, NAME, use="python")
-        return load_described(
-            self.request.identity,
-            lambda: self.source(signature),
-            lambda: render("pool.h.j2", signature=signature, names=[NAME]),
-            self.target,
-        )
+        return load_described(self.recipe)
 
     def prepare(
         self, src: Array, dst: Array, inputs: Sequence[int], values: Sequence[Array], threads: int

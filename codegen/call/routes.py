@@ -1,134 +1,176 @@
-"""When a compile pays.
+"""Which way a one-call function goes, and when a compile pays.
 
-A call can go three ways, each faster than the last: numpy, a run-time kernel that serves many
-shapes, and a kernel for its very shape. As in a tiered JIT, each kernel has a counter, of the time
-that it would have saved, and is compiled once that covers the compile. Work that never comes back
-then costs no compile, and work that does is slow for about as long as a compile takes.
+A copy starts on the stock kernels. As in a tiered JIT, each shape has a counter, of the time that
+its repeats took, and gets a specialised kernel once that would have repaid the compile.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import os
 from functools import lru_cache
 from time import perf_counter
+from typing import Any
+
+import numpy as np
 
 from codegen.build import log
-from codegen.build.errors import CompileError
-from codegen.build.host import require_runnable
+from codegen.build.cache import has_compiler
+from codegen.build.host import choose_target, target_setting
+from codegen.cached import cached_property
 from codegen.call.arrays import Array
-from codegen.call.program import Program
+from codegen.call.background import in_background
+from codegen.call.in_numpy import copy_in_numpy
+from codegen.call.program import Program, program_for
+from codegen.call.results import new_result
+from codegen.call.stock import first_stock, stock
 from codegen.call.threads import thread_count
-from codegen.call.warn import warn_caller
-from codegen.describe.copy import Copy
-from codegen.targets import Target
+from codegen.call.warn import warn_once
+from codegen.describe.converter import Converter
+from codegen.describe.copy import Copy, with_strides
+from codegen.describe.formula import Formula
+from codegen.describe.order import Orders
+from codegen.quoting import quoted
+from codegen.targets import KIB, MIB
 
-COMPILE_SECONDS = 0.25
-"""A quick compile. Slower ones are made up for before the next one starts."""
+TINY_ITEMS = 12_000
+"""numpy moves fewer in about the time that it takes to call C."""
 
-COPY_BYTES_PER_SECOND = 8e9
-"""No kernel would save the time that a plain copy takes."""
+NUMPY_ROW = 16
+"""It takes as long to start a row as to move this many items."""
 
-FIXED_SHAPE_SAVES = 0.15
-"""Of the time that the run-time kernel takes."""
+TINY_CONVERSION = 256
+"""It converts in several passes, each with a call's cost."""
 
-FIRST_LOOK_SECONDS = 0.001
-"""Another process may build a kernel, so the disk is asked again each time a counter doubles."""
+ALIGNED_BYTES = 128 * KIB
+"""A smaller result gains less from starting on a line than it takes to arrange that."""
 
-MAX_ROUTES = 256
+COUNTED_BYTES = 1 * MIB
+"""Below this a specialised kernel would save less than it takes to find."""
+
+COMPILE_AFTER_SECONDS = 1.0
+"""A specialised kernel saves about a third of the time, and takes about 0.3 s to compile."""
+
+FIRST_LOOK_SECONDS = 0.02
+"""The kernel may be in the cache, which takes half as long to open. Another process may build it,
+so the disk is asked again each time that a counter doubles."""
+
+MAX_COUNTERS = 256
+
+MODES = ("background", "wait", "never")
+
+
+def copy(
+    src: Array,
+    dst: Array,
+    converter: Converter,
+    orders: Orders,
+    shape: tuple[int, ...],
+    threads: int | None,
+) -> None:
+    """The arrays are checked, share no memory, and have the shapes of their storage."""
+    formula, nbytes = converter.formula, max(src.nbytes, dst.nbytes)
+    if dst.size < (TINY_CONVERSION if formula else TINY_ITEMS) or not src.nbytes:
+        log.debug("%s %s: numpy, as it is tiny", src.dtype, src.shape)
+        return copy_in_numpy(src, dst, converter, orders, shape)
+    count, kernels, counter = thread_count(threads, nbytes), stock(), None
+    if nbytes >= COUNTED_BYTES:
+        is_contiguous = src.flags.c_contiguous and dst.flags.c_contiguous
+        strides = () if is_contiguous else (src.strides, dst.strides)
+        what = src.dtype, shape, orders, formula, converter.steps, strides
+        counter = _counter(*what, target_setting())
+        if counter.is_ready():
+            log.debug("%s %s: the kernel for %s", src.dtype, src.shape, counter.program.request)
+            return counter.program.prepare(src, dst, shape, converter.tables, count)()
+    log.debug("%s %s: %s", src.dtype, src.shape, "the stock kernels" if kernels else "numpy")
+    start = perf_counter()
+    if kernels:
+        kernels.move(src, dst, converter, orders, shape, count)
+    else:
+        copy_in_numpy(src, dst, converter, orders, shape)
+    if counter:
+        counter.add(perf_counter() - start)
+
+
+def small_transpose(a: Array, view: Array, out: Array | None) -> Array:
+    """`view.copy()`, with no counter. Its dtype has no fields, and `out` is fit to take it."""
+    size, kernels = view.size, None
+    if size >= TINY_ITEMS // NUMPY_ROW and not (view.flags.c_contiguous or view.dtype.hasobject):
+        strided_items = size * (view.strides[-1] != view.itemsize)
+        if size // view.shape[-1] * NUMPY_ROW + strided_items >= TINY_ITEMS and view.itemsize:
+            kernels = first_stock()
+    if kernels:
+        if out is None:
+            out = (np.empty if view.nbytes < ALIGNED_BYTES else new_result)(view.shape, view.dtype)
+        kernels.transpose(a, view, out)
+    elif out is None:
+        return view.copy()
+    else:
+        out[...] = view
+    return out
 
 
 class TieringCounter:
-    balance = 0.0
-    """For all counters: the seconds spent copying, less those spent compiling."""
-    has_warned = False
+    def __init__(self, *what: Any) -> None:
+        self._what, self._seconds, self._next_look = what, -1.0, FIRST_LOOK_SECONDS
+        self._outcome: Program | Exception | None = None
+        self._is_over = False
 
-    def __init__(self, program: Program) -> None:
-        self.program = program
-        self.is_ready = self.has_failed = False
-        self.would_save = self._next_look = 0.0
+    @cached_property
+    def program(self) -> Program:
+        dtype, shape, orders, formula, steps, strides = self._what
+        request = Copy(dtype, shape, orders, formula, steps)
+        request = with_strides(request, shape, *strides)[0] if strides else request
+        return program_for(request, choose_target(None))
 
-    def is_due(self, at_hand: float = 0) -> bool:
-        """Whether the kernel is ready, after loading or compiling it if that is due."""
-        if self.is_ready or self.has_failed:
-            return self.is_ready
-        if self.would_save >= self._next_look:
-            self._next_look = 2 * self.would_save + FIRST_LOOK_SECONDS
-            if self.program.is_built:
-                return self._load()
-        return (
-            min(self.would_save, TieringCounter.balance) + at_hand >= COMPILE_SECONDS
-            and self._load()
-        )
+    def add(self, seconds: float) -> None:
+        """The first call is no repeat, however long it took."""
+        self._seconds = 0 if self._seconds < 0 else self._seconds + seconds
 
-    def _load(self) -> bool:
-        start, self.would_save = perf_counter(), 0.0  # other threads carry on meanwhile
+    def is_ready(self) -> bool:
+        """Whether the kernel is, after seeing to it if that is due."""
+        if self._outcome is None and self._seconds >= self._next_look:
+            self._look()
+        if isinstance(self._outcome, Exception) and not self._is_over:
+            self._is_over = True
+            warn_once("tensor-codegen goes on without a specialised kernel", self._outcome)
+        return isinstance(self._outcome, Program)
+
+    def _look(self) -> None:
+        mode, is_due = compile_mode(), self._seconds >= COMPILE_AFTER_SECONDS
+        self._next_look = 2 * self._seconds
+        if not is_due:
+            self._next_look = min(self._next_look, COMPILE_AFTER_SECONDS)
+        is_due = is_due and mode != "never" and has_compiler()
+        if self.program.is_built or (is_due and mode == "wait"):
+            self._finish(None)
+        elif is_due:
+            in_background(self.program, self._finish)
+
+    def _finish(self, error: Exception | None) -> None:
         try:
-            self.is_ready = bool(self.program.library)
-        except Exception as error:  # even a fault of ours: numpy can still give the result
-            self.has_failed = True
-            log.info("no kernel for %s: %s", self.program.request, error)
-            if not TieringCounter.has_warned:
-                TieringCounter.has_warned = True
-                cause = error.in_one_line() if isinstance(error, CompileError) else repr(error)
-                warn_caller(f"tensor-codegen uses numpy, which is slower: {cause}")
-        finally:
-            TieringCounter.balance -= perf_counter() - start
-        return self.is_ready
+            self._outcome = error or (self.program.library and self.program)
+        except Exception as failure:  # even a fault of ours: the stock kernels give the result
+            self._outcome = failure
 
 
-class Route:
-    """The ways for arrays of one shape, dtype and strides."""
-
-    def __init__(
-        self,
-        fixed: Copy,
-        general: Copy,
-        inputs: Sequence[int],
-        target: Target,
-    ) -> None:
-        self._fixed, self._general = counter_for(fixed, target), counter_for(general, target)
-        self._inputs = inputs
-
-    @property
-    def final_program(self) -> Program | None:
-        """The kernel for the very shape, once it is ready."""
-        return self._fixed.program if self._fixed.is_ready else None
-
-    def run(
-        self,
-        src: Array,
-        dst: Array,
-        tables: Sequence[Array],
-        threads: int | None,
-        in_numpy: Callable[[], None],
-        estimate: Callable[[], float],
-    ) -> None:
-        """`estimate` gives the seconds that numpy would take, where that is a long time."""
-        fixed, general, nbytes = self._fixed, self._general, max(src.nbytes, dst.nbytes)
-        count = thread_count(threads, nbytes)
-        copy_seconds = nbytes / COPY_BYTES_PER_SECOND
-        if fixed.is_due():
-            counter = fixed
-        elif general.is_due() or general.is_due(estimate() - copy_seconds):
-            counter = general
-        else:
-            counter = None
-        start = perf_counter()
-        if counter:
-            log.debug("%s %s: the kernel for %s", src.dtype, src.shape, counter.program.request)
-            counter.program.prepare(src, dst, self._inputs, tables, count)()
-        else:
-            log.debug("%s %s: numpy, as no compile has paid yet", src.dtype, src.shape)
-            in_numpy()
-        seconds = perf_counter() - start
-        TieringCounter.balance += seconds
-        if counter is None:
-            general.would_save += max(seconds - copy_seconds, 0)
-        if fixed is not general:
-            fixed.would_save += FIXED_SHAPE_SAVES * seconds
+def compile_mode() -> str:
+    setting = os.environ.get("CODEGEN_COMPILE", "")
+    if (mode := setting.strip().lower() or MODES[0]) not in MODES:
+        raise ValueError(
+            f"CODEGEN_COMPILE {quoted(setting)} is unknown; choose from {', '.join(MODES)}"
+        )
+    return mode
 
 
-@lru_cache(maxsize=2 * MAX_ROUTES)
-def counter_for(request: Copy, target: Target) -> TieringCounter:
-    require_runnable(target)
-    return TieringCounter(Program(request, target))
+@lru_cache(maxsize=MAX_COUNTERS)
+def _counter(
+    dtype: np.dtype[Any],
+    shape: tuple[int, ...],
+    orders: Orders,
+    formula: Formula | None,
+    steps: tuple[int, ...],
+    strides: tuple[tuple[int, ...], ...],
+    _: str,
+) -> TieringCounter:
+    compile_mode()  # a mistake shows at once, and not a second later
+    return TieringCounter(dtype, shape, orders, formula, steps, strides)

@@ -11,6 +11,7 @@ import typer
 from codegen.bench.access import COUNT, SHAPE, access_races
 from codegen.bench.cases import WORKLOADS, Case, make_case, read_cases
 from codegen.bench.copies import copy_race
+from codegen.bench.first_call import print_first_calls
 from codegen.bench.outputs import check_writable
 from codegen.bench.passes import SET_UPS
 from codegen.bench.peers import PEERS, Peer
@@ -32,6 +33,7 @@ class Suite(Enum):
     RELAYOUT = "relayout"
     CONVERT = "convert"
     ACCESS = "access"
+    FIRST_CALL = "first-call"
 
 
 @with_conversion
@@ -66,10 +68,14 @@ def bench(
         raise ValueError("a conversion needs --cases, or --perm, --shape and --dtype")
     if unaligned and (convert or suite is Suite.CONVERT):
         raise ValueError("--unaligned is for transposes with no conversion")
-    if races and suite in (Suite.RELAYOUT, Suite.ACCESS):
+    if races and suite in (Suite.RELAYOUT, Suite.ACCESS, Suite.FIRST_CALL):
         raise ValueError(f"{races[0]} is for transposes, and not for --suite {suite.value}")
-    if suite is Suite.ACCESS and (json or plot):
-        raise ValueError("--suite access has no copy limit, so --json and --plot do not take it")
+    if suite and suite in (Suite.ACCESS, Suite.FIRST_CALL) and (json or plot):
+        raise ValueError(
+            f"--suite {suite.value} has no copy limit, so --json and --plot do not take it"
+        )
+    if suite is Suite.FIRST_CALL and threads != 1:
+        raise ValueError(f"--suite first-call races numpy on one thread, and not on {threads}")
     _check_outputs(json, plot, read=cases or load)
 
     if load:
@@ -144,6 +150,8 @@ def _report(
         print_races(
             f"Access to float32 {SHAPE} at {COUNT:,} random indices, on one thread.", access_races()
         )
+    if Suite.FIRST_CALL in suites:
+        print_first_calls()
     return Report(current_setting(threads, versions), results)  # now that a compiler has worked
 
 

@@ -111,3 +111,39 @@ LIGHT_SOURCE = 4
 
 LONG_EXTENT = 1024
 """Run-time extents count as this where only large arrays are in question."""
+
+# For the stock kernels, whose plans are made in C.
+
+LISTED_LINES = 2048
+"""Of a panel, for prefetching. It has more only where its items lie lines apart."""
+
+GATHERED_VECTORS = 16
+"""Enough for 15 channels of whole vectors. A longer tile takes too long to derive."""
+
+PICK_CYCLES = 3.0
+"""To derive one lane of a gather's load, which only a long enough copy repays."""
+
+ITEM_CYCLES = 1.5
+"""For each move of the mover that takes an item at a time."""
+
+COUNTED_STEPS = 8
+"""That mover follows the destination, unless this few steps leave its inner loop too short."""
+
+CONVERTED_CHUNK = 512
+"""Items that go through all passes together: enough to spread the cost of the calls."""
+
+STAGED_STRIP = 4 * KIB
+"""At 16 KiB, shuffling no longer overlaps with the stores: 512 x 512 x 3 x 3 loses a third."""
+
+DIRECT_STRIP = 8 * KIB
+"""Enough to spread the cost of a call to the mover."""
+
+SHORT_PANEL = 16 * KIB
+"""A far cache is best asked just ahead: NCHW to NHWC gains a quarter over a long panel."""
+
+LONG_PANEL = 64 * KIB
+"""Other caches want long runs, as do panels in the destination's order: 3000 x 4000 x 3 bytes
+gains a fifth."""
+
+LISTED_TILE_CYCLES = 4.0
+"""What finding a matrix tile's place in the lists adds to it."""

@@ -11,8 +11,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from codegen.call.arrays import aligned_empty
 from codegen.call.one_call import transpose
+from codegen.call.results import aligned_empty
 from codegen.call.threads import checked_threads
 from codegen.describe.arguments import Axes, perm_or_reversed
 from codegen.files.header import Header, read_header

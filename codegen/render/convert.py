@@ -105,9 +105,13 @@ class ConversionFunctions:
     """One for each pattern of values in a tree, and the types that they use."""
 
     def __init__(
-        self, formula: Formula, instructions: InstructionSet, statements: Sequence[Statement]
+        self,
+        formula: Formula,
+        instructions: InstructionSet,
+        statements: Sequence[Statement],
+        prefix: str = "",
     ) -> None:
-        self.formula, self.instructions = formula, instructions
+        self.formula, self.instructions, self.prefix = formula, instructions, prefix
         self.pipeline, self.rounding = pipeline_of(formula), rounding_steps(formula)
         self.work = held_as(formula.work)
         patterns = [statement.pattern for statement in statements if isinstance(statement, Convert)]
@@ -118,7 +122,7 @@ class ConversionFunctions:
         self.functions: dict[Pattern, GroupFunction] = {}
         for pattern in dict.fromkeys(patterns):
             alike = sum(len(other) == len(pattern) for other in self.functions)
-            name = f"convert{len(pattern)}{f'_{alike + 1}' if alike else ''}"
+            name = f"{prefix}convert{len(pattern)}{f'_{alike + 1}' if alike else ''}"
             self.functions[pattern] = self._function(name, pattern)
         functions = self.functions.values()
         self.lane_counts = list(dict.fromkeys(function.lanes for function in functions))

@@ -29,12 +29,12 @@ class Helpers:
 
     @classmethod
     def of(
-        cls, statements: Iterable[Statement], conversions: ConversionFunctions | None
+        cls, statements: Iterable[Statement], *converting: ConversionFunctions | None
     ) -> Helpers:
         helpers = cls()
         for statement in statements:
             helpers._add(statement)
-        if conversions:
+        for conversions in filter(None, converting):
             helpers.widths |= conversions.widths
             helpers.lane_types |= conversions.lane_types
             helpers.shuffled |= conversions.shuffled

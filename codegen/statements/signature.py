@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from numpy.typing import NDArray
 
@@ -37,6 +37,31 @@ class Signature:
             *[("shape", "shape")] * self.takes_shape,
             *tables,
         )
+
+
+class StockSignature(NamedTuple):
+    name: str
+    parameters: tuple[tuple[str, str], ...]
+
+
+STOCK = StockSignature(
+    "stock",
+    (
+        ("src", "reads"),
+        ("dst", "writes"),
+        ("item_bytes", "size"),
+        ("rank", "size"),
+        ("shape", "shape"),
+        ("src_strides", "shape"),
+        ("dst_strides", "shape"),
+        ("dst_zeros", "size"),
+        ("conversion", "reads"),
+        ("value_strides", "shape"),
+        ("first_value", "size"),
+        ("failures", "writes"),
+    ),
+)
+"""`dst_zeros` items of padding follow each run of dst. With no conversion, pointers are NULL."""
 
 
 def signature_of(

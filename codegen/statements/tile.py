@@ -74,9 +74,7 @@ class _Mover:
                 yield from self._converted_load(f"v{number}", pieces, tile.converted[number])
             else:
                 yield nodes.Load(f"v{number}", tile.width, tuple(map(self._read, pieces)))
-        for number, step in enumerate(tile.network.shuffles, len(tile.loads)):
-            inputs = Variable(f"v{step.left}"), Variable(f"v{step.right}")
-            yield nodes.Shuffle(f"v{number}", tile.width, *inputs, _in_every_segment(step, tile))
+        yield from shuffles_of(tile)
         bypasses = self.strategy.writes is Writes.NONTEMPORAL and not self.strategy.stage
         for number, (vector, pieces) in enumerate(zip(tile.network.results, tile.stores)):
             if self.converts and widens:
@@ -144,6 +142,12 @@ class _Mover:
         ]
         tables = tuple(Pointer(table, min(values)) for table in self.tables)
         return nodes.Convert(src, dst, tables, tuple(at - min(values) for at in values))
+
+
+def shuffles_of(tile: Tile) -> Iterator[Statement]:
+    for number, step in enumerate(tile.network.shuffles, len(tile.loads)):
+        inputs = Variable(f"v{step.left}"), Variable(f"v{step.right}")
+        yield nodes.Shuffle(f"v{number}", tile.width, *inputs, _in_every_segment(step, tile))
 
 
 def _offset(index: Index, strides: Sequence[Size]) -> Size:

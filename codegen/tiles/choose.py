@@ -40,7 +40,7 @@ def choose_tiles(geometry: Geometry, instructions: InstructionSet) -> list[Tile]
     """
 
     def cost(tile: Tile) -> float:
-        cycles = _cycles(tile, instructions) + _conversion_cycles(tile, geometry, instructions)
+        cycles = cycles_of(tile, instructions) + _conversion_cycles(tile, geometry, instructions)
         return cycles / prod(tile.counts) * _waste(tile.counts, geometry.extents)
 
     def fits_more_than(tile: Tile, other: Tile) -> bool:
@@ -89,7 +89,7 @@ def _repeated(tile: Tile, geometry: Geometry, has_fallback: bool) -> Tile:
     return tile
 
 
-def _cycles(tile: Tile, instructions: InstructionSet) -> float:
+def cycles_of(tile: Tile, instructions: InstructionSet) -> float:
     if tile.is_scalar:
         whole, rest = divmod(tile.width, SEGMENT)
         moves = whole + min(rest.bit_count(), 1 if whole else 2)

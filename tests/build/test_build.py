@@ -10,6 +10,7 @@ import pytest
 
 import codegen as cg
 from codegen.build import compiler
+from codegen.build.cache import Recipe
 from codegen.call.library import is_built, load_described, load_library
 from codegen.targets import TARGETS
 from tests.support.processes import eventually, has_ended, output_of
@@ -81,7 +82,7 @@ def test_a_failure_to_write_the_source_is_not_blamed_on_the_cache(box):
         raise OSError("no such template")
 
     with pytest.raises(OSError, match="no such template"):
-        load_described("unwritten", missing_template, "", PORTABLE)
+        load_described(Recipe("unwritten", PORTABLE, missing_template, str))
     assert box.suffixes == []
 
 

@@ -34,11 +34,18 @@ def assert_fell_back(box, output, reason):
 def test_a_warm_start_writes_no_text_and_runs_no_compiler(box):
     assert box.run("print(is_built(), load().answer(), is_built())") == "False 42 True"
     script = """
-print(is_built(), is_built(43), library.load_described("answer 42", None, None, PORTABLE).answer())
+print(is_built(), is_built(43), load_as("answer 42", None).answer())
 print(*{"jinja2", "pycparser", "subprocess"} & set(sys.modules))
 """
     assert box.run(script) == "True False 42"
     assert box.compiles == 1
+
+
+@pytest.mark.parametrize("compiler", [None, "false", "no-such-cc"])
+def test_a_machine_that_has_lost_its_compiler_loads_what_it_built(box, compiler):
+    box.run()
+    script = "sys.modules['ziglang'] = None\n" + ANSWER
+    assert box.run(script, CC=compiler, PATH="/usr/bin:/bin" if compiler else "") == "42"
 
 
 def test_compiles_and_loads_are_logged(box):
@@ -181,7 +188,7 @@ from dataclasses import replace
 from codegen.build import cache
 load()
 def found(target=PORTABLE):
-    print(cache.DiskCache().has("answer 42", target))
+    print(cache.DiskCache().find("answer 42", target) is not None)
 found()
 found(PORTABLE._replace(machine=replace(PORTABLE.machine, private_cache=1)))
 for module, name, value in [(compiler, "CODE_FLAGS", ()), (cache, "package_fingerprint", str)]:
@@ -202,6 +209,7 @@ def test_the_fingerprint_follows_code_and_templates(tmp_path, monkeypatch, templ
         file.parent.mkdir(parents=True)
         file.touch()
     monkeypatch.setattr(fingerprint, "PACKAGE", tmp_path / "codegen")
+    monkeypatch.setattr(fingerprint, "IS_CHECKOUT", templates == "templates")
     assert fingerprint.package_fingerprint() != fingerprint.package_fingerprint()  # edited live
     monkeypatch.setattr(fingerprint, "_IMPORTED_AT", float("inf"))
     seen = {fingerprint.package_fingerprint(), fingerprint.package_fingerprint()}

@@ -1,6 +1,7 @@
 """When the one-call functions compile, and what they do when they cannot."""
 
 import tracemalloc
+from itertools import groupby
 
 import numpy as np
 import pytest
@@ -8,33 +9,30 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import codegen as cg
-from codegen.call import in_memory
-from codegen.describe.order import parse_orders, permuting
+from codegen.call import routes
 from tests.support.arrays import assert_same, random_array, views
 from tests.support.conversions import assert_bit_equal, conversions, hard_array
+from tests.support.processes import eventually, has_ended
+from tests.support.routes import ROUTES, by_route
 from tests.support.sandbox import Sandbox
 
 PRELUDE = """
-import warnings, numpy as np, codegen as cg
-from codegen.call import in_memory, routes
+import itertools, warnings, numpy as np, codegen as cg
+from codegen.call import background, routes
 
-# By this clock a copy takes 60 ms, so that the fifth pays for a compile, and a compile no time.
-routes.perf_counter = lambda: now
-now = 0
-def slow(function):
-    def slowed(*arguments, **options):
-        global now
-        now += 0.06
-        return function(*arguments, **options)
-    return slowed
-in_memory.copy_in_numpy = slow(in_memory.copy_in_numpy)
-routes.Program.prepare = slow(routes.Program.prepare)
+# By this clock a copy takes 0.3 s, so that four repeats pay for a compile.
+routes.perf_counter = itertools.count(0, 0.3).__next__
 
-def image(rows, columns=300):
+def image(rows=1200, columns=300):
     return (np.arange(rows * columns * 3) % 251).astype("u1").reshape(rows, columns, 3)
 
-def check(a, **options):
-    assert (cg.transpose(a, (2, 0, 1), **options) == a.transpose(2, 0, 1)).all()
+def check(a, times=1, **options):
+    for _ in range(times):
+        assert (cg.transpose(a, (2, 0, 1), **options) == a.transpose(2, 0, 1)).all()
+
+def wait_for_background():
+    with background._busy:
+        pass
 """
 LOGGED = "logging.getLogger('codegen').setLevel('DEBUG')\n"
 
@@ -45,110 +43,127 @@ def sandbox(tmp_path):
 
 
 def choices(log):
-    lines = [line for line in log.splitlines() if line.startswith("DEBUG uint8")]
-    return [
-        "numpy" if "numpy" in line else "run-time" if "n1" in line else "fixed" for line in lines
-    ]
+    """The routes in turn, each with the number of calls that took it."""
+    lines = (line for line in log.splitlines() if line.startswith("DEBUG uint8"))
+    taken = ("numpy" if "numpy" in s else "stock" if "stock" in s else "kernel" for s in lines)
+    return [(route, len(list(calls))) for route, calls in groupby(taken)]
 
 
-def test_work_that_does_not_come_back_compiles_nothing(sandbox):
-    log = sandbox.run(PRELUDE + LOGGED + "check(image(2)), check(image(200)), check(image(201))")
-    assert (sandbox.compiles, choices(log)) == (0, ["numpy"] * 3)
+def test_a_shape_seen_once_compiles_nothing_however_long_it_takes(sandbox):
+    script = """
+routes.perf_counter = itertools.count(0, 1000).__next__
+for rows in range(1200, 1220): check(image(rows))
+print("jinja2" in sys.modules)
+"""
+    log = sandbox.run(PRELUDE + LOGGED + script, CODEGEN_COMPILE="wait")
+    assert (sandbox.compiles, choices(log), log.split()[-1]) == (0, [("stock", 20)], "False")
 
 
-def test_shapes_share_a_kernel_once_it_pays_and_later_processes_use_it_at_once(sandbox):
-    log = sandbox.run(PRELUDE + LOGGED + "for rows in range(200, 220): check(image(rows))")
-    assert choices(log) == ["numpy"] * 5 + ["run-time"] * 15
-    assert log.count("INFO compiled") == 1
-    log = sandbox.run(PRELUDE + LOGGED + "check(image(500)); print('jinja2' in sys.modules)")
-    assert (sandbox.compiles, choices(log), log.split()[-1]) == (1, ["run-time"], "False")
+def test_a_repeated_shape_gets_a_kernel_which_later_processes_find(sandbox):
+    log = sandbox.run(PRELUDE + LOGGED + "check(image(), 9)", CODEGEN_COMPILE=" Wait ")
+    assert choices(log) == [("stock", 5), ("kernel", 4)]
+    log = sandbox.run(PRELUDE + LOGGED + "check(image(), 9)", CODEGEN_COMPILE="never")
+    assert (sandbox.compiles, choices(log)) == (1, [("stock", 2), ("kernel", 7)])
 
 
-def test_a_shape_that_keeps_coming_gets_its_own_kernel(sandbox):
-    log = sandbox.run(PRELUDE + LOGGED + "for _ in range(40): check(image(200))")
-    assert list(dict.fromkeys(choices(log))) == ["numpy", "run-time", "fixed"]
-    assert sandbox.compiles == 2
+def test_never_means_never(sandbox):
+    log = sandbox.run(PRELUDE + LOGGED + "check(image(), 30)", CODEGEN_COMPILE="never")
+    assert (sandbox.compiles, choices(log)) == (0, [("stock", 30)])
+
+
+def test_an_unknown_mode_is_quoted(monkeypatch):
+    monkeypatch.setenv("CODEGEN_COMPILE", "later")
+    with pytest.raises(ValueError, match=r"'later'.*background, wait, never"):
+        cg.transpose(np.zeros((1013, 1019), "u2"))
 
 
 def test_an_explicit_kernel_warms_the_one_call_functions(sandbox):
-    script = "cg.transpose_kernel((2, 0, 1), 'u1', (None, None, 3))(image(1)); check(image(200))"
-    assert choices(sandbox.run(PRELUDE + LOGGED + script)) == ["run-time"]
+    script = "cg.transpose_kernel((2, 0, 1), 'u1', (1200, 300, 3))(image()); check(image(), 4)"
+    assert choices(sandbox.run(PRELUDE + LOGGED + script)) == [("stock", 2), ("kernel", 2)]
 
 
-def test_one_array_may_pay_for_a_compile(sandbox):
-    script = "in_memory.numpy_seconds = lambda *_: 1.0\ncheck(image(200))"
-    assert choices(sandbox.run(PRELUDE + LOGGED + script)) == ["run-time"]
-
-
-def test_only_large_arrays_are_sampled_and_the_estimate_grows_with_them():
-    def estimate(rows):
-        a = np.broadcast_to(np.zeros(1000, "f4"), (rows, 1000))
-        return in_memory.numpy_seconds(a, (1, 0), in_memory.converter_for(None, a.dtype, 2))
-
-    assert estimate(1000) == 0
-    assert estimate(10**12) > 1000
-
-
-def test_blocked_shapes_and_new_values_share_a_kernel(sandbox):
+def test_new_values_share_a_kernel(sandbox):
     script = """
-for rows in range(200, 212):
-    a, convert = image(rows), cg.Normalize([rows, 0, 0], 1, axis="C")
+for mean in range(8):
+    a, convert = image(), cg.Normalize([mean, 0, 0], 1, axis="C")
     result = cg.relayout(a, "HWC", "CHW4c", convert=convert)
     assert (result[0, ..., :3] == a - np.float32(convert.mean)).all() and not result[..., 3].any()
 """
-    assert choices(sandbox.run(PRELUDE + LOGGED + script))[-1] == "run-time"
-    assert sandbox.compiles == 1
+    log = sandbox.run(PRELUDE + LOGGED + script, CODEGEN_COMPILE="wait")
+    assert (sandbox.compiles, choices(log)) == (1, [("stock", 5), ("kernel", 3)])
 
 
+def test_calls_carry_on_and_may_fork_during_a_compile(sandbox):
+    script = """
+check(image(), 6)
+wait_for("held")
+check(image(), 10)
+if os.fork() == 0:
+    signal.alarm(60)
+    check(image())
+    print((cg.transpose_kernel((1, 0), "u1", (2, 3))(image(2, 1)[:, 0]) >= 0).all())
+    sys.exit()
+os.wait()
+open("go", "w").close()
+wait_for_background()
+check(image(), 2)
+"""
+    sandbox.hold_first_compile()
+    log = sandbox.run(PRELUDE + LOGGED + script, PYTHONWARNINGS="ignore")
+    assert "True" in log.split()
+    assert (sandbox.compiles, choices(log)) == (2, [("stock", 17), ("kernel", 2)])
+
+
+def test_exit_ends_a_compile_and_does_not_wait_for_it(sandbox):
+    sandbox.before_compiling("echo $$ > draft; mv draft pid; sleep 200")
+    assert sandbox.run(PRELUDE + "check(image(), 6); wait_for('pid')") == ""
+    assert eventually(lambda: has_ended(int((sandbox.root / "pid").read_text())))
+
+
+@pytest.mark.parametrize("mode", ["background", "wait"])
 @pytest.mark.parametrize("compiler", ["false", "no-such-cc"])
-def test_without_a_compiler_they_warn_once_and_kernels_raise(sandbox, compiler):
+def test_with_a_broken_compiler_they_warn_once_and_kernels_raise(sandbox, compiler, mode):
     script = """
 with warnings.catch_warnings(record=True) as caught:
     warnings.simplefilter("always")
-    for rows in range(200, 220):
-        check(image(rows)), check(image(rows), convert=cg.Cast("f4"))
-print(len(caught), caught[0].message)
-try: cg.transpose_kernel((2, 0, 1), "u1")(image(200))
+    for _ in range(12):
+        check(image()), check(image(), convert=cg.Cast("f4")), wait_for_background()
+print(len(caught), caught[0].filename, caught[0].message)
+try: cg.transpose_kernel((2, 0, 1), "u1")(image())
 except CompileError: print("raised")
 """
-    output = sandbox.run(PRELUDE + script, CC=compiler)
-    assert output.startswith("1 tensor-codegen uses numpy")
+    output = sandbox.run(PRELUDE + script, CC=compiler, CODEGEN_COMPILE=mode)
+    assert output.startswith("1 <string> tensor-codegen goes on without a specialised kernel")
     assert compiler in output
     assert output.endswith("raised")
 
 
-def test_others_carry_on_and_may_fork_during_a_compile(sandbox):
-    script = """
-worker = threading.Thread(target=lambda: [check(image(200)) for _ in range(6)])
-worker.start()
-wait_for("held")
-check(image(201))
-if os.fork() == 0:
-    signal.alarm(60)
-    print((cg.transpose_kernel((1, 0), "u1", (2, 3))(image(2, 1)[:, 0]) >= 0).all(), flush=True)
-    os._exit(0)
-os.wait()
-open("go", "w").close()
-worker.join()
-"""
-    sandbox.hold_first_compile()
-    assert sandbox.run(PRELUDE + script, PYTHONWARNINGS="ignore") == "True"
+def test_a_machine_with_no_compiler_hears_nothing_of_it(sandbox):
+    script = "sys.modules['ziglang'] = None\ncheck(image(), 12)"
+    log = sandbox.run(PRELUDE + LOGGED + script, CC=None, PATH="", PYTHONWARNINGS="error")
+    assert choices(log) == [("stock", 12)]
 
 
-def test_many_shapes_leave_a_bounded_number_of_routes():
-    a = np.zeros(200_000, "u1")
-    for extra in range(2 * in_memory.MAX_ROUTES):
-        cg.transpose(a[: 140_000 + extra])
-    assert in_memory._route.cache_info().currsize == in_memory.MAX_ROUTES
+def test_many_shapes_leave_a_bounded_number_of_counters():
+    a = np.zeros(2 * routes.COUNTED_BYTES, "u1")
+    for extra in range(routes.MAX_COUNTERS + 9):
+        cg.transpose(a[extra:])
+    assert routes._counter.cache_info().currsize == routes.MAX_COUNTERS
 
 
 ORDERS = st.sampled_from(["NCHW", "NHWC", "NCHW16c", "NCHW3c", "NCHW8c2n", "NHCW4c"])
 
 
-@pytest.mark.slow
-@settings(max_examples=15)
-@given(data=st.data(), source=ORDERS, destination=ORDERS)
-def test_run_time_relayout_kernels_agree_with_numpy(data, source, destination):
+@pytest.mark.parametrize(
+    ("route", "examples"),
+    [("stock", 100), pytest.param("specialised", 15, marks=pytest.mark.slow)],
+)
+def test_relayouts_agree_with_numpy(route, examples):
+    arguments = {"data": st.data(), "source": ORDERS, "destination": ORDERS}
+    settings(max_examples=examples)(given(**arguments)(check_relayout))(route)
+
+
+def check_relayout(route, data, source, destination):
     extents = [(1, 3, 17), (3, 19), (2, 16), (16, 21, 50)]
     shape = tuple(data.draw(st.sampled_from(choice)) for choice in extents)
     convert, dtype = data.draw(conversions(shape) | st.just((None, np.dtype("u2"))))
@@ -158,25 +173,11 @@ def test_run_time_relayout_kernels_agree_with_numpy(data, source, destination):
     a, _ = data.draw(views(storage[0], dtype))
     a[...] = hard_array(a.shape, dtype)
     out, _ = data.draw(views(storage[1], getattr(convert, "dtype", dtype)))
-    orders = parse_orders(source, destination)
-    shape = tuple(shape["NCHW".index(letter)] for letter in orders.axes)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(in_memory, "SMALL_BYTES", np.inf)
-        wanted = in_memory.moved(a, orders, shape, out.copy(), convert, 1)
-        patch.setattr(in_memory, "SMALL_BYTES", 0)
-        assert_bit_equal(in_memory.moved(a, orders, shape, out, convert, 1, is_part=True), wanted)
-
-
-@pytest.mark.slow
-@settings(max_examples=10)
-@given(data=st.data(), perm=st.permutations(range(3)))
-def test_run_time_transpose_kernels_take_any_strides(data, perm):
-    a, _ = data.draw(views((130, 3, 190), "u2", broadcasts=True))
-    out, _ = data.draw(views(a.transpose(perm).shape, "u2"))
-    assert_same(
-        in_memory.moved(a, permuting(tuple(perm)), a.shape, out, None, 1, is_part=True),
-        a.transpose(perm),
-    )
+    options = {"sizes": dict(zip("NCHW", shape)), "convert": convert}
+    with by_route("numpy"):
+        wanted = cg.relayout(a, source, destination, out=out.copy(), **options)
+    with by_route(route):
+        assert_bit_equal(cg.relayout(a, source, destination, out=out, **options), wanted)
 
 
 def test_a_float_perm_is_refused_after_the_equal_integer_one():
@@ -191,59 +192,62 @@ def test_a_small_out_may_overlap_the_input_at_another_stride():
     assert cg.transpose(x[:4], out=x[::2]).tolist() == [0, 1, 2, 3]
 
 
-def test_a_conversion_in_numpy_needs_no_memory_beside_its_result(monkeypatch):
-    monkeypatch.setattr(in_memory, "SMALL_BYTES", np.inf)
+def test_a_conversion_in_numpy_needs_no_memory_beside_its_result():
     a = np.random.default_rng(0).standard_normal((3, 1100, 1000), np.float32)
     scale, out = np.float32(np.linspace(0.1, 0.2, 1100)), np.empty((1100, 1000, 3), "i1")
     tracemalloc.start()
-    cg.transpose(a, (1, 2, 0), out=out, convert=cg.Quantize(scale, axis=1))
+    with by_route("numpy"):
+        cg.transpose(a, (1, 2, 0), out=out, convert=cg.Quantize(scale, axis=1))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < out.nbytes
     assert_same(out, np.rint(a / scale[:, None]).astype("i1").transpose(1, 2, 0))
 
 
-def test_a_repeated_call_is_checked_as_the_first_was(monkeypatch):
-    a = random_array((300, 301), "f4")
-    cg.transpose_kernel((1, 0), a.dtype, a.shape)(a)
+@pytest.mark.parametrize("rows", [3, 300, 3000])
+def test_out_is_checked_at_every_size(rows):
+    a = random_array((rows, 301), "f4")
     out = cg.transpose(a)
-    with monkeypatch.context() as patch:
-        patch.setattr(in_memory, "_route", None)  # the usual way is closed
-        assert_same(cg.transpose(a), a.T)
-        assert cg.transpose(a, out=out) is out
+    assert cg.transpose(a, out=out) is out
     assert_same(cg.transpose(a, out=np.empty_like(out, order="F")), a.T)
     alias = a.copy()
     assert_same(cg.transpose(alias, out=alias.reshape(out.shape)), a.T)
     for bad in (out[1:], out.view("i4"), np.ma.array(out), np.broadcast_to(out, out.shape)):
         with pytest.raises((TypeError, ValueError), match="out"):
             cg.transpose(a, out=bad)
+
+
+def test_an_unknown_target_is_quoted(monkeypatch):
     monkeypatch.setenv("CODEGEN_TARGET", "mmx")
     with pytest.raises(ValueError, match="mmx"):
-        cg.transpose(a)
+        cg.transpose(np.zeros((1000, 1100), "u1"))
 
 
-@pytest.mark.parametrize("broken", ["choose_plans", "render_copy"])
-def test_a_fault_in_the_generator_costs_one_warning_and_no_result(sandbox, broken):
+@pytest.mark.parametrize(
+    ("broken", "consequence"),
+    [
+        ("driver.choose_plans", "goes on without"),
+        ("driver.render_copy", "goes on without"),
+        ("call.stock.load_stock", "uses numpy"),
+    ],
+)
+def test_a_fault_of_ours_costs_one_warning_and_no_result(sandbox, broken, consequence):
     script = f"""
 import codegen.driver
-codegen.driver.{broken} = lambda *_: 1 / 0
-pixels = cg.Layout((2, 300, 3), "u1", axes="HWC")
-planes = cg.Layout((2, 300, 3), "u1", axes="HWC", order="CHW")
+codegen.{broken} = lambda *_: 1 / 0
 with warnings.catch_warnings(record=True) as caught:
     warnings.simplefilter("always")
-    for rows in range(200, 220):
-        check(image(rows))
-    assert (cg.relayout(image(2), pixels, planes) == image(2).transpose(2, 0, 1)).all()
+    check(image(200)), check(image(), 12), check(image(1201), 12)
 print(len(caught), caught[0].filename, caught[0].message)
 """
-    output = sandbox.run(PRELUDE + script)
-    assert output.startswith("1 <string> tensor-codegen uses numpy")
+    output = sandbox.run(PRELUDE + script, CODEGEN_COMPILE="wait")
+    assert output.startswith(f"1 <string> tensor-codegen {consequence}")
     assert "ZeroDivisionError" in output
 
 
 def test_two_layouts_need_no_compiler(sandbox):
     script = """
-warnings.simplefilter("ignore")
+warnings.simplefilter("error")
 gaps = cg.Layout((2, 3), "u1", axes="NC", strides=(-8, 2), base=9)
 blocks = cg.Layout((2, 3), "u1", axes="NC", order="NC4c")
 stored = cg.relayout(bytes(range(14)), gaps, blocks)
@@ -253,13 +257,13 @@ print(stored.ravel(), list(cg.relayout(stored, blocks, gaps, out=bytearray(b"c" 
     assert sandbox.run(PRELUDE + script, CC="false") == wanted
 
 
-@pytest.mark.parametrize("small_bytes", [0, np.inf])
-def test_padding_by_channel_takes_memory_in_proportion_to_the_result(monkeypatch, small_bytes):
-    monkeypatch.setattr(in_memory, "SMALL_BYTES", small_bytes)
-    convert, orders = cg.Quantize([1, 2, 4], [5, 6, 7], axis="C"), parse_orders("NC", "NC9000000c")
+@pytest.mark.parametrize("route", ROUTES)
+def test_padding_by_channel_takes_memory_in_proportion_to_the_result(route):
+    convert = cg.Quantize([1, 2, 4], [5, 6, 7], axis="C")
 
     def run():
-        return in_memory.moved(np.full((1, 3), 4, "f4"), orders, (1, 3), None, convert, 1, True)
+        with by_route(route):
+            return cg.relayout(np.full((1, 3), 4, "f4"), "NC", "NC9000000c", convert=convert)
 
     run()
     tracemalloc.start()

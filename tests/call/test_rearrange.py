@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 
 import codegen as cg
-from codegen.call import in_memory
 from tests.support.arrays import assert_same, check_writes, random_array
 from tests.support.conversions import expected
 from tests.support.effort import slow_but
+from tests.support.routes import ROUTES, by_route
 
 PATTERNS = [
     ("b c (h p) (w q) -> b (h w) (p q c)", {"p": 4, "q": 2}),
@@ -20,11 +20,10 @@ PATTERNS = [
 ]
 
 
-@pytest.fixture(params=slow_but(["numpy"], ["numpy", "kernel"]))
-def either_way(request, monkeypatch):
-    if request.param == "kernel":
-        monkeypatch.setattr(in_memory, "SMALL_BYTES", 0)
-        monkeypatch.setattr(in_memory, "numpy_seconds", lambda *_: np.inf)
+@pytest.fixture(params=slow_but(ROUTES[:2], ROUTES))
+def either_way(request):
+    with by_route(request.param):
+        yield
 
 
 @pytest.mark.usefixtures("either_way")

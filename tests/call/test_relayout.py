@@ -8,7 +8,6 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import codegen as cg
-from codegen.call import one_call
 from codegen.describe.requests import describe_relayout
 from codegen.driver import plan
 from codegen.targets import TARGETS
@@ -16,6 +15,7 @@ from tests.support.arrays import assert_same, check_writes, item_dtypes, random_
 from tests.support.effort import each_host_target, slow_but
 from tests.support.layouts import LETTERS, byte_offsets_of, every_index, layouts, orders, stored
 from tests.support.plans import interpret, shrunken
+from tests.support.routes import ROUTES, by_route
 
 UNWRITTEN, ZERO = -1, -2
 
@@ -138,10 +138,10 @@ def test_ragged_blocks_take_the_vector_path_with_their_zeros(channels, dtype, ta
             assert not nest.choices[0].strategy.tile.is_scalar
 
 
-@pytest.mark.parametrize("small_bytes", [0, 10**9], ids=["kernel", "numpy"])
+@pytest.mark.parametrize("route", slow_but(ROUTES[:2], ROUTES))
 @settings(max_examples=30)
 @given(data=st.data(), shape=shapes(200, 3))
-def test_one_call_on_arrays_of_any_strides(small_bytes, data, shape):
+def test_one_call_on_arrays_of_any_strides(route, data, shape):
     axes, items = LETTERS[: len(shape)], random_array(shape, "int16")
     source, destination = data.draw(orders(axes)), data.draw(orders(axes))
     src, expected = stored(items, axes, source, fill=-1), stored(items, axes, destination)
@@ -153,8 +153,7 @@ def test_one_call_on_arrays_of_any_strides(small_bytes, data, shape):
     a[...], out[...] = src, expected
     wanted = memory.copy()
     out[...] = ~expected
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(one_call, "SMALL_BYTES", small_bytes)
+    with by_route(route):
         assert cg.relayout(a, source, destination, sizes=dict(zip(axes, shape)), out=out) is out
     assert_same(memory, wanted)
 

@@ -1,6 +1,5 @@
 """The one-call functions give the same bytes by every route and at every size."""
 
-from contextlib import contextmanager
 from math import prod
 
 import einops
@@ -10,34 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import codegen as cg
-from codegen.call import in_memory, repeats, routes
-from codegen.call.program import Program
 from tests.support.arrays import views
 from tests.support.conversions import assert_bit_equal, conversions, expected, hard_array
 from tests.support.effort import slow_but
-
-
-@contextmanager
-def by_route(route):
-    """Also checks that a kernel's route ran C, and that the others did not."""
-    create, prepare, prepared = routes.Route.__init__, Program.prepare, []
-
-    def create_forced(self, *arguments):
-        create(self, *arguments)
-        self._fixed, self._general = (
-            routes.TieringCounter(counter.program) for counter in (self._fixed, self._general)
-        )
-        self._fixed.has_failed, self._general.has_failed = route != "fixed", route != "run-time"
-        self._fixed.is_ready, self._general.is_ready = route == "fixed", route == "run-time"
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(in_memory, "SMALL_BYTES", np.inf if route == "small" else 0)
-        patch.setattr(routes.Route, "__init__", create_forced)
-        patch.setattr(Program, "prepare", lambda *given: prepared.append(1) or prepare(*given))
-        patch.setattr(in_memory, "_route", in_memory._route.__wrapped__)
-        patch.setattr(repeats, "_repeats", {})
-        yield
-        assert bool(prepared) == (route in ("run-time", "fixed"))
+from tests.support.routes import ROUTES, by_route
 
 
 def check_every_route(data, call, shape, wanted_from):
@@ -48,7 +23,7 @@ def check_every_route(data, call, shape, wanted_from):
     old = hard_array(shape, getattr(convert, "dtype", dtype))[::-1]
     wanted = wanted_from(expected(convert, a, old) if convert else a, convert)
     out, _ = data.draw(views(wanted.shape, wanted.dtype))
-    for route in ("small", "numpy", "run-time", "fixed"):
+    for route in ROUTES:
         out[...] = wanted_from(old, None)
         with by_route(route):
             assert call(a, out=out, convert=convert) is out
@@ -145,7 +120,7 @@ def test_rearranges(examples):
     check()
 
 
-@pytest.mark.parametrize("route", ["small", "run-time"])
+@pytest.mark.parametrize("route", ROUTES)
 def test_values_follow_their_axis_through_a_merge(route):
     convert = cg.Normalize([10, 20, 30], 1, axis="c")
     with by_route(route):
@@ -157,7 +132,7 @@ def test_values_follow_their_axis_through_a_merge(route):
     assert pixels.tolist() == [90, 80, 70] * 4
 
 
-@pytest.mark.parametrize("route", ["small", "fixed"])
+@pytest.mark.parametrize("route", ROUTES)
 def test_any_byte_but_0_is_true(route):
     with by_route(route):
         result = cg.transpose(np.uint8([[0, 255]]).view(bool), convert=cg.Cast("bfloat16"))

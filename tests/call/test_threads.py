@@ -170,7 +170,7 @@ def source():
     return "int answer(void) { return 42; }"
 def ask(_):
     meeting.wait()
-    return library.load_described("shared", source, "int answer(void);", PORTABLE).answer()
+    return load_as("shared", source).answer()
 print(*ThreadPoolExecutor(8).map(ask, range(8)))
 """
     box = Sandbox(tmp_path)
@@ -210,7 +210,7 @@ importing, forking = threading.Event(), threading.Event()
 os.register_at_fork(before=forking.set)
 def ask(description):
     source = lambda: __import__("slow").SOURCE
-    return library.load_described(description, source, "int answer(void);", PORTABLE).answer()
+    return load_as(description, source).answer()
 threading.Thread(target=ask, args=["parent"]).start()
 importing.wait()
 if (child := os.fork()) == 0:

@@ -26,6 +26,8 @@ class Call:
     wanted: np.ndarray
     is_converted: bool = False
     """If so, any NaN will do for another."""
+    arguments: tuple = ()
+    """For a copy, what `Stock.move` would take."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +35,8 @@ class Case:
     name: str
     source: Callable[[Target], str]
     calls: tuple[Call, ...]
+    declarations: Callable[[Target], str] | None = None
+    """Without them, those of the functions that the source exports."""
 
 
 def aligned(array):

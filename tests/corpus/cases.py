@@ -10,7 +10,9 @@ import numpy as np
 import codegen as cg
 from tests.corpus.access import access
 from tests.corpus.copies import cast, relayout, transpose
+from tests.corpus.stock import stock_case
 from tests.support.conversions import BFLOAT16
+from tests.support.strided import random_copies
 
 # A run-time kernel chooses its strategy by the shape, so it is given large, small and thin ones.
 MATRICES = (64, 80), (75, 41), (9, 11), (3, 50), (50, 2), (5, 6), (1, 1), (0, 9)
@@ -25,7 +27,15 @@ def cases_for(target):
 
 @cache
 def _copies():
-    return (*_transposes(), *_relayouts(), *_casts(), *_formulas(), *_converted_relayouts())
+    cases = (*_transposes(), *_relayouts(), *_casts(), *_formulas(), *_converted_relayouts())
+    return (stock_case([*cases, *_for_stock_alone()]), *cases)
+
+
+def _for_stock_alone():
+    """These cost no compile."""
+    for number, (dtype, shape, perm, strides) in enumerate(random_copies(120, 100_000, seed=2)):
+        if all(strides[0]):
+            yield transpose(f"random_{number}", perm, dtype, shape, strides=lambda *_, s=strides: s)
 
 
 def _transposes():

@@ -11,7 +11,7 @@ import codegen as cg
 from codegen.describe.copy import short_axes_only, with_strides
 from codegen.describe.requests import describe_relayout, describe_transpose
 from tests.corpus.case import Buffer, Call, Case, aligned, poisoned
-from tests.support.arrays import random_array
+from tests.support.arrays import random_array, spread
 from tests.support.conversions import expected, hard_values
 from tests.support.layouts import stored
 from tests.support.plans import shrunken, source_of
@@ -32,17 +32,16 @@ def transpose(
     for shape in shapes:
         x, before, after = _items(shape, dtype, convert)
         before, after = before.transpose(perm), after.transpose(perm)
-        request, inputs, src_strides, dst_strides = contiguous, shape, None, None
+        src_steps, dst_steps = strides(*shape) if strides else (None, None)
+        (a, src), (out, dst) = _spread(x, src_steps), _spread(before, dst_steps)
+        request, inputs = contiguous, shape
         if strides:
-            src_strides, dst_strides = (
-                [step * side.itemsize for step in steps]
-                for steps, side in zip(strides(*shape), (x, after))
-            )
-            request, inputs = with_strides(contiguous, shape, src_strides, dst_strides)
+            request, inputs = with_strides(contiguous, shape, a.strides, out.strides)
         requests.add(request)
-        src, dst = _spread(x, src_strides), _spread(before, dst_strides)
-        wanted = _spread(after, dst_strides).contents
-        calls.append(_call(name, request, src, dst, inputs, tables, wanted))
+        wanted = _spread(after, dst_steps)[1].contents
+        call = _call(name, request, src, dst, inputs, tables, wanted)
+        arguments = (a, out, converter, request.orders, shape) if x.size else ()
+        calls.append(replace(call, arguments=arguments))
     (request,) = requests
     return Case(name, _source(name, request, is_large, literals), tuple(calls))
 
@@ -74,6 +73,7 @@ def relayout(
     dst = _blocked(before, destination, poisoned(padding))
     wanted = _blocked(after, destination, padding)
     call = _call(name, request, Buffer(src), Buffer(dst), inputs, converter.tables, wanted)
+    call = replace(call, arguments=(src, dst, converter, request.orders, shape))
     return Case(name, _source(name, request, is_large), (call,))
 
 
@@ -89,15 +89,13 @@ def _items(shape, dtype, convert):
     return x, old if getattr(convert, "beta", 0) else poisoned(after), after
 
 
-def _spread(items, strides):
-    """Just the memory that `items` span at these strides, with random bytes in the gaps."""
-    if strides is None:
-        return Buffer(items)
-    reaches = [stride * (extent - 1) for stride, extent in zip(strides, items.shape)]
-    origin = -sum(reach for reach in reaches if reach < 0)
-    memory = random_array((sum(map(abs, reaches)) // items.itemsize + 1,), items.dtype)
-    np.ndarray(items.shape, items.dtype, memory.view("u1"), origin, strides)[...] = items
-    return Buffer(memory, origin)
+def _spread(items, steps):
+    """`items` at these strides, and a buffer of just their span, with random bytes in the gaps."""
+    if steps is None:
+        return items.copy(), Buffer(items)
+    view, memory = spread(items.shape, items.dtype, steps)
+    view[...] = items
+    return view, Buffer(memory, view.ctypes.data - memory.ctypes.data)
 
 
 def _padding(items, convert):
@@ -113,7 +111,7 @@ def _blocked(items, order, padding):
     blocks = (prod(map(int, re.findall(rf"(\d+){letter}", order))) for letter in "nchw")
     whole = np.pad(padding, [(0, -n % block) for n, block in zip(items.shape, blocks)], "edge")
     whole[tuple(map(slice, items.shape))] = items
-    return stored(whole, "NCHW", order).astype(items.dtype)
+    return stored(whole, "NCHW", order).astype(items.dtype, order="C")
 
 
 def _call(name, request, src, dst, inputs, tables, wanted):

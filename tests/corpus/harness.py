@@ -47,7 +47,7 @@ def faults_of(cases, toolchain, target, folder):
     if faults or toolchain.only_compiles:
         return faults
     calls = [call for case in cases for call in case.calls]
-    (folder / "calls.c").write_text(_dispatcher([case.source(target) for case in cases], calls))
+    (folder / "calls.c").write_text(_dispatcher(cases, target, calls))
     objects = [f"{case.name}.o" for case in cases]
     _run([*compiler, DRIVER, "calls.c", *objects, "-o", "driver"], folder)
 
@@ -85,13 +85,19 @@ def _run(command, folder, stdin=b""):
     return done.stdout
 
 
-def _dispatcher(sources, calls):
+def _declarations(case, target):
+    if case.declarations:
+        return case.declarations(target)
+    exported = re.findall(r"^(?:void|int64_t) \w+\(.*\)$", case.source(target), re.MULTILINE)
+    return "\n".join(f"{signature};" for signature in exported)
+
+
+def _dispatcher(cases, target, calls):
     """The C of `make_call`."""
-    exported = re.findall(r"^(?:void|int64_t) \w+\(.*\)$", "\n".join(sources), re.MULTILINE)
     lines = [
         "#include <stdint.h>",
         "#include <stdlib.h>",
-        *(f"{signature};" for signature in exported),
+        *(_declarations(case, target) for case in cases),
         "void make_call(int64_t call, void **buffers, int64_t part, int64_t parts) {",
         "(void)parts;",
         "switch (call) {",

@@ -5,7 +5,7 @@ import pytest
 
 import codegen as cg
 from codegen.build.host import runs
-from codegen.call.arrays import aligned_empty
+from codegen.call.results import aligned_empty
 from codegen.describe.requests import describe_transpose
 from codegen.driver import plan
 from codegen.strategies.kinds import Direct, Prefetch, Writes

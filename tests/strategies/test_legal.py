@@ -40,6 +40,7 @@ from tests.support.arrays import assert_same, random_array
 from tests.support.conversions import assert_bit_equal, hard_array
 from tests.support.effort import HOST_TARGETS, slow_but
 from tests.support.plans import interpret, plan_for
+from tests.support.routes import by_route
 
 CONVERSIONS = [
     *((dtype, None) for dtype in ("u1", "u1", "u2", "u4", "u4", "u8", "V3", "V16")),
@@ -112,8 +113,7 @@ class Case:
         """Against numpy's route, which test_routes.py holds to the plain formulas."""
         before, sizes = self.memory.copy(), dict(zip("ABC", self.inputs))
         convert = self.converter.conversion
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("codegen.call.in_memory.SMALL_BYTES", np.inf)
+        with by_route("numpy"):
             cg.relayout(self.src, *self.orders, sizes=sizes, out=self.dst, convert=convert)
         wanted, self.memory[...] = self.memory.copy(), before
         result = run()

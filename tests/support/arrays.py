@@ -17,6 +17,15 @@ def random_array(shape, dtype, offset=0):
     )
 
 
+def spread(shape, dtype, steps, offset=0):
+    """A random array whose strides are so many items, and just the memory that it spans."""
+    reaches = [step * (extent - 1) for step, extent in zip(steps, shape)]
+    memory = random_array((sum(map(abs, reaches)) + 1,), dtype, offset)
+    origin, size = -sum(reach for reach in reaches if reach < 0), memory.itemsize
+    strides = [step * size for step in steps]
+    return np.ndarray(shape, dtype, memory.view("u1"), origin * size, strides), memory
+
+
 def raw(array):
     """The same items as opaque bytes, which numpy copies whole."""
     return array.view((np.void, array.itemsize))

@@ -9,6 +9,7 @@ PRELUDE = """
 import logging, os, signal, sys, threading, time
 from codegen import CompileError
 from codegen.build import compiler, eviction
+from codegen.build.cache import Recipe
 from codegen.call import library
 from codegen.targets import TARGETS
 
@@ -16,9 +17,13 @@ signal.alarm(120)  # a deadlock fails the test
 logging.basicConfig(stream=sys.stdout, format="%(levelname)s %(message)s")
 PORTABLE = TARGETS["portable"]
 
+def load_as(description, source):
+    recipe = Recipe(description, PORTABLE, source, lambda: "int answer(void);")
+    return library.load_described(recipe)
+
 def load(number=42):
     source = f"int answer(void) {{ return {number}; }}"
-    return library.load_described(f"answer {number}", lambda: source, "int answer(void);", PORTABLE)
+    return load_as(f"answer {number}", lambda: source)
 
 def is_built(number=42):
     return library.is_built(f"answer {number}", PORTABLE)

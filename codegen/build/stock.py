@@ -1,0 +1,52 @@
+"""Find the stock kernels' library. A wheel carries it, once for each target of its architecture.
+
+In a checkout its name has a digest of the package's code, so after an edit it is built again.
+"""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from codegen.build.cache import DiskCache, Recipe, disk_cache
+from codegen.build.fingerprint import IS_CHECKOUT, PACKAGE, package_fingerprint
+from codegen.build.loader import Library
+from codegen.targets import Target
+
+FOLDER = PACKAGE / "_stock"
+
+
+def load_stock(target: Target) -> Library:
+    stem = f"{target.name}-{package_fingerprint()}" if IS_CHECKOUT else target.name
+    with suppress(OSError):
+        return Library(FOLDER / f"{stem}.so", (FOLDER / f"{stem}.txt").read_text())
+    library = disk_cache().load(stock_recipe(target))
+    if IS_CHECKOUT:  # where it outlives the cache. A read-only checkout does without
+        with suppress(OSError):
+            for stale in FOLDER.glob(f"{target.name}-*"):
+                stale.unlink()
+            copy_stock(disk_cache(), target, FOLDER / stem)
+    return library
+
+
+def copy_stock(cache: DiskCache, target: Target, stem: Path) -> None:
+    """The library and then its bindings, each whole or not at all."""
+    if entry := cache.find(stock_recipe(target).description, target):
+        stem.parent.mkdir(exist_ok=True)
+        files = {".so": entry.library.read_bytes(), ".txt": entry.verified_bindings().encode()}
+        for suffix, contents in files.items():
+            draft = stem.with_suffix(f".{os.urandom(8).hex()}")
+            draft.write_bytes(contents)
+            draft.replace(stem.with_suffix(suffix))
+
+
+def stock_recipe(target: Target) -> Recipe:
+    @cache
+    def texts() -> tuple[str, str]:
+        from codegen.render.stock import render_stock  # here, to keep `import codegen` quick
+
+        return render_stock(target)
+
+    return Recipe("the stock kernels", target, lambda: texts()[0], lambda: texts()[1])

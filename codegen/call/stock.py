@@ -1,0 +1,137 @@
+"""Call the stock kernels, which take any copy and need no compile. The C is in templates/stock/."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+
+from codegen.build.host import choose_target, require_runnable, target_setting
+from codegen.build.loader import Library, ffi
+from codegen.build.stock import load_stock
+from codegen.call.arrays import Array
+from codegen.call.library import pointer
+from codegen.call.pool import threaded_call
+from codegen.call.warn import warn_once
+from codegen.describe.converter import Converter
+from codegen.describe.copy import Copy, with_strides
+from codegen.describe.formula import Formula
+from codegen.describe.order import Orders, logical_order
+from codegen.lower.nest import Nest, zeros_apart
+from codegen.lower.passes import is_spread, pass_name, passes_of
+from codegen.lower.pieces import lower
+from codegen.statements.signature import STOCK
+from codegen.symbolic import typical
+
+PADDED_RUN = 256
+"""Up to so many items, a run and the padding after it are written together."""
+
+_ZEROS = np.zeros(2)
+"""The source of padding: one item, of any size that converts."""
+
+
+class Stock:
+    def __init__(self, library: Library) -> None:
+        self._library, self._null, self._failures = library, ffi().NULL, ffi().new("int64_t *")
+
+    def transpose(self, a: Array, view: Array, dst: Array) -> None:
+        """The short way to copy `view`, on one thread. `a` has the same first item."""
+        loops, null = (view.ndim, view.shape, view.strides, dst.strides, 0), self._null
+        self._run((pointer(a), pointer(dst), a.itemsize, *loops, null, null, 0), 1, dst)
+
+    def move(
+        self,
+        src: Array,
+        dst: Array,
+        converter: Converter,
+        orders: Orders,
+        shape: tuple[int, ...],
+        threads: int,
+    ) -> None:
+        """Each array has the shape of its storage, and `shape` is without padding."""
+        conversion, _held = self._conversion(converter)
+        ends = pointer(src), pointer(dst)
+        if src.ndim == dst.ndim == len(shape):
+            src_strides = src.transpose(logical_order(orders.source)).strides
+            dst_strides = dst.transpose(logical_order(orders.destination)).strides
+            loops = len(shape), shape, src_strides, dst_strides, 0
+            values = conversion, converter.steps or self._null, 0
+            return self._run((*ends, src.itemsize, *loops, *values), threads, dst)
+        request = Copy(src.dtype, shape, orders, converter.formula, converter.steps)
+        for nest in _nests(request, src.strides, dst.strides):
+            self._move_nest(nest, *ends, conversion if nest.formula else self._null, threads, dst)
+
+    def _move_nest(
+        self, nest: Nest, src: Any, dst: Any, conversion: Any, threads: int, whole: Array
+    ) -> None:
+        if nest.is_zeros:
+            zeros = _ZEROS if nest.item_bytes <= _ZEROS.nbytes else np.zeros(nest.item_bytes, "u1")
+            src = pointer(zeros)
+        src, dst = src + nest.src_base, dst + nest.dst_base
+        loops = (
+            len(nest.loops),
+            [loop.extent for loop in nest.loops],
+            [0 if nest.is_zeros else loop.src_stride for loop in nest.loops],
+            [loop.dst_stride for loop in nest.loops],
+            sum(loop.dst_zeros for loop in nest.loops),
+        )
+        values = conversion, [loop.value_stride for loop in nest.loops], nest.value_base
+        self._run((src, dst, nest.item_bytes, *loops, *values), threads, whole)
+
+    def _conversion(self, converter: Converter) -> tuple[Any, object]:
+        """A `struct conversion`, and what it points to, which must outlive the call."""
+        if (formula := converter.formula) is None:
+            return self._null, None
+        tables = [ffi().from_buffer(table) for table in converter.tables]
+        fields = tables, len(tables) * is_spread(formula), formula.dst.size, formula.reads_dst
+        passes = [getattr(self._library, name) for name in _pass_names(formula)]
+        return self._library.new("struct conversion *", (passes, *fields)), tables
+
+    def _run(self, arguments: Sequence[Any], threads: int, dst: Array) -> None:
+        failures = self._failures
+        before = failures[0]
+        if threads == 1:
+            self._library.stock(*arguments, failures)
+        else:
+            threaded_call(self._library, STOCK.name, (*arguments, failures), threads, dst.nbytes)()
+        if failures[0] != before:
+            raise MemoryError("there is no memory for the buffers of a copy, some 100 KiB")
+
+
+def stock() -> Stock | None:
+    """`None`, after one warning, if they cannot be had."""
+    return _stock(target_setting())
+
+
+first_stock = cache(stock)
+"""For small arrays, beside whose copy it takes too long to read `CODEGEN_TARGET` again."""
+
+
+@cache
+def _stock(_: str) -> Stock | None:
+    require_runnable(target := choose_target(None))
+    try:
+        return Stock(load_stock(target))
+    except Exception as error:  # even a fault of ours: numpy can still give the result
+        warn_once("tensor-codegen uses numpy, which is slower", error)
+        return None
+
+
+@cache
+def _pass_names(formula: Formula) -> list[str]:
+    return [pass_name(one) for one in passes_of(formula)]
+
+
+@lru_cache(maxsize=256)
+def _nests(request: Copy, *strides: tuple[int, ...]) -> list[Nest]:
+    """For a copy with blocks. The stage holds zeros for padding, which is then converted too."""
+    formula, shape = request.formula, tuple(map(typical, request.shape))
+    keeps_zeros = not formula or not formula.macro or formula.converts_padding
+    nests: list[Nest] = []
+    for nest in lower(with_strides(request, shape, *strides)[0]):
+        runs = [typical(loop.extent) + loop.dst_zeros for loop in nest.loops if loop.dst_zeros]
+        is_together = not runs or (keeps_zeros and runs[0] <= PADDED_RUN)
+        nests += [nest] if is_together else zeros_apart(nest)
+    return [nest for nest in nests if nest.bytes]

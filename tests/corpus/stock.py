@@ -1,0 +1,78 @@
+"""The stock kernels as one case. Its calls are those that Python would make, written as C."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from codegen.build.loader import ffi
+from codegen.call.stock import Stock
+from codegen.render.stock import render_stock
+from tests.corpus.case import Case, aligned
+from tests.support.strided import with_small_caches
+
+
+def stock_case(cases):
+    calls = (_through_stock(call) for case in cases for call in case.calls if call.arguments)
+    return Case("stock", _source, tuple(calls), _declarations)
+
+
+@cache
+def _texts(target):
+    return render_stock(with_small_caches(target))
+
+
+def _source(target):
+    return _texts(target)[0]
+
+
+def _declarations(target):
+    return _texts(target)[1]
+
+
+def _through_stock(call):
+    src, dst, converter, orders, shape = call.arguments
+    recorder = _Recorder(src, dst)
+    Stock(recorder).move(src, dst, converter, orders, shape, 1)
+    return replace(
+        call,
+        label=f"stock, as {call.label}",
+        statement="\n".join(recorder.statements),
+        buffers=(*call.buffers[:2], *map(aligned, converter.tables)),
+    )
+
+
+class _Recorder:
+    """Stands in for the library. Its passes are their own names."""
+
+    def __init__(self, src, dst):
+        self.src, self.dst, self.statements = src, dst, []
+
+    def __getattr__(self, name):
+        return name
+
+    def new(self, _, fields):
+        passes, tables, *numbers = fields
+        buffers = [f"buffers[{2 + n}]" for n in range(len(tables))] or [0]
+        return f"&(struct conversion){_braced([_braced(passes), _braced(buffers), *numbers])}"
+
+    def stock(self, src, dst, *others):
+        src, dst = _offset(src, self.src), _offset(dst, self.dst)
+        reads_zeros = not any(others[3]) and not 0 <= src < self.src.nbytes
+        ends = "(double[2]){0}" if reads_zeros else f"(char *)buffers[1] + {src}"
+        arguments = [ends, f"(char *)buffers[0] + {dst}", *map(_spelled, others[:-1])]
+        self.statements.append(f"stock_part({', '.join(arguments)}, &(int64_t){{0}}, part, parts);")
+
+
+def _offset(pointer, array):
+    return int(ffi().cast("uintptr_t", pointer)) - array.ctypes.data
+
+
+def _spelled(value):
+    if isinstance(value, tuple | list):
+        return f"(const int64_t[]){_braced([*value, 0])}"
+    return str(value) if isinstance(value, str | int | np.integer) else "NULL"
+
+
+def _braced(values):
+    return "{" + ", ".join(str(int(v) if isinstance(v, bool) else v) for v in values) + "}"
