@@ -48,7 +48,7 @@ def transpose(
 
 def cast(src, dst):
     """Every hard value, and a few more so that they end inside a vector."""
-    name = f"cast_{_spelled(src)}_to_{_spelled(dst)}"
+    name = f"from_{_spelled(src)}_to_{_spelled(dst)}"
     return transpose(
         name, (0,), src, (len(hard_values(src)) // 64 * 64 + 67,), convert=cg.Cast(dst)
     )

@@ -49,7 +49,7 @@ def faults_of(cases, toolchain, target, folder):
     calls = [call for case in cases for call in case.calls]
     (folder / "calls.c").write_text(_dispatcher(cases, target, calls))
     objects = [f"{case.name}.o" for case in cases]
-    _run([*compiler, DRIVER, "calls.c", *objects, "-o", "driver"], folder)
+    _run([*compiler, DRIVER, "calls.c", *objects, "-lm", "-o", "driver"], folder)
 
     def check_call(number):
         request = _request(number, calls[number])

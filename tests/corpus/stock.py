@@ -1,5 +1,6 @@
 """The stock kernels as one case. Its calls are those that Python would make, written as C."""
 
+import re
 from dataclasses import replace
 from functools import cache
 
@@ -27,7 +28,8 @@ def _source(target):
 
 
 def _declarations(target):
-    return _texts(target)[1]
+    source, header = _texts(target)
+    return header + re.search(r"void stock_part\(.*\)", source)[0] + ";"
 
 
 def _through_stock(call):
