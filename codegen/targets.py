@@ -56,6 +56,16 @@ class Machine:
     followed_rows: int = 32
     """The hardware prefetcher runs ahead in this many pages at once."""
 
+    @property
+    def past_cache_from(self) -> int:
+        """Two arrays of this size fill the shared cache, so the result would not stay there."""
+        return self.shared_cache // 2
+
+    @property
+    def prefetched_from(self) -> int:
+        """From this size on, lines come from afar, and asking for all of them early pays."""
+        return self.private_cache * 3 // 4 if self.has_far_cache else self.shared_cache // 4
+
 
 class Target(NamedTuple):
     instructions: InstructionSet

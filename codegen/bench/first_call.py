@@ -26,6 +26,7 @@ from codegen.bench.tables import print_suite
 from codegen.build.fingerprint import PACKAGE
 from codegen.call.arrays import Array
 from codegen.call.one_call import transpose
+from codegen.call.stock import stock
 from codegen.describe.conversions import Cast, Conversion, Normalize
 from codegen.targets import KIB, MIB
 
@@ -168,4 +169,5 @@ def _in_new_process(*arguments: str) -> bytes:
 
 
 if __name__ == "__main__":
+    stock()  # the time to load them is given once, with that of the import
     pickle.dump([race.timed() for race in PARTS[sys.argv[1]]()], sys.stdout.buffer)

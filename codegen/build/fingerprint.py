@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -22,15 +22,28 @@ def digest(data: bytes) -> str:
 
 def package_fingerprint() -> str:
     """Changes with any of the package's code or templates."""
-    root = PACKAGE.parent if IS_CHECKOUT else PACKAGE
-    files = sorted([*PACKAGE.rglob("[!.]*.py"), *root.glob("templates/**/[!.]*.j2")])
+    templates = (PACKAGE.parent if IS_CHECKOUT else PACKAGE) / "templates"
+    texts, last_changes = [], []
     try:
-        if not any(_IMPORTED_AT < file.stat().st_ctime <= time.time() for file in files):
-            return digest(repr([(file.name, digest(file.read_bytes())) for file in files]).encode())
+        for path in (*_files(PACKAGE, ".py"), *_files(templates, ".j2")):
+            with open(path, "rb", buffering=0) as file:
+                texts += [os.fsencode(os.path.basename(path)), file.read()]
+                last_changes.append(os.fstat(file.fileno()).st_ctime)
+        if not any(_IMPORTED_AT < change <= time.time() for change in last_changes):
+            return digest(b"\0".join(texts))
     except OSError:
         pass
     # An upgrade or an edit since the import: the files no longer say what this process runs.
     return os.urandom(16).hex()
+
+
+def _files(folder: str | Path, suffix: str) -> Iterator[str]:
+    """A first call waits for this, and `Path.rglob` takes five times as long."""
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if entry.name.endswith(suffix) and not entry.name.startswith("."):
+            yield entry.path
+        elif entry.name != "__pycache__" and entry.is_dir():
+            yield from _files(entry.path, suffix)
 
 
 @cache

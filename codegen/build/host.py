@@ -5,6 +5,7 @@ import platform
 from functools import cache
 from importlib import import_module
 
+from codegen.build.cpu import host_cpu
 from codegen.targets import TARGETS, Target, target_named
 
 
@@ -24,12 +25,20 @@ def target_setting() -> str:
 
 
 def choose_target(name: str | None) -> Target:
-    """The named target, else that of `CODEGEN_TARGET`, else the best that this machine runs."""
+    """The named target, else that of `CODEGEN_TARGET`, else the best that this machine runs.
+
+    Only the last is planned for this very machine, so a name gives the same C everywhere.
+    """
     if name is not None:
         return target_named(name)
     if setting := target_setting():
         return target_named(setting, given_as="CODEGEN_TARGET")
-    return next(filter(runs, TARGETS.values()))
+    return host_target()
+
+
+@cache
+def host_target() -> Target:
+    return next(filter(runs, TARGETS.values()))._replace(machine=host_cpu().machine)
 
 
 def require_runnable(target: Target) -> None:

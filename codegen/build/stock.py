@@ -33,7 +33,8 @@ def load_stock(target: Target) -> Library:
 
 def copy_stock(cache: DiskCache, target: Target, stem: Path) -> None:
     """The library and then its bindings, each whole or not at all."""
-    if entry := cache.find(stock_recipe(target).description, target):
+    recipe = stock_recipe(target)
+    if entry := cache.find(recipe.description, recipe.target):
         stem.parent.mkdir(exist_ok=True)
         files = {".so": entry.library.read_bytes(), ".txt": entry.verified_bindings().encode()}
         for suffix, contents in files.items():
@@ -47,6 +48,7 @@ def stock_recipe(target: Target) -> Recipe:
     def texts() -> tuple[str, str]:
         from codegen.render.stock import render_stock  # here, to keep `import codegen` quick
 
-        return render_stock(target)
+        return render_stock(target.instructions)
 
-    return Recipe("the stock kernels", target, lambda: texts()[0], lambda: texts()[1])
+    any_machine = Target(target.instructions)
+    return Recipe("the stock kernels", any_machine, lambda: texts()[0], lambda: texts()[1])

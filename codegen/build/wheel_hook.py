@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import sysconfig
+from compileall import compile_dir
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -36,6 +37,9 @@ class StockHook(BuildHookInterface[Any]):
         self._scratch = _scratch_cache()
         if version == "editable":
             load_stock(choose_target(None))
+            compile_dir(
+                FOLDER.parent, quiet=2
+            )  # as installers do for a wheel: it halves the import
             return
         cache, folder = DiskCache(), Path(self._scratch.name, FOLDER.name)
         with ThreadPoolExecutor(os.cpu_count()) as pool:

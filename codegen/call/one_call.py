@@ -42,15 +42,15 @@ def transpose(
     if threads is not None:
         checked_threads(threads)
     # The checks below take as long as a small copy, so plain arguments go round them.
-    is_plain = type(a) is np.ndarray and convert is None and a.dtype.names is None
-    if is_plain and a.nbytes < routes.COUNTED_BYTES:
+    if type(a) is np.ndarray and convert is None and a.dtype.names is None:
         try:
-            view = a.transpose(axes)
+            view = a.transpose(axes)  # type: ignore[arg-type]
         except (TypeError, ValueError, OverflowError):
             pass  # they take an iterator, and quote bad axes
         else:
-            if out is None or is_plain_output(out, view):
-                return routes.small_transpose(a, view, out)
+            is_uncounted = a.nbytes < routes.COUNTED_BYTES or routes.is_new(view)
+            if is_uncounted and (out is None or is_plain_output(out, view)):
+                return routes.uncounted(a, view, out, threads)
     if lazy.is_lazy(a):
         return lazy.moved(a, permuting(perm_or_reversed(axes, a.ndim)), a.shape, out, convert)
     src = as_numpy(a)

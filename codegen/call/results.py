@@ -1,63 +1,138 @@
 """Memory for new results. Large ones reuse that of freed ones.
 
-The system clears each fresh page, which takes longer than a kernel takes to fill it. So a few
-freed mappings are kept. `MADV_FREE` lets the system take their pages whenever it needs them.
+The system clears each fresh page, which takes longer than a kernel takes to fill it. So results
+are cut from one arena, at the lowest place where they fit. `MADV_FREE` lets the system take the
+idle pages whenever it needs them. An arena that has no room left is retired for a new one.
 """
 
 from __future__ import annotations
 
 import mmap
-from collections.abc import Sequence
+import os
+import re
+import sys
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from ctypes import addressof, c_char
 from math import prod
+from threading import Lock
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from codegen.targets import LINE, MIB
+from codegen.targets import KIB, LINE, MIB
 
 HUGE_PAGE = 2 * MIB
 
-POOLED_FROM = 4 * MIB
-"""malloc reuses smaller blocks by itself. From here numpy too asks Linux for huge pages."""
+POOLED_FROM = 512 * KIB
+"""The pool's few microseconds would be a sixth of a smaller copy, whose memory malloc reuses."""
 
-POOL_BYTES = 256 * MIB
-POOL_MAPPINGS = 8
+ARENA_BYTES = 256 * MIB
 
-# The oldest first. Each step on it is atomic, as a result may be freed on any thread at any time.
-_freed: list[mmap.mmap] = []
+KEPT_BYTES = 4 * MIB
+"""The arena's first are never offered back, as that takes a fifth as long as a small copy."""
+
+GRAIN = max(16 * KIB, mmap.PAGESIZE)
+
+
+class _Arena:
+    def __init__(self) -> None:
+        self._mapping = mmap.mmap(-1, ARENA_BYTES + HUGE_PAGE, flags=mmap.MAP_PRIVATE)
+        address = addressof(c_char.from_buffer(self._mapping))
+        self._skipped = -address % HUGE_PAGE
+        self.address = address + self._skipped
+        self._taken, self._is_retired = bytearray(ARENA_BYTES // GRAIN), False
+        self._advise("MADV_HUGEPAGE", 0, len(self._taken))
+
+    def take(self, grains: int) -> int | None:
+        if (first := self._taken.find(bytes(grains))) < 0:
+            return None
+        self._taken[first : first + grains] = b"\1" * grains
+        return first
+
+    def give_back(self, first: int, end: int) -> None:
+        self._taken[first:end] = bytes(end - first)
+        if self._is_retired:
+            self._advise("MADV_DONTNEED", first, end)
+        elif end * GRAIN > KEPT_BYTES:  # whole huge pages, or the system would split them
+            page = HUGE_PAGE // GRAIN
+            first, end = max(first - first % page, KEPT_BYTES // GRAIN), end + -end % page
+            first += page * (1 in self._taken[first : first + page])
+            end -= page * (1 in self._taken[end - page : end])
+            self._advise("MADV_FREE", first, end)
+
+    def retire(self) -> None:
+        self._is_retired = True
+        for idle in re.finditer(b"\0+", self._taken):
+            self._advise("MADV_DONTNEED", *idle.span())
+
+    def _advise(self, advice: str, first: int, end: int) -> None:
+        if first < end:
+            with suppress(AttributeError, OSError):  # not every system has each kind
+                span = self._skipped + first * GRAIN, (end - first) * GRAIN
+                self._mapping.madvise(getattr(mmap, advice), *span)
+
+
+class _Pool:
+    """Nobody waits for its lock, since a result may be freed by the very thread that holds it."""
+
+    def __init__(self) -> None:
+        self.lock = Lock()
+        self._arena: _Arena | None = None
+        self._freed: list[tuple[_Arena, int, int]] = []
+
+    def lease(self, nbytes: int) -> _Lease | None:
+        if not self.lock.acquire(blocking=False):
+            return None
+        try:
+            self._settle()
+            grains = -(-nbytes // GRAIN)
+            while not self._arena or (first := self._arena.take(grains)) is None:
+                full, self._arena = self._arena, None
+                if full:
+                    full.retire()
+                self._arena = _Arena()
+            return _Lease(self, self._arena, first, first + grains)
+        except OSError:  # numpy may yet succeed, or else raises MemoryError
+            return None
+        finally:
+            self.lock.release()
+
+    def free(self, place: tuple[_Arena, int, int]) -> None:
+        self._freed.append(place)
+        if self.lock.acquire(blocking=False):
+            try:
+                self._settle()
+            finally:
+                self.lock.release()
+
+    def _settle(self) -> None:
+        while self._freed:
+            _Arena.give_back(*self._freed.pop())
 
 
 class _Lease:
-    """The base of a result and all its views, which gives the mapping back when they are gone."""
+    """The base of a result and all its views, which gives the memory back when they are gone."""
 
-    def __init__(self, mapping: mmap.mmap, nbytes: int) -> None:
-        self._mapping, address = mapping, addressof(c_char.from_buffer(mapping))
-        data = address + -address % HUGE_PAGE, False
-        self.__array_interface__ = {
-            "version": 3,
-            "data": data,
-            "shape": (nbytes,),
-            "typestr": "|u1",
-        }
+    def __init__(self, pool: _Pool, arena: _Arena, first: int, end: int) -> None:
+        self._pool, self._place = pool, (arena, first, end)
+        data, shape = (arena.address + first * GRAIN, False), ((end - first) * GRAIN,)
+        self.__array_interface__ = {"version": 3, "data": data, "shape": shape, "typestr": "|u1"}
 
-    def __del__(self) -> None:
-        # Without MADV_FREE nothing is kept. Nor at exit, when this module may be gone.
-        with suppress(AttributeError, OSError, IndexError, TypeError):
-            self._mapping.madvise(mmap.MADV_FREE)
-            _freed.append(self._mapping)
-            while len(_freed) > POOL_MAPPINGS or sum(map(len, _freed)) > POOL_BYTES:
-                _freed.pop(0)
+    def __del__(self, is_exit: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not is_exit():  # when this module's names may be gone
+            self._pool.free(self._place)
+
+
+_pool = _Pool()
+os.register_at_fork(after_in_child=lambda: setattr(_pool, "lock", Lock()))
 
 
 def new_result(shape: Sequence[int], dtype: np.dtype[Any]) -> NDArray[Any]:
     nbytes = prod(shape) * dtype.itemsize
-    if nbytes >= POOLED_FROM:
-        size = nbytes + -nbytes % HUGE_PAGE + HUGE_PAGE
-        if size <= POOL_BYTES and (mapping := _reused(size) or _mapped(size)):
-            return np.ndarray(shape, dtype, np.asarray(_Lease(mapping, nbytes)))
+    if POOLED_FROM <= nbytes <= ARENA_BYTES and (lease := _pool.lease(nbytes)):
+        return np.ndarray(shape, dtype, np.asarray(lease))
     return aligned_empty(shape, dtype)
 
 
@@ -67,29 +142,8 @@ def aligned_empty(
     """Like `np.empty`, whose 16-byte alignment would split the lines at the ends of every row."""
     nbytes = prod(shape) * dtype.itemsize
     spare = alignment
-    if nbytes >= POOLED_FROM:  # ends that miss a huge page cost a fault for every 4 KiB
+    if nbytes >= 2 * HUGE_PAGE:  # numpy then asks for those, and ends that miss one fault often
         alignment, spare = HUGE_PAGE, HUGE_PAGE + -nbytes % HUGE_PAGE
     memory = np.empty(nbytes + spare, np.uint8)
     address = addressof(c_char.from_buffer(memory.data))  # quicker than `memory.ctypes.data`
     return np.ndarray(shape, dtype, memory, -address % alignment)
-
-
-def _reused(size: int) -> mmap.mmap | None:
-    """The smallest that fits. A result that is kept should not hold on to a far larger one."""
-    for mapping in sorted(_freed, key=len):
-        if size <= len(mapping) <= 2 * size:
-            with suppress(ValueError):  # another thread took it
-                _freed.remove(mapping)
-                return mapping
-    return None
-
-
-def _mapped(size: int) -> mmap.mmap | None:
-    try:
-        mapping = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
-    except OSError:
-        _freed.clear()  # numpy may then succeed, or else raises MemoryError
-        return None
-    with suppress(AttributeError, OSError):  # only Linux has huge pages to ask for
-        mapping.madvise(mmap.MADV_HUGEPAGE)
-    return mapping

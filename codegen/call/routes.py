@@ -58,6 +58,8 @@ MAX_COUNTERS = 256
 
 MODES = ("background", "wait", "never")
 
+_seen: set[object] = set()
+
 
 def copy(
     src: Array,
@@ -91,17 +93,34 @@ def copy(
         counter.add(perf_counter() - start)
 
 
-def small_transpose(a: Array, view: Array, out: Array | None) -> Array:
-    """`view.copy()`, with no counter. Its dtype has no fields, and `out` is fit to take it."""
-    size, kernels = view.size, None
-    if size >= TINY_ITEMS // NUMPY_ROW and not (view.flags.c_contiguous or view.dtype.hasobject):
+def is_new(view: Array) -> bool:
+    """Whether no such view has come lately."""
+    if (key := (view.shape, view.strides)) in _seen:
+        return False
+    if len(_seen) >= MAX_COUNTERS:
+        _seen.clear()
+    _seen.add(key)
+    return True
+
+
+def uncounted(a: Array, view: Array, out: Array | None, threads: int | None) -> Array:
+    """`view.copy()` the short way, for one that is small or new. `out` is fit to take it.
+
+    From a cold cache, the checks of the general way take as long as a copy of 2 MB.
+    """
+    size, kernels, count = view.size, None, 1
+    if view.nbytes >= COUNTED_BYTES:
+        compile_mode()  # a mistake shows at once, and not a second later
+        kernels, count = stock(), thread_count(threads, view.nbytes)
+        log.debug("%s %s: %s", a.dtype, a.shape, "the stock kernels" if kernels else "numpy")
+    elif size >= TINY_ITEMS // NUMPY_ROW and not view.flags.c_contiguous and view.itemsize:
         strided_items = size * (view.strides[-1] != view.itemsize)
-        if size // view.shape[-1] * NUMPY_ROW + strided_items >= TINY_ITEMS and view.itemsize:
+        if size // view.shape[-1] * NUMPY_ROW + strided_items >= TINY_ITEMS:
             kernels = first_stock()
-    if kernels:
+    if kernels and not view.dtype.hasobject:
         if out is None:
             out = (np.empty if view.nbytes < ALIGNED_BYTES else new_result)(view.shape, view.dtype)
-        kernels.transpose(a, view, out)
+        kernels.transpose(a, view, out, count)
     elif out is None:
         return view.copy()
     else:
@@ -172,5 +191,5 @@ def _counter(
     strides: tuple[tuple[int, ...], ...],
     _: str,
 ) -> TieringCounter:
-    compile_mode()  # a mistake shows at once, and not a second later
+    compile_mode()
     return TieringCounter(dtype, shape, orders, formula, steps, strides)

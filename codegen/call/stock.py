@@ -24,6 +24,7 @@ from codegen.lower.passes import is_spread, pass_name, passes_of
 from codegen.lower.pieces import lower
 from codegen.statements.signature import STOCK
 from codegen.symbolic import typical
+from codegen.targets import Machine
 
 PADDED_RUN = 256
 """Up to so many items, a run and the padding after it are written together."""
@@ -33,13 +34,14 @@ _ZEROS = np.zeros(2)
 
 
 class Stock:
-    def __init__(self, library: Library) -> None:
+    def __init__(self, library: Library, machine: Machine) -> None:
+        self._machine = ffi().new("int64_t[]", [machine.prefetched_from, machine.past_cache_from])
         self._library, self._null, self._failures = library, ffi().NULL, ffi().new("int64_t *")
 
-    def transpose(self, a: Array, view: Array, dst: Array) -> None:
-        """The short way to copy `view`, on one thread. `a` has the same first item."""
+    def transpose(self, a: Array, view: Array, dst: Array, threads: int) -> None:
+        """The short way to copy `view`. `a` has the same first item."""
         loops, null = (view.ndim, view.shape, view.strides, dst.strides, 0), self._null
-        self._run((pointer(a), pointer(dst), a.itemsize, *loops, null, null, 0), 1, dst)
+        self._run((pointer(a), pointer(dst), a.itemsize, *loops, null, null, 0), threads, dst)
 
     def move(
         self,
@@ -93,9 +95,15 @@ class Stock:
         failures = self._failures
         before = failures[0]
         if threads == 1:
-            self._library.stock(*arguments, failures)
+            self._library.stock(*arguments, self._machine, failures)
         else:
-            threaded_call(self._library, STOCK.name, (*arguments, failures), threads, dst.nbytes)()
+            threaded_call(
+                self._library,
+                STOCK.name,
+                (*arguments, self._machine, failures),
+                threads,
+                dst.nbytes,
+            )()
         if failures[0] != before:
             raise MemoryError("there is no memory for the buffers of a copy, some 100 KiB")
 
@@ -113,7 +121,7 @@ first_stock = cache(stock)
 def _stock(_: str) -> Stock | None:
     require_runnable(target := choose_target(None))
     try:
-        return Stock(load_stock(target))
+        return Stock(load_stock(target), target.machine)
     except Exception as error:  # even a fault of ours: numpy can still give the result
         warn_once("tensor-codegen uses numpy, which is slower", error)
         return None

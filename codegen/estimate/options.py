@@ -27,7 +27,7 @@ def options(
     prefetching = replace(best, src_prefetch=Prefetch.TILES, dst_prefetch=Prefetch.TILES)
     is_past_cache = AtLeast(all_bytes, past_cache.threshold(best))
     fills_cache = AtLeast(all_bytes, machine.shared_cache // tuning.PREFETCHED_FROM)
-    leaves_core = AtLeast(all_bytes, int(machine.private_cache * tuning.FAR_PREFETCHED_FROM))
+    leaves_core = AtLeast(all_bytes, machine.prefetched_from)
     yield sketch(tiles[-1], Zeros), []
     if geometry.updates:
         yield from _update_options(best, tiles, fills_cache)

@@ -25,7 +25,7 @@ from codegen.tiles.tile import Tile
 def threshold(best: Sketch) -> Size:
     """Sooner where the cache is far, and a strip has too many rows to prefetch, or conflicts."""
     geometry, machine = best.geometry, best.target.machine
-    usual = machine.shared_cache // tuning.PAST_CACHE_FROM
+    usual = machine.past_cache_from
     sooner = machine.shared_cache // tuning.PREFETCHED_FROM
     if not (machine.has_far_cache and geometry.src.is_in_memory and geometry.loops):
         return usual

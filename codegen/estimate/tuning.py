@@ -91,14 +91,8 @@ PANELS_PER_CACHE = 8
 """The panel at hand and the one being prefetched take a quarter of the private cache, which
 another thread of the core may be sharing."""
 
-PAST_CACHE_FROM = 2
-"""Two arrays of this fraction of the shared cache fill it, so the result would not stay there."""
-
 PREFETCHED_FROM = 4
 """From this fraction on, some lines come from memory, and asking for all of them early pays."""
-
-FAR_PREFETCHED_FROM = 0.75
-"""Where the shared cache is far, it pays from this fraction of the private one."""
 
 CROSSINGS = 4096
 """A strip's source rows times its destination rows. With more, a far cache is no gain."""
@@ -139,11 +133,10 @@ DIRECT_STRIP = 8 * KIB
 """Enough to spread the cost of a call to the mover."""
 
 SHORT_PANEL = 16 * KIB
-"""A far cache is best asked just ahead: NCHW to NHWC gains a quarter over a long panel."""
+"""Lines are best asked for just ahead: NCHW to NHWC gains a quarter over a long panel."""
 
 LONG_PANEL = 64 * KIB
-"""Other caches want long runs, as do panels in the destination's order: 3000 x 4000 x 3 bytes
-gains a fifth."""
+"""Panels in the destination's order want long runs: 3000 x 4000 x 3 bytes gains a fifth."""
 
 LISTED_TILE_CYCLES = 4.0
 """What finding a matrix tile's place in the lists adds to it."""

@@ -25,6 +25,9 @@ MOST_TABLES = 4
 PASS_ITEMS = 64
 """A pass works on whole groups of at most this many."""
 
+FUSED = ("uint8", "int8")
+"""Pixels and quantised weights are widened in the formula's own pass, which saves a sixth."""
+
 INT32, BFLOAT16 = Number("int32", 4), Number("bfloat16", 2)
 
 
@@ -35,8 +38,9 @@ def passes_of(formula: Formula) -> tuple[Formula, ...]:
     if not is_spread(formula):
         return (formula,)
     gives = _native(formula.dst) if formula.gives_bits else formula.work
-    arithmetic = replace(formula, src=formula.work, dst=gives)
-    return (*_casts(formula.src, formula.work), arithmetic, *_casts(gives, formula.dst))
+    takes = formula.src if formula.src.name in FUSED else formula.work
+    arithmetic = replace(formula, src=takes, dst=gives)
+    return (*_casts(formula.src, takes), arithmetic, *_casts(gives, formula.dst))
 
 
 def is_spread(formula: Formula) -> bool:
@@ -60,8 +64,9 @@ def _formulas() -> Iterator[Formula]:
     for src, dst in product(reals, reals):
         yield Formula(replace(src, is_swapped=src.size > 1), dst)
     single = np.dtype(np.float32)
-    yield Normalize(0, 1)._formula(single)
-    yield Dequantize(1)._formula(np.dtype(np.int8))
+    for name in (*FUSED, "int16"):
+        yield Normalize(0, 1)._formula(np.dtype(name))
+        yield Dequantize(1)._formula(np.dtype(name))
     for dtype, rounding in product(QUANTISED, ("even", "away")):
         yield Quantize(1, dtype=dtype, rounding=rounding)._formula(single)
     for beta, order, kind in product((0, 1), "<>", ("f2", "f4", "f8", "c8", "c16")):

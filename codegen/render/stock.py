@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import starmap
 from typing import NamedTuple
 
 from codegen.describe.arguments import MAX_RANK
@@ -25,20 +26,19 @@ from codegen.statements.signature import STOCK, Signature
 from codegen.statements.strategy import COMBINER_ROWS
 from codegen.statements.tile import shuffles_of
 from codegen.symbolic import Variable
-from codegen.targets import SEGMENT, InstructionSet, Target
+from codegen.targets import SEGMENT, InstructionSet
 from codegen.tiles.casts import items_per_group, size_of
 from codegen.tiles.choose import LOAD_COST, cycles_of
-from codegen.tiles.stock import gather_kinds, matrix_tiles
-from codegen.tiles.tile import Tile
+from codegen.tiles.stock import StockTile, gather_kinds, stock_tiles
 
 
-class MatrixTile(NamedTuple):
+class Mover(NamedTuple):
     name: str
+    form: str
     item_bytes: int
-    src_rows: int
-    dst_rows: int
+    counts: tuple[int, ...]
     cycles: float
-    """For each vector."""
+    """For each byte."""
     body: Body
 
 
@@ -50,21 +50,10 @@ class Pass(NamedTuple):
     conversions: ConversionFunctions
 
 
-def render_stock(target: Target) -> tuple[str, str]:
+def render_stock(instructions: InstructionSet) -> tuple[str, str]:
     """The C, and its declarations."""
-    instructions, machine = target
     kinds = list(gather_kinds(instructions))
-    tiles = [
-        MatrixTile(
-            f"{tile.counts[0]}x{tile.counts[1]}_of_{item}",
-            item,
-            tile.counts[0],
-            tile.counts[1],
-            (cycles_of(tile, instructions) + _list_cycles(tile)) / len(tile.stores),
-            tuple(_through_rows(tile, item)),
-        )
-        for item, tile in matrix_tiles(instructions)
-    ]
+    tiles = [_mover(tile, instructions) for tile in stock_tiles(instructions)]
     passes = [_pass(formula, instructions) for formula in all_passes()]
     statements = (statement for tile in tiles for statement in tile.body)
     helpers = Helpers.of(statements, *(one.conversions for one in passes))
@@ -72,13 +61,8 @@ def render_stock(target: Target) -> tuple[str, str]:
     helpers.lane_types |= {LaneType("i", 8 * k.lane, k.width // k.lane) for k in kinds}
     values = {
         "instructions": instructions,
-        "panel": tuning.SHORT_PANEL if machine.has_far_cache else tuning.LONG_PANEL,
-        "prefetched_from": int(machine.private_cache * tuning.FAR_PREFETCHED_FROM)
-        if machine.has_far_cache
-        else machine.shared_cache // tuning.PREFETCHED_FROM,
-        "past_cache_from": machine.shared_cache // tuning.PAST_CACHE_FROM,
         "signature": STOCK,
-        "matrix_tiles": tiles,
+        "tiles": tiles,
         "gather_kinds": kinds,
         "gather_segments": max((kind.width // kind.segment for kind in kinds), default=1),
         "passes": passes,
@@ -96,19 +80,34 @@ def render_stock(target: Target) -> tuple[str, str]:
     return render("stock/library.c.j2", **values), render("stock/library.h.j2", **values)
 
 
-def _list_cycles(tile: Tile) -> float:
-    return tuning.LISTED_TILE_CYCLES + LOAD_COST * sum(tile.counts)
+def _mover(stock_tile: StockTile, instructions: InstructionSet) -> Mover:
+    form, item, tile = stock_tile
+    rows, columns = tile.counts
+    cycles = cycles_of(tile, instructions)
+    if form == "matrix":
+        cycles += tuning.LISTED_TILE_CYCLES + LOAD_COST * (rows + columns)
+    name, body = f"{form}_{rows}x{columns}_of_{item}", tuple(_statements(stock_tile))
+    return Mover(name, form, item, tile.counts, cycles / (rows * columns * item), body)
 
 
-def _through_rows(tile: Tile, item_bytes: int) -> Iterator[Statement]:
-    """Each piece is in a row whose offset is in a list."""
+def _statements(stock_tile: StockTile) -> Iterator[Statement]:
+    """Unless a side is one run, each of its rows has its offset in a list."""
+    form, item, tile = stock_tile
+    rows, columns = tile.counts
+
+    def read(a: int, b: int) -> Pointer:
+        row = a * columns * item if form == "split" else Variable(f"src_rows[{a}].from")
+        return Pointer("src", row + b * item)
+
+    def written(a: int, b: int) -> Pointer:
+        row = b * rows * item if form == "merge" else Variable(f"dst_rows[{b}].to")
+        return Pointer("dst", row + a * item)
+
     for number, pieces in enumerate(tile.loads):
-        offsets = (Variable(f"src_rows[{a}].from") + b * item_bytes for a, b in pieces)
-        yield nodes.Load(f"v{number}", tile.width, tuple(Pointer("src", at) for at in offsets))
+        yield nodes.Load(f"v{number}", tile.width, tuple(starmap(read, pieces)))
     yield from shuffles_of(tile)
-    for vector, ((_, b),) in zip(tile.network.results, tile.stores):
-        place = Pointer("dst", Variable(f"dst_rows[{b}].to"))
-        yield nodes.Store(Variable(f"v{vector}"), tile.width, (place,))
+    for vector, pieces in zip(tile.network.results, tile.stores):
+        yield nodes.Store(Variable(f"v{vector}"), tile.width, tuple(starmap(written, pieces)))
 
 
 def _pass(formula: Formula, instructions: InstructionSet) -> Pass:

@@ -58,6 +58,7 @@ STOCK = StockSignature(
         ("conversion", "reads"),
         ("value_strides", "shape"),
         ("first_value", "size"),
+        ("machine", "shape"),
         ("failures", "writes"),
     ),
 )

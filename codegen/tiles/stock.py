@@ -1,17 +1,34 @@
-"""The stock kernels' tiles: matrices of each item size, and gathers by picks that are data."""
+"""The stock kernels' tiles: matrices, short channels, and gathers by picks that are data."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from codegen.lower.geometry import Geometry
 from codegen.lower.nest import Loop, Nest
 from codegen.symbolic import Variable
 from codegen.targets import SEGMENT, InstructionSet
-from codegen.tiles.choose import LOAD_COST, SHUFFLE_COST, cycles_of
+from codegen.tiles.choose import LOAD_COST, SHUFFLE_COST, choose_tiles, cycles_of
 from codegen.tiles.tile import Tile
 from codegen.tiles.vector_tiles import vector_tiles
+
+FEW_CHANNELS = 4
+"""Up to so many, or as many as are too few for a matrix tile, get tiles of their own. A gather
+takes twice as long for RGB, and twenty times for 15 planes of bytes."""
+
+_LONG, _WIDE = Variable("rows", 1024), Variable("columns", 1024)
+
+Form: TypeAlias = Literal["matrix", "split", "merge"]
+"""A split reads one run of pixels, and a merge writes one."""
+
+
+class StockTile(NamedTuple):
+    """Its first loop is dense in the destination, and its second in the source."""
+
+    form: Form
+    item_bytes: int
+    tile: Tile
 
 
 class GatherKind(NamedTuple):
@@ -40,17 +57,39 @@ def gather_kinds(instructions: InstructionSet) -> Iterator[GatherKind]:
     yield GatherKind(SEGMENT, SEGMENT, 1)
 
 
-def matrix_tiles(instructions: InstructionSet) -> Iterator[tuple[int, Tile]]:
-    """With its item's bytes. Each stores whole vectors, to as few rows as it can.
+def stock_tiles(instructions: InstructionSet) -> Iterator[StockTile]:
+    for item in 1, 2, 4, 8:
+        yield from _matrix_tiles(item, instructions)
+        for channels in range(2, max(FEW_CHANNELS + 1, SEGMENT // item)):
+            yield from _channel_tiles(item, channels, instructions)
+
+
+def _channel_tiles(item: int, channels: int, instructions: InstructionSet) -> Iterator[StockTile]:
+    pixel, plane = channels * item, _LONG * item
+    nests: dict[Form, tuple[Loop, Loop]] = {
+        "split": (Loop(_LONG, pixel, item), Loop(channels, item, plane)),
+        "merge": (Loop(channels, plane, item), Loop(_LONG, item, pixel)),
+    }
+    for form, loops in nests.items():
+        tile = choose_tiles(_of(item, loops), instructions)[0].once
+        if not tile.is_scalar and tile.counts[form == "split"] == channels:
+            yield StockTile(form, item, tile)
+
+
+def _matrix_tiles(item: int, instructions: InstructionSet) -> Iterator[StockTile]:
+    """Each stores whole vectors, to as few rows as it can.
 
     Wide items get a square tile too, which halves the time on 96 x 80 float64.
     """
-    rows, columns = Variable("rows", 1024), Variable("columns", 1024)
-    for item in 1, 2, 4, 8:
-        loops = Loop(rows, columns * item, item), Loop(columns, item, rows * item)
-        tiles = list(vector_tiles(Geometry.of(Nest(item, loops)), instructions))
-        for width in instructions.widths:
-            for row in {SEGMENT, width if item >= 4 else SEGMENT}:
-                wanted = (width // item, row // item), width
-                if fitting := [tile for tile in tiles if (tile.counts, tile.width) == wanted]:
-                    yield item, min(fitting, key=lambda tile: cycles_of(tile, instructions))
+    loops = Loop(_LONG, _WIDE * item, item), Loop(_WIDE, item, _LONG * item)
+    tiles = list(vector_tiles(_of(item, loops), instructions))
+    for width in instructions.widths:
+        for row in {SEGMENT, width if item >= 4 else SEGMENT}:
+            wanted = (width // item, row // item), width
+            if fitting := [tile for tile in tiles if (tile.counts, tile.width) == wanted]:
+                best = min(fitting, key=lambda tile: cycles_of(tile, instructions))
+                yield StockTile("matrix", item, best)
+
+
+def _of(item: int, loops: tuple[Loop, ...]) -> Geometry:
+    return Geometry.of(Nest(item, loops))

@@ -61,9 +61,9 @@ print("jinja2" in sys.modules)
 
 def test_a_repeated_shape_gets_a_kernel_which_later_processes_find(sandbox):
     log = sandbox.run(PRELUDE + LOGGED + "check(image(), 9)", CODEGEN_COMPILE=" Wait ")
-    assert choices(log) == [("stock", 5), ("kernel", 4)]
+    assert choices(log) == [("stock", 6), ("kernel", 3)]
     log = sandbox.run(PRELUDE + LOGGED + "check(image(), 9)", CODEGEN_COMPILE="never")
-    assert (sandbox.compiles, choices(log)) == (1, [("stock", 2), ("kernel", 7)])
+    assert (sandbox.compiles, choices(log)) == (1, [("stock", 3), ("kernel", 6)])
 
 
 def test_never_means_never(sandbox):
@@ -79,7 +79,7 @@ def test_an_unknown_mode_is_quoted(monkeypatch):
 
 def test_an_explicit_kernel_warms_the_one_call_functions(sandbox):
     script = "cg.transpose_kernel((2, 0, 1), 'u1', (1200, 300, 3))(image()); check(image(), 4)"
-    assert choices(sandbox.run(PRELUDE + LOGGED + script)) == [("stock", 2), ("kernel", 2)]
+    assert choices(sandbox.run(PRELUDE + LOGGED + script)) == [("stock", 3), ("kernel", 1)]
 
 
 def test_new_values_share_a_kernel(sandbox):
@@ -95,7 +95,7 @@ for mean in range(8):
 
 def test_calls_carry_on_and_may_fork_during_a_compile(sandbox):
     script = """
-check(image(), 6)
+check(image(), 7)
 wait_for("held")
 check(image(), 10)
 if os.fork() == 0:
@@ -111,12 +111,12 @@ check(image(), 2)
     sandbox.hold_first_compile()
     log = sandbox.run(PRELUDE + LOGGED + script, PYTHONWARNINGS="ignore")
     assert "True" in log.split()
-    assert (sandbox.compiles, choices(log)) == (2, [("stock", 17), ("kernel", 2)])
+    assert (sandbox.compiles, choices(log)) == (2, [("stock", 18), ("kernel", 2)])
 
 
 def test_exit_ends_a_compile_and_does_not_wait_for_it(sandbox):
     sandbox.before_compiling("echo $$ > draft; mv draft pid; sleep 200")
-    assert sandbox.run(PRELUDE + "check(image(), 6); wait_for('pid')") == ""
+    assert sandbox.run(PRELUDE + "check(image(), 7); wait_for('pid')") == ""
     assert eventually(lambda: has_ended(int((sandbox.root / "pid").read_text())))
 
 
@@ -147,8 +147,8 @@ def test_a_machine_with_no_compiler_hears_nothing_of_it(sandbox):
 def test_many_shapes_leave_a_bounded_number_of_counters():
     a = np.zeros(2 * routes.COUNTED_BYTES, "u1")
     for extra in range(routes.MAX_COUNTERS + 9):
-        cg.transpose(a[extra:])
-    assert routes._counter.cache_info().currsize == routes.MAX_COUNTERS
+        cg.transpose(a[extra:]), cg.transpose(a[extra:])
+    assert routes._counter.cache_info().currsize == routes.MAX_COUNTERS >= len(routes._seen)
 
 
 ORDERS = st.sampled_from(["NCHW", "NHWC", "NCHW16c", "NCHW3c", "NCHW8c2n", "NHCW4c"])

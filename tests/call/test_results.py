@@ -3,18 +3,22 @@
 import os
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import codegen as cg
 from codegen.call import results
-from codegen.targets import MIB
+from codegen.targets import KIB, MIB
+
+MADV_PAGEOUT = 21
 
 
 @pytest.fixture(autouse=True)
 def empty_pool(monkeypatch):
-    monkeypatch.setattr(results, "_freed", [])
+    monkeypatch.setattr(results, "_pool", results._Pool())
 
 
 def filled(value, megabytes=8):
@@ -34,15 +38,37 @@ def test_whatever_shares_a_result_keeps_its_memory(hold):
     assert (np.asarray(held) == 1).all()
 
 
-def test_the_pool_is_bounded_in_count_and_in_bytes():
-    def free(count, megabytes):
-        held = [results.new_result([megabytes * MIB], np.dtype("u1")) for _ in range(count)]
-        held.clear()
-        return len(results._freed), sum(map(len, results._freed))
+def resident():
+    """The bytes that this process holds, and those of them that the system may take."""
+    path = Path("/proc/self/smaps_rollup")
+    if not path.exists():
+        pytest.skip("this reads Linux's /proc")
+    fields = dict(line.split()[:2] for line in path.read_text().splitlines())
+    return np.array([int(fields[name]) * KIB for name in ("Rss:", "LazyFree:")])
 
-    assert free(20, 4)[0] == results.POOL_MAPPINGS
-    assert results.POOL_BYTES / 2 < free(5, 100)[1] <= results.POOL_BYTES
-    assert free(1, 1000)[1] <= results.POOL_BYTES
+
+def test_idle_memory_is_bounded_and_the_system_may_take_it():
+    before = resident()
+    held = [results.new_result([size * MIB], np.dtype("u1")) for size in [1, 3, 30] * 18]
+    for result in held:
+        result[::4096] = 1
+    held.clear()
+    grown, lazy = resident() - before
+    assert grown < results.ARENA_BYTES + 16 * MIB
+    assert grown - lazy < 16 * MIB + result.nbytes
+
+
+def test_results_that_come_and_go_keep_their_bytes():
+    random, held = np.random.default_rng(0), {}
+    for value in range(600):
+        size = int(128 * KIB * 500 ** random.random())
+        place = random.integers(30)
+        assert place not in held or (held[place][::512] == held[place][-1]).all()
+        held[place] = results.new_result([size], np.dtype("u1"))
+        held[place][::512] = held[place][-1] = value % 255 + 1
+        if value % 100 == 0:  # as under pressure, which empties the pages that were offered
+            with suppress(OSError):
+                results._pool._arena._mapping.madvise(MADV_PAGEOUT)
 
 
 def test_threads_never_get_the_same_memory():

@@ -9,8 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import codegen as cg
-from codegen.build.cache import disk_cache
-from codegen.build.stock import stock_recipe
+from codegen.build.stock import load_stock
 from codegen.call import routes
 from codegen.call.stock import Stock
 from codegen.targets import TARGETS
@@ -26,12 +25,12 @@ from tests.support.conversions import (
 from tests.support.effort import each_host_target
 from tests.support.processes import output_of
 from tests.support.routes import by_route
-from tests.support.strided import random_copies, with_small_caches
+from tests.support.strided import SMALL_CACHES, random_copies
 
 
 @cache
 def kernels_for(target):
-    return Stock(disk_cache().load(stock_recipe(with_small_caches(TARGETS[target]))))
+    return Stock(load_stock(TARGETS[target]), SMALL_CACHES)
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from codegen.build.loader import ffi
 from codegen.call.stock import Stock
 from codegen.render.stock import render_stock
 from tests.corpus.case import Case, aligned
-from tests.support.strided import with_small_caches
+from tests.support.strided import SMALL_CACHES
 
 
 def stock_case(cases):
@@ -20,7 +20,7 @@ def stock_case(cases):
 
 @cache
 def _texts(target):
-    return render_stock(with_small_caches(target))
+    return render_stock(target.instructions)
 
 
 def _source(target):
@@ -35,7 +35,7 @@ def _declarations(target):
 def _through_stock(call):
     src, dst, converter, orders, shape = call.arguments
     recorder = _Recorder(src, dst)
-    Stock(recorder).move(src, dst, converter, orders, shape, 1)
+    Stock(recorder, SMALL_CACHES).move(src, dst, converter, orders, shape, 1)
     return replace(
         call,
         label=f"stock, as {call.label}",
@@ -71,6 +71,8 @@ def _offset(pointer, array):
 
 
 def _spelled(value):
+    if isinstance(value, ffi().CData) and value:
+        value = list(value)
     if isinstance(value, tuple | list):
         return f"(const int64_t[]){_braced([*value, 0])}"
     return str(value) if isinstance(value, str | int | np.integer) else "NULL"

@@ -30,6 +30,7 @@ def by_route(route):
         for limit in ("TINY_ITEMS", "TINY_CONVERSION"):
             patch.setattr(routes, limit, np.inf if route == "numpy" else 0)
         patch.setattr(routes, "COUNTED_BYTES", 0)
+        patch.setattr(routes, "is_new", lambda _: False)
         patch.setattr(routes, "_counter", new_counter)
         patch.setattr(Program, "prepare", noted("specialised", Program.prepare))
         patch.setattr(Stock, "move", noted("stock", Stock.move))

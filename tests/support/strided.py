@@ -1,19 +1,15 @@
 """Seeded copies of every kind of shape, for the stock kernels, which take one with no compile."""
 
-from dataclasses import replace
 from math import prod
 
 import numpy as np
 
-from codegen.targets import KIB
+from codegen.targets import KIB, Machine
 
 ITEM_BYTES = [1, 1, 1, 2, 2, 4, 4, 4, 8, 8, 16, 3, 5, 6, 12, 24, 67, 1100]
 
-
-def with_small_caches(target):
-    """These copies then fall on both sides of where prefetching and streaming start."""
-    machine = replace(target.machine, private_cache=16 * KIB, shared_cache=64 * KIB)
-    return target._replace(machine=machine)
+SMALL_CACHES = Machine(private_cache=16 * KIB, shared_cache=64 * KIB)
+"""These copies fall on both sides of where such a machine starts to prefetch and to stream."""
 
 
 def random_shape(random, items):
