@@ -97,7 +97,8 @@ PARTS = {"workloads": workloads, "random shapes": random_shapes, "whole jobs": j
 
 def print_first_calls(parts: Iterable[str] = PARTS) -> None:
     for part in parts:
-        runs = [pickle.loads(_in_new_process("-m", __name__, part)) for _ in range(PROCESSES)]
+        script = f"import codegen.bench.first_call as bench; bench.race_in_this_process({part!r})"
+        runs = [pickle.loads(_in_new_process(script)) for _ in range(PROCESSES)]
         timings = list(map(_median, zip(*runs)))
         print_suite(f"First calls, on one thread: {part}.", timings)
         gains = [(case.speed(OURS, ["numpy"]) or 0, case) for case in timings]
@@ -105,7 +106,7 @@ def print_first_calls(parts: Iterable[str] = PARTS) -> None:
         mean = geometric_mean(gain for gain, _ in gains)
         print(f"Over numpy: geometric mean {mean:.2f}x.")
         print(f"The worst of 1 MB or more: {worst:.2f}x ({case.name}).\n")
-    seconds = median(float(_in_new_process("-c", START)) for _ in range(PROCESSES))
+    seconds = median(float(_in_new_process(START)) for _ in range(PROCESSES))
     print(f"`import codegen` and a first call take {1000 * seconds:.0f} ms.\n")
 
 
@@ -160,14 +161,18 @@ def _median(runs: tuple[Timing, ...]) -> Timing:
     return Timing(runs[0].name, runs[0].nbytes, {OURS: ours, "numpy": min(seconds.values())})
 
 
-def _in_new_process(*arguments: str) -> bytes:
+def _in_new_process(script: str) -> bytes:
     with TemporaryDirectory() as cache:
         settings = os.environ | {"CODEGEN_CACHE_DIR": cache}
         return subprocess.check_output(
-            [sys.executable, *arguments], env=settings, cwd=PACKAGE.parent
+            [sys.executable, "-c", script], env=settings, cwd=PACKAGE.parent
         )
 
 
-if __name__ == "__main__":
+def race_in_this_process(part: str) -> None:
     stock()  # the time to load them is given once, with that of the import
-    pickle.dump([race.timed() for race in PARTS[sys.argv[1]]()], sys.stdout.buffer)
+    pickle.dump([race.timed() for race in PARTS[part]()], sys.stdout.buffer)
+
+
+if __name__ == "__main__":  # for `make demo`
+    print_first_calls(["whole jobs"])

@@ -50,9 +50,8 @@ class Race:
     def timed(self) -> Timing:
         entrants = [*filter(None, self.contenders.values()), *self.limits]
         times: dict[Contender, list[float]] = {entrant: [] for entrant in entrants}
-        shuffled = Random(
-            self.name
-        ).sample  # or each would always inherit the caches from the same one
+        # Or each would always inherit the caches from the same one.
+        shuffled = Random(self.name).sample
         for _ in self.rounds:
             for entrant in shuffled(entrants, len(entrants)):
                 self.before_turn()

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import codegen as cg
-from codegen.bench import copies
+from codegen.bench import copies, first_call
 from codegen.bench.cases import WORKLOADS, make_case, read_cases
 from codegen.bench.peers import PEERS, Peer
 from codegen.bench.saved import read_report, save_report
@@ -217,3 +217,18 @@ def test_mistakes_are_reported_before_timing(options, message, tmp_path, monkeyp
 def test_a_cast_to_an_unsigned_type_is_timed_on_values_that_numpy_defines():
     case = replace(make_case((1, 0), "float32", (40, 50)), convert=cg.Cast("uint8"))
     assert copies.copy_race(case, 1).timed().seconds["numpy"] > 0
+
+
+def test_a_first_call_race_sees_each_array_once_and_checks_it(monkeypatch):
+    calls, seen = list(first_call.random_calls(5, 100_000, 100_000)), []
+
+    def transpose(a, perm, **options):
+        seen.append(a.shape)
+        return cg.transpose(a, perm, **options)
+
+    monkeypatch.setattr(first_call, "transpose", transpose)
+    assert set(first_call._race("shapes", calls).timed().seconds) == {"ours", "numpy"}
+    assert seen == [a.shape for a, _ in calls]
+    monkeypatch.setattr(first_call, "transpose", lambda a, *_, **__: a.copy())
+    with pytest.raises(RuntimeError, match="wrong result"):
+        first_call._race("shapes", calls).timed()
