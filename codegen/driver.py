@@ -6,8 +6,12 @@ Each takes and gives frozen values, and none but build touches a compiler or the
 call/program.py, imports this on first use: kernels that are in the cache need none of it.
 """
 
+from collections.abc import Sequence
+
 from codegen.describe.copy import Copy
+from codegen.describe.measured import Measured
 from codegen.estimate.choose import choose_plans
+from codegen.estimate.variants import with_measured
 from codegen.lower.pieces import lower
 from codegen.render.copy import render_copy
 from codegen.render.export import copy_header
@@ -19,18 +23,25 @@ from codegen.strategies.plan import Plan
 from codegen.targets import Target
 
 
-def plan(request: Copy, target: Target) -> tuple[Plan, ...]:
+def plan(request: Copy, target: Target, measured: Sequence[Measured] = ()) -> tuple[Plan, ...]:
     nests = lower(request)  # loops over bytes: no later stage knows an axis
-    return choose_plans(nests, target)  # for each nest, a tile and a strategy
+    plans = choose_plans(nests, target)  # for each nest, a tile and a strategy
+    for found in measured:
+        plans = with_measured(plans, target, found)
+    return plans
 
 
-def generate(request: Copy, target: Target, signature: Signature) -> str:
-    plans = plan(request, target)
+def generate(
+    request: Copy, target: Target, signature: Signature, measured: Sequence[Measured] = ()
+) -> str:
+    plans = plan(request, target, measured)
     module = expand(plans, signature)  # the kernel, as a tree of statements
     verify(module)
     return render_copy(module, request, plans, target, signature)
 
 
-def header(request: Copy, target: Target, signature: Signature) -> str:
-    module = expand(plan(request, target), signature)
+def header(
+    request: Copy, target: Target, signature: Signature, measured: Sequence[Measured] = ()
+) -> str:
+    module = expand(plan(request, target, measured), signature)
     return copy_header(request, target, signature, stack_bytes(module))

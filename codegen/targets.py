@@ -57,6 +57,12 @@ class Machine:
     """The hardware prefetcher runs ahead in this many pages at once."""
 
     @property
+    def panel(self) -> int:
+        """The one at hand and the one being prefetched take a quarter of the private cache, which
+        another thread of the core may be sharing."""
+        return self.private_cache // 8
+
+    @property
     def past_cache_from(self) -> int:
         """Two arrays of this size fill the shared cache, so the result would not stay there."""
         return self.shared_cache // 2

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -30,6 +29,7 @@ from codegen.call.generic import prepare_generic_copy
 from codegen.call.in_numpy import copy_in_numpy
 from codegen.call.kernel import Kernel
 from codegen.call.kernels import relayout_kernel, transpose_kernel
+from codegen.call.results import require_memory
 from codegen.call.stock import stock
 from codegen.call.threads import thread_count
 from codegen.describe.conversions import Cast
@@ -58,7 +58,7 @@ class Buffers:
 
     @classmethod
     def of(cls, case: Case, kernel: Kernel, memory: Sequence[Array], offset: int = 0) -> Buffers:
-        request, converter = kernel._program.request, kernel._converter
+        request, converter = kernel._request, kernel._converter
         shape = tuple(n or 0 for n in request.fixed_shape)
         src = np.ndarray(case.shape, case.dtype, memory[0], offset)
         if case.convert and case.dtype.kind not in "iu":  # random bits are mostly huge, tiny or NaN
@@ -98,9 +98,10 @@ def copy_race(
         kernel = relayout_kernel(*case.layouts, convert=case.convert)
     else:
         kernel = transpose_kernel(case.perm, case.dtype, case.shape, convert=case.convert)
-    sides = case.nbytes, kernel._program.request.dst.nbytes
+    sides = case.nbytes, kernel._request.dst.nbytes
     widest = max(*sides, 4 * prod(case.shape) if case.convert else 0)
-    _check_memory(case, widest * (ARRAYS_WITH_SCRATCH if peers or case.convert else ARRAYS))
+    needed = widest * (ARRAYS_WITH_SCRATCH if peers or case.convert else ARRAYS)
+    require_memory(needed, f"timing shape {case.shape} of {case.dtype}")
     memory = [random_bytes(max(sides) + MALLOC_OFFSET) for _ in range(2)]
     buffers, threads = Buffers.of(case, kernel, memory), thread_count(threads, max(sides))
 
@@ -111,7 +112,7 @@ def copy_race(
         bound = kernel.bind(shifted.src, shifted.dst, threads)
         contenders["unaligned"] = shifted.checked("unaligned", bound)
     if kernels := stock():
-        request = kernel._program.request
+        request = kernel._request
         how = kernel._converter, request.orders, tuple(n or 0 for n in request.fixed_shape), threads
         contenders["stock"] = buffers.checked(
             "stock", partial(kernels.move, buffers.src, buffers.dst, *how)
@@ -160,12 +161,3 @@ def _in_passes(
         ways = SET_UPS[name](buffers.src, case.perm, dst, kernel._converter, threads)
         checked = [buffers.checked(name, way, may_round=True) for way in ways]
         yield name, min(checked, key=least_seconds, default=None)
-
-
-def _check_memory(case: Case, needed: int) -> None:
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    if needed > memory:
-        raise MemoryError(
-            f"timing shape {case.shape} of {case.dtype} takes {needed / 1e9:.3g} GB of memory, "
-            f"and this machine has {memory / 1e9:.3g} GB"
-        )

@@ -1,29 +1,20 @@
-"""The one way that anything is timed here. A suite only says who races, on what.
-
-Memory bandwidth on a shared machine swings within seconds, so contenders take turns over several
-rounds on the same buffers, and only ratios within one race mean much.
-"""
+"""Races. A suite only says who races, on what."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from math import ceil
-from random import Random
 from statistics import median
-from time import perf_counter, process_time, sleep
-from typing import TypeAlias
+from time import process_time, sleep
 
 import numpy as np
 
 from codegen.bench.results import COPY, Timing
 from codegen.call.arrays import Array
 from codegen.call.results import aligned_empty
+from codegen.measure.turns import Contender as Contender
+from codegen.measure.turns import take_turns, timed, warm_turn
 
-Contender: TypeAlias = Callable[[], object]
-
-TURN_SECONDS = 0.004
-"""Quick calls are repeated for this long, far above the clock's resolution."""
 PAGE = 4096
 TICK_SECONDS = 0.01
 """The system may add up other threads' CPU time no more often than this."""
@@ -49,13 +40,12 @@ class Race:
 
     def timed(self) -> Timing:
         entrants = [*filter(None, self.contenders.values()), *self.limits]
-        times: dict[Contender, list[float]] = {entrant: [] for entrant in entrants}
-        # Or each would always inherit the caches from the same one.
-        shuffled = Random(self.name).sample
-        for _ in self.rounds:
-            for entrant in shuffled(entrants, len(entrants)):
-                self.before_turn()
-                times[entrant].append(_timed(entrant, 1) if self.is_cold else _turn(entrant))
+
+        def turn(entrant: Contender) -> float:
+            self.before_turn()
+            return timed(entrant) if self.is_cold else warm_turn(entrant)
+
+        times = dict(zip(entrants, take_turns(entrants, self.rounds, turn, self.name)))
         seconds = {n: self.average(times[c]) if c else None for n, c in self.contenders.items()}
         if self.limits:
             seconds[COPY] = min(self.average(times[limit]) for limit in self.limits)
@@ -76,7 +66,7 @@ def check_result(name: str, result: object, expected: object) -> None:
 
 def least_seconds(contender: Contender) -> float:
     """A quick estimate, for choosing between ways to do one thing."""
-    return min(_turn(contender) for _ in range(3))
+    return min(warm_turn(contender) for _ in range(3))
 
 
 def wait_for_idle_threads() -> None:
@@ -86,19 +76,3 @@ def wait_for_idle_threads() -> None:
         sleep(TICK_SECONDS)
         if process_time() - before < TICK_SECONDS / 10:
             return
-
-
-def _turn(contender: Contender) -> float:
-    # The last contender may have left the buffers out of the cache, so a quick one gets them
-    # back first.
-    seconds = _timed(contender, 1)
-    if seconds < 2 * TURN_SECONDS:
-        return _timed(contender, ceil(TURN_SECONDS / _timed(contender, 2)))
-    return seconds
-
-
-def _timed(contender: Contender, calls: int) -> float:
-    start = perf_counter()
-    for _ in range(calls):
-        contender()
-    return max(perf_counter() - start, 1e-9) / calls

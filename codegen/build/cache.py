@@ -24,11 +24,11 @@ from codegen.build.entry import Entry
 from codegen.build.errors import CompileError, as_typed
 from codegen.build.fingerprint import digest, package_fingerprint
 from codegen.build.folders import (
-    chosen_folder,
+    FOLDER_SETTINGS,
+    cache_folders,
     prepare,
     require_private,
     require_room,
-    spare_folder,
 )
 from codegen.build.host import cpu_features
 from codegen.build.loader import Library, backend_version, bindings_for
@@ -36,7 +36,7 @@ from codegen.build.zig_cache import with_zig_cache
 from codegen.signals import undisturbed
 from codegen.targets import Target
 
-SETTINGS = ("CC", "PATH", "CODEGEN_CACHE_DIR", "XDG_CACHE_HOME", "HOME", "TMPDIR")
+SETTINGS = ("CC", "PATH", *FOLDER_SETTINGS)
 
 COMPILER_DIGITS = 8
 """The last of a name tell the compiler, so that a machine that has lost it can find the others."""
@@ -66,9 +66,7 @@ class DiskCache:
         self._built_by = ""
         with suppress(CompileError):  # a build says so; what is in the cache needs none
             self._find_compilers()
-        self.chosen = chosen_folder()
-        self.spare = spare_folder(self.chosen)
-        self.folders = [self.chosen, self.spare] if self.chosen else [self.spare]
+        self.folders = cache_folders()
         self.package = package_fingerprint()
         machine = (sys.platform, platform.machine(), sys.maxsize, sorted(cpu_features()))
         tools = (compiler.CODE_FLAGS, backend_version(), np.__version__)
@@ -88,6 +86,15 @@ class DiskCache:
                     return _read(entry, recipe)
             raise
 
+    def load_once(self, recipe: Recipe) -> Library:
+        """It leaves no entry behind, to push others out."""
+        library = self.load(recipe)
+        if entry := self.find(recipe.description, recipe.target):
+            with suppress(OSError):
+                for file in entry.bindings, entry.library, entry.source:
+                    file.unlink(missing_ok=True)
+        return library
+
     def _find_compilers(self) -> None:
         compilers = find_compilers()
         self._built_by = digest(ascii(compilers[0].identity).encode())[:COMPILER_DIGITS]
@@ -100,7 +107,7 @@ class DiskCache:
         if entry := self._find(name):
             with suppress(OSError):  # perhaps only being replaced; the claim will tell
                 return _read(entry, recipe)
-        failures = [] if self.chosen else ["there is no home folder"]
+        failures = [] if self.folders[1:] else ["there is no home folder"]
         for folder in self.folders:
             try:
                 library = self._build_once(Entry(folder, name), recipe)

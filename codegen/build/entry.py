@@ -3,6 +3,7 @@
 .c          the source, for people to read
 .so         the library
 .py         cffi's bindings, under a seal: a digest of the name, the library and the bindings
+.record     in place of those three, what a search found
 .lock       while it is being built, the claim on it
 .build-*    while it is being built, the folder where that happens
 """
@@ -18,7 +19,7 @@ from codegen.build.fingerprint import digest
 from codegen.forks import no_fork
 
 ZIG_FOLDER = "codegen-zig"
-OWN_FILE = r"(codegen-[0-9a-f]{32})\.(?:(c|so|py)|lock|build-[0-9a-f]{16})"
+OWN_FILE = r"(codegen-[0-9a-f]{32})\.(?:(c|so|py|record)|lock|build-[0-9a-f]{16})"
 
 
 class Entry(NamedTuple):
@@ -36,6 +37,10 @@ class Entry(NamedTuple):
     @property
     def bindings(self) -> Path:
         return self.folder / f"{self.name}.py"
+
+    @property
+    def record(self) -> Path:
+        return self.folder / f"{self.name}.record"
 
     @property
     def lock(self) -> Path:

@@ -11,6 +11,14 @@ from codegen.forks import no_fork
 
 ROOM_FOR_A_BUILD = 1024 * 1024
 
+FOLDER_SETTINGS = ("CODEGEN_CACHE_DIR", "XDG_CACHE_HOME", "HOME", "TMPDIR")
+
+
+def cache_folders() -> list[Path]:
+    """In order of preference."""
+    chosen = chosen_folder()
+    return [*filter(None, [chosen]), spare_folder(chosen)]
+
 
 def chosen_folder() -> Path | None:
     """`CODEGEN_CACHE_DIR`, else the user's cache folder. A user without a home has none."""

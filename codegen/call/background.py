@@ -9,6 +9,7 @@ import atexit
 import os
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from threading import Lock
 from time import perf_counter
 from typing import TYPE_CHECKING
@@ -56,7 +57,7 @@ def _compile_elsewhere(program: Program) -> None:
         import pickle
         from subprocess import PIPE, STDOUT, Popen
 
-        order = pickle.dumps((cache, program.request, program.target))
+        order = pickle.dumps((cache, replace(program)))
         process = Popen(
             [sys.executable, "-c", f"from {__name__} import serve; serve()"],
             cwd=PACKAGE.parent,
@@ -83,9 +84,9 @@ def serve() -> None:
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # which ends the compiler too
     os.nice(NICENESS)
-    cache, request, target = pickle.load(sys.stdin.buffer)
+    cache, program = pickle.load(sys.stdin.buffer)
     try:
-        cache.load(Program(request, target).recipe)
+        cache.load(program.recipe)
     except CompileError as error:
         sys.exit(error.in_one_line())
 

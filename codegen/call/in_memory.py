@@ -70,7 +70,7 @@ def moved_between(
     kernel = relayout_kernel(source, destination, convert=convert)  # for its checks
     src, dst, result = kernel._front.operands(readable(a), writable(out))
     stored = as_stored(apart_from(src, dst), source), as_stored(dst, destination)
-    orders = kernel._program.request.orders
+    orders = kernel._request.orders
     routes.copy(*stored, kernel._converter, orders, fixed_shape(source), threads)
     return handed_back(result, a, out)
 

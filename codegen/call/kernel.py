@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import partial
+from time import perf_counter
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from codegen.build.compiler import flags_here
 from codegen.build.host import choose_target, runs
+from codegen.cached import cached_property
 from codegen.call.arrays import Array, copy_bytes
 from codegen.call.export import Exportable
 from codegen.call.foreign import handed_back, in_place, readable, writable
 from codegen.call.program import Program, program_for
 from codegen.call.results import aligned_empty
+from codegen.call.routes import forget_counters
 from codegen.call.tensors import is_tensor, mark_written, untraced, while_in_place
 from codegen.call.threads import thread_count
+from codegen.call.tuning import Track, checked_seconds, remembered, tuned
 from codegen.describe.converter import Converter
 from codegen.describe.copy import Copy, with_strides
 from codegen.render.export import Extension, Pair
@@ -25,9 +29,12 @@ from codegen.statements.signature import Signature, Use, signature_of
 from codegen.targets import TARGETS
 
 if TYPE_CHECKING:
+    from codegen.measure.search import Report
     from codegen.strategies.explain import Explanation
 else:
-    Explanation = Any  # for typing.get_type_hints
+    Explanation = Report = Any  # for typing.get_type_hints
+
+MAX_VARIANTS = 256
 
 _BASELINES = (TARGETS["sse2"], TARGETS["neon"], TARGETS["portable"])
 """What every CPU of an architecture runs: x86-64, AArch64, and any other."""
@@ -56,8 +63,10 @@ class Kernel(Exportable):
     def __init__(
         self, request: Copy, converter: Converter, target: str | None, front: Front
     ) -> None:
-        self._program = program_for(request, choose_target(target))
+        self._request, self._target = request, choose_target(target)
         self._converter, self._named_target, self._front = converter, target, front
+        self._tuned: dict[Copy, Program] = {}
+        self._variants: dict[object, tuple[Program, tuple[int, ...]]] = {}
 
     @property
     def source(self) -> str:
@@ -66,8 +75,8 @@ class Kernel(Exportable):
 
     @property
     def plan(self) -> Explanation:
-        """Prints as the loops, tile, stores and thread split."""
-        return self._program.explanation
+        """Prints as the loops, tile, stores and thread split, and whether they were measured."""
+        return next(reversed(self._tuned.values()), self._program).explanation
 
     @untraced
     def __call__(self, a: Any, out: Any = None, *, threads: int | None = None) -> Any:
@@ -92,8 +101,19 @@ class Kernel(Exportable):
         bound._kernel, bound._program, bound._held = self, program, (operands, held)
         return bound
 
+    @untraced
+    def tune(
+        self, a: Any, out: Any = None, *, seconds: float = 10, threads: int | None = None
+    ) -> Kernel:
+        """This kernel with the fastest plan that a search of so many seconds finds.
+
+        Plans are timed on scratch buffers like `a` and `out`, neither of which is written. The
+        winner is remembered, for later kernels with no `target` and for the one-call functions.
+        """
+        return self._tune(a, out, seconds, threads, lambda *_: None)
+
     def __repr__(self) -> str:
-        return f"<Kernel {self._program.request}, for {self._program.target.name}>"
+        return f"<Kernel {self._request}, for {self._target.name}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         options = {"convert": self._converter.conversion, "target": self._named_target}
@@ -108,11 +128,45 @@ class Kernel(Exportable):
         # Tiles go in any order, so a source that `out` overlaps is read from a copy of it.
         overlaps = may_overlap and np.may_share_memory(src, dst)
         read = aligned_empty(src.shape, src.dtype) if overlaps else src
-        program, inputs = self._program, src.shape
-        if not (read.flags.c_contiguous and dst.flags.c_contiguous) and src.size:
-            program, inputs = _variant(program, src.shape, read.strides, dst.strides)
+        program, inputs = self._variant(read, dst)
         call = program.prepare(read, dst, inputs, self._converter.tables, count)
         return partial(_after_saving, src, read, call) if overlaps else call, program, read
+
+    def _tune(
+        self, a: Any, out: Any, seconds: float, threads: int | None, report: Report
+    ) -> Kernel:
+        deadline = perf_counter() + checked_seconds(seconds)
+        converter = self._converter
+        src, dst, _ = self._front.operands(readable(a), writable(out))
+        count = thread_count(threads, max(src.nbytes, dst.nbytes))
+        kernel = Kernel(self._request, converter, self._named_target, self._front)
+        kernel._tuned = dict(self._tuned)
+        if src.nbytes:
+            program, inputs = self._variant(src, dst)
+            track = Track(program, (src, dst), inputs, converter.tables, count)
+            kernel._tuned.pop(program.request, None)
+            kernel._tuned[program.request] = tuned(program, track, deadline, report)
+            forget_counters()
+        return kernel
+
+    @cached_property
+    def _program(self) -> Program:
+        return self._program_for(self._request)
+
+    def _program_for(self, request: Copy) -> Program:
+        find = remembered if self._named_target is None else program_for
+        return self._tuned.get(request) or find(request, self._target)
+
+    def _variant(self, src: Array, dst: Array) -> tuple[Program, tuple[int, ...]]:
+        """The program for these strides, and its `shape` argument."""
+        if (src.flags.c_contiguous and dst.flags.c_contiguous) or not src.size:
+            return self._program, src.shape
+        if not (variant := self._variants.get(key := (src.shape, src.strides, dst.strides))):
+            if len(self._variants) >= MAX_VARIANTS:
+                self._variants.clear()
+            request, inputs = with_strides(self._request, *key)
+            variant = self._variants[key] = self._program_for(request), inputs
+        return variant
 
     @property
     def _kind(self) -> str:
@@ -133,7 +187,7 @@ class Kernel(Exportable):
         return Extension(program.source(signature), declarations, flags_here(program.target))
 
     def _signature(self, name: str, use: Use = "file") -> Signature:
-        return signature_of(self._program.request, name, self._converter.tables, use)
+        return signature_of(self._request, name, self._converter.tables, use)
 
 
 class BoundKernel(partial[None]):
@@ -158,14 +212,6 @@ class BoundKernel(partial[None]):
 
     def __repr__(self) -> str:
         return f"<BoundKernel {self._program.request}, for {self._program.target.name}>"
-
-
-@lru_cache(maxsize=256)
-def _variant(
-    contiguous: Program, shape: tuple[int, ...], *strides: tuple[int, ...]
-) -> tuple[Program, tuple[int, ...]]:
-    request, inputs = with_strides(contiguous.request, shape, *strides)
-    return program_for(request, contiguous.target), inputs
 
 
 def _after_saving(src: Array, saved: Array, call: Callable[[], None]) -> None:

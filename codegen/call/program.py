@@ -13,6 +13,7 @@ from codegen.call.arrays import Array
 from codegen.call.library import ffi, is_built, load_described, pointer
 from codegen.call.pool import threaded_call
 from codegen.describe.copy import Copy
+from codegen.describe.measured import Measured
 from codegen.render.templates import render
 from codegen.signals import undisturbed
 from codegen.statements.signature import Signature, signature_of
@@ -30,6 +31,7 @@ _C_ARRAYS = {4: "float[]", 8: "double[]"}
 class Program:
     request: Copy
     target: Target
+    measured: tuple[Measured, ...] = ()
 
     @property
     @undisturbed
@@ -37,31 +39,31 @@ class Program:
         from codegen.driver import plan
         from codegen.strategies.explain import Explanation
 
-        return Explanation(plan(self.request, self.target), self.target)
+        return Explanation(
+            plan(self.request, self.target, self.measured), self.target, bool(self.measured)
+        )
 
     @undisturbed
     def source(self, signature: Signature) -> str:
         from codegen.driver import generate
 
-        return generate(self.request, self.target, signature)
+        return generate(self.request, self.target, signature, self.measured)
 
     @undisturbed
     def header(self, signature: Signature) -> str:
         from codegen.driver import header
 
-        return header(self.request, self.target, signature)
+        return header(self.request, self.target, signature, self.measured)
 
     @property
     def is_built(self) -> bool:
-        return is_built(self.request.identity, self.target)
+        return is_built(self._identity, self.target)
 
     @property
     def recipe(self) -> Recipe:
         signature = signature_of(self.request, NAME, use="python")
         declarations = partial(render, "pool.h.j2", signature=signature, names=[NAME])
-        return Recipe(
-            self.request.identity, self.target, partial(self.source, signature), declarations
-        )
+        return Recipe(self._identity, self.target, partial(self.source, signature), declarations)
 
     @cached_property
     def library(self) -> Any:
@@ -79,6 +81,12 @@ class Program:
         for table in values:
             arguments.append(ffi().from_buffer(_C_ARRAYS[table.itemsize], table))
         return threaded_call(self.library, NAME, arguments, threads, dst.nbytes)
+
+    @property
+    def _identity(self) -> str:
+        return "; ".join(
+            [self.request.identity, *(str(m) for m in self.measured if any(m.settings))]
+        )
 
     def _check_tables(self, inputs: Sequence[int], tables: Sequence[Array]) -> None:
         """The C trusts its tables, so a fault in the steps must stop here."""

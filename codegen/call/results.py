@@ -147,3 +147,12 @@ def aligned_empty(
     memory = np.empty(nbytes + spare, np.uint8)
     address = addressof(c_char.from_buffer(memory.data))  # quicker than `memory.ctypes.data`
     return np.ndarray(shape, dtype, memory, -address % alignment)
+
+
+def require_memory(nbytes: int, purpose: str) -> None:
+    """Linux would grant it, and kill the process once it is touched."""
+    if nbytes > (memory := os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")):
+        raise MemoryError(
+            f"{purpose} takes {nbytes / 1e9:.3g} GB of memory, "
+            f"and this machine has {memory / 1e9:.3g} GB"
+        )

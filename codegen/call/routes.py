@@ -20,10 +20,11 @@ from codegen.cached import cached_property
 from codegen.call.arrays import Array
 from codegen.call.background import in_background
 from codegen.call.in_numpy import copy_in_numpy
-from codegen.call.program import Program, program_for
+from codegen.call.program import Program
 from codegen.call.results import new_result
 from codegen.call.stock import first_stock, stock
 from codegen.call.threads import thread_count
+from codegen.call.tuning import remembered
 from codegen.call.warn import warn_once
 from codegen.describe.converter import Converter
 from codegen.describe.copy import Copy, with_strides
@@ -139,7 +140,7 @@ class TieringCounter:
         dtype, shape, orders, formula, steps, strides = self._what
         request = Copy(dtype, shape, orders, formula, steps)
         request = with_strides(request, shape, *strides)[0] if strides else request
-        return program_for(request, choose_target(None))
+        return remembered(request, choose_target(None))
 
     def add(self, seconds: float) -> None:
         """The first call is no repeat, however long it took."""
@@ -193,3 +194,8 @@ def _counter(
 ) -> TieringCounter:
     compile_mode()
     return TieringCounter(dtype, shape, orders, formula, steps, strides)
+
+
+def forget_counters() -> None:
+    """So that each shape looks for its kernel again."""
+    _counter.cache_clear()

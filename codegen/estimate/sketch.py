@@ -29,8 +29,9 @@ class Sketch:
     dst_prefetch: Prefetch = Prefetch.NOTHING
     row: int = tuning.ROW
     """The bytes that a strip should write in one go, before allowing for the shape."""
-    packs: int = 0
-    """If not 0, panels have this many bytes, and are packed."""
+    panel: int = 0
+    """Its bytes, if not the machine's usual."""
+    packs: bool = False
     may_peel: bool = False
     keeps_runs: bool = False
     """Whether a short run of the destination is taken whole, even if it is longer than `row`."""
@@ -41,7 +42,7 @@ class Sketch:
         common = self.geometry, self.target.instructions, self.blocking
         if issubclass(self.kind, Tiled):
             # A spare line after each row keeps those of a large panel from conflicting again.
-            packing = Packing.SPACED if self.packs > tuning.PACKED else Packing.DENSE
+            packing = Packing.SPACED if self.panel > tuning.PACKED else Packing.DENSE
             memory = self.writes, packing if self.packs else Packing.NONE
             prefetches = self.src_prefetch, self.dst_prefetch
             return self.kind(*common, self.tile, self._tile_order(), *memory, *prefetches)
@@ -50,7 +51,7 @@ class Sketch:
         return self.kind(*common)
 
     def packing(self, panel_bytes: int) -> Sketch:
-        return replace(self, tile=self.tile.once, packs=panel_bytes)
+        return replace(self, tile=self.tile.once, panel=panel_bytes, packs=True)
 
     @cached_property
     def strip(self) -> tuple[Size, ...]:
@@ -65,7 +66,7 @@ class Sketch:
     def blocking(self) -> Blocking:
         geometry = self.geometry
         order = tuple(geometry.loops) if self.follows_dst else geometry.source_order
-        plain = Blocking(self.strip_shape, self.packs or self._panel_bytes(), order)
+        plain = Blocking(self.strip_shape, self._panel_bytes(), order)
         if not (self.may_peel and 0 in geometry.dst.chain):
             return plain
         # The first panel stays off its lines, so it must be a small part of the loop.
@@ -75,8 +76,9 @@ class Sketch:
         return replace(plain, peels=step != extent)
 
     def _panel_bytes(self) -> int:
-        geometry = self.geometry
-        size = self.target.machine.private_cache // tuning.PANELS_PER_CACHE
+        geometry, size = self.geometry, self.panel or self.target.machine.panel
+        if self.packs:
+            return size
         if typical(geometry.common_run) >= SEGMENT:
             size //= tuning.WIDE_ITEM_ROWS
         if self.writes is not Writes.COMBINED:

@@ -87,10 +87,6 @@ PACKED_FROM_MEMORY = 64 * KIB
 PACKED_LANE = 2
 """Past the cache, wider lanes use up a line in so few tiles that packing only costs time."""
 
-PANELS_PER_CACHE = 8
-"""The panel at hand and the one being prefetched take a quarter of the private cache, which
-another thread of the core may be sharing."""
-
 PREFETCHED_FROM = 4
 """From this fraction on, some lines come from memory, and asking for all of them early pays."""
 

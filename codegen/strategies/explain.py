@@ -25,11 +25,15 @@ class Explanation:
 
     _plans: tuple[Plan, ...]
     _target: Target
+    _is_measured: bool
 
     def __repr__(self) -> str:
         nests = ["\n".join(_lines(plan)) for plan in self._plans]
+        origin = "measured on this machine" if self._is_measured else "estimated"
         nothing = "loops    none: there is nothing to copy"
-        return f"target   {self._target.name}\n" + ("\n\n".join(nests) or nothing)
+        return f"target   {self._target.name}\nplan     {origin}\n" + (
+            "\n\n".join(nests) or nothing
+        )
 
 
 def summary(plans: Sequence[Plan]) -> Iterator[str]:

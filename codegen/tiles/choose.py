@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from math import inf, prod
 
 from codegen.lower.geometry import Geometry
 from codegen.symbolic import Size, ceil_divide, typical
 from codegen.targets import SEGMENT, InstructionSet
 from codegen.tiles.casts import lanes_at_once
-from codegen.tiles.scalar_tiles import scalar_squares, scalar_tiles
+from codegen.tiles.scalar_tiles import scalar_squares, scalar_tiles, single_lane
 from codegen.tiles.shuffles import Shuffle
 from codegen.tiles.tile import Index, Tile, moved
 from codegen.tiles.vector_tiles import vector_tiles
@@ -68,6 +69,18 @@ def choose_tiles(geometry: Geometry, instructions: InstructionSet) -> list[Tile]
         tiles = tiles[: tiles.index(fitting[0]) + 1] if fitting else []
     del tiles[1:-2]  # each costs compile time, and the smallest vector tile fits wherever they do
     return [_repeated(tile, geometry, tile is tiles[0] and tile is not tiles[-1]) for tile in tiles]
+
+
+@lru_cache(maxsize=16)
+def other_tiles(geometry: Geometry, instructions: InstructionSet) -> list[Tile]:
+    """For a search: the best of each vector width, with and without repeats, and then the rest."""
+    widths = instructions.widths
+    narrower = (replace(instructions, widths=widths[at:]) for at in range(max(len(widths), 1)))
+    chosen = [choose_tiles(geometry, some) for some in narrower]
+    best = [tiles[0] for tiles in chosen if tiles]
+    rest = [tile for tiles in chosen for tile in tiles]
+    everything = [*best[:2], best[0].once, *best, *rest, *(tile.once for tile in rest)]
+    return list(dict.fromkeys([*everything, single_lane(geometry)]))
 
 
 def _repeated(tile: Tile, geometry: Geometry, has_fallback: bool) -> Tile:

@@ -8,7 +8,8 @@ import pytest
 PROJECT = Path(__file__).parents[2]
 STAGES = """
     version quoting cached forks signals pickling whole_output symbolic targets
-    describe lower tiles strategies estimate statements render driver build call files bench cli
+    describe lower tiles strategies estimate statements render driver measure build call
+    files bench cli
 """.split()  # noqa: SIM905
 
 

@@ -1,0 +1,1 @@
+"""Time things, and search for the fastest plan."""
