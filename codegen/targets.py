@@ -48,6 +48,10 @@ class Machine:
     """How much of the last-level cache one copy can count on."""
     has_far_cache: bool = False
     """Whether that cache may answer little sooner than memory does, as on Intel's servers."""
+    prefetch_level: int = 1
+    """The cache that the next panel is asked into. On Zen 5 the first gains TTC's cases 6%."""
+    streams_from_registers: bool = False
+    """Whether whole lines go past the cache best with no stage. On Zen 5 a stage gains a tenth."""
     sets: int = 64
     """Of lines in the first-level cache, whose addresses therefore repeat every 4 KiB."""
     ways: int = 8
@@ -101,13 +105,13 @@ _AVX512_VBMI = replace(
     permutes_from=1,
 )
 _NEON = InstructionSet("neon", features=("ASIMD",), widths=(16,), registers=32, permutes_from=1)
-_INTEL_SERVER = Machine(private_cache=1 * MIB, has_far_cache=True)
+INTEL_SERVER = Machine(1 * MIB, has_far_cache=True, prefetch_level=2, streams_from_registers=True)
 
 TARGETS = {
     target.name: target
     for target in (
-        Target(_AVX512_VBMI, _INTEL_SERVER),
-        Target(_AVX512, _INTEL_SERVER),
+        Target(_AVX512_VBMI, INTEL_SERVER),
+        Target(_AVX512, INTEL_SERVER),
         Target(_AVX2),
         Target(_SSE2),
         Target(_NEON),

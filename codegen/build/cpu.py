@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 import sys
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from codegen.forks import no_fork
-from codegen.targets import KIB, Machine
+from codegen.targets import INTEL_SERVER, KIB, MIB, Machine
 
 
 class Cpu(NamedTuple):
@@ -26,11 +27,11 @@ class Cpu(NamedTuple):
     @property
     def machine(self) -> Machine:
         """More cache than the default's is shared with more cores, and gains one copy nothing."""
-        usual = Machine()
-        return Machine(
-            private_cache=min(self.second_level, 2 * usual.private_cache) or usual.private_cache,
+        usual = INTEL_SERVER if self.vendor == "GenuineIntel" and "Xeon" in self.name else Machine()
+        return replace(
+            usual,
+            private_cache=min(self.second_level, 1 * MIB) or usual.private_cache,
             shared_cache=min(self.third_level, usual.shared_cache) or usual.shared_cache,
-            has_far_cache=self.vendor == "GenuineIntel" and "Xeon" in self.name,
         )
 
 

@@ -10,6 +10,9 @@ from codegen.symbolic import Input, Size, Variable, typical
 LONG_AXIS = 16
 """A run-time extent is planned as if it were this long. Shorter ones are worth fixing."""
 
+SMALL_PITCH = 32
+"""Items up to so many bytes apart are loaded with their gaps, so their stride is worth fixing."""
+
 
 class Step(NamedTuple):
     axis: int
@@ -25,12 +28,12 @@ Spacing: TypeAlias = tuple[Step, ...]
 def spacing_of(
     extents: Sequence[int], strides: Sequence[int], item_bytes: int, inputs: list[int] | None
 ) -> Spacing:
-    """With `inputs`, each stride that leaves a gap is left to run time, and is added to those."""
+    """With `inputs`, each long stride with a gap is left to run time, and is added to those."""
     steps, span = [], item_bytes
     for size, axis in sorted((abs(stride), axis) for axis, stride in enumerate(strides)):
         if size and extents[axis] > 1:
             given: int | str | None = None if size == span else size
-            if given and inputs is not None:
+            if given and inputs is not None and size > SMALL_PITCH:
                 given = f"shape[{len(inputs)}]"
                 inputs.append(size)
             steps.append(Step(axis, 1 if strides[axis] > 0 else -1, given))

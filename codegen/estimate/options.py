@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from codegen.estimate import conflicts, past_cache, tuning
+from codegen.estimate import conflicts, past_cache, strips, tuning
 from codegen.estimate.sketch import Option, Sketch
 from codegen.lower.geometry import Geometry
 from codegen.strategies.conditions import AtLeast, is_multiple, undecided
 from codegen.strategies.kinds import Prefetch, Rows, Staged, Zeros
 from codegen.symbolic import Size
 from codegen.targets import Target
+from codegen.tiles.choose import narrowed
 from codegen.tiles.scalar_tiles import single_lane
 from codegen.tiles.tile import Tile
 
@@ -35,37 +36,54 @@ def options(
         if undecided([is_past_cache]) is not None:  # these may search for a second tile
             for option, pays in past_cache.options(best, tiles[-1]):
                 yield option, [is_past_cache, *pays]
-        is_cached = AtLeast(machine.shared_cache // tuning.PACKED_UP_TO, all_bytes)
-        yield from _conflict_options(best, is_cached)
+        yield from _conflict_options(best)
         # A conversion takes long enough over each line for a far cache to keep up.
         waits = machine.has_far_cache and not geometry.formula
         peeled = replace(prefetching, may_peel=geometry.dst.has_even_rows)
-        yield peeled, [leaves_core if waits else fills_cache]
+        if machine.has_far_cache:
+            yield peeled, [leaves_core if waits else fills_cache]
+        else:
+            yield from ((option, [fills_cache]) for option in _near_cache_options(peeled))
     row = tuning.ROW if has_vectors else tuning.SCALAR_ROW
     if not (has_vectors or geometry.formula):
         yield sketch(tiles[-1], Rows), [AtLeast(geometry.common_run, tuning.SHORT_ROW)]
-        if geometry.src.lane >= tuning.SCALAR_PREFETCHED_LANE:
+        if geometry.src.lane >= tuning.WIDE_LANE:
             yield replace(prefetching, row=row), [is_past_cache]
     for tile in tiles:
         yield sketch(tile, row=row), []
 
 
-def _conflict_options(best: Sketch, is_cached: AtLeast) -> Iterator[Option]:
+def _near_cache_options(prefetching: Sketch) -> Iterator[Sketch]:
+    """The hardware follows a few rows unasked: 1080p planes to pixels gains a sixth without us.
+
+    Where rows start anywhere in a line, most of the widest stores would span two: 85 x 6400 float32
+    gains half with narrow ones.
+    """
+    geometry, panel, tile = prefetching.geometry, prefetching.boxes.panel, prefetching.tile
+    rows = strips.rows(geometry.src, panel), strips.rows(geometry.dst, panel)
+    if max(rows) <= tuning.FEW_ROWS and not geometry.formula:
+        return
+    if not (geometry.dst.has_even_rows or geometry.formula) and geometry.lane >= tuning.WIDE_LANE:
+        tile = narrowed(geometry, prefetching.target.instructions, tuning.NARROW_VECTOR) or tile
+    yield replace(prefetching, tile=tile)
+
+
+def _conflict_options(best: Sketch) -> Iterator[Option]:
     """A side whose rows evict each other goes through a buffer, a whole row at a time."""
     geometry = best.geometry
     if best.tile.is_scalar:
         return
-    packed = replace(best, may_peel=geometry.dst.has_even_rows).packing(tuning.PACKED)
+    packed = replace(best, tile=best.tile.once, panel=tuning.PACKED, packs=True)
+    packed = replace(packed, may_peel=geometry.dst.has_even_rows)
     if not geometry.is_fixed:
         if stride := conflicts.conflicting_stride(best):
-            yield packed, [is_cached, is_multiple(geometry.src.strides[0], stride)]
+            yield packed, [is_multiple(geometry.src.strides[0], stride)]
     elif geometry.src.has_forward_rows and conflicts.in_loads(best):
-        yield packed, [is_cached]
-        yield replace(packed, src_prefetch=Prefetch.RUNS, dst_prefetch=Prefetch.TILES), []
+        yield packed, []
     elif conflicts.in_stores(best):
         # A tile of bytes has too many rows to ask for each time that it passes their lines.
         ahead = Prefetch.TILES if geometry.src.lane > 1 else Prefetch.NOTHING
-        yield replace(best, kind=Staged, src_prefetch=ahead), [is_cached]
+        yield replace(best, kind=Staged, src_prefetch=ahead), []
 
 
 def _update_options(best: Sketch, tiles: Sequence[Tile], is_large: AtLeast) -> Iterator[Option]:

@@ -12,13 +12,11 @@ from math import prod
 
 from codegen.estimate import conflicts, strips, tuning
 from codegen.estimate.sketch import Option, Sketch
-from codegen.lower.geometry import Geometry
-from codegen.strategies.blocking import Boxes
 from codegen.strategies.conditions import DST_ALIGNMENT, AtLeast, is_multiple
 from codegen.strategies.kinds import Prefetch, Rows, Staged, Writes
 from codegen.symbolic import Size, if_less, product, total, typical
 from codegen.targets import LINE, SEGMENT
-from codegen.tiles.choose import choose_tiles
+from codegen.tiles.choose import loading_whole, narrowed
 from codegen.tiles.tile import Tile
 
 
@@ -46,8 +44,6 @@ def options(best: Sketch, smallest: Tile) -> Iterator[Option]:
     yield replace(base, tile=smallest, kind=Rows), [AtLeast(geometry.common_run, tuning.LONG_RUN)]
     dst_run = product((dst.lane, *(dst.padded_extents[loop] for loop in dst.chain)))
     for sketch, pays in _tiled_options(base):
-        if _is_worth_packing(sketch):
-            yield sketch.packing(tuning.PACKED_FROM_MEMORY), [AtLeast(dst_run, tuning.ROW), *pays]
         yield sketch, [AtLeast(dst_run, tuning.ROW), *pays]
 
 
@@ -59,9 +55,9 @@ def _tiled_options(base: Sketch) -> Iterator[Option]:
         yield staged, []
         return
     has_rows = geometry.src.order and geometry.loops[1:]
-    if has_rows:
+    if has_rows and base.target.machine.streams_from_registers:
         yield from _register_options(base)
-    staged = replace(staged, tile=_narrower(staged))
+    staged = replace(staged, tile=_staged_tile(staged))
     if has_rows:
         yield from _whole_line_options(staged)
     yield _with_prefetch(_ragged(staged)), []
@@ -77,8 +73,10 @@ def _register_options(direct: Sketch) -> Iterator[Option]:
     steps = [known[n] * tile.counts[n] for n in geometry.loops if tile.counts[n] != dst.extents[n]]
     first_unknown = [stride for stride in dst.strides if not isinstance(stride, int)][:1]
     pays = [is_multiple(n, LINE) for n in (*offsets, *steps, *first_unknown, dst.base)]
-    row = tuning.SHORT_ROW if geometry.common_run <= tuning.SHORT_ROW_LANE else tuning.ROW
-    sketch, on_lines = _on_lines(replace(direct, row=row), tuning.UNSTAGED_PEELED_PANELS)
+    row = tuning.SHORT_ROW if geometry.common_run <= tuning.WIDE_LANE else tuning.ROW
+    sketch = replace(direct, row=row)
+    sketch = replace(sketch, follows_dst=_misses_tlb(sketch))
+    sketch, on_lines = _on_lines(sketch, tuning.UNSTAGED_PEELED_PANELS)
     if geometry.is_fixed:
         yield _with_prefetch(sketch), [*pays, on_lines]
     elif followed := strips.are_followed(sketch):
@@ -90,7 +88,8 @@ def _whole_line_options(staged: Sketch) -> Iterator[Option]:
     geometry, dst = staged.geometry, staged.geometry.dst
     strides = (*dst.strides[1:], dst.base) if geometry.is_fixed else dst.strides[1:2]
     if geometry.is_fixed:
-        staged = replace(staged, row=_short_row(geometry))
+        if tuning.WIDE_LANE <= typical(geometry.common_run) < SEGMENT:
+            staged = replace(staged, row=tuning.SHORT_ROW)
     elif staged.strip_shape.row_bytes > tuning.ROW:
         return
     sketch, on_lines = _on_lines(staged, tuning.PEELED_PANELS)
@@ -99,11 +98,9 @@ def _whole_line_options(staged: Sketch) -> Iterator[Option]:
 
 def _on_lines(sketch: Sketch, panels: int) -> tuple[Sketch, AtLeast]:
     """Rows start on lines if the destination does, or if it is peeled over so many panels."""
-    sketch = replace(sketch, follows_dst=_misses_tlb(sketch), may_peel=True)
+    sketch = replace(sketch, may_peel=True)
     geometry, extent = sketch.geometry, sketch.geometry.extents[0]
-    wanted = panels * Boxes.of(geometry, sketch.blocking).panel[0]
-    shortest = tuning.PEELED_FROM // geometry.dst.lane
-    least = if_less(wanted, shortest, shortest, wanted)
+    least = panels * sketch.boxes.panel[0]
     if not sketch.blocking.peels or if_less(extent, least, 1, 0) == 1:
         return replace(sketch, may_peel=False), AtLeast(DST_ALIGNMENT, LINE)
     if not geometry.is_fixed:
@@ -115,7 +112,8 @@ def _ragged(staged: Sketch) -> Sketch:
     """Rows that may start anywhere in a line."""
     sketch = replace(staged, keeps_runs=True)
     if sketch.geometry.is_fixed:
-        sketch = replace(sketch, row=tuning.SHORT_ROW)
+        if sketch.target.machine.has_far_cache or sketch.geometry.lane < tuning.WIDE_LANE:
+            sketch = replace(sketch, row=tuning.SHORT_ROW)
         if strips.row_bytes(sketch.geometry.dst, sketch.strip) >= tuning.UNCOMBINED_ROW:
             return sketch
     return replace(sketch, writes=Writes.COMBINED, follows_dst=True)
@@ -130,25 +128,11 @@ def _with_prefetch(sketch: Sketch) -> Sketch:
     return sketch
 
 
-def _short_row(geometry: Geometry) -> int:
-    src, run = geometry.src, typical(geometry.common_run)
-    row_stride = typical(geometry.dst.strides[geometry.next_run or src.order[0]])
-    if not 4 <= run < SEGMENT or row_stride <= tuning.ROW:
-        return tuning.ROW
-    if row_stride % tuning.ALIASING_STRIDE:
-        return tuning.SHORT_ROW
-    has_few_rows = run == 8 or run * typical(src.extents[src.order[0]]) < LINE
-    is_long = run * typical(geometry.extents[0]) >= tuning.ALIASED_ROW
-    return tuning.ALIASED_ROW if has_few_rows and is_long else tuning.ROW
-
-
 def _misses_tlb(sketch: Sketch) -> bool:
     """Whether panels in source order would write to very many pages before they return to one."""
     geometry, strip = sketch.geometry, sketch.strip
     if strips.row_bytes(geometry.dst, strip) > tuning.ROW:
         return False
-    if not geometry.is_fixed and sketch.kind is Staged:
-        return False  # its rows are too long for a guess at the extents to pay
     cut = next((n for n in geometry.loops if strip[n] != geometry.extents[n]), 0)
     before, extents = (
         geometry.source_order[: geometry.source_order.index(cut)],
@@ -157,21 +141,15 @@ def _misses_tlb(sketch: Sketch) -> bool:
     return prod(extents[n] for n in before if n > cut) > tuning.TLB_ROWS
 
 
-def _narrower(sketch: Sketch) -> Tile:
-    """A conversion needs its wide vectors. A plain copy waits for memory either way."""
-    tile, instructions = sketch.tile, sketch.target.instructions
+def _staged_tile(sketch: Sketch) -> Tile:
+    """A line that is loaded at once cannot be evicted half used: 8192 x 8192 uint8 gains 90%.
+
+    Otherwise a conversion needs its wide vectors, and a plain copy waits for memory either way.
+    """
+    tile, geometry, (instructions, machine) = sketch.tile, sketch.geometry, sketch.target
+    if not (machine.has_far_cache or tile.is_scalar) and conflicts.in_loads(sketch):
+        return loading_whole(geometry, instructions) or tile
     loads = (tile.width // len(pieces) for pieces in tile.loads if pieces)
-    if sketch.geometry.formula or max(loads, default=0) <= tuning.STAGED_LOAD:
+    if geometry.formula or max(loads, default=0) <= tuning.NARROW_VECTOR:
         return tile
-    widths = tuple(width for width in instructions.widths if width <= tuning.STAGED_LOAD)
-    return next(iter(choose_tiles(sketch.geometry, replace(instructions, widths=widths))), tile)
-
-
-def _is_worth_packing(sketch: Sketch) -> bool:
-    return (
-        sketch.geometry.is_fixed
-        and sketch.geometry.src.lane <= tuning.PACKED_LANE
-        and not (sketch.target.machine.has_far_cache or sketch.writes is Writes.COMBINED)
-        and not sketch.tile.is_scalar
-        and conflicts.in_loads(sketch)
-    )
+    return narrowed(geometry, instructions, tuning.NARROW_VECTOR) or tile

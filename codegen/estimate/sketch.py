@@ -10,7 +10,7 @@ from codegen.estimate import tuning
 from codegen.lower.geometry import Geometry
 from codegen.strategies.blocking import Blocking, Boxes, StripShape, strip_steps
 from codegen.strategies.conditions import AtLeast
-from codegen.strategies.kinds import Direct, Packing, Prefetch, Rows, Strategy, Tiled, Writes
+from codegen.strategies.kinds import Direct, Prefetch, Rows, Strategy, Tiled, Writes
 from codegen.symbolic import Size, magnitude, typical
 from codegen.targets import LINE, SEGMENT, Target
 from codegen.tiles.tile import Tile
@@ -41,17 +41,14 @@ class Sketch:
     def strategy(self) -> Strategy:
         common = self.geometry, self.target.instructions, self.blocking
         if issubclass(self.kind, Tiled):
-            # A spare line after each row keeps those of a large panel from conflicting again.
-            packing = Packing.SPACED if self.panel > tuning.PACKED else Packing.DENSE
-            memory = self.writes, packing if self.packs else Packing.NONE
-            prefetches = self.src_prefetch, self.dst_prefetch
-            return self.kind(*common, self.tile, self._tile_order(), *memory, *prefetches)
+            tiling, prefetches = (
+                (self.tile, self._tile_order()),
+                (self.src_prefetch, self.dst_prefetch),
+            )
+            return self.kind(*common, *tiling, self.writes, self.packs, *prefetches)
         if self.kind is Rows:
             return Rows(*common, self.writes, self.src_prefetch is Prefetch.RUNS)
         return self.kind(*common)
-
-    def packing(self, panel_bytes: int) -> Sketch:
-        return replace(self, tile=self.tile.once, panel=panel_bytes, packs=True)
 
     @cached_property
     def strip(self) -> tuple[Size, ...]:
@@ -60,7 +57,7 @@ class Sketch:
     @cached_property
     def strip_shape(self) -> StripShape:
         kept = tuple(map(self._kept_run, self.geometry.loops)) if self.keeps_runs else ()
-        return StripShape(self.tile.counts, self._row_bytes(), tuning.STRIP_RUNS, kept)
+        return StripShape(self.tile.counts, self._row_bytes(), kept)
 
     @cached_property
     def blocking(self) -> Blocking:
@@ -74,6 +71,10 @@ class Sketch:
         if isinstance(extent, int) and isinstance(step, int):
             return replace(plain, peels=extent >= tuning.PEELED_PANELS * step)
         return replace(plain, peels=step != extent)
+
+    @cached_property
+    def boxes(self) -> Boxes:
+        return Boxes.of(self.geometry, self.blocking)
 
     def _panel_bytes(self) -> int:
         geometry, size = self.geometry, self.panel or self.target.machine.panel
@@ -110,9 +111,8 @@ class Sketch:
             return tuning.LONG_ROW
         if typical(geometry.common_run) >= SEGMENT:
             return tuning.WIDE_ITEM_ROWS * self.row
-        row = min(self.row, tuning.STRIP * geometry.src.lane // LINE)
-        row = max(row * geometry.lane // geometry.src.lane, LINE)  # no more rows for narrowing
-        return min(row * max(tuning.FEW_ROWS // _row_count(geometry, row), 1), tuning.MAX_ROW)
+        row = max(self.row * geometry.lane // geometry.src.lane, LINE)  # no more rows for narrowing
+        return row * max(tuning.FEW_ROWS // _row_count(geometry, row), 1)
 
 
 Option: TypeAlias = tuple[Sketch, list[AtLeast]]

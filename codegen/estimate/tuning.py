@@ -11,8 +11,8 @@ ROW = 256
 SHORT_ROW = 128
 """Enough where rows are whole lines, or combined. The panel then has fewer source runs."""
 
-SHORT_ROW_LANE = 4
-"""Wider lanes fill an ordinary row from few enough source rows."""
+WIDE_LANE = 4
+"""From this width on, a tile waits for memory and not for its shuffles."""
 
 COMBINED_ROWS = 512
 """In a panel whose rows are combined. Cutting a loop evenly may add half as many again."""
@@ -26,11 +26,8 @@ UNCOMBINED_ROW = 2 * KIB
 TLB_ROWS = 16384
 """After writing this many short rows, each to its own page, returning to one is a TLB miss."""
 
-STAGED_LOAD = 32
+NARROW_VECTOR = 32
 """A wider load from an unaligned source always spans two lines, and is slow if both miss."""
-
-PEELED_FROM = 1 * KIB
-"""A shorter innermost loop has a broken line at its ends too often to gain from short rows."""
 
 PEELED_PANELS = 4
 """With fewer panels along that loop, too many rows lie in the first, which is not moved."""
@@ -38,17 +35,11 @@ PEELED_PANELS = 4
 UNSTAGED_PEELED_PANELS = 32
 """With no stage, that first panel gets no non-temporal stores either."""
 
-SCALAR_PREFETCHED_LANE = 4
-"""Narrower lanes take plain C so long to move that memory keeps up unasked."""
-
 UPDATED_ROW = 512
 """Rows that are read as well as written are prefetched too, so both sides need long runs."""
 
 ALIASING_STRIDE = 2 * KIB
 """Rows a multiple of this apart fall in the same memory banks, and short ones conflict there."""
-
-ALIASED_ROW = 512
-"""Makes up for that, where a line holds so few of the rows that a strip still has few to read."""
 
 WIDE_ITEM_ROWS = 2
 """Common runs and 16-byte items come from few source rows, so theirs are this much longer, and
@@ -57,20 +48,11 @@ their panels this much smaller."""
 FEW_ROWS = 8
 """A strip with fewer rows, such as the planes of an image, gets longer ones to make up for it."""
 
-MAX_ROW = 2 * KIB
-"""Past this, shuffling a strip no longer overlaps with the stores of the one before."""
-
-STRIP_RUNS = 4
-"""A strip holds at least this many neighbouring common runs, to spread the cost of its loops."""
-
 LONG_RUN = 1 * KIB
 """A run of this length that both arrays have is copied as it is, with no stage."""
 
 LONG_ROW = 4 * KIB
 """How much of such a run is copied in one go."""
-
-STRIP = 16 * KIB
-"""Narrow items get shorter rows, so that a strip takes at most half the first-level cache."""
 
 CONFLICTING_LOADS = 24
 """Loading a line again costs less. Up to this many in a set, packing them first does not pay."""
@@ -81,20 +63,11 @@ CONFLICTING_PREFETCHES = 12
 PACKED = 16 * KIB
 """A packed panel takes half the first-level cache."""
 
-PACKED_FROM_MEMORY = 64 * KIB
-"""Past the cache it needs long source rows more than it needs to fit."""
-
-PACKED_LANE = 2
-"""Past the cache, wider lanes use up a line in so few tiles that packing only costs time."""
-
 PREFETCHED_FROM = 4
 """From this fraction on, some lines come from memory, and asking for all of them early pays."""
 
 CROSSINGS = 4096
 """A strip's source rows times its destination rows. With more, a far cache is no gain."""
-
-PACKED_UP_TO = 3
-"""Past this fraction, packing that was not prefetched stands waiting for memory."""
 
 LIGHT_SOURCE = 4
 """A source this many times narrower than its result is not worth listing in runs."""

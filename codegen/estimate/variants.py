@@ -83,7 +83,7 @@ class Variants:
 
     def order(self, best: Settings) -> Iterator[Settings]:
         yield best._replace(follows_dst=not best.follows_dst)
-        yield best._replace(packs=not best.packs, panel=(128 if best.packs else 32) * KIB)
+        yield best._replace(packs=not best.packs, panel=(128 if best.packs else 16) * KIB)
         if not self._arrays.is_aligned:
             yield best._replace(may_peel=not best.may_peel)
 

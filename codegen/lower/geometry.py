@@ -8,6 +8,7 @@ from math import gcd
 
 from codegen.cached import cached_property
 from codegen.describe.formula import Formula
+from codegen.describe.spacing import SMALL_PITCH
 from codegen.lower.nest import Loop, Nest
 from codegen.symbolic import (
     Size,
@@ -35,6 +36,8 @@ class Side:
     base: Size
     is_in_memory: bool = True
     """False for a source of zeros, all of whose lanes are read from one place."""
+    has_gaps: bool = False
+    """Whether its padding is the gap between a view's items. The last has none after it."""
 
     @cached_property
     def order(self) -> tuple[int, ...]:
@@ -73,6 +76,10 @@ class Side:
     def padding_with(self, loop: int, steps: Size) -> int:
         """A box that takes a whole loop takes its padding too."""
         return self.padding[loop] if steps == self.extents[loop] else 0
+
+    def gap(self, steps: Sequence[Size]) -> int:
+        """The lanes at the far end of such a box's runs that must not be touched."""
+        return self.padding_with(self.order[0], steps[self.order[0]]) if self.has_gaps else 0
 
     def padded(self, counts: Sequence[int]) -> tuple[int, ...]:
         return tuple(count + self.padding_with(loop, count) for loop, count in enumerate(counts))
@@ -126,16 +133,18 @@ class Geometry:
 
     @classmethod
     def of(cls, nest: Nest) -> Geometry:
-        moved, nest = nest.bytes, nest if nest.formula else _in_lanes(nest)
+        moved, whole = nest.bytes, nest if nest.formula else _in_lanes(nest)
+        nest = _with_gaps(whole)
         extents = tuple(loop.extent for loop in nest.loops)
         spare, zeros = (
             tuple(n.src_spare for n in nest.loops),
             tuple(n.dst_zeros for n in nest.loops),
         )
         src, dst, values = (tuple(n.strides[side] for n in nest.loops) for side in range(3))
+        source = not nest.is_zeros, nest != whole
         return cls(
             extents,
-            Side("src", nest.item_bytes, extents, spare, src, nest.src_base, not nest.is_zeros),
+            Side("src", nest.item_bytes, extents, spare, src, nest.src_base, *source),
             Side("dst", nest.dst_item_bytes, extents, zeros, dst, nest.dst_base),
             Side("value", 1, extents, (0,) * len(extents), values, nest.value_base),
             nest.formula,
@@ -186,9 +195,39 @@ def _in_lanes(nest: Nest) -> Nest:
     if loops and loops[0].continues(run):
         run = replace(run, extent=run.extent * loops.pop(0).extent)
     lane = gcd(coefficient(run.extent), SEGMENT)
+    if isinstance(run.extent, int) and (pitch := _small_pitch(loops, run.extent)):
+        lane = gcd(lane, pitch)
     if run.extent != lane:
         loops.insert(0, Loop(divide_exactly(run.extent, lane), lane, lane))
     return replace(nest, item_bytes=lane, loops=tuple(loops))
+
+
+def _with_gaps(nest: Nest) -> Nest:
+    """A small gap between the source's items becomes padding, which tiles load and drop.
+
+    RGBA read as RGB has a fourth step in its loop of channels. One channel has no such loop, so it
+    gets one of a single step.
+    """
+    loops, lane = list(nest.loops), nest.item_bytes
+    if nest.is_zeros or any(loop.src_spare for loop in loops):
+        return nest
+    if not (dense := [n for n, loop in enumerate(loops) if loop.src_stride in (lane, -lane)]):
+        loops.append(Loop(1, lane, 0))
+    inner = loops.pop(at := dense[0] if dense else len(nest.loops))
+    if not isinstance(inner.extent, int):
+        return nest
+    pitch = _small_pitch(loops, inner.extent * lane)
+    if not pitch or pitch % lane:
+        return nest
+    loops.insert(at, replace(inner, src_spare=pitch // lane - inner.extent))
+    return replace(nest, loops=tuple(loops))
+
+
+def _small_pitch(loops: Sequence[Loop], run_bytes: int) -> int | None:
+    """How far apart the source's runs lie, if that leaves a small gap."""
+    strides = (magnitude(loop.src_stride) for loop in loops if loop.src_stride != 0)
+    pitch = min(strides, key=typical, default=None)
+    return pitch if isinstance(pitch, int) and run_bytes < pitch <= SMALL_PITCH else None
 
 
 def loop_name(loop: int) -> str:

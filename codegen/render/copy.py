@@ -21,6 +21,9 @@ from codegen.tiles.casts import size_of
 DEEP_NEST = 9
 """Past this many nested loops, the time that gcc spends on their counters doubles with each."""
 
+LOCALITIES = {1: 3, 2: 2}
+"""How `__builtin_prefetch` names each level of cache."""
+
 
 def render_copy(
     module: Body, request: Copy, plans: Sequence[Plan], target: Target, signature: Signature
@@ -41,6 +44,7 @@ def render_copy(
         size_of=size_of,
         shuffled_as=LaneType.for_shuffle,
         prefetch=prefetch,
+        locality=LOCALITIES[target.machine.prefetch_level],
         combiner_rows=COMBINER_ROWS,
     )
 

@@ -18,6 +18,7 @@ from codegen.lower.passes import (
     pass_name,
 )
 from codegen.render.convert import ConversionFunctions, LaneType, Pattern
+from codegen.render.copy import LOCALITIES
 from codegen.render.helpers import Helpers
 from codegen.render.templates import render
 from codegen.statements import nodes
@@ -71,6 +72,7 @@ def render_stock(instructions: InstructionSet) -> tuple[str, str]:
         "size_of": size_of,
         "shuffled_as": LaneType.for_shuffle,
         "combiner_rows": COMBINER_ROWS,
+        "LOCALITIES": LOCALITIES,
         "MAX_RANK": MAX_RANK,
         "MOST_PASSES": MOST_PASSES,
         "MOST_TABLES": MOST_TABLES,

@@ -97,9 +97,8 @@ def _share(panels: Size, part: Size) -> Size:
 def _packing(strategy: Tiled, panel: Box) -> Body:
     if not strategy.packed:
         return ()
-    src, last = strategy.geometry.src, strategy.spaced_after
-    merged = None if last is None else src.chain.index(last) + 1
-    loops, corner, length = walks.walk_rows(strategy.geometry, panel, src, "pack", merged)
+    src = strategy.geometry.src
+    loops, corner, length = walks.walk_rows(strategy.geometry, panel, src, "pack")
     packed = Pointer("packed", panel.offset(strategy.packed.strides, corner))
     return nested(
         loops, (CopyRow(Way.VECTORS, Pointer("src", src.offset(corner)), packed, length),)

@@ -130,6 +130,9 @@ def walk_rows(
             corner[loop] += step - 1
         row_bytes *= step
         merges = if_less(piece.step, geometry.extents[loop], 0, merges)
+    if gap := side.gap([piece.step for piece in box.pieces]):
+        row_bytes -= gap * side.lane
+        corner[side.order[0]] -= gap * side.runs_backwards(side.order[0])
     # Nearest in the source goes innermost. A loop that merges at run time is then not in the way.
     outermost_first = (walks[loop] for loop in reversed(geometry.source_order) if loop in walks)
     return tuple(outermost_first), tuple(corner), row_bytes

@@ -44,8 +44,6 @@ class StripShape:
     """Each loop is cut at multiples of this: the tile, where there is one."""
     row_bytes: int
     """How much of the destination a strip writes in one go."""
-    common_runs: int = 1
-    """It holds at least so many neighbouring runs that both arrays have in common."""
     whole_runs: tuple[int, ...] = ()
     """For each loop: if a step of the next leaves a run of at most these bytes, it is not cut."""
 
@@ -99,10 +97,8 @@ class Boxes:
 
         return list(map(count, geometry.loops, geometry.extents, self.panel, self.tile))
 
-    def scratch(
-        self, side: Side, steps: tuple[Size, ...], label: str, spaced_after: int | None = None
-    ) -> Scratch:
-        """In this side's order, for the largest box of `steps`. One loop may leave a spare line."""
+    def scratch(self, side: Side, steps: tuple[Size, ...], label: str) -> Scratch:
+        """In this side's order, for the largest box of `steps`."""
         strides: list[Size] = [0] * len(steps)
         span: Size = side.lane
         for loop in side.order:
@@ -112,8 +108,6 @@ class Boxes:
             if loop == 0 and self.peel != 0:
                 longest = minimum(extent, step + tile + LINE // side.lane)
             span *= longest + side.padding_with(loop, step)
-            if loop == spaced_after:
-                span += LINE
         return Scratch(tuple(strides), span)
 
 
@@ -132,8 +126,6 @@ def _strip_step(geometry: Geometry, loop: int, shape: StripShape) -> Size:
         whole_lines = lcm(tile, LINE // gcd(dst_stride, LINE))
         unit = whole_lines if whole_lines * dst_stride <= 4 * shape.row_bytes else tile
     steps = _larger(_steps_over(LINE, src_stride), _steps_over(shape.row_bytes, dst_stride))
-    if loop == geometry.next_run:
-        steps = _larger(steps, shape.common_runs)
     if shape.whole_runs and loop + 1 in geometry.dst.chain:
         run, longest = geometry.dst.strides[loop + 1], shape.whole_runs[loop]
         if not _at_least(run, longest + 1):

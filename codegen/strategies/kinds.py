@@ -36,14 +36,6 @@ class Prefetch(Enum):
     TILES = "the next strip"
 
 
-class Packing(Enum):
-    """Whether each panel's source rows are first copied side by side, as in BLIS."""
-
-    NONE = "none"
-    DENSE = "dense"
-    SPACED = "with a spare line after each row"
-
-
 class Writes(Enum):
     CACHED = ""
     NONTEMPORAL = "past the cache"
@@ -68,7 +60,7 @@ class Strategy:
     def requires(self) -> Requirements:
         geometry, blocking = self.geometry, self.blocking
         strip, loops = blocking.strip, list(geometry.loops)
-        sizes = blocking.panel_bytes, strip.row_bytes, strip.common_runs, *strip.grain
+        sizes = blocking.panel_bytes, strip.row_bytes, *strip.grain
         yield min(sizes) > 0, "positive sizes"
         yield len(strip.grain) == len(loops), "a grain for each loop"
         yield len(strip.whole_runs) in (0, len(loops)), "a whole run for each loop, or for none"
@@ -132,7 +124,8 @@ class Tiled(Strategy):
     tile_order: tuple[int, ...]
     """The loops that a strip's tiles follow each other along, fastest first."""
     writes: Writes = Writes.CACHED
-    packing: Packing = Packing.NONE
+    packs: bool = False
+    """Whether each panel's source rows are first copied side by side, as in BLIS."""
     src_prefetch: Prefetch = Prefetch.NOTHING
     dst_prefetch: Prefetch = Prefetch.NOTHING
 
@@ -147,22 +140,14 @@ class Tiled(Strategy):
         yield src.is_in_memory or geometry.formula, "something to load or to convert"
         yield src.is_in_memory or self.src_prefetch is Prefetch.NOTHING, "a source to prefetch"
         yield widths or Prefetch.RUNS not in prefetches, "more than C99, to prefetch runs"
-        if self.packing is not Packing.NONE:
+        if self.packs:
             yield widths, "vectors, to copy rows"
             yield src.has_forward_rows, "source rows that run forwards, to pack them"
 
     @cached_property
     def packed(self) -> Scratch | None:
-        if self.packing is Packing.NONE:
-            return None
-        return self.boxes.scratch(self.geometry.src, self.boxes.panel, "packed", self.spaced_after)
-
-    @property
-    def spaced_after(self) -> int | None:
-        """The loop that ends a packed row, even if at run time the panel holds all of it."""
-        src, panel = self.geometry.src, self.boxes.panel
-        cut = (loop for loop in src.chain if panel[loop] != src.extents[loop])
-        return next(cut, src.chain[-1]) if self.packing is Packing.SPACED else None
+        boxes = self.boxes
+        return boxes.scratch(self.geometry.src, boxes.panel, "packed") if self.packs else None
 
     @cached_property
     def stage(self) -> Scratch | None:

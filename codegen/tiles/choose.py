@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import inf, prod
 
 from codegen.lower.geometry import Geometry
@@ -40,10 +40,6 @@ def choose_tiles(geometry: Geometry, instructions: InstructionSet) -> list[Tile]
     There is none where the destination's padding is too large for a tile, or vectors are no use.
     """
 
-    def cost(tile: Tile) -> float:
-        cycles = cycles_of(tile, instructions) + _conversion_cycles(tile, geometry, instructions)
-        return cycles / prod(tile.counts) * _waste(tile.counts, geometry.extents)
-
     def fits_more_than(tile: Tile, other: Tile) -> bool:
         return any(tile.counts[loop] < other.counts[loop] for loop in run_time_loops)
 
@@ -56,7 +52,7 @@ def choose_tiles(geometry: Geometry, instructions: InstructionSet) -> list[Tile]
     if not (instructions.widths or geometry.formula or any(geometry.dst.padding)):
         candidates += scalar_squares(geometry)
     tiles: list[Tile] = []
-    for tile in sorted(candidates, key=cost):
+    for tile in sorted(candidates, key=partial(_cost, geometry, instructions)):
         if all(fits_more_than(tile, better) for better in tiles):
             tiles.append(tile)
     if run_time_loops and any(geometry.dst.padding):
@@ -71,16 +67,35 @@ def choose_tiles(geometry: Geometry, instructions: InstructionSet) -> list[Tile]
     return [_repeated(tile, geometry, tile is tiles[0] and tile is not tiles[-1]) for tile in tiles]
 
 
+def narrowed(geometry: Geometry, instructions: InstructionSet, widest: int) -> Tile | None:
+    """The best tile in vectors of at most so many bytes."""
+    widths = tuple(width for width in instructions.widths if width <= widest)
+    return next(iter(choose_tiles(geometry, replace(instructions, widths=widths))), None)
+
+
+def loading_whole(geometry: Geometry, instructions: InstructionSet) -> Tile | None:
+    """The best of those that load the widest vectors, each in one piece."""
+    tiles = vector_tiles(geometry, instructions)
+    whole = [t for t in tiles if t.width == instructions.widths[0] and len(t.loads[0]) == 1]
+    return min(whole, key=partial(_cost, geometry, instructions), default=None)
+
+
 @lru_cache(maxsize=16)
 def other_tiles(geometry: Geometry, instructions: InstructionSet) -> list[Tile]:
-    """For a search: the best of each vector width, with and without repeats, and then the rest."""
+    """For a search: the likeliest first, and then all that the estimate may choose."""
     widths = instructions.widths
     narrower = (replace(instructions, widths=widths[at:]) for at in range(max(len(widths), 1)))
     chosen = [choose_tiles(geometry, some) for some in narrower]
     best = [tiles[0] for tiles in chosen if tiles]
     rest = [tile for tiles in chosen for tile in tiles]
-    everything = [*best[:2], best[0].once, *best, *rest, *(tile.once for tile in rest)]
-    return list(dict.fromkeys([*everything, single_lane(geometry)]))
+    everything = [*best[:2], loading_whole(geometry, instructions), best[0].once, *best, *rest]
+    everything += [*(tile.once for tile in rest), single_lane(geometry)]
+    return list(dict.fromkeys(filter(None, everything)))
+
+
+def _cost(geometry: Geometry, instructions: InstructionSet, tile: Tile) -> float:
+    cycles = cycles_of(tile, instructions) + _conversion_cycles(tile, geometry, instructions)
+    return cycles / prod(tile.counts) * _waste(tile.counts, geometry.extents)
 
 
 def _repeated(tile: Tile, geometry: Geometry, has_fallback: bool) -> Tile:

@@ -36,7 +36,7 @@ def scalar_tiles(geometry: Geometry) -> Iterator[Tile]:
 
 def scalar_squares(geometry: Geometry) -> Iterator[Tile]:
     def side(loop: int) -> int:
-        if loop not in (0, *geometry.src.order[:1]):
+        if loop not in (0, *[n for n in geometry.src.order if geometry.extents[n] != 1][:1]):
             return 1
         extent = geometry.extents[loop]
         is_short = isinstance(extent, int) and extent <= WHOLE_SCALAR_SIDE

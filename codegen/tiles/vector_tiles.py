@@ -8,7 +8,8 @@ Most shuffles cannot cross a 16-byte segment. A wider vector then holds several 
 side, one in each segment, and is loaded or stored in pieces where they are not adjacent.
 
 Block padding counts towards filling a vector. In the source it is loaded and dropped; in the
-destination it is shuffled in from vectors of zeros.
+destination it is shuffled in from vectors of zeros. A view's gaps are dropped likewise, but a run's
+loads stay between its first item and its last.
 """
 
 from __future__ import annotations
@@ -37,9 +38,11 @@ def vector_tiles(geometry: Geometry, instructions: InstructionSet) -> Iterator[T
         ):
             continue
         sides = geometry.src, geometry.dst
-        boxes = product(*(_boxes(side.padded_extents, side.chain, lanes) for side in sides))
+        boxes = product(*(_filling_boxes(side, lanes) for side in sides))
         for counts in dict.fromkeys(_union(geometry, src, dst) for src, dst in boxes):
             if any(prod(side.padded(counts)) > MAX_TILE_VECTORS * lanes for side in sides):
+                continue
+            if geometry.src.run(counts) - geometry.src.gap(counts) < lanes:
                 continue
             tile = _shuffled(geometry, counts, segment)
             yield tile
@@ -114,6 +117,12 @@ def _shuffled(geometry: Geometry, counts: Index, segment: int) -> Tile:
     )
 
 
+def _filling_boxes(side: Side, lanes: int) -> Iterator[dict[int, int]]:
+    """A run does not have its last gap, so with gaps one vector's worth may not fill a vector."""
+    for vectors in range(1, 2 + side.has_gaps):
+        yield from _boxes(side.padded_extents, side.chain, vectors * lanes)
+
+
 def _boxes(
     extents: Sequence[Size], chain: Sequence[int], lanes: int, run: int = 1
 ) -> Iterator[dict[int, int]]:
@@ -134,13 +143,14 @@ def _boxes(
 
 def _vectors(side: Side, counts: Index, lanes: int) -> list[Pieces]:
     """The tile as this side's vectors, each a tuple of the indices that its lanes hold."""
-    run, counts = side.run(counts), side.padded(counts)
+    run, gap, counts = side.run(counts), side.gap(counts), side.padded(counts)
     order = [*side.order, *(loop for loop in range(len(counts)) if loop not in side.order)]
     cells = [(0,) * len(counts)]
     for loop in (loop for loop in order if counts[loop] > 1):
         steps = range(counts[loop])[:: -1 if side.runs_backwards(loop) else 1]
         cells = [moved(cell, loop, step) for step in steps for cell in cells]
-    starts = [min(start, run - lanes) for start in range(0, run, lanes)]
+    lead = gap if gap and side.runs_backwards(side.order[0]) else 0
+    starts = [lead + min(start, run - gap - lanes) for start in range(0, run - gap, lanes)]
     return [
         tuple(cells[first + start : first + start + lanes])
         for first in range(0, len(cells), run)

@@ -14,7 +14,6 @@ from codegen.call.library import ffi, load_library, pointer
 from codegen.describe.converter import converter_for
 from codegen.describe.copy import Copy, short_axes_only, with_strides
 from codegen.describe.order import parse_orders, storage_shape
-from codegen.describe.requests import describe_transpose
 from codegen.driver import plan
 from codegen.render.copy import render_copy
 from codegen.render.templates import render
@@ -24,7 +23,6 @@ from codegen.strategies.blocking import Blocking, StripShape
 from codegen.strategies.kinds import (
     Direct,
     IllegalStrategy,
-    Packing,
     Prefetch,
     Rows,
     Staged,
@@ -99,7 +97,7 @@ class Case:
             return tuple(self.random.sample(geometry.loops, len(geometry.loops)))
 
         whole_runs = choice([(), tuple(choice([1, 100, 1024]) for _ in geometry.loops)])
-        strip = StripShape(tile.counts, choice([1, 24, 64, 128, 300]), choice([1, 4]), whole_runs)
+        strip = StripShape(tile.counts, choice([1, 24, 64, 128, 300]), whole_runs)
         blocking = Blocking(strip, choice([1, 500, 2048, 8192]), order(), choice([False, True]))
         common, writes = (geometry, instructions, blocking), choice(list(Writes))
         if (kind := choice([Direct, Direct, Direct, Staged, Rows, Zeros])) is Zeros:
@@ -107,7 +105,7 @@ class Case:
         if kind is Rows:
             return Rows(*common, writes, choice([False, True]))
         prefetches = choice(list(Prefetch)), choice(list(Prefetch))
-        return kind(*common, tile, order(), writes, choice(list(Packing)), *prefetches)
+        return kind(*common, tile, order(), writes, choice([False, True]), *prefetches)
 
     def check(self, run):
         """Against numpy's route, which test_routes.py holds to the plain formulas."""
@@ -159,24 +157,13 @@ def test_the_draws_reach_every_kind_and_every_parameter():
     for seed in range(1200):
         for strategy in (nest.choices[0].strategy for nest in Case(seed, list(TARGETS)).plans):
             values = [*vars(strategy).values(), strategy.blocking.peels and "peels"]
-            drawn = (v for v in values if isinstance(v, Writes | Packing | Prefetch | str))
+            values.append(getattr(strategy, "packs", False) and "packs")
+            drawn = (v for v in values if isinstance(v, Writes | Prefetch | str))
             seen.update((type(strategy), value) for value in (None, *drawn))
-    wanted = {
-        (kind, value) for kind in (Direct, Staged) for value in (*Writes, *Packing, *Prefetch)
-    }
+    wanted = {(kind, value) for kind in (Direct, Staged) for value in (*Writes, "packs", *Prefetch)}
     wanted |= {(kind, "peels") for kind in (Direct, Staged, Rows, Zeros)}
     wanted |= {(Rows, Writes.CACHED), (Rows, Writes.NONTEMPORAL)}
     assert wanted - set(seen) == {(Direct, Writes.COMBINED)}
-
-
-def test_spaced_rows_stay_apart_where_a_panel_turns_out_to_hold_them_whole():
-    request, _ = describe_transpose((1, 0), "u4")
-    last = plan(request, TARGETS["avx2"])[0].choices[-1]
-    spaced = Choice(replace(last.strategy, packing=Packing.SPACED))
-    src, dst = random_array((7, 5), "u4"), np.zeros((5, 7), "u4")
-    run = interpret(request, [Plan((spaced, last))], src, dst, src.shape)
-    assert run.counts["a_pack"] == 7
-    assert_same(dst, src.T)
 
 
 def test_a_vector_that_is_stored_in_pieces_cannot_bypass_the_cache():
@@ -195,7 +182,7 @@ def test_a_vector_that_is_stored_in_pieces_cannot_bypass_the_cache():
     ("target", "changes", "requirement"),
     [
         ("neon", {"writes": Writes.NONTEMPORAL}, "non-temporal stores"),
-        ("portable", {"packing": Packing.DENSE}, "vectors"),
+        ("portable", {"packs": True}, "vectors"),
         ("portable", {"src_prefetch": Prefetch.RUNS}, "C99"),
         ("avx2", {"tile_order": (0, 0)}, "each loop once"),
         ("avx2", {"instructions": TARGETS["sse2"].instructions}, "that the target has"),
