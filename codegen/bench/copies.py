@@ -23,7 +23,7 @@ from codegen.bench.job import Job, as_bytes
 from codegen.bench.limit import straight_copies
 from codegen.bench.passes import SET_UPS
 from codegen.bench.pool import shared_out
-from codegen.bench.results import OURS
+from codegen.bench.results import OURS, TUNED
 from codegen.call.arrays import Array, opaque
 from codegen.call.generic import prepare_generic_copy
 from codegen.call.in_numpy import copy_in_numpy
@@ -75,6 +75,16 @@ class Buffers:
         in_numpy()
         return cls(src, dst, in_numpy, as_bytes(dst).copy(), is_updated)
 
+    def bound(self, name: str, kernel: Kernel, threads: int) -> Contender:
+        return self.checked(name, kernel.bind(self.src, self.dst, threads))
+
+    def in_stock(self, kernel: Kernel, threads: int) -> Iterator[tuple[str, Contender]]:
+        if kernels := stock():
+            request = kernel._request
+            shape = tuple(n or 0 for n in request.fixed_shape)
+            how = kernel._converter, request.orders, shape, threads
+            yield "stock", self.checked("stock", partial(kernels.move, self.src, self.dst, *how))
+
     def checked(self, name: str, contender: Contender, may_round: bool = False) -> Contender:
         """Once it has put right a wrong result."""
         np.invert(self.expected, out=as_bytes(self.dst))
@@ -91,7 +101,11 @@ class Buffers:
 
 
 def copy_race(
-    case: Case, threads: int, peers: Sequence[Peer] = (), unaligned: bool = False
+    case: Case,
+    threads: int,
+    peers: Sequence[Peer] = (),
+    unaligned: bool = False,
+    tuning_seconds: float = 0,
 ) -> Race:
     """The limit is a copy of the mean of both sides' bytes."""
     if case.layouts:
@@ -105,22 +119,24 @@ def copy_race(
     memory = [random_bytes(max(sides) + MALLOC_OFFSET) for _ in range(2)]
     buffers, threads = Buffers.of(case, kernel, memory), thread_count(threads, max(sides))
 
-    contenders: dict[str, Contender | None] = {}
-    contenders[OURS] = buffers.checked(OURS, kernel.bind(buffers.src, buffers.dst, threads))
+    places = [(OURS, TUNED, buffers)]
     if unaligned:
         shifted = Buffers.of(case, kernel, memory, MALLOC_OFFSET)
-        bound = kernel.bind(shifted.src, shifted.dst, threads)
-        contenders["unaligned"] = shifted.checked("unaligned", bound)
-    if kernels := stock():
-        request = kernel._request
-        how = kernel._converter, request.orders, tuple(n or 0 for n in request.fixed_shape), threads
-        contenders["stock"] = buffers.checked(
-            "stock", partial(kernels.move, buffers.src, buffers.dst, *how)
-        )
+        places.append(("unaligned", "tuned_unaligned", shifted))
+    contenders: dict[str, Contender | None] = {}
+    for name, tuned_name, place in places:
+        contenders[name] = place.bound(name, kernel._estimated(), threads)
+        if tuning_seconds:
+            ends = place.src, place.dst
+            tuned = kernel._estimated().tune(*ends, seconds=tuning_seconds, threads=threads)
+            contenders[tuned_name] = place.bound(tuned_name, tuned, threads)
+    contenders |= buffers.in_stock(kernel, threads)
     if case.convert:
         contenders |= _in_passes(case, kernel, buffers, threads, [peer.name for peer in peers])
     elif case.layouts:
+        job = Job(buffers.src, case.perm, buffers.dst, threads, case.layouts)
         contenders["numpy"] = buffers.in_numpy
+        contenders |= {p.name: p.best_set_up(job, buffers.expected) for p in peers if p.has_blocks}
     else:
         contenders |= {n: buffers.checked(n, c) for n, c in _transposing(case, buffers, threads)}
         # numpy is among the peers, and its best set-up takes the place of its plain one.
@@ -145,7 +161,7 @@ def _transposing(case: Case, buffers: Buffers, threads: int) -> Iterator[tuple[s
     def prepare_numpy(src: Array, dst: Array) -> Contender:
         return partial(np.copyto, opaque(dst), opaque(src))
 
-    run_time = transpose_kernel(case.perm, case.dtype, short_axes_only(case.shape))
+    run_time = transpose_kernel(case.perm, case.dtype, short_axes_only(case.shape))._estimated()
     permuted = buffers.src.transpose(case.perm)
     yield "runtime_extents", run_time.bind(buffers.src, buffers.dst, threads)
     yield "generic", shared_out(prepare_generic_copy, permuted, buffers.dst, threads)

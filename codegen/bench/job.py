@@ -10,6 +10,7 @@ import numpy as np
 
 from codegen.bench.harness import Contender
 from codegen.call.arrays import Array
+from codegen.describe.layout import Layout
 from codegen.lower.nest import Loop, Nest, canonical
 
 MAX_RANK = 64
@@ -45,6 +46,8 @@ class Job:
     perm: tuple[int, ...]
     dst: Array
     threads: int
+    layouts: tuple[Layout, Layout] | None = None
+    """In place of `perm`, for a peer that has blocked layouts."""
 
     def done_by(self, run: Contender) -> SetUp:
         return SetUp(run, lambda: self.dst)

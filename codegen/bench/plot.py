@@ -10,13 +10,16 @@ from statistics import geometric_mean
 from typing import Any
 
 from codegen.bench.outputs import check_writable, write_whole
-from codegen.bench.results import COPY, NAMES, OURS, Report, Results
+from codegen.bench.results import COPY, NAMES, OURS, TUNED, Report, Results
 
 INCHES_WIDE, INCHES_A_CASE, INCHES_A_SUITE = 9, 0.165, 1.3
-LABELS = NAMES | {"unaligned": "specialised, on np.empty"}
-BLUE = "#0b57d0"
+LABELS = NAMES | {"unaligned": "specialised, on np.empty", "tuned_unaligned": "tuned, on np.empty"}
+BLUE, NAVY = "#0b57d0", "#041e49"
 OUR_MARKS: dict[str, dict[str, object]] = {
     OURS: {"marker": "o", "color": BLUE, "markersize": 6.5, "zorder": 4},
+    TUNED: {"marker": "*", "color": NAVY, "markersize": 7.5, "zorder": 5},
+    "tuned_unaligned": {"marker": "|", "color": NAVY, "markersize": 8},
+    "stock": {"marker": "+", "color": BLUE, "markersize": 6},
     "unaligned": {"marker": "|", "color": BLUE, "markersize": 8},
     "runtime_extents": {"marker": "o", "color": BLUE, "markerfacecolor": "none"},
     "generic": {"marker": ".", "color": "#7fa8e8"},
@@ -24,7 +27,7 @@ OUR_MARKS: dict[str, dict[str, object]] = {
 OTHER_MARKS = [
     {"marker": marker, "color": color}  # shapes too, for those who see fewer colours
     for marker, color in zip(
-        "sv^DxP", ["#777777", "#d55e00", "#cc79a7", "#e69f00", "#000000", "#009e73"]
+        "sv^DxPp", ["#777777", "#d55e00", "#cc79a7", "#e69f00", "#000000", "#009e73", "#8c510a"]
     )
 ]
 STYLE = {

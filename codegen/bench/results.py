@@ -6,8 +6,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 OURS = "specialised"
+TUNED = "tuned"
 COPY = "copy"
-NAMES = {"unaligned": "np.empty", "runtime_extents": "run-time", COPY: "copy limit"}
+NAMES = {
+    "unaligned": "np.empty",
+    "tuned_unaligned": "tuned empty",
+    "runtime_extents": "run-time",
+    COPY: "copy limit",
+}
 """What people see, where it is not the contender's key."""
 
 

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from codegen.bench.harness import Race
-from codegen.bench.results import COPY, NAMES, OURS, Results, Setting, Timing
+from codegen.bench.results import COPY, NAMES, OURS, TUNED, Results, Setting, Timing
 
 WIDTH, LABEL, ROOMY, FIGURE = 100, 16, 12, 5
 """In characters: a line, its label, a column where there is room, and the longest figure."""
@@ -107,14 +107,17 @@ def _findings(results: Results) -> Iterator[str]:
         yield f"The stock kernels, against the best peer of each case: {_mean_and_worst(speeds)}."
     if speeds := results.speeds("unaligned", over=[OURS]):
         yield f"On arrays from np.empty, against page-aligned: {_mean_and_worst(speeds)}."
-    if speeds := results.speeds(OURS, over=results.peers):
-        yield f"Speed-up over the best peer of each case: {_mean_and_worst(speeds)}."
-        losses = [
-            f"{case.name} ({speed:.2f}x {case.fastest(results.peers)})"
-            for speed, case in speeds
-            if speed < 1
-        ]
-        yield f"Cases lost: {', '.join(losses) or 'none'}."
+    if speeds := results.speeds(TUNED, over=[OURS]):
+        yield f"Tuned, against the default plan: {_mean_and_worst(speeds)}."
+    for ours, start in (OURS, "Speed-up"), (TUNED, "Tuned, the speed-up"):
+        if speeds := results.speeds(ours, over=results.peers):
+            yield f"{start} over the best peer of each case: {_mean_and_worst(speeds)}."
+            losses = [
+                f"{case.name} ({speed:.2f}x {case.fastest(results.peers)})"
+                for speed, case in speeds
+                if speed < 1
+            ]
+            yield f"Cases lost: {', '.join(losses) or 'none'}."
     if any(None in case.seconds.values() for case in results.timings):
         yield "n/a: the contender cannot take the case."
 

@@ -6,7 +6,12 @@ from functools import cache
 from importlib import import_module
 
 from codegen.build.cpu import host_cpu
-from codegen.targets import TARGETS, Target, target_named
+from codegen.build.records import read_record, write_record
+from codegen.targets import TARGETS, Machine, Target, target_named
+from codegen.version import __version__
+
+_FITTED = __version__, *vars(Machine())
+"""The subject of the record of this machine's parameters."""
 
 
 @cache
@@ -38,7 +43,13 @@ def choose_target(name: str | None) -> Target:
 
 @cache
 def host_target() -> Target:
-    return next(filter(runs, TARGETS.values()))._replace(machine=host_cpu().machine)
+    fitted = read_record(_FITTED)
+    machine = Machine(**fitted) if fitted else host_cpu().machine
+    return next(filter(runs, TARGETS.values()))._replace(machine=machine)
+
+
+def remember_machine(machine: Machine) -> None:
+    write_record(_FITTED, vars(machine))
 
 
 def require_runnable(target: Target) -> None:

@@ -20,7 +20,7 @@ from codegen.call.results import aligned_empty
 from codegen.call.routes import forget_counters
 from codegen.call.tensors import is_tensor, mark_written, untraced, while_in_place
 from codegen.call.threads import thread_count
-from codegen.call.tuning import Track, checked_seconds, remembered, tuned
+from codegen.call.tuning import SECONDS, Track, checked_seconds, remembered, tuned
 from codegen.describe.converter import Converter
 from codegen.describe.copy import Copy, with_strides
 from codegen.render.export import Extension, Pair
@@ -65,6 +65,7 @@ class Kernel(Exportable):
     ) -> None:
         self._request, self._target = request, choose_target(target)
         self._converter, self._named_target, self._front = converter, target, front
+        self._remembers = target is None
         self._tuned: dict[Copy, Program] = {}
         self._variants: dict[object, tuple[Program, tuple[int, ...]]] = {}
 
@@ -103,7 +104,7 @@ class Kernel(Exportable):
 
     @untraced
     def tune(
-        self, a: Any, out: Any = None, *, seconds: float = 10, threads: int | None = None
+        self, a: Any, out: Any = None, *, seconds: float = SECONDS, threads: int | None = None
     ) -> Kernel:
         """This kernel with the fastest plan that a search of so many seconds finds.
 
@@ -139,8 +140,8 @@ class Kernel(Exportable):
         converter = self._converter
         src, dst, _ = self._front.operands(readable(a), writable(out))
         count = thread_count(threads, max(src.nbytes, dst.nbytes))
-        kernel = Kernel(self._request, converter, self._named_target, self._front)
-        kernel._tuned = dict(self._tuned)
+        kernel = self._estimated()
+        kernel._remembers, kernel._tuned = self._remembers, dict(self._tuned)
         if src.nbytes:
             program, inputs = self._variant(src, dst)
             track = Track(program, (src, dst), inputs, converter.tables, count)
@@ -154,8 +155,14 @@ class Kernel(Exportable):
         return self._program_for(self._request)
 
     def _program_for(self, request: Copy) -> Program:
-        find = remembered if self._named_target is None else program_for
+        find = remembered if self._remembers else program_for
         return self._tuned.get(request) or find(request, self._target)
+
+    def _estimated(self) -> Kernel:
+        """This kernel, without what has been measured."""
+        kernel = Kernel(self._request, self._converter, self._named_target, self._front)
+        kernel._remembers = False
+        return kernel
 
     def _variant(self, src: Array, dst: Array) -> tuple[Program, tuple[int, ...]]:
         """The program for these strides, and its `shape` argument."""

@@ -35,8 +35,10 @@ _ZEROS = np.zeros(2)
 
 class Stock:
     def __init__(self, library: Library, machine: Machine) -> None:
-        parameters = machine.prefetched_from, machine.past_cache_from, machine.prefetch_level
-        self._machine = ffi().new("int64_t[]", parameters)
+        sizes = machine.prefetched_from, machine.past_cache_from
+        self._machine = ffi().new(
+            "int64_t[]", [*sizes, machine.prefetch_level, machine.has_far_cache]
+        )
         self._library, self._null, self._failures = library, ffi().NULL, ffi().new("int64_t *")
 
     def transpose(self, a: Array, view: Array, dst: Array, threads: int) -> None:

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from codegen.measure.search import Report
     from codegen.measure.turns import Contender
 
+SECONDS = 10
 PAGE = 4096
 MOST_COMPILERS = 4
 

@@ -12,6 +12,7 @@ from codegen.cli.bench import bench
 from codegen.cli.cache import cache
 from codegen.cli.emit import emit, explain
 from codegen.cli.transpose import transpose
+from codegen.cli.tune import tune
 from codegen.quoting import MAX_LENGTH, quoted, shortened
 
 _OPTIONS = {
@@ -29,6 +30,7 @@ app = typer.Typer(
 app.add_typer(emit, name="emit")
 app.command()(explain)
 app.command()(bench)
+app.command()(tune)
 app.command()(transpose)
 app.add_typer(cache, name="cache")
 

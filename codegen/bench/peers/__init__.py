@@ -22,7 +22,9 @@ class Peer:
     modules: str
     """What it imports. The first gives the version."""
     packages: str
-    """What pip calls those."""
+    """What its installer calls those."""
+    installer: str = "pip install"
+    has_blocks: bool = False
 
     def version(self) -> str:
         """Raises `ImportError` if the peer is absent, or too broken to load."""
@@ -60,4 +62,12 @@ PEERS = (
     Peer("xla", set_ups.in_xla, "jax", "jax"),
     Peer("xnnpack", set_ups.in_xnnpack, "ai_edge_litert", "ai-edge-litert"),
     Peer("opencv", set_ups.in_opencv, "cv2", "opencv-python-headless"),
+    Peer(
+        "onednn",
+        set_ups.in_onednn,
+        "codegen.bench.peers.onednn",
+        "onednn",
+        "conda install -c conda-forge",
+        has_blocks=True,
+    ),
 )

@@ -147,5 +147,16 @@ def in_opencv(job: Job) -> Iterator[SetUp]:
         yield set_up(merge, cut=2)
 
 
+def in_onednn(job: Job) -> Iterator[SetUp]:
+    onednn = import_module("codegen.bench.peers.onednn")
+    if job.layouts:
+        src, dst = map(onednn.blocked, job.layouts, (job.src, job.dst))
+        yield job.done_by(onednn.reorder(job.src, src, job.dst, dst, job.threads))
+        return
+    for form in job.forms("u1 u2 f4", onednn.MAX_RANK):
+        src, dst = map(onednn.strided, (form.src.transpose(form.perm), form.dst))
+        yield job.done_by(onednn.reorder(form.src, src, form.dst, dst, job.threads))
+
+
 def _in_order(runs: Sequence[Contender]) -> Contender:
     return runs[0] if len(runs) == 1 else lambda: [run() for run in runs]
