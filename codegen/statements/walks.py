@@ -66,7 +66,7 @@ def locate_panel(
         step, tile = boxes.panel[loop], boxes.tile[loop]
         if loop == 0 and boxes.peel != 0:
             on_line = Variable(f"{start}_on_line")
-            piece, end = _cut(replace(pieces[loop], is_even=False), on_line, step, tile)
+            piece, end = _cut_unevenly(pieces[loop], on_line, step, tile)
             pieces[loop] = replace(piece, start=start)
             first = if_less(boxes.peel, on_line, on_line, 0)
             lets += [Let(on_line.name, position * step + boxes.peel), Let(start.name, first), *end]
@@ -157,6 +157,12 @@ def row_number(geometry: Geometry, boxes: Boxes, panel: Box, row: Sequence[Size]
 def _cut(outer: Piece, start: Variable, step: Size, tile: int) -> tuple[Piece, tuple[Let, ...]]:
     if _divides(step, outer):
         return Piece(start, start + step, step, is_even=True), ()
+    return _cut_unevenly(outer, start, step, tile)
+
+
+def _cut_unevenly(
+    outer: Piece, start: Variable, step: Size, tile: int
+) -> tuple[Piece, tuple[Let, ...]]:
     stop = Variable(f"{start}_end")
     end = if_less(outer.stop - start, step + tile, outer.stop, start + step)
     return Piece(start, stop, step, is_even=False), (Let(stop.name, end),)

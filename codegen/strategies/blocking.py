@@ -76,12 +76,15 @@ class Boxes:
     panel: tuple[Size, ...]
     peel: Size
     """Further steps in the innermost loop's first panel, which make the others start on a line."""
+    steps_in_line: int
+    """Of the destination. The peel is shorter than this."""
 
     @classmethod
     def of(cls, geometry: Geometry, blocking: Blocking) -> Boxes:
         grain, strip = blocking.strip.grain, strip_steps(geometry, blocking.strip)
         peel = named("peel", TO_LINE // geometry.dst.lane) if blocking.peels else 0
-        return cls(grain, strip, _panel_steps(geometry, grain, strip, blocking.panel_bytes), peel)
+        panel = _panel_steps(geometry, grain, strip, blocking.panel_bytes)
+        return cls(grain, strip, panel, peel, LINE // geometry.dst.lane)
 
     def panel_counts(self, geometry: Geometry) -> list[Size]:
         """How many panels lie along each loop."""
@@ -106,7 +109,7 @@ class Boxes:
             strides[loop] = span = named(f"{loop_name(loop)}_{label}_stride", span)
             longest = step if divides(step, extent) or tile == 1 else minimum(extent, step + tile)
             if loop == 0 and self.peel != 0:
-                longest = minimum(extent, step + tile + LINE // side.lane)
+                longest = minimum(extent, step + tile + self.steps_in_line)
             span *= longest + side.padding_with(loop, step)
         return Scratch(tuple(strides), span)
 

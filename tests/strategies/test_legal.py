@@ -32,7 +32,7 @@ from codegen.strategies.kinds import (
 from codegen.strategies.plan import Choice, Plan
 from codegen.targets import TARGETS
 from codegen.tiles.choose import choose_tiles
-from codegen.tiles.scalar_tiles import scalar_tiles
+from codegen.tiles.scalar_tiles import scalar_tiles, single_lane
 from codegen.tiles.vector_tiles import vector_tiles
 from tests.support.arrays import assert_same, random_array
 from tests.support.conversions import assert_bit_equal, hard_array
@@ -200,3 +200,18 @@ def test_a_stage_must_fit_and_a_plan_must_end_in_what_always_applies():
         replace(strategy, blocking=wide)
     with pytest.raises(IllegalStrategy, match="may not hold"):
         Plan(plan_for((1, 0), "f4", None).choices[:-1])
+
+
+@pytest.mark.parametrize("extent", [21, 330])
+@pytest.mark.parametrize("row_bytes", [1, 64])
+def test_a_peel_is_counted_in_the_destinations_items_and_ends_with_its_loop(extent, row_bytes):
+    src, convert = hard_array((extent, 19), "f4"), cg.Quantize(0.5, 0)
+    converter = converter_for(convert, src.dtype, 2)
+    request = Copy(src.dtype, src.shape, parse_orders("AB", "BA"), converter.formula)
+    geometry, target = plan(request, TARGETS["avx2"])[0].geometry, TARGETS["avx2"]
+    blocking = Blocking(StripShape((1, 1), row_bytes), 1, (1, 0), peels=True)
+    tile = single_lane(geometry)
+    packed = Direct(geometry, target.instructions, blocking, tile, (0, 1), packs=True)
+    dst = np.zeros((19, extent), converter.result)
+    interpret(request, [Plan((Choice(packed),))], src, dst, (), converter, past_line=1)
+    assert_same(dst, cg.transpose(src, convert=convert))
