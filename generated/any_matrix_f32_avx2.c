@@ -1,16 +1,15 @@
 /* float32 [n0, n1] -> [n1, n0], perm (1, 0), for avx2.
  * Merged to loops b < n1, a < n0 over 4-byte lanes.
- * If 4 * n0 * n1 >= 8388608 and 4 * n0 % 64 <= 0 and n0 >= (dst_alignment < 64 ? (4 * a_per_panel
- *     < 256 ? 256 : 4 * a_per_panel) : 0) and n0 >= 8 and n1 >= 16 and b_stage_stride * min(n1,
- *     b_per_strip + 16) <= 49152: 16 b x 8 a in 32-byte vectors; staged a strip at a time, then
- *     written row by row, past the cache, peeled to start on the destination's lines, with the next
- *     panel prefetched.
+ * If 4 * n0 * n1 >= 8388608 and 4 * n0 % 64 <= 0 and n0 >= (dst_alignment < 64 ? 4 * a_per_panel :
+ *     0) and n0 >= 8 and n1 >= 16 and b_stage_stride * min(n1, b_per_strip + 16) <= 49152: 16 b x 8 a
+ *     in 32-byte vectors; staged a strip at a time, then written row by row, past the cache, peeled to
+ *     start on the destination's lines, with the next panel prefetched.
  * If 4 * n0 * n1 >= 8388608 and n0 >= 8 and n1 >= 16 and b_stage_stride * min(n1, b_per_strip +
  *     16) <= 49152: 16 b x 8 a in 32-byte vectors; staged a strip at a time, then written row by row,
  *     past the cache, combining the line that two rows share, with the next panel prefetched.
- * If 4 * n0 * n1 <= 5592405 and 4 * n1 % 2048 <= 0 and n0 >= 8 and n1 >= 4 and a_packed_stride *
- *     min(n0, a_per_panel + 24) <= 49152: 4 b x 8 a in 32-byte vectors; each panel packed first,
- *     stored in place, peeled to start on the destination's lines.
+ * If 4 * n1 % 2048 <= 0 and n0 >= 8 and n1 >= 4 and a_packed_stride * min(n0, a_per_panel + 24) <=
+ *     49152: 4 b x 8 a in 32-byte vectors; each panel packed first, stored in place, peeled to start
+ *     on the destination's lines.
  * If 4 * n0 * n1 >= 4194304 and n0 >= 8 and n1 >= 16: 16 b x 8 a in 32-byte vectors; stored in
  *     place, peeled to start on the destination's lines, with the next strip prefetched.
  * If n0 >= 8 and n1 >= 16: 16 b x 8 a in 32-byte vectors; stored in place.
@@ -241,10 +240,10 @@ static inline void spread_over(struct lookahead *ahead, int64_t work)
 __attribute__((always_inline)) /* or gcc drops it, as a function with no effect */
 static inline void prefetch_lines(const struct lookahead *ahead, int64_t at)
 {
-    __builtin_prefetch(ahead->run[0 * ahead->per_stream] + at, 0, 2);
-    __builtin_prefetch(ahead->run[1 * ahead->per_stream] + at, 0, 2);
-    __builtin_prefetch(ahead->run[2 * ahead->per_stream] + at, 0, 2);
-    __builtin_prefetch(ahead->run[3 * ahead->per_stream] + at, 0, 2);
+    __builtin_prefetch(ahead->run[0 * ahead->per_stream] + at, 0, 3);
+    __builtin_prefetch(ahead->run[1 * ahead->per_stream] + at, 0, 3);
+    __builtin_prefetch(ahead->run[2 * ahead->per_stream] + at, 0, 3);
+    __builtin_prefetch(ahead->run[3 * ahead->per_stream] + at, 0, 3);
 }
 
 __attribute__((always_inline))
@@ -359,7 +358,7 @@ static inline int applies_1(const void *dst, const int64_t *shape)
     const uintptr_t dst_alignment = (uintptr_t)dst & -(uintptr_t)dst;
     return 4 * n0 * n1 >= 8388608
         && 4 * n0 % 64 <= 0
-        && n0 >= (dst_alignment < 64 ? (4 * a_per_panel < 256 ? 256 : 4 * a_per_panel) : 0)
+        && n0 >= (dst_alignment < 64 ? 4 * a_per_panel : 0)
         && n0 >= 8
         && n1 >= 16
         && b_stage_stride * min(n1, b_per_strip + 16) <= 49152;
@@ -532,16 +531,15 @@ static void for_each_panel_3(const char *restrict src, char *restrict dst, const
 
 static inline int applies_3(const void *dst, const int64_t *shape)
 {
-    const int64_t n0 = shape[0];
     const int64_t n1 = shape[1];
+    const int64_t n0 = shape[0];
     const int64_t a_per_strip = even_step(n0, (max((4 * n1 + 63) / (4 * n1), 64) + 15) / 16, 16, 8);
     const int64_t b_per_strip = even_step(n1, (max(16, (4 * n0 + 255) / (4 * n0)) + 3) / 4, 4, 4);
     const int64_t b_per_panel = even_step(n1, max(16384 / (4 * a_per_strip * b_per_strip), 1), b_per_strip, 4);
     const int64_t a_packed_stride = 4 * min(n1, b_per_panel + 4);
     const int64_t a_per_panel = even_step(n0, max(16384 / (4 * a_per_strip * b_per_panel), 1), a_per_strip, 8);
     (void)dst;
-    return 4 * n0 * n1 <= 5592405
-        && 4 * n1 % 2048 <= 0
+    return 4 * n1 % 2048 <= 0
         && n0 >= 8
         && n1 >= 4
         && a_packed_stride * min(n0, a_per_panel + 24) <= 49152;

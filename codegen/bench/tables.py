@@ -27,6 +27,16 @@ class Columns:
         least = ROOMY - 1 if roomy else FIGURE
         self._widths = [max(len(heading), least) for heading in self._headings]
 
+    @classmethod
+    def fitting(cls, contenders: Iterable[str]) -> list["Columns"]:
+        """One bank of columns if that fits a line, or else ours and then the others."""
+        whole = cls(contenders)
+        if LABEL + sum(width + 1 for width in whole._widths) <= WIDTH:
+            return [whole]
+        names = whole.contenders
+        cut = names.index("numpy") if "numpy" in names else len(names) // 2
+        return [cls(names[:cut]), cls(names[cut:])]
+
     def print_headings(self, label: str = "") -> None:
         self.print_row(label, self._headings)
 
@@ -46,13 +56,15 @@ def print_suite(title: str, timings: Iterable[Timing], peers: Sequence[str] = ()
     """Print each case as it arrives, and then the summary."""
     done: list[Timing] = []
     for case in timings:
-        columns = Columns(case.seconds)
+        banks = Columns.fitting(case.seconds)
         if not done:
             print(title)
-        if len(done) % CASES_A_HEADING == 0 or list(done[-1].seconds) != columns.contenders:
+        if banks[1:]:
             print()
-            columns.print_headings()
-        _print_case(case, columns)
+        elif len(done) % CASES_A_HEADING == 0 or list(done[-1].seconds) != list(case.seconds):
+            print()
+            banks[0].print_headings()
+        _print_case(case, banks)
         done.append(case)
     results = Results(title, done, peers)
     print()
@@ -70,26 +82,30 @@ def print_setting(setting: Setting) -> None:
     print(_wrapped(f"Versions: {', '.join(versions)}."))
 
 
-def _print_case(case: Timing, columns: Columns) -> None:
-    times = case.seconds.values()
-    slowest = max(filter(None, times))
+def _print_case(case: Timing, banks: Sequence[Columns]) -> None:
+    slowest = max(filter(None, case.seconds.values()))
     scale, unit = (1, "s") if slowest >= 10 else (1e3, "ms") if slowest >= 0.01 else (1e6, "us")
-    print(_wrapped(f"{case.name}: {case.details}" if case.details else case.name))
-    columns.print_figures(f"time, {unit}", (time and time * scale for time in times))
-    columns.print_figures("GB/s", (time and case.nbytes / time / 1e9 for time in times))
     *_, last = case.seconds
     label = "of the copy" if last == COPY else f"over {last}"
-    columns.print_figures(label, (case.speed(name, [last]) for name in case.seconds))
+    print(_wrapped(f"{case.name}: {case.details}" if case.details else case.name))
+    for columns in banks:
+        if banks[1:]:
+            columns.print_headings()
+        times = [case.seconds[name] for name in columns.contenders]
+        columns.print_figures(f"time, {unit}", (time and time * scale for time in times))
+        columns.print_figures("GB/s", (time and case.nbytes / time / 1e9 for time in times))
+        columns.print_figures(label, (case.speed(name, [last]) for name in columns.contenders))
 
 
 def _print_shares(results: Results) -> None:
-    columns, count = Columns(results.contenders), len(results.timings)
-    shares = [[share for share, _ in results.speeds(name)] for name in results.contenders]
-    columns.print_headings(f"{count} cases")
-    columns.print_figures("geometric mean", (geometric_mean(s) if s else None for s in shares))
-    columns.print_figures("worst", (min(column, default=None) for column in shares))
-    if any(len(column) < count for column in shares):
-        columns.print_row("cases taken", (str(len(column)) for column in shares))
+    count = len(results.timings)
+    for columns in Columns.fitting(results.contenders):
+        shares = [[share for share, _ in results.speeds(name)] for name in columns.contenders]
+        columns.print_headings(f"{count} cases")
+        columns.print_figures("geometric mean", (geometric_mean(s) if s else None for s in shares))
+        columns.print_figures("worst", (min(column, default=None) for column in shares))
+        if any(len(column) < count for column in shares):
+            columns.print_row("cases taken", (str(len(column)) for column in shares))
     print(f"\nThe specialised kernel's worst case: {results.speeds(OURS)[0][1].name}.")
 
 

@@ -75,6 +75,7 @@ def bench(
 ) -> None:
     """Time kernels beside numpy and a straight copy: one case, a file's, or the built-in ones."""
     checked_threads(threads)
+    _check_outputs(json, plot, read=cases or load)
     chosen = chosen_cases(perm, shape, dtype, cases, convert, {"--suite": suite, "--load": load})
     races = given({"--peers": peers, "--unaligned": unaligned, "--tune": tune})
     if load and (idle := races + given({"--threads": threads != 1, "--json": json})):
@@ -92,7 +93,6 @@ def bench(
         )
     if suite is Suite.FIRST_CALL and threads != 1:
         raise ValueError(f"--suite first-call races numpy on one thread, and not on {threads}")
-    _check_outputs(json, plot, read=cases or load)
 
     if load:
         report = read_report(load)

@@ -12,7 +12,7 @@ from codegen.lower.geometry import Geometry
 from codegen.strategies.conditions import AtLeast, is_multiple, undecided
 from codegen.strategies.kinds import Prefetch, Rows, Staged, Zeros
 from codegen.symbolic import Size
-from codegen.targets import Target
+from codegen.targets import LINE, Target
 from codegen.tiles.choose import narrowed
 from codegen.tiles.scalar_tiles import single_lane
 from codegen.tiles.tile import Tile
@@ -25,7 +25,8 @@ def options(
     machine, has_vectors = target.machine, bool(target.instructions.widths)
     sketch = partial(Sketch, geometry, target)
     best = sketch(tiles[0])
-    prefetching = replace(best, src_prefetch=Prefetch.TILES, dst_prefetch=Prefetch.TILES)
+    row = _cached_row(best) if has_vectors else tuning.SCALAR_ROW
+    prefetching = replace(best, row=row, src_prefetch=Prefetch.TILES, dst_prefetch=Prefetch.TILES)
     is_past_cache = AtLeast(all_bytes, past_cache.threshold(best))
     fills_cache = AtLeast(all_bytes, machine.shared_cache // tuning.PREFETCHED_FROM)
     leaves_core = AtLeast(all_bytes, machine.prefetched_from)
@@ -36,7 +37,7 @@ def options(
         if undecided([is_past_cache]) is not None:  # these may search for a second tile
             for option, pays in past_cache.options(best, tiles[-1]):
                 yield option, [is_past_cache, *pays]
-        yield from _conflict_options(best)
+        yield from _conflict_options(replace(best, row=row))
         # A conversion takes long enough over each line for a far cache to keep up.
         waits = machine.has_far_cache and not geometry.formula
         peeled = replace(prefetching, may_peel=geometry.dst.has_even_rows)
@@ -44,13 +45,22 @@ def options(
             yield peeled, [leaves_core if waits else fills_cache]
         else:
             yield from ((option, [fills_cache]) for option in _near_cache_options(peeled))
-    row = tuning.ROW if has_vectors else tuning.SCALAR_ROW
     if not (has_vectors or geometry.formula):
         yield sketch(tiles[-1], Rows), [AtLeast(geometry.common_run, tuning.SHORT_ROW)]
         if geometry.src.lane >= tuning.WIDE_LANE:
-            yield replace(prefetching, row=row), [is_past_cache]
+            yield prefetching, [is_past_cache]
     for tile in tiles:
         yield sketch(tile, row=row), []
+
+
+def _cached_row(best: Sketch) -> int:
+    """A line of narrow items has source rows enough: 2160 x 3840 uint8 gains half over 4 lines."""
+    geometry = best.geometry
+    if best.target.machine.has_far_cache or geometry.formula or not geometry.is_fixed:
+        return tuning.ROW
+    has_many_rows = strips.rows(geometry.dst, best.strip) > tuning.FEW_ROWS
+    is_narrow = geometry.lane < tuning.WIDE_LANE
+    return LINE if is_narrow and has_many_rows and not conflicts.in_stores(best) else tuning.ROW
 
 
 def _near_cache_options(prefetching: Sketch) -> Iterator[Sketch]:

@@ -2,13 +2,14 @@ import json
 import platform
 import sys
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import codegen as cg
-from codegen.bench import copies, first_call
+from codegen.bench import copies, first_call, views
 from codegen.bench.cases import WORKLOADS, make_case, read_cases
 from codegen.bench.peers import PEERS, Peer
 from codegen.bench.saved import read_report, save_report
@@ -121,10 +122,14 @@ def test_a_version_1_run_opens_and_sums_up(saved, capsys):
 
 
 def test_every_contender_fits_in_100_columns(saved, capsys):
-    saved.write_text(VERSION_1.replace('"xla": ', '"torch": 12.5, "xla": '))
+    ours = '"tuned": 0.001, "tuned_unaligned": 0.001, "stock": 0.002, "generic": '
+    theirs = '"torch": 12.5, "onednn": 0.01, "xla": '
+    saved.write_text(VERSION_1.replace('"generic": ', ours).replace('"xla": ', theirs))
     assert {peer.name for peer in PEERS} < set(read_report(saved).suites[0].contenders)
     bench(load=saved)
-    assert max(map(len, capsys.readouterr().out.splitlines())) <= 100
+    printed = capsys.readouterr().out
+    assert max(map(len, printed.splitlines())) <= 100
+    assert printed.count("tuned empty") == printed.count("onednn") == 3
 
 
 def test_a_race_is_saved_and_shown_again(tmp_path, monkeypatch, capsys):
@@ -201,7 +206,10 @@ def test_a_saved_run_is_plotted(name, inside, saved):
         ({"cases": Path("a.json"), "json": Path("a.json")}, "'a.json' is given twice"),
         ({"load": Path("a.json"), "peers": True}, "--peers has no use with --load"),
         ({"load": Path("a.json"), "suite": Suite.RELAYOUT}, "one or the other"),
-        ({"suite": Suite.RELAYOUT, "peers": True}, "--peers is for transposes"),
+        ({"suite": Suite.ACCESS, "peers": True}, "--peers is for transposes"),
+        ({"suite": Suite.VIEWS, "tune": True}, "--tune is for transposes"),
+        ({"seconds": 3}, "--seconds 3 is for --tune"),
+        ({"tune": True, "seconds": 0}, "--seconds 0 is not a positive"),
         ({"suite": Suite.ACCESS, "json": Path("a.json")}, "no copy limit"),
     ],
 )
@@ -232,3 +240,24 @@ def test_a_first_call_race_sees_each_array_once_and_checks_it(monkeypatch):
     monkeypatch.setattr(first_call, "transpose", lambda a, *_, **__: a.copy())
     with pytest.raises(RuntimeError, match="wrong result"):
         first_call._race("shapes", calls).timed()
+
+
+def test_tuning_adds_columns_and_leaves_the_default_plans_alone(monkeypatch):
+    kernel = type(cg.transpose_kernel((1, 0), "u1"))
+    plans, bind = [], kernel.bind
+
+    def noting(*given):
+        plans.append("measured" in str((bound := bind(*given)).plan))
+        return bound
+
+    monkeypatch.setattr(kernel, "bind", noting)
+    race = copies.copy_race(make_case((1, 0), "u4", (6, 7)), 1, [], True, tuning_seconds=0.01)
+    assert list(race.contenders)[:4] == ["specialised", "tuned", "unaligned", "tuned_unaligned"]
+    assert plans[:4] == [False, True, False, True]
+
+
+@pytest.mark.slow
+def test_every_view_is_checked_and_raced():
+    has_opencv = bool(find_spec("cv2"))
+    races = list(views.view_races(1, has_opencv))
+    assert [len(race.contenders) for race in races] == [3 + has_opencv] * len(views.VIEWS)

@@ -36,6 +36,10 @@ def job_and_result(shape, perm, dtype, threads=1):
     return Job(src, perm, dst, threads), as_bytes(src.transpose(perm).copy())
 
 
+def has_onednn():
+    return run_python("-c", "import codegen.bench.peers.onednn").returncode == 0
+
+
 def check_every_set_up(name):
     (peer,) = (peer for peer in PEERS if peer.name == name)
     assert peer.version()
@@ -54,8 +58,8 @@ def check_every_set_up(name):
 
 @pytest.mark.parametrize("peer", PEERS, ids=lambda peer: peer.name)
 def test_every_set_up_writes_the_result_in_place(peer):
-    if not all(map(find_spec, peer.modules.split())):
-        pytest.skip(f"needs: pip install {peer.packages}")
+    if not (has_onednn() if peer.has_blocks else all(map(find_spec, peer.modules.split()))):
+        pytest.skip(f"needs: {peer.installer} {peer.packages}")
     # In a process of its own, since peers start threads and change their global settings.
     code = f"import tests.bench.test_peers as t; t.check_every_set_up({peer.name!r})"
     done = run_python("-W", "error::RuntimeWarning", "-W", "error::UserWarning", "-c", code)
@@ -127,3 +131,18 @@ def test_renewing_pages_spares_the_neighbours():
     renew_in_huge_pages(memory[100:-100])
     assert memory[:100].all()
     assert memory[-100:].all()
+
+
+@pytest.mark.slow
+def test_onednn_pads_and_drops_blocks_as_we_do():
+    if not has_onednn():
+        pytest.skip("needs: conda install -c conda-forge onednn")
+    code = """
+from codegen.bench.copies import copy_race
+from codegen.bench.peers import PEERS
+from codegen.bench.suites import relayout_cases
+for case in list(relayout_cases())[-6:-2]:
+    assert copy_race(case, 1, PEERS[-1:]).contenders["onednn"]
+"""
+    done = run_python("-W", "error", "-c", code)
+    assert done.returncode == 0, done.stderr

@@ -51,7 +51,7 @@ def _transposes():
     yield transpose("staged_run_time", (1, 0), "f8", *MATRICES, is_large=True)
     yield transpose("packed", (1, 0), "f4", (67, 1024))
     yield transpose("packed_run_time", (1, 0), "u2", (41, 2048), (131, 1024), (33, 35))
-    yield transpose("packed_staged", (1, 0), "u1", (320, 1024), is_large=True)
+    yield transpose("whole_loads", (1, 0), "u1", (320, 1024), is_large=True)
     yield transpose("conflicting_stores", (1, 0), "f4", (1024, 19))
     yield transpose("peeled", (1, 0), "f4", (272, 150), is_large=True)
     yield transpose("combined", (1, 0), "u1", (301, 150), is_large=True)
@@ -60,6 +60,8 @@ def _transposes():
     yield transpose("nontemporal_runs", (1, 0, 2), "u1", (5, 7, 1100), is_large=True)
     yield transpose("flipped", (1, 0), "f4", (37, 41), strides=lambda h, w: [(-50, -1), (40, 1)])
     yield transpose("stepped", (1, 0), "u2", (37, 41), strides=lambda h, w: [(90, 2), (-80, 2)])
+    yield transpose("bgra", (0, 1), "u1", (150, 3), strides=lambda n, c: [(4, -1), (c, 1)])
+    yield transpose("one_channel", (0,), "u2", (131,), (40,), strides=lambda n: [(3,), (1,)])
     yield transpose(
         "cropped_bgr",
         (2, 0, 1),

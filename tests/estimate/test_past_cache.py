@@ -9,7 +9,7 @@ from codegen.call.results import aligned_empty
 from codegen.describe.requests import describe_transpose
 from codegen.driver import plan
 from codegen.strategies.kinds import Direct, Prefetch, Writes
-from codegen.targets import LINE, TARGETS
+from codegen.targets import LINE, TARGETS, Machine
 from tests.support.arrays import assert_same, random_array
 from tests.support.effort import slow_but
 from tests.support.plans import chosen, interpret, plan_for, shrunken
@@ -75,9 +75,9 @@ def test_a_far_cache_is_left_sooner_by_many_or_conflicting_rows(dtype, shape, by
     assert strategy_for((1, 0), dtype, shape, "avx2", fixed).writes is Writes.CACHED
 
 
-def test_panels_follow_the_destination_where_they_would_scatter_over_it():
-    assert strategy_for((3, 2, 1, 0), "f4", (96, 50, 50, 96), "avx2").blocking.panel_order[0] == 0
-    assert strategy_for((1, 0), "f4", (4000, 4000), "avx2").blocking.panel_order[0] == 1
+def test_stores_from_registers_follow_the_destination_where_they_would_scatter_over_it():
+    assert strategy_for((3, 2, 1, 0), "f4", (96, 50, 50, 96), "avx512").blocking.panel_order[0] == 0
+    assert strategy_for((1, 0), "f4", (4000, 4000), "avx512").blocking.panel_order[0] == 1
 
 
 @pytest.mark.parametrize(
@@ -106,3 +106,13 @@ def test_any_alignment_gets_the_result_and_no_more(monkeypatch, target, perm, dt
         assert memory[offset : offset + nbytes].tobytes() == expected.tobytes()
         assert (memory[:offset] == 7).all()
         assert (memory[offset + nbytes :] == 7).all()
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2"])
+def test_rows_a_power_of_two_apart_are_loaded_a_line_at_a_time(dtype):
+    def pieces(shape):
+        request, _ = describe_transpose((1, 0), dtype, shape)
+        (nest,) = plan(request, TARGETS["avx512"]._replace(machine=Machine()))
+        return {len(load) for load in chosen(nest, shape).tile.loads}
+
+    assert pieces((8192, 8192)) == {1} != pieces((8192, 8000))
