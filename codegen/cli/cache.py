@@ -22,7 +22,7 @@ def info() -> None:
 
 @cache.command()
 def clear() -> None:
-    """Delete the compiled kernels, and nothing else. Running programs are not disturbed."""
+    """Delete the compiled kernels and tuning results. Running programs are not disturbed."""
     for folder in _folders():
         count, _ = _contents(folder)
         if folder.is_dir():
