@@ -18,6 +18,7 @@ demo: .venv/runtime
 test: .venv/installed
 	$(BIN)/$(PYTEST)
 
+test-all test-slow: export ALL_EXAMPLES = 1
 test-all: test test-slow test-lowest test-install test-corpus
 
 test-slow: .venv/zig

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import codegen as cg
 from tests.support.arrays import item_dtypes, shapes
+from tests.support.effort import examples
 from tests.support.layouts import every_index, layouts, offsets_of
 
 
@@ -30,7 +31,7 @@ def check_laws(layout, open_axes=()):
 
 
 @pytest.mark.slow
-@settings(max_examples=70)
+@settings(max_examples=examples(70))
 @given(data=st.data(), shape=shapes(150, 4), dtype=item_dtypes)
 def test_c_and_python_agree_with_numpy_and_indices_inverts_offsets(data, shape, dtype):
     open_axes = data.draw(st.sets(st.integers(0, len(shape) - 1)))

@@ -30,7 +30,7 @@ from tests.support.conversions import (
     hard_array,
     hard_values,
 )
-from tests.support.effort import HOST_TARGETS, each_host_target, slow_but
+from tests.support.effort import HOST_TARGETS, each_host_target, examples, slow_but
 from tests.support.plans import chosen, shrunken
 
 
@@ -61,7 +61,8 @@ def check_cast(src, dst):
     assert_bit_equal(np.concatenate([kernel(x[n : n + 1]) for n in some]).astype(dst), wanted[some])
 
 
-@pytest.mark.parametrize("src", slow_but(REALS[:1], REALS), ids=str)
+@pytest.mark.slow
+@pytest.mark.parametrize("src", REALS, ids=str)
 def test_casts_are_numpys(src):
     for dst in REALS:
         check_cast(src, dst)
@@ -134,7 +135,7 @@ def test_quantisation_is_onnxruntimes(dtype):
 
 
 @each_host_target
-@settings(max_examples=25)
+@settings(max_examples=examples(25))
 @given(data=st.data(), shape=shapes(20_000, 4))
 def test_values_follow_their_axis_through_any_strides(target, data, shape):
     perm = tuple(data.draw(st.permutations(range(len(shape)))))
@@ -153,7 +154,7 @@ def test_values_follow_their_axis_through_any_strides(target, data, shape):
 
 
 @pytest.mark.slow
-@settings(max_examples=40)
+@settings(max_examples=examples(40))
 @given(data=st.data(), shape=shapes(40_000, 4), threads=st.integers(1, 4))
 def test_each_item_is_converted_once_in_stages_and_shares(data, shape, threads):
     perm = tuple(data.draw(st.permutations(range(len(shape)))))
@@ -181,7 +182,7 @@ ORDERS = st.sampled_from(["NCHW", "NHWC", "NCHW16c", "NCHW4c", "NCHW32c", "NCHW1
 
 
 @pytest.mark.slow
-@settings(max_examples=60)
+@settings(max_examples=examples(60))
 @given(data=st.data(), source=ORDERS, destination=ORDERS, target=st.sampled_from(HOST_TARGETS))
 def test_values_follow_their_axis_through_blocks(data, source, destination, target):
     shape = tuple(data.draw(st.sampled_from(n)) for n in [(1, 5), (3, 19, 32), (1, 3), (7, 40)])

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import codegen as cg
 from tests.support.arrays import assert_same, random_array
+from tests.support.effort import examples
 
 
 @st.composite
@@ -27,7 +28,7 @@ def check_lazy(result, wanted):
     assert last.shape == tuple(chunks[-1] for chunks in result.chunks)
 
 
-@settings(max_examples=25)
+@settings(max_examples=examples(25))
 @given(data=st.data(), perm=st.permutations(range(3)), axis=st.integers(0, 2))
 def test_transposes_equal_dasks(data, perm, axis):
     a = random_array((5, 7, 4), "i1")
@@ -41,7 +42,7 @@ def test_transposes_equal_dasks(data, perm, axis):
 ORDERS = st.sampled_from(["NCH", "HCN", "NCH4c", "NCH6c", "CNH2c2n2c"])
 
 
-@settings(max_examples=60)
+@settings(max_examples=examples(60))
 @given(data=st.data(), source=ORDERS, destination=ORDERS, axis=st.sampled_from("NC"))
 def test_chunks_may_cut_through_blocks_and_scales(data, source, destination, axis):
     sizes = {

@@ -25,7 +25,7 @@ from tests.support.arrays import (
     shapes,
     views,
 )
-from tests.support.effort import each_host_target, slow_but
+from tests.support.effort import each_host_target, examples, slow_but
 from tests.support.plans import shrunken
 
 EDGES = [0, 1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 129, 300]
@@ -77,7 +77,7 @@ def test_some_extents_fixed(channels, dtype):
 
 
 @each_host_target
-@settings(max_examples=30)
+@settings(max_examples=examples(30))
 @given(data=st.data(), dtype=item_dtypes, shape=shapes(20_000))
 def test_any_strides(target, data, dtype, shape):
     perm = tuple(data.draw(st.permutations(range(len(shape)))))
@@ -93,7 +93,7 @@ def test_any_strides(target, data, dtype, shape):
 
 @pytest.mark.slow
 @each_host_target
-@settings(max_examples=25)
+@settings(max_examples=examples(25))
 @given(data=st.data(), dtype=item_dtypes, shape=shapes(200_000, 4), threads=st.integers(1, 5))
 def test_panels_stages_and_shares_past_the_cache(target, data, dtype, shape, threads):
     perm = tuple(data.draw(st.permutations(range(len(shape)))))

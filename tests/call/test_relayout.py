@@ -12,7 +12,7 @@ from codegen.describe.requests import describe_relayout
 from codegen.driver import plan
 from codegen.targets import TARGETS
 from tests.support.arrays import assert_same, check_writes, item_dtypes, random_array, shapes, views
-from tests.support.effort import each_host_target, slow_but
+from tests.support.effort import each_host_target, examples, slow_but
 from tests.support.layouts import LETTERS, byte_offsets_of, every_index, layouts, orders, stored
 from tests.support.plans import interpret, shrunken
 from tests.support.routes import ROUTES, by_route
@@ -56,7 +56,7 @@ def layout_pairs(draw, most_items):
 
 
 @pytest.mark.parametrize("target", slow_but(["avx2"], TARGETS))
-@settings(max_examples=80)
+@settings(max_examples=examples(80))
 @given(pair=layout_pairs(1000), is_tiny=st.booleans(), parts=st.integers(1, 3))
 def test_every_byte_lands_in_its_place_in_the_interpreter(target, pair, is_tiny, parts):
     target = shrunken(TARGETS[target]) if is_tiny else TARGETS[target]
@@ -72,14 +72,14 @@ def test_blocks_that_are_no_whole_number_of_vectors(channels, target):
 
 
 @each_host_target
-@settings(max_examples=25)
+@settings(max_examples=examples(25))
 @given(pair=layout_pairs(2000))
 def test_any_layout_to_any_other(target, pair):
     check_bytes(*pair, cg.relayout_kernel(*pair, target=target))
 
 
 @pytest.mark.slow
-@settings(max_examples=15)
+@settings(max_examples=examples(15))
 @given(pair=layout_pairs(300))
 def test_both_layouts_read_the_same_after_a_conversion(pair):
     source, destination = pair
@@ -139,7 +139,7 @@ def test_ragged_blocks_take_the_vector_path_with_their_zeros(channels, dtype, ta
 
 
 @pytest.mark.parametrize("route", slow_but(ROUTES[:2], ROUTES))
-@settings(max_examples=30)
+@settings(max_examples=examples(30))
 @given(data=st.data(), shape=shapes(200, 3))
 def test_one_call_on_arrays_of_any_strides(route, data, shape):
     axes, items = LETTERS[: len(shape)], random_array(shape, "int16")

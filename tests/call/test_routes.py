@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import codegen as cg
 from tests.support.arrays import views
 from tests.support.conversions import assert_bit_equal, conversions, expected, hard_array
-from tests.support.effort import slow_but
+from tests.support.effort import examples, slow_but
 from tests.support.routes import ROUTES, by_route
 
 
@@ -92,7 +92,7 @@ def patterns(draw):
     return pattern, sizes, tuple(prod(sizes[name] for name in group) for group in left)
 
 
-@settings(max_examples=300)
+@settings(max_examples=examples(300))
 @given(data=st.data(), drawn=patterns())
 def test_rearrange_with_values_is_einops(data, drawn):
     pattern, sizes, shape = drawn

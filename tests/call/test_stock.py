@@ -22,7 +22,7 @@ from tests.support.conversions import (
     hard_array,
     hard_values,
 )
-from tests.support.effort import each_host_target
+from tests.support.effort import each_host_target, examples
 from tests.support.processes import output_of
 from tests.support.routes import by_route
 from tests.support.strided import SMALL_CACHES, random_copies
@@ -44,7 +44,7 @@ def through_stock(target, monkeypatch):
 @each_host_target
 @pytest.mark.usefixtures("through_stock")
 def test_any_shape_strides_and_item(target):
-    for number, (dtype, shape, perm, strides) in enumerate(random_copies(1500, 400_000)):
+    for number, (dtype, shape, perm, strides) in enumerate(random_copies(examples(1500), 400_000)):
         a, _ = spread(shape, dtype, strides[0], offset=number % 5)
         out, memory = spread(a.transpose(perm).shape, dtype, strides[1], offset=number % 3 * 8)
         before, out[...] = memory.copy(), a.transpose(perm)
@@ -64,7 +64,7 @@ def test_every_cast_of_every_hard_value(target):
 
 @each_host_target
 @pytest.mark.usefixtures("through_stock")
-@settings(max_examples=250)
+@settings(max_examples=examples(250))
 @given(data=st.data(), shape=shapes(30_000), threads=st.integers(1, 3))
 def test_any_conversion(target, data, shape, threads):
     convert, dtype = data.draw(conversions(shape))

@@ -9,11 +9,12 @@ from hypothesis import strategies as st
 
 import codegen as cg
 from tests.support.arrays import assert_same, item_dtypes, random_array, shapes, views
+from tests.support.effort import examples
 from tests.support.layouts import byte_offsets_of, every_index, layouts
 from tests.support.processes import output_of
 
 
-@settings(max_examples=40)
+@settings(max_examples=examples(40))
 @given(data=st.data(), shape=shapes(100, 3), dtype=item_dtypes)
 def test_reads_and_writes_touch_the_layouts_bytes_and_no_others(data, shape, dtype):
     layout, items = data.draw(layouts(shape, dtype)), random_array(shape, dtype)
@@ -34,7 +35,7 @@ def test_reads_and_writes_touch_the_layouts_bytes_and_no_others(data, shape, dty
     assert_same(np.asarray(reader), items)
 
 
-@settings(max_examples=30)
+@settings(max_examples=examples(30))
 @given(data=st.data(), shape=shapes(100, 3))
 def test_an_array_of_any_strides_has_its_own_layout(data, shape):
     items, _ = data.draw(views(shape, "int16", broadcasts=True))
@@ -43,7 +44,7 @@ def test_an_array_of_any_strides_has_its_own_layout(data, shape):
         assert np.shares_memory(np.asarray(reader), items)
 
 
-@settings(max_examples=30)
+@settings(max_examples=examples(30))
 @given(data=st.data(), shape=shapes(100, 3))
 def test_a_view_writes_to_an_array_of_any_strides(data, shape):
     items, memory = data.draw(views(shape, "int16"))

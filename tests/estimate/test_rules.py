@@ -16,7 +16,7 @@ from codegen.strategies.kinds import Direct, Rows, Staged, Tiled, Writes
 from codegen.symbolic import Variable, evaluate, product
 from codegen.targets import TARGETS
 from tests.support.arrays import assert_same, item_dtypes, random_array, raw, shapes, views
-from tests.support.effort import slow_but
+from tests.support.effort import examples, slow_but
 from tests.support.plans import chosen, interpret, plan_for, shrunken
 
 
@@ -31,7 +31,7 @@ def check_plan(request, inputs, target, src, dst, memory, parts):
 
 @pytest.mark.parametrize("strided", [False, True])
 @pytest.mark.parametrize("target", slow_but(["avx2"], TARGETS))
-@settings(max_examples=80)
+@settings(max_examples=examples(80))
 @given(data=st.data(), dtype=item_dtypes, shape=shapes(6000), parts=st.integers(1, 3))
 def test_every_byte_lands_in_its_place(target, strided, data, dtype, shape, parts):
     perm = tuple(data.draw(st.permutations(range(len(shape)))))
@@ -84,7 +84,7 @@ def test_only_arrays_past_the_cache_bypass_it(perm, shape, stores, fixed):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("is_large", [False, True])
-@settings(max_examples=40)
+@settings(max_examples=examples(40))
 @given(
     data=st.data(),
     target=st.sampled_from(list(TARGETS.values())),

@@ -24,6 +24,7 @@ from codegen.files.slabs import Slab, merged, permuted, slab_shape
 from codegen.files.transpose import transpose_file
 from codegen.whole_output import whole_output
 from tests.support.arrays import assert_same, random_array, shapes
+from tests.support.effort import examples
 from tests.support.processes import run_python
 
 IN, OUT = Path("in.npy"), Path("out.npy")
@@ -80,7 +81,7 @@ def run_after(setup):
     return run_python("-c", code, "transpose", IN, OUT, "--memory", "2kB")
 
 
-@settings(max_examples=150)
+@settings(max_examples=examples(150))
 @given(
     data=st.data(),
     shape=shapes(most_items=3000, most_rank=7),

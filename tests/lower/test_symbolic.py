@@ -2,6 +2,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from codegen.symbolic import Variable, evaluate, maximum, minimum
+from tests.support.effort import examples
 
 x, y = Variable("x"), Variable("y")
 
@@ -27,7 +28,7 @@ def build(tree, leaves):
     return leaves.get(tree, tree)
 
 
-@settings(max_examples=400)
+@settings(max_examples=examples(400))
 @given(trees, st.integers(0, 50), st.integers(0, 50))
 def test_simplifying_and_printing_keep_the_value(tree, at_x, at_y):
     values = {"x": at_x, "y": at_y}

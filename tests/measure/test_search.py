@@ -67,7 +67,7 @@ def test_it_keeps_to_its_time(monkeypatch, seconds, each):
 
 
 @pytest.mark.parametrize("target", slow_but(["avx2"], ["avx512", "avx2", "neon", "portable"]))
-@pytest.mark.parametrize("fixed", slow_but([False], [False, True]))
+@pytest.mark.parametrize("fixed", slow_but([True], [False, True]))
 def test_every_plan_that_is_tried_is_right_for_every_shape(monkeypatch, target, fixed):
     shape, target = (150, 70), shrunken(TARGETS[target])
     request, _ = describe_transpose((1, 0), "u2", shape if fixed else None)

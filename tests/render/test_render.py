@@ -17,7 +17,7 @@ from codegen.describe.requests import describe_transpose
 from codegen.render.names import checked_name
 from codegen.targets import TARGETS
 from tests.support.arrays import item_dtypes, shapes
-from tests.support.effort import slow_but
+from tests.support.effort import examples, slow_but
 from tests.support.plans import shrunken, source_of
 
 GENERATED = Path(__file__).parents[2] / "generated"
@@ -61,7 +61,7 @@ def test_c_builds_without_warnings(request_, target):
 
 
 @every_target
-@settings(max_examples=20)
+@settings(max_examples=examples(20))
 @given(data=st.data(), dtype=item_dtypes, shape=shapes(20_000))
 def test_c_past_the_cache_builds_without_warnings(target, data, dtype, shape):
     request, _ = describe_transpose(data.draw(st.permutations(range(len(shape)))), dtype, shape)

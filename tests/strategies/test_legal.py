@@ -36,7 +36,7 @@ from codegen.tiles.scalar_tiles import scalar_tiles, single_lane
 from codegen.tiles.vector_tiles import vector_tiles
 from tests.support.arrays import assert_same, random_array
 from tests.support.conversions import assert_bit_equal, hard_array
-from tests.support.effort import HOST_TARGETS, slow_but
+from tests.support.effort import HOST_TARGETS, examples, slow_but
 from tests.support.plans import interpret, plan_for
 from tests.support.routes import by_route
 
@@ -139,7 +139,7 @@ class Case:
 
 @pytest.mark.parametrize("batch", slow_but([0], range(12)))
 def test_in_the_interpreter(batch):
-    for seed in range(100 * batch, 100 * batch + 100):
+    for seed in range(100 * batch, 100 * batch + examples(100)):
         case = Case(seed, list(TARGETS))
         case.check(case.interpreted)
 

@@ -1,11 +1,18 @@
 """What `make test` leaves to `make test-all`, so that it stays quick."""
 
+import os
+
 import pytest
 
 from codegen.build.host import runs
 from codegen.targets import TARGETS
 
 HOST_TARGETS = [name for name, target in TARGETS.items() if runs(target)]
+
+
+def examples(count):
+    """How many to draw: `make test` takes a quarter."""
+    return count if os.environ.get("ALL_EXAMPLES") else max(count // 4, 1)
 
 
 def slow_but(quick, values):

@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from codegen.tiles.shuffles import derive_network
+from tests.support.effort import examples
 
 
 def in_vectors(elements, lanes):
@@ -21,7 +22,7 @@ def checked_network(sources, destinations):
     return network
 
 
-@settings(max_examples=200)
+@settings(max_examples=examples(200))
 @given(data=st.data(), lanes=st.sampled_from([2, 4, 8, 16]), count=st.integers(1, 9))
 def test_any_rearrangement_is_reached(data, lanes, count):
     shuffled = data.draw(st.permutations(range(lanes * count)))
