@@ -19,7 +19,7 @@ test: .venv/installed
 	$(BIN)/$(PYTEST)
 
 test-all test-slow: export ALL_EXAMPLES = 1
-test-all: test test-slow test-lowest test-install test-corpus
+test-all: test-lowest test-install test-corpus test test-slow
 
 test-slow: .venv/zig
 	$(BIN)/$(PYTEST) -m slow
