@@ -9,6 +9,7 @@ from codegen.call.access import access_kernel
 from codegen.call.generic import generic_transpose
 from codegen.call.kernel import Kernel
 from codegen.call.kernels import relayout_kernel, transpose_kernel
+from codegen.call.like_numpy import ascontiguousarray, asfortranarray, copyto, stack
 from codegen.call.one_call import rearrange, relayout, transpose
 from codegen.call.view import FeatureView, Reader, View
 from codegen.describe.conversions import Accumulate, Cast, Dequantize, Normalize, Quantize
@@ -31,11 +32,15 @@ __all__ = [
     "Reader",
     "View",
     "access_kernel",
+    "ascontiguousarray",
+    "asfortranarray",
     "benchmark",
+    "copyto",
     "generic_transpose",
     "rearrange",
     "relayout",
     "relayout_kernel",
+    "stack",
     "transpose",
     "transpose_kernel",
 ]

@@ -45,21 +45,31 @@ def check_packed_axis(src: Array, perm: Sequence[int]) -> None:
             )
 
 
-def check_output(out: Array, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+def check_output(
+    out: Array, shape: tuple[int, ...], dtype: np.dtype[Any], what: str = "out"
+) -> None:
     if not isinstance(out, np.ndarray):
-        raise TypeError(f"out is of type {type(out).__name__}; it must be a numpy array")
+        raise TypeError(f"{what} is of type {type(out).__name__}; it must be a numpy array")
     if out.dtype != dtype:
-        raise TypeError(f"out has dtype {out.dtype}, but the result has dtype {dtype}")
+        raise TypeError(f"{what} has dtype {out.dtype}, but the result has dtype {dtype}")
     if out.shape != shape:
-        raise ValueError(f"out has shape {out.shape}, but the result has shape {shape}")
+        raise ValueError(f"{what} has shape {out.shape}, but the result has shape {shape}")
     flags = out.flags
     if not flags.forc and items_overlap(out.shape, out.strides, out.itemsize):
         raise ValueError(
-            f"out has strides {out.strides} for shape {out.shape}, so its items overlap; "
+            f"{what} has strides {out.strides} for shape {out.shape}, so its items overlap; "
             "is it a broadcast view?"
         )
     if not flags.writeable:
-        raise ValueError(f"out (shape {out.shape}, dtype {out.dtype}) is read-only")
+        raise ValueError(f"{what} (shape {out.shape}, dtype {out.dtype}) is read-only")
+
+
+def is_writable(out: Array) -> bool:
+    """Whether each item has bytes of its own that may be written."""
+    flags = out.flags
+    return (
+        flags.forc or not items_overlap(out.shape, out.strides, out.itemsize)
+    ) and flags.writeable
 
 
 def is_plain_output(out: object, view: Array) -> bool:
@@ -72,13 +82,17 @@ def is_plain_output(out: object, view: Array) -> bool:
     )
 
 
-def plain_output(out: Array | None, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+def plain_output(
+    out: Array | None, shape: tuple[int, ...], dtype: np.dtype[Any], what: str = "out"
+) -> Array:
     """The stored numbers of `out` once it is checked, or a new array."""
     if out is None:
         return new_result(shape, dtype)
     if is_masked(out):
-        raise TypeError("out is a masked array, whose mask would be left stale; pass out.data")
-    check_output(out, shape, dtype)
+        raise TypeError(
+            f"{what} is a masked array, whose mask would be left stale; pass {what}.data"
+        )
+    check_output(out, shape, dtype, what)
     return np.asarray(out)
 
 

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
+from operator import mul
 from typing import Any
+
+import numpy as np
 
 from codegen.call import routes
 from codegen.call.arrays import Array, apart_from, check_packed_axis, checked_input, plain_output
@@ -11,6 +15,7 @@ from codegen.call.buffers import as_stored
 from codegen.call.foreign import handed_back, readable, writable
 from codegen.call.in_numpy import moved_by_methods
 from codegen.call.kernels import relayout_kernel
+from codegen.call.stacking import copy_stacked
 from codegen.call.subclasses import copied_by_numpy, needs_numpy, with_attributes_of
 from codegen.describe.conversions import Conversion
 from codegen.describe.converter import Converter, converter_for
@@ -57,6 +62,48 @@ def rearranged(
         *views, converter.split(a.shape, steps.split), permuting(steps.perm), steps.split, threads
     )
     return with_attributes_of(a, dst) if convert is None else dst
+
+
+def are_alike(arrays: Sequence[Any]) -> bool:
+    """Whether they are plain arrays of one shape and dtype, which can be read where they lie."""
+    if not arrays or any(type(one) is not np.ndarray for one in arrays):
+        return False
+    first, kinds = arrays[0], {(one.shape, one.dtype) for one in arrays}
+    is_plain = first.dtype.isnative and not (first.dtype.hasobject or first.dtype.names)
+    return len(kinds) == 1 and is_plain and first.nbytes > 0
+
+
+def rearranged_list(
+    arrays: Sequence[Array],
+    pattern: str,
+    sizes: Mapping[str, int],
+    out: Array | None,
+    convert: Conversion | None,
+    threads: int | None,
+) -> Array:
+    """As their stack would be, which is never made."""
+    if convert is None and needs_numpy(arrays[0], out):
+        return rearranged(np.stack(arrays), pattern, sizes, out, convert, threads)
+    shape = len(arrays), *arrays[0].shape
+    steps = describe_pattern(shape, pattern, sizes)
+    _, converter = _checked(arrays[0], out, convert, shape, steps.letters)
+    result = plain_output(out, steps.shape, converter.result)
+    dst = result.reshape(steps.permuted).transpose(np.argsort(steps.perm))
+    # The pattern may split the list too. Of those axes, the nearest in `dst` is moved together.
+    listed = list(accumulate(steps.split, mul)).index(len(arrays)) + 1
+    near = min(range(listed), key=lambda axis: (dst.shape[axis] == 1, abs(dst.strides[axis])))
+    numbers = np.moveaxis(np.arange(len(arrays)).reshape(steps.split[:listed]), near, -1)
+    dst = np.moveaxis(dst, near, listed - 1)
+    items = [apart_from(one, result).reshape(steps.split[listed:]) for one in arrays]
+    split = converter.split(shape, steps.split)
+    for index in np.ndindex(numbers.shape[:-1]):
+        values = split
+        if split.steps:
+            start = numbers[index][0] * (converter.axis == 0)
+            tables = tuple(table[start:] for table in split.tables)
+            values = split._replace(tables=tables, steps=(split.steps[near], *split.steps[listed:]))
+        copy_stacked([items[n] for n in numbers[index]], dst[index], values, threads)
+    return result
 
 
 def moved_between(

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate, pairwise
 from math import isnan, lcm
 from typing import Any
@@ -17,15 +18,34 @@ from codegen.call.foreign import as_numpy
 from codegen.call.subclasses import needs_numpy
 from codegen.describe.conversions import Conversion
 from codegen.describe.converter import converter_for
-from codegen.describe.order import Orders, Stored, block_of, padded_shape
+from codegen.describe.order import Orders, Stored, block_of, padded_shape, permuting
 
 Span = np.dtype([("start", np.int64), ("stop", np.int64)])
 """The part of a logical axis that one chunk holds."""
 
 
-def is_lazy(value: object) -> bool:
-    array = getattr(sys.modules.get("dask.array"), "Array", None)
-    return array is not None and isinstance(value, array)
+def chunked(value: Any) -> Any:
+    """The Dask array that it is, or that it wraps as xarray's arrays do; or else `None`."""
+    if (array := getattr(sys.modules.get("dask.array"), "Array", None)) is None:
+        return None
+    if isinstance(value, array):
+        return value
+    is_wrapper = hasattr(value, "__dask_graph__") and value.__dask_graph__() is not None
+    return value.data if is_wrapper and isinstance(getattr(value, "data", None), array) else None
+
+
+def by_chunk(a: Any, front: Callable[..., Array], dtype: np.dtype[Any] | None) -> Any:
+    """`front(chunk, dtype)` for each, which keeps its shape. Like numpy, it gives no rank 0."""
+    a, call = a if a.ndim else a[np.newaxis], partial(front, dtype=dtype, threads=1)
+    return a.map_blocks(call, meta=call(np.empty((0,) * a.ndim, a.dtype)), token=front.__name__)
+
+
+def stacked(arrays: Sequence[Any], axis: int, out: Any, convert: Conversion | None) -> Any:
+    dask = sys.modules["dask.array"]
+    items = [dask.asarray(as_numpy(one)) if (a := chunked(one)) is None else a for one in arrays]
+    if convert is not None or out is not None:
+        items = [moved(a, permuting(tuple(range(a.ndim))), a.shape, out, convert) for a in items]
+    return dask.stack(items, axis)
 
 
 def moved(

@@ -9,8 +9,9 @@ import numpy as np
 
 from codegen.call import lazy, routes
 from codegen.call.arrays import is_plain_output
-from codegen.call.foreign import as_numpy, handed_back, writable
-from codegen.call.in_memory import moved, moved_between, rearranged
+from codegen.call.foreign import as_numpy, handed_back, readable, writable
+from codegen.call.in_memory import are_alike, moved, moved_between, rearranged, rearranged_list
+from codegen.call.in_place import transposed_in_place
 from codegen.call.tensors import untraced
 from codegen.call.threads import checked_threads
 from codegen.describe.arguments import Axes, perm_or_reversed
@@ -29,11 +30,12 @@ def transpose(
     out: Any = None,
     convert: Conversion | None = None,
     threads: int | None = None,
+    in_place: bool = False,
 ) -> Any:
     """`a.transpose(axes).copy()`, bit for bit, as a new C-contiguous array or in `out`.
 
     `convert` changes each item on its way. A torch tensor gives a tensor, and a Dask array a lazy
-    one. No call waits for a compiler.
+    one. No call waits for a compiler. With `in_place`, the result takes over `a`'s memory.
 
     >>> import numpy as np
     >>> transpose(np.arange(24).reshape(2, 3, 4), (2, 0, 1))[0].tolist()
@@ -41,6 +43,11 @@ def transpose(
     """
     if threads is not None:
         checked_threads(threads)
+    if in_place:
+        if out is not None or convert is not None:
+            given = "out" if convert is None else f"convert {quoted(convert)}"
+            raise ValueError(f"in_place writes to a's own memory, so it cannot take {given}")
+        return transposed_in_place(a, axes, threads)
     # The checks below take as long as a small copy, so plain arguments go round them.
     if type(a) is np.ndarray and convert is None and a.dtype.names is None:
         try:
@@ -51,8 +58,8 @@ def transpose(
             is_uncounted = a.nbytes < routes.COUNTED_BYTES or routes.is_new(view)
             if is_uncounted and (out is None or is_plain_output(out, view)):
                 return routes.uncounted(a, view, out, threads)
-    if lazy.is_lazy(a):
-        return lazy.moved(a, permuting(perm_or_reversed(axes, a.ndim)), a.shape, out, convert)
+    if (chunked := lazy.chunked(a)) is not None:
+        return lazy.moved(chunked, permuting(perm_or_reversed(axes, a.ndim)), a.shape, out, convert)
     src = as_numpy(a)
     perm = perm_or_reversed(axes, src.ndim)
     return handed_back(
@@ -94,8 +101,8 @@ def relayout(
             )
         return moved_between(a, source, destination, out, convert, threads)
     orders, sizes = parse_orders(source, destination), {} if sizes is None else sizes
-    if lazy.is_lazy(a):
-        return lazy.moved(a, orders, logical_shape(a.shape, orders, sizes), out, convert)
+    if (chunked := lazy.chunked(a)) is not None:
+        return lazy.moved(chunked, orders, logical_shape(a.shape, orders, sizes), out, convert)
     src = as_numpy(a)
     shape = logical_shape(src.shape, orders, sizes)
     return handed_back(moved(src, orders, shape, writable(out), convert, threads), a, out)
@@ -118,9 +125,10 @@ def rearrange(
     """
     if threads is not None:
         checked_threads(threads)
-    if lazy.is_lazy(a):
-        raise TypeError("a is a Dask array; reshape it, and give that to transpose")
-    result = rearranged(
-        as_numpy(a), pattern, {} if sizes is None else sizes, writable(out), convert, threads
-    )
-    return handed_back(result, a[0] if isinstance(a, list | tuple) and a else a, out)
+    if lazy.chunked(a) is not None:
+        raise TypeError("a is a Dask array, or wraps one; reshape that, and give it to transpose")
+    items = a if isinstance(a, list | tuple) and a and hasattr(a[0], "shape") else [a]
+    how = pattern, {} if sizes is None else sizes, writable(out), convert, threads
+    arrays = [readable(item) for item in items] if items[1:] else []
+    result = rearranged_list(arrays, *how) if are_alike(arrays) else rearranged(as_numpy(a), *how)
+    return handed_back(result, items[0], out)

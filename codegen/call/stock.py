@@ -22,7 +22,7 @@ from codegen.describe.order import Orders, logical_order
 from codegen.lower.nest import Nest, zeros_apart
 from codegen.lower.passes import is_spread, pass_name, passes_of
 from codegen.lower.pieces import lower
-from codegen.statements.signature import STOCK
+from codegen.statements.signature import LISTED_STRIDE, STOCK
 from codegen.symbolic import typical
 from codegen.targets import Machine
 
@@ -43,7 +43,8 @@ class Stock:
 
     def transpose(self, a: Array, view: Array, dst: Array, threads: int) -> None:
         """The short way to copy `view`. `a` has the same first item."""
-        loops, null = (view.ndim, view.shape, view.strides, dst.strides, 0), self._null
+        null = self._null
+        loops = view.ndim, view.shape, view.strides, dst.strides, null, 0
         self._run((pointer(a), pointer(dst), a.itemsize, *loops, null, null, 0), threads, dst)
 
     def move(
@@ -61,12 +62,29 @@ class Stock:
         if src.ndim == dst.ndim == len(shape):
             src_strides = src.transpose(logical_order(orders.source)).strides
             dst_strides = dst.transpose(logical_order(orders.destination)).strides
-            loops = len(shape), shape, src_strides, dst_strides, 0
+            loops = len(shape), shape, src_strides, dst_strides, self._null, 0
             values = conversion, converter.steps or self._null, 0
             return self._run((*ends, src.itemsize, *loops, *values), threads, dst)
         request = Copy(src.dtype, shape, orders, converter.formula, converter.steps)
         for nest in _nests(request, src.strides, dst.strides):
             self._move_nest(nest, *ends, conversion if nest.formula else self._null, threads, dst)
+
+    def stack(
+        self, arrays: Sequence[Array], dst: Array, converter: Converter, threads: int
+    ) -> None:
+        """`dst[n] = arrays[n]`, for a few hundred arrays at most, which have equal strides."""
+        conversion, _held = self._conversion(converter)
+        first, addresses = arrays[0], [array.ctypes.data for array in arrays]
+        offsets = [address - addresses[0] for address in addresses]
+        loops = dst.ndim, dst.shape, (LISTED_STRIDE, *first.strides), dst.strides, offsets, 0
+        values = conversion, converter.steps or self._null, 0
+        self._run((pointer(first), pointer(dst), first.itemsize, *loops, *values), threads, dst)
+
+    def cycle(self, scratch: Array, src: Array, dst: Array) -> None:
+        """Two dense, unflipped views of one memory, whose last axis is a run that both have."""
+        run, outer = dst.shape[-1] * dst.itemsize, np.argsort(dst.strides[:-1])[::-1]
+        shape, steps = [dst.shape[n] for n in outer], [src.strides[n] // run for n in outer]
+        self._library.follow_cycles(pointer(dst), run, len(shape), shape, steps, pointer(scratch))
 
     def _move_nest(
         self, nest: Nest, src: Any, dst: Any, conversion: Any, threads: int, whole: Array
@@ -80,6 +98,7 @@ class Stock:
             [loop.extent for loop in nest.loops],
             [0 if nest.is_zeros else loop.src_stride for loop in nest.loops],
             [loop.dst_stride for loop in nest.loops],
+            self._null,
             sum(loop.dst_zeros for loop in nest.loops),
         )
         values = conversion, [loop.value_stride for loop in nest.loops], nest.value_base

@@ -49,6 +49,12 @@ class Converter(NamedTuple):
         steps = tuple(stride // item * (item <= stride < item * length) for stride in strides)
         return self._replace(steps=steps if any(steps) else ())
 
+    def from_step(self, start: int) -> Converter:
+        """For the input's part that begins at this step of its first axis."""
+        if not (self.steps and self.steps[0]):
+            return self
+        return self._replace(tables=tuple(t[start * self.steps[0] :] for t in self.tables))
+
     def values_for(self, shape: Sequence[int]) -> list[NDArray[Any]]:
         """The tables, shaped to broadcast against an input."""
         extents = [n if step else 1 for n, step in zip(shape, self.steps or [0] * len(shape))]

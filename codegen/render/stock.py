@@ -23,7 +23,7 @@ from codegen.render.helpers import Helpers
 from codegen.render.templates import render
 from codegen.statements import nodes
 from codegen.statements.nodes import Body, Pointer, Statement
-from codegen.statements.signature import STOCK, Signature
+from codegen.statements.signature import LISTED_STRIDE, STOCK, Signature
 from codegen.statements.strategy import COMBINER_ROWS
 from codegen.statements.tile import shuffles_of
 from codegen.symbolic import Variable
@@ -73,6 +73,7 @@ def render_stock(instructions: InstructionSet) -> tuple[str, str]:
         "shuffled_as": LaneType.for_shuffle,
         "combiner_rows": COMBINER_ROWS,
         "LOCALITIES": LOCALITIES,
+        "LISTED_STRIDE": LISTED_STRIDE,
         "MAX_RANK": MAX_RANK,
         "MOST_PASSES": MOST_PASSES,
         "MOST_TABLES": MOST_TABLES,

@@ -54,6 +54,7 @@ STOCK = StockSignature(
         ("shape", "shape"),
         ("src_strides", "shape"),
         ("dst_strides", "shape"),
+        ("src_offsets", "shape"),
         ("dst_zeros", "size"),
         ("conversion", "reads"),
         ("value_strides", "shape"),
@@ -63,6 +64,12 @@ STOCK = StockSignature(
     ),
 )
 """`dst_zeros` items of padding follow each run of dst. With no conversion, pointers are NULL."""
+
+LISTED_STRIDE = 2**40
+"""One axis may have this source stride, which means that `src_offsets` has each step's place.
+
+It is the axis of separate arrays. It must be short, and the others must span under half of this.
+"""
 
 
 def signature_of(

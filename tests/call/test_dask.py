@@ -1,6 +1,7 @@
 import dask.array as da
 import numpy as np
 import pytest
+import xarray as xr
 import zarr
 from distributed import Client, LocalCluster
 from hypothesis import given, settings
@@ -23,8 +24,8 @@ def chunked(draw, array):
 def check_lazy(result, wanted):
     assert isinstance(result, da.Array)
     assert (result.shape, result.dtype) == (wanted.shape, wanted.dtype)
-    assert_same(result.compute(strategyr="sync"), wanted)
-    last = result.blocks[(-1,) * result.ndim].compute(strategyr="sync")
+    assert_same(result.compute(scheduler="sync"), wanted)
+    last = result.blocks[(-1,) * result.ndim].compute(scheduler="sync")
     assert last.shape == tuple(chunks[-1] for chunks in result.chunks)
 
 
@@ -34,7 +35,7 @@ def test_transposes_equal_dasks(data, perm, axis):
     a = random_array((5, 7, 4), "i1")
     lazy = data.draw(chunked(a))
     assert cg.transpose(lazy, perm).chunks == lazy.transpose(perm).chunks
-    check_lazy(cg.transpose(lazy, perm), lazy.transpose(perm).compute(strategyr="sync"))
+    check_lazy(cg.transpose(lazy, perm), lazy.transpose(perm).compute(scheduler="sync"))
     convert = cg.Dequantize(np.arange(1, a.shape[axis] + 1), 3, axis=axis)
     check_lazy(cg.transpose(lazy, perm, convert=convert), cg.transpose(a, perm, convert=convert))
 
@@ -67,9 +68,9 @@ def test_nothing_is_computed_and_different_requests_have_different_keys():
 
 
 def test_scalars_and_unknown_chunks():
-    assert cg.transpose(da.full((), 300), convert=cg.Cast("u1")).compute(strategyr="sync") == 44
+    assert cg.transpose(da.full((), 300), convert=cg.Cast("u1")).compute(scheduler="sync") == 44
     rows = da.ones((4, 3), chunks=2)[da.arange(4, chunks=2) > 0]
-    assert cg.transpose(rows).compute(strategyr="sync").shape == (3, 3)
+    assert cg.transpose(rows).compute(scheduler="sync").shape == (3, 3)
     with pytest.raises(ValueError, match="compute_chunk_sizes"):
         cg.relayout(rows, "NC", "NC4n")
     assert cg.relayout(rows, "NC", "NC4c").compute(scheduler="sync").shape == (3, 1, 4)
@@ -91,7 +92,7 @@ def test_a_masked_array_keeps_its_mask_where_there_are_no_blocks():
 
 
 @pytest.mark.slow
-def test_workers_in_other_processes_run_kernels(tmp_path, monkeypatch):
+def test_workers_in_other_processes_compile_nothing_for_a_short_job(tmp_path, monkeypatch):
     monkeypatch.setenv("CODEGEN_CACHE_DIR", str(tmp_path / "kernels"))
     a = random_array((4, 24, 64, 64), "u1")
     zarr.create_array(tmp_path / "in", data=a, chunks=(2, 20, 64, 64))
@@ -100,6 +101,42 @@ def test_workers_in_other_processes_run_kernels(tmp_path, monkeypatch):
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster):
         lazy = cg.relayout(da.from_zarr(str(tmp_path / "in")), "NCHW", "NCHW16c", convert=convert)
         lazy.to_zarr(str(tmp_path / "out"))
-    assert list((tmp_path / "kernels").glob("*.so"))
+    assert not list((tmp_path / "kernels").glob("*.so"))
     wanted = cg.relayout(a, "NCHW", "NCHW16c", convert=convert)
     assert_same(zarr.open_array(tmp_path / "out")[...], wanted)
+
+
+@pytest.mark.parametrize("wrap", [lambda a: a, xr.DataArray, lambda a: xr.Variable(list("xyz"), a)])
+def test_the_stand_ins_stay_lazy_and_so_does_xarray(wrap):
+    whole, computed = random_array((20, 30, 8), "u1"), []
+    counted = da.from_array(whole, chunks=(20, 16, 8)).map_blocks(
+        lambda chunk: computed.append(1) or chunk, meta=whole[:0, :0, :0]
+    )
+    a, convert = wrap(counted), cg.Normalize(np.arange(30), 2, axis=1)
+    results = [
+        (cg.transpose(a), whole.T),
+        (cg.relayout(a, "HWC", "CHW"), whole.transpose(2, 0, 1)),
+        (cg.ascontiguousarray(a, "f4"), whole.astype("f4")),
+        (cg.asfortranarray(a), whole),
+        (cg.stack([a, whole], -1), np.stack([whole, whole], -1)),
+        (cg.stack([a, a], 1, convert=convert), cg.stack([whole, whole], 1, convert=convert)),
+    ]
+    for refused in (
+        lambda: cg.rearrange(a, "h w c -> c h w"),
+        lambda: cg.copyto(whole.copy(), a),
+        lambda: cg.stack([a], out=whole[None].copy()),
+        lambda: cg.transpose(a, in_place=True),
+    ):
+        with pytest.raises(TypeError, match=r"Dask|no memory"):
+            refused()
+    assert not computed
+    for result, wanted in results:
+        check_lazy(result, wanted)
+    chunks = cg.asfortranarray(a).to_delayed().ravel()
+    assert all(chunk.compute(scheduler="sync").flags.f_contiguous for chunk in chunks)
+
+
+def test_an_xarray_in_memory_is_read_as_it_is():
+    whole = random_array((20, 30, 8), "u1")
+    assert_same(cg.transpose(xr.DataArray(whole)), whole.T)
+    assert cg.ascontiguousarray(xr.DataArray(whole)) is whole

@@ -92,4 +92,4 @@ def test_masked_chunks_under_a_plain_meta_stay_masked():
     plain = da.from_array(np.eye(2, 3), chunks=1)
     lazy = plain.map_blocks(np.ma.masked_equal, 1, meta=np.empty((0, 0)))
     for result in (cg.transpose(lazy), cg.relayout(lazy, "HW", "WH")):
-        assert result.compute(strategyr="sync").tolist() == [[None, 0], [0, None], [0, 0]]
+        assert result.compute(scheduler="sync").tolist() == [[None, 0], [0, None], [0, 0]]

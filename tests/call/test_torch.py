@@ -195,3 +195,33 @@ def test_a_tensor_with_no_memory_is_refused():
     a.untyped_storage().resize_(0)
     with pytest.raises(ValueError, match="storage was freed"):
         in_one_call(a)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float8_e4m3fn])
+def test_the_stand_ins_take_and_give_tensors(dtype):
+    a = counting().repeat(8, 2, 1).to(dtype)
+    planes, out = a.permute(PERM), torch.empty(3, 160, 60, dtype=dtype)
+    cg.copyto(out, planes)
+    assert out._version == 1
+    assert cg.ascontiguousarray(a) is a
+    for result, wanted, strides in [
+        (out, planes, out.stride()),
+        (cg.ascontiguousarray(planes), planes, out.stride()),
+        (cg.asfortranarray(a), a, (1, 160, 9600)),
+        (cg.stack([plane.clone() for plane in out], -1), a, a.stride()),
+        (cg.transpose(a.clone(), PERM, in_place=True), planes, out.stride()),
+        (cg.asfortranarray(a.clone(), in_place=True), a, (1, 160, 9600)),
+    ]:
+        assert (result.dtype, result.stride()) == (dtype, strides)
+        assert torch.equal(result.float(), wanted.float())
+    assert torch.equal(cg.ascontiguousarray(planes, torch.float64), planes.double())
+
+
+def test_a_tensor_in_place_keeps_its_storage():
+    whole = counting()
+    before, result = whole.clone(), cg.transpose(whole[5:], in_place=True)
+    assert result.data_ptr() == whole[5].data_ptr()
+    assert torch.equal(result, before[5:].permute(2, 1, 0))
+    assert torch.equal(whole[:5], before[:5])
+    with pytest.raises(ValueError, match="requires grad"):
+        cg.transpose(whole.requires_grad_(), in_place=True)

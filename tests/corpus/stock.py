@@ -3,19 +3,34 @@
 import re
 from dataclasses import replace
 from functools import cache
+from itertools import product
 
 import numpy as np
 
 from codegen.build.loader import ffi
 from codegen.call.stock import Stock
+from codegen.describe.converter import Converter
 from codegen.render.stock import render_stock
-from tests.corpus.case import Case, aligned
+from tests.corpus.case import Buffer, Call, Case, aligned, poisoned
+from tests.support.arrays import random_array
 from tests.support.strided import SMALL_CACHES
 
 
 def stock_case(cases):
     calls = (_through_stock(call) for case in cases for call in case.calls if call.arguments)
-    return Case("stock", _source, tuple(calls), _declarations)
+    return Case("stock", _source, (*calls, *_stacks()), _declarations)
+
+
+def _stacks():
+    """The arrays lie in one buffer, shuffled, so one ends where the buffer does."""
+    for count, dtype, run in product((2, 3, 5, 21, 70), ("u1", "u4"), (1, 3)):
+        planes = random_array((count, 83, run), dtype)
+        arrays = [planes[n] for n in np.random.default_rng(count).permutation(count)]
+        wanted = np.stack(arrays, 1)
+        recorder = _Recorder(planes, dst := poisoned(wanted))
+        Stock(recorder, SMALL_CACHES).stack(arrays, dst.swapaxes(0, 1), Converter(dst.dtype), 1)
+        label, buffers = f"stock, stacking {planes.shape} of {dtype}", (Buffer(dst), Buffer(planes))
+        yield Call(label, "\n".join(recorder.statements), buffers, wanted)
 
 
 @cache

@@ -1,0 +1,126 @@
+"""Time the stand-ins for numpy's calls beside numpy's own, and in-place transposes.
+
+Run it as `python -m codegen.bench.like_numpy`. Nothing is compiled, so every call is as a first.
+"""
+
+from __future__ import annotations
+
+import os
+import tracemalloc
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
+from math import prod
+from statistics import geometric_mean
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from codegen.bench.harness import Contender, Race, check_result, random_bytes
+from codegen.bench.job import as_bytes
+from codegen.bench.tables import print_races
+from codegen.call import like_numpy
+from codegen.call.arrays import Array
+from codegen.call.one_call import transpose
+from codegen.targets import KIB, MIB
+
+VOLUMES = (
+    ((256, 256, 170), "i2"),
+    ((197, 233, 189), "f4"),
+    ((512, 512, 300), "u1"),
+    ((256, 256, 256), "f8"),
+    ((509, 499, 491), "f4"),
+)
+MATRICES = ((8192, 8192), "u1"), ((4999, 5003), "f4"), ((3001, 9001), "f8"), ((9_000_001, 3), "f4")
+STACKS = (
+    (3, (1080, 1920), "u1"),
+    (3, (1080, 1920), "f4"),
+    (8, (1024, 1024), "u2"),
+    (8, (1024, 1024), "f4"),
+    (200, (256, 256), "i2"),
+    (200, (512, 512), "f4"),
+)
+LARGE_ROUNDS = range(3)
+
+
+def fortran_order() -> Iterator[Race]:
+    for shape, dtype in VOLUMES:
+        yield _race(f"{dtype} {shape}", "asfortranarray", _array(shape, dtype), is_large=True)
+
+
+def stacks() -> Iterator[Race]:
+    for count, shape, dtype in STACKS:
+        arrays = [one.copy() for one in _array((count, *shape), dtype)]
+        yield _race(f"{count} of {dtype} {shape}", "stack", arrays, -1, is_large=True)
+
+
+def numpys_best() -> Iterator[Race]:
+    """Cases with little or nothing to gain."""
+    for size in 256 * KIB, 2 * MIB, 32 * MIB:
+        a, name = _array((size // 4096, 1024), "f4"), f"{size // KIB} KiB"
+        a[...] = np.arange(1024)
+        yield _race(f"{name}, contiguous", "copyto", np.empty_like(a), a)
+        yield _race(f"{name}, a row broadcast", "copyto", np.empty_like(a), a[0])
+        yield _race(f"{name}, cropped", "ascontiguousarray", a[:, 3:-3])
+        yield _race(f"{name}, to float64", "ascontiguousarray", a, "f8")
+        yield _race(f"{name}, flipped", "ascontiguousarray", a[:, ::-1])
+        yield _race(f"{name}, in 8 parts", "stack", [part.copy() for part in np.split(a, 8)])
+
+
+def in_place() -> Iterator[Race]:
+    """Each turn finds the memory as the last left it, which is as good as any other bytes."""
+    cases = [(*case, (2, 1, 0)) for case in VOLUMES] + [(*case, (1, 0)) for case in MATRICES]
+    for shape, dtype, perm in [*cases, (*VOLUMES[3], (1, 0, 2)), (*VOLUMES[3], (0, 2, 1))]:
+        a = _array(shape, dtype)
+        ours, numpys = partial(transpose, a, perm, in_place=True, threads=1), a.transpose(perm).copy
+        wanted = numpys()
+        tracemalloc.start()
+        result, (_, peak) = ours(), tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        check_result("in-place", as_bytes(result), as_bytes(wanted))
+        contenders: dict[str, Contender | None] = {"ours": ours}
+        if find_spec("fastremap"):
+            reverse = import_module("fastremap").asfortranarray
+            contenders["fastremap"] = (
+                partial(reverse, a) if perm[::-1] == (0, 1, 2)[: a.ndim] else None
+            )
+        details = partial(str, f"{a.nbytes / 1e6:.0f} MB, and {peak / 1e6:.0f} MB more")
+        name, contenders["numpy"] = f"{dtype} {shape}, perm {perm}", numpys
+        yield Race(name, a.nbytes, contenders, details, rounds=LARGE_ROUNDS, is_cold=True)
+
+
+def _array(shape: tuple[int, ...], dtype: str) -> Array:
+    return np.ndarray(shape, dtype, random_bytes(prod(shape) * np.dtype(dtype).itemsize))
+
+
+def _race(name: str, function: str, *arguments: Any, is_large: bool = False) -> Race:
+    ours: Callable[[], Any] = partial(getattr(like_numpy, function), *arguments, threads=1)
+    numpys = partial(getattr(np, function), *arguments)
+    if function == "copyto":
+        ours()
+        result, wanted = arguments[0], np.broadcast_to(arguments[1], arguments[0].shape)
+    else:
+        result, wanted = ours(), numpys()
+    check_result(function, *(side.view(f"u{side.itemsize}") for side in (result, wanted)))
+    rounds = LARGE_ROUNDS if is_large else range(7)
+    contenders: dict[str, Contender] = {"ours": ours, "numpy": numpys}
+    return Race(f"{function}, {name}", result.nbytes, contenders, rounds=rounds, is_cold=is_large)
+
+
+def _print(title: str, races: Iterable[Race]) -> None:
+    results = print_races(f"{title}, on one thread.", races)
+    for other in (name for name in results.contenders if name != "ours"):
+        speeds = results.speeds("ours", over=[other])
+        mean, (worst, case) = geometric_mean(speed for speed, _ in speeds), speeds[0]
+        print(f"Over {other}: geometric mean {mean:.2f}x, worst {worst:.2f}x ({case.name}).\n")
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as folder:
+        os.environ.update(CODEGEN_CACHE_DIR=folder, CODEGEN_COMPILE="never")
+        _print("Volumes to Fortran order", fortran_order())
+        _print("Stacks along the last axis", stacks())
+        _print("Where numpy is at its best", numpys_best())
+        _print("In place, beside numpy's copy", in_place())

@@ -1,0 +1,83 @@
+"""`dst[...] = src` as numpy means it, by the engine wherever that is faster and gives the same."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from codegen.call import routes
+from codegen.call.arrays import Array, copy_bytes
+from codegen.call.threads import thread_count
+from codegen.describe.conversions import Cast
+from codegen.describe.converter import Converter, converter_for
+from codegen.describe.order import permuting
+from codegen.describe.values import REALS
+from codegen.targets import KIB
+
+LONG_ROW = 1 * KIB
+"""numpy copies or casts a run of so many bytes, unbroken on both sides, at the speed of memory."""
+
+_QUICK = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
+"""numpy casts between these in vector loops."""
+
+
+def converter_between(src: np.dtype[Any], dst: np.dtype[Any]) -> Converter | None:
+    """`None` where the engine may not give what numpy would."""
+    if src != dst and not {"ignore", "warn"}.issuperset(np.geterr().values()):
+        return None  # a cast that overflows is to raise
+    return _converter_between(src, dst)
+
+
+@lru_cache(maxsize=256)
+def _converter_between(src: np.dtype[Any], dst: np.dtype[Any]) -> Converter | None:
+    if src == dst:
+        return Converter(dst) if _is_all_data(src) else None
+    is_undefined = src.kind not in "iub" and dst.kind in "iu"  # out of range
+    if is_undefined or src.name not in REALS or dst.name not in REALS:
+        return None
+    return converter_for(Cast(dst), src, 0)
+
+
+def _is_all_data(dtype: np.dtype[Any]) -> bool:
+    """numpy counts references, and leaves a record's padding as it is."""
+    fields = [dtype[name] for name in dtype.names or ()]
+    if fields and sum(field.itemsize for field in fields) != dtype.itemsize:
+        return False
+    return dtype.itemsize > 0 and not dtype.hasobject and all(_is_all_data(f.base) for f in fields)
+
+
+def assign(dst: Array, src: Array, converter: Converter, threads: int | None) -> None:
+    """The two are checked, have one shape, and share no memory."""
+    if not converter.steps:
+        dst, src = dst.squeeze(), src.squeeze()
+        if not dst.flags.c_contiguous:
+            order = memory_order(dst)
+            dst, src = dst.transpose(order), src.transpose(order)
+    is_copy = not converter.formula
+    if is_copy and is_straight(src, dst, dst.dtype) and thread_count(threads, dst.nbytes) == 1:
+        copy_bytes(src, dst)
+    elif is_copy and (src.nbytes < routes.COUNTED_BYTES or routes.is_new(src)):
+        routes.uncounted(src, src, dst, threads)
+    else:
+        routes.copy(src, dst, converter, permuting(tuple(range(src.ndim))), src.shape, threads)
+
+
+def memory_order(array: Array) -> list[int]:
+    """Its axes, outermost first."""
+    distances = [-abs(stride) for stride in array.strides]
+    return sorted(range(array.ndim), key=distances.__getitem__)
+
+
+def is_straight(src: Array, dst: Array | None, dtype: np.dtype[Any]) -> bool:
+    """Whether numpy is as fast as one thread can be. Without `dst`, that is new and in C order."""
+    if src.dtype != dtype and not (src.dtype in _QUICK and dtype in _QUICK):
+        return False
+    if src.flags.c_contiguous and (
+        dst is None or (dst.size == src.size and dst.flags.c_contiguous)
+    ):
+        return True
+    if not src.ndim or src.strides[-1] != src.itemsize or src.shape[-1] * src.itemsize < LONG_ROW:
+        return False
+    return dst is None or dst.strides[-1:] == (dst.itemsize,)

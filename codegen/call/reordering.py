@@ -1,0 +1,211 @@
+"""The copies that reorder a dense array within its own memory, over a small scratch buffer.
+
+In general, each order's memory is cut into some tens of slabs, and a cell is what a source slab
+and a destination slab have in common. The same memory also counts as slots of one cell each, and
+the scratch buffer adds a few spare ones. Then:
+
+1. Each source slab, first to last, moves its cells to the slots that earlier slabs have left free.
+2. Each destination slab, last to first, moves the cells that lie in its way to free slots below it,
+   and then takes its own.
+
+No extent needs a divisor, since a short cell at an edge just leaves part of its slot empty. Each
+copy reads what is then dead and writes what was, so the same copies, backwards, undo the whole.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import count, product
+from math import prod
+from typing import TypeAlias
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from codegen.call.arrays import Array
+from codegen.call.assign import memory_order
+from codegen.targets import KIB
+
+Move: TypeAlias = tuple[Array, Array]
+"""From, and to."""
+
+Corner: TypeAlias = tuple[int, ...]
+Box: TypeAlias = tuple[slice, ...]
+
+CACHED_PART = 512 * KIB
+"""Where parts can be reordered one by one, so much goes to the scratch and back in the cache."""
+
+EVEN_WITHIN = 64
+"""The short piece at the end of an axis leaves at most one part in so many of the slots empty."""
+
+
+CYCLED_RUN = 256
+"""Common runs of so many bytes are worth fetching from anywhere, to be moved only once."""
+
+STAGED_RUN = 64
+"""A cell with shorter runs would pull in all of its slab's lines, and so would the next."""
+
+
+def reordering(
+    src: Array, dst: Array, budget: int, can_cycle: bool
+) -> ByCycles | ByParts | ByCells:
+    """Two dense views of one memory, with one shape. `dst` is in C order, with no extent of 1."""
+    if can_cycle and min(src.strides) > 0:
+        cycles = ByCycles(src, dst)
+        if cycles.run_bytes >= CYCLED_RUN and cycles.scratch_bytes <= budget:
+            return cycles
+    part = dst.nbytes
+    for src_stride, dst_stride in zip(src.strides, dst.strides):
+        if src_stride != dst_stride:
+            break
+        part = dst_stride
+    if part <= budget:
+        return ByParts(src, dst, max(part, CACHED_PART))
+    slab = budget
+    while (plan := ByCells(src, dst, slab)).scratch_bytes > budget and slab > src.itemsize:
+        slab = slab * 7 // 8
+    return plan
+
+
+class ByCycles:
+    """Both orders end with the same axes. Its one move is for `Stock.cycle`."""
+
+    def __init__(self, src: Array, dst: Array) -> None:
+        outer = 1 + max(n for n in range(src.ndim) if src.strides[n] != dst.strides[n])
+        self._ends = src.reshape(*src.shape[:outer], -1), dst.reshape(*dst.shape[:outer], -1)
+        self.run_bytes = dst.strides[outer - 1]
+        self.scratch_bytes = self.run_bytes + dst.nbytes // self.run_bytes
+
+    def moves(self, scratch: Array) -> Iterator[Move]:
+        yield self._ends
+
+
+class ByParts:
+    """Both orders start with the same axes, or with none if the whole array fits the scratch."""
+
+    def __init__(self, src: Array, dst: Array, most_bytes: int) -> None:
+        self._src, self._dst, self._steps = src, dst, _slab_steps(dst, most_bytes)
+        self.scratch_bytes = prod(self._steps) * dst.itemsize
+
+    def moves(self, scratch: Array) -> Iterator[Move]:
+        for box in _slabs(self._dst, self._steps):
+            held = _laid_out(scratch, self._src[box])  # memory is then read straight through
+            yield self._src[box], held
+            yield held, self._dst[box]
+
+
+class ByCells:
+    def __init__(self, src: Array, dst: Array, slab_bytes: int) -> None:
+        self._ends = src, dst
+        steps = [_slab_steps(end, slab_bytes) for end in self._ends]
+        self._cell = tuple(map(min, *steps))
+        # Where both cut an axis into ranges, they must agree.
+        steps = [
+            tuple(c if 1 < c <= s < n else s for s, c, n in zip(own, self._cell, src.shape))
+            for own in steps
+        ]
+        self._slabs = [_slabs(end, own) for end, own in zip(self._ends, steps)]
+        self._slot_bytes = prod(self._cell) * src.itemsize
+        self._spare = max(self._spare_slots(side) for side in (0, 1))
+        self._is_staged = [self._run_bytes(end) < STAGED_RUN for end in self._ends]
+        stages = [prod(own) * src.itemsize * wanted for own, wanted in zip(steps, self._is_staged)]
+        self.scratch_bytes = self._spare * self._slot_bytes + max(stages)
+
+    def moves(self, scratch: Array) -> Iterator[Move]:
+        """Spare slots have negative numbers."""
+        (src, dst), size = self._ends, self._slot_bytes
+        memory = dst.reshape(-1).view(np.uint8)
+        spare, stage = np.split(scratch, [self._spare * size])
+        pattern = src if self._is_staged[1] else dst
+
+        def slot(number: int, cell: Box) -> Array:
+            start = number * size
+            return _laid_out(spare[start:] if number < 0 else memory[start:], pattern[cell])
+
+        slots: dict[Corner, int] = {}
+        owners: dict[int, Corner] = {}
+        numbers = count(-self._spare)
+        for box in self._slabs[0]:
+            slab = _laid_out(stage, dst[box]) if self._is_staged[0] else src[box]
+            if self._is_staged[0]:
+                yield src[box], slab
+            for corner in self._corners(box):
+                slots[corner] = number = next(numbers)
+                owners[number] = corner
+                yield slab[self._box(corner, box)], slot(number, self._box(corner))
+
+        end = next(numbers)
+        free = list(range(end, dst.nbytes // size))
+        for box in reversed(self._slabs[1]):
+            limit = self._slots_below(dst[box])
+            free = [number for number in free if number < limit]
+            for number in range(limit, max(end, dst.nbytes // size)):
+                if (evicted := owners.pop(number, None)) is not None:
+                    slots[evicted], cell = free.pop(), self._box(evicted)
+                    owners[slots[evicted]] = evicted
+                    yield slot(number, cell), slot(slots[evicted], cell)
+            slab = _laid_out(stage, src[box]) if self._is_staged[1] else dst[box]
+            for corner in self._corners(box):
+                free.append(number := slots.pop(corner))
+                del owners[number]
+                yield slot(number, self._box(corner)), slab[self._box(corner, box)]
+            if self._is_staged[1]:
+                yield slab, dst[box]
+
+    def _spare_slots(self, side: int) -> int:
+        """While a slab is read or written, it and all before it lie in the slots below it."""
+        cells = most = 0
+        for box in self._slabs[side]:
+            cells += prod(map(len, self._starts(box)))
+            most = max(most, cells - self._slots_below(self._ends[side][box]))
+        return most
+
+    def _slots_below(self, slab: Array) -> int:
+        return (byte_bounds(slab)[0] - byte_bounds(self._ends[1])[0]) // self._slot_bytes
+
+    def _starts(self, slab: Box) -> list[range]:
+        return [range(side.start, side.stop, step) for side, step in zip(slab, self._cell)]
+
+    def _corners(self, slab: Box) -> Iterator[Corner]:
+        return product(*self._starts(slab))
+
+    def _box(self, corner: Corner, within: Box | None = None) -> Box:
+        starts = [at - side.start for at, side in zip(corner, within)] if within else corner
+        return tuple(slice(start, start + step) for start, step in zip(starts, self._cell))
+
+    def _run_bytes(self, end: Array) -> int:
+        run = end.itemsize
+        for axis in reversed(memory_order(end)):
+            run *= self._cell[axis]
+            if self._cell[axis] < end.shape[axis]:
+                break
+        return run
+
+
+def _slab_steps(array: Array, most_bytes: int) -> tuple[int, ...]:
+    """One step of the outer axes, a range of the next, and all of the others."""
+    steps = list(array.shape)
+    for axis in memory_order(array):
+        extent, longest = steps[axis], most_bytes // abs(array.strides[axis])
+        if longest:
+            lengths = (-(-extent // pieces) for pieces in count(-(-extent // longest)))
+            steps[axis] = next(n for n in lengths if -extent % n * EVEN_WITHIN <= extent)
+            break
+        steps[axis] = 1
+    return tuple(steps)
+
+
+def _slabs(array: Array, steps: Sequence[int]) -> list[Box]:
+    """By address."""
+    pieces = (
+        [slice(start, min(start + step, extent)) for start in range(0, extent, step)]
+        for extent, step in zip(array.shape, steps)
+    )
+    return sorted(product(*pieces), key=lambda box: byte_bounds(array[box]))
+
+
+def _laid_out(memory: Array, like: Array) -> Array:
+    """A dense array at the start of `memory`, with its axes in the order that `like` has."""
+    order = memory_order(like)
+    dense: Array = np.ndarray([like.shape[axis] for axis in order], like.dtype, memory)
+    return dense.transpose(sorted(range(like.ndim), key=order.__getitem__))

@@ -1,0 +1,274 @@
+"""The stand-ins against numpy's own calls: values, dtype, flags, identity and errors."""
+
+import tracemalloc
+
+import einops
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import codegen as cg
+from codegen.call import like_numpy, routes, stacking
+from codegen.call.stock import Stock
+from tests.support.arrays import assert_same, random_array, raw, shapes, views
+from tests.support.conversions import assert_bit_equal, expected
+from tests.support.effort import each_host_target, examples
+
+PADDED = np.dtype([("a", "u1"), ("b", "i4")], align=True)
+dtypes = st.sampled_from(
+    [*"u1 u1 i2 f2 f4 f4 >f4 i8 f8 c8 M8[s] S3 V12 u1,f4".split(), PADDED]  # noqa: SIM905
+).map(np.dtype)
+casts = st.sampled_from([None, None, None, "f4", "f2", "i2", "u1", ">f8", "c16", "?"])
+ORDERED = ["ascontiguousarray", "asfortranarray"]
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::RuntimeWarning", "ignore::numpy.exceptions.ComplexWarning"
+)
+
+
+@pytest.fixture
+def _engine(monkeypatch):
+    """Small arrays take the ways of large ones."""
+    for module, limit in [
+        (like_numpy, "SMALL_ITEMS"),
+        (like_numpy, "STRAIGHT_BYTES"),
+        (routes, "TINY_ITEMS"),
+        (routes, "TINY_CONVERSION"),
+    ]:
+        monkeypatch.setattr(module, limit, 1)
+    monkeypatch.setattr("codegen.call.threads.BYTES_PER_THREAD", 1000)
+
+
+engine = pytest.mark.usefixtures("_engine")
+
+
+def outcome(function, *arguments, **options):
+    try:
+        return function(*arguments, **options)
+    except (TypeError, ValueError, OverflowError, FloatingPointError) as error:
+        return type(error)
+
+
+def assert_like(result, wanted):
+    if isinstance(wanted, type):
+        assert result is wanted
+        return
+    assert (type(result), result.shape, result.dtype) == (type(wanted), wanted.shape, wanted.dtype)
+    for flag in "C_CONTIGUOUS", "F_CONTIGUOUS", "WRITEABLE", "ALIGNED":
+        assert result.flags[flag] == wanted.flags[flag], flag
+    for name in wanted.dtype.names or [...]:
+        assert np.array_equal(
+            result[name], wanted[name], equal_nan=wanted[name].dtype.kind in "fcM"
+        )
+
+
+@engine
+@pytest.mark.parametrize("name", ORDERED)
+@settings(max_examples=examples(400))
+@given(data=st.data(), shape=shapes(5000), dtype=dtypes, cast=casts)
+def test_an_ordered_array_is_numpys(name, data, shape, dtype, cast):
+    a, _ = data.draw(views(shape, dtype, broadcasts=True))
+    result, wanted = (outcome(getattr(module, name), a, cast) for module in (cg, np))
+    assert_like(result, wanted)
+    if not isinstance(wanted, type):
+        assert (result is a) == (wanted is a)
+        assert np.may_share_memory(result, a) == np.may_share_memory(wanted, a)
+
+
+@pytest.mark.parametrize("name", ORDERED)
+@pytest.mark.parametrize(
+    ("a", "dtype"),
+    [
+        (3, None),
+        (np.float32(2), "i1"),
+        (np.array(5), None),
+        ([[1, 2], [3, 300]], "u1"),
+        (b"abc", None),
+        (bytearray(b"abc"), None),
+        (np.empty((0, 3)).T, None),
+        (np.ones((99, 98), object)[::2], None),
+        (np.ones((99, 98))[::2], "U"),
+        (np.ma.ones((99, 98))[::2], None),
+        (np.ones((99, 98)).view(np.recarray).T, None),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_odd_input_goes_as_in_numpy(name, a, dtype):
+    assert_like(*(outcome(getattr(module, name), a, dtype) for module in (cg, np)))
+
+
+def test_a_cast_that_overflows_raises_if_numpy_is_told_to():
+    a = np.full((200, 300), 1e30, "f4").T
+    with np.errstate(over="raise"), pytest.raises(FloatingPointError):
+        cg.ascontiguousarray(a, "f2")
+
+
+@engine
+@settings(max_examples=examples(600))
+@given(
+    data=st.data(),
+    shape=shapes(5000),
+    dtype=dtypes,
+    cast=casts,
+    casting=st.sampled_from(["same_kind", "same_kind", "unsafe", "unsafe", "no", "safe", "any"]),
+)
+def test_copyto_is_numpys(data, shape, dtype, cast, casting):
+    sides = [data.draw(st.sampled_from([n] * 8 + [1, 1, 2])) for n in (1, *shape)]
+    src, _ = data.draw(views(sides[data.draw(st.integers(0, len(shape))) :], dtype))
+    dst, memory = data.draw(views(shape, cast or dtype))
+    before = raw(memory).copy()
+    error, wanted = outcome(np.copyto, dst, src, casting), raw(memory).copy().view(memory.dtype)
+    raw(memory)[...] = before
+    assert outcome(cg.copyto, dst, src, casting) is error
+    assert_like(memory, wanted) if cast else assert_same(memory, wanted)
+
+
+@pytest.mark.parametrize(
+    "ends",
+    [lambda a: (a, a.T), lambda a: (a[1:], a[:-1]), lambda a: (a[:, ::-1], a[7]), lambda a: (a, a)],
+)
+def test_copyto_reads_an_overlap_as_it_was(ends):
+    ours, theirs = (random_array((600, 600), "u4") for _ in range(2))
+    cg.copyto(*ends(ours))
+    np.copyto(*ends(theirs))
+    assert_same(ours, theirs)
+
+
+@pytest.mark.parametrize(
+    ("dst", "src"),
+    [
+        (np.zeros((99, 99), "u1"), 300),
+        (np.zeros((99, 99), "u1"), 1.5),
+        (np.broadcast_to(np.zeros(99), (99, 99)), np.ones((99, 99))),
+        ([0.0], np.ones(1)),
+        (np.zeros((99, 99)), np.ones((98, 99)).T),
+    ],
+)
+def test_copyto_fails_as_numpy_does(dst, src):
+    assert outcome(cg.copyto, dst, src) is outcome(np.copyto, dst, src)
+
+
+@pytest.mark.parametrize("size", [5, 150])
+@pytest.mark.parametrize("channels", [1, 3])
+def test_copyto_converts_along_the_sources_own_axis(size, channels):
+    src, dst = random_array((size, channels), "u1"), np.empty((3, size, 200), "f4").T
+    convert = cg.Normalize(np.arange(channels), 3, axis=1)
+    cg.copyto(dst, src, convert=convert)
+    assert_same(dst, np.broadcast_to(expected(convert, src), dst.shape))
+    with pytest.raises(TypeError, match="dst has dtype float64"):
+        cg.copyto(dst.astype("f8"), src, convert=convert)
+    with pytest.raises(ValueError, match="could not broadcast"):
+        cg.copyto(dst[:, 1:], src, convert=convert)
+
+
+@st.composite
+def stacks(draw, dtype):
+    """Separate arrays, most of them with the same strides."""
+    count = draw(st.sampled_from([1, 2, 3, 4, 5, 8, 15, 17, 70, 300]))
+    shape = draw(shapes(20_000 // count, 3))
+    kinds = [draw(views(shape, dtype, broadcasts=True)) for _ in range(2)]
+    odd, arrays = draw(st.integers(0, 3 * count)), []
+    for number in range(count):
+        view, base = kinds[number == odd]
+        own = random_array(base.shape, dtype, offset=number * base.itemsize)
+        start = view.ctypes.data - base.ctypes.data
+        arrays.append(np.ndarray(shape, dtype, raw(own).reshape(-1), start, view.strides))
+    return arrays, draw(st.integers(-len(shape) - 1, len(shape)))
+
+
+@engine
+@each_host_target
+@settings(max_examples=examples(400))
+@given(data=st.data(), dtype=dtypes, cast=casts)
+def test_stack_is_numpys(target, data, dtype, cast):
+    arrays, axis = data.draw(stacks(dtype))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CODEGEN_TARGET", target)
+        assert_like(cg.stack(arrays, axis), wanted := np.stack(arrays, axis))
+        out, memory = data.draw(views(wanted.shape, cast or dtype))
+        before = memory.copy()
+        given, wanted = outcome(np.stack, arrays, axis, out), memory.copy()
+        memory[...] = before
+        assert outcome(cg.stack, arrays, axis, out) is given
+    assert_like(memory, wanted)
+
+
+@engine
+@settings(max_examples=examples(200))
+@given(data=st.data())
+def test_stack_converts_along_each_arrays_own_axis(data):
+    arrays, axis = data.draw(stacks(np.dtype("u1")))
+    along = data.draw(st.integers(-arrays[0].ndim, arrays[0].ndim - 1))
+    convert = cg.Normalize(np.arange(arrays[0].shape[along]), 3, axis=along)
+    result = cg.stack(arrays, axis, convert=convert)
+    assert_bit_equal(result, np.stack([expected(convert, a) for a in arrays], axis))
+    assert result.flags.c_contiguous
+
+
+@pytest.mark.parametrize(("count", "dtype"), [(3, "u1"), (8, "f4"), (200, "i2"), (700, "u1")])
+def test_a_large_stack_takes_no_temporary_and_few_calls(monkeypatch, count, dtype):
+    arrays = [random_array((12_000_000 // count // 97, 97), dtype, n) for n in range(count)]
+    wanted, calls, original = np.stack(arrays, -1), [], Stock.stack
+    monkeypatch.setattr(Stock, "stack", lambda *given: calls.append(original(*given)))
+    out = np.empty_like(wanted)
+    tracemalloc.start()
+    cg.stack(arrays, -1, out)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert_same(out, wanted)
+    assert peak < 500_000
+    assert 0 < len(calls) <= 1 + count // stacking.MOST_IN_GROUP
+
+
+def test_stack_reads_an_overlap_as_it_was():
+    a = random_array((3, 300, 200), "u2")
+    wanted = np.stack(list(a), -1)
+    assert_same(cg.stack(a, -1, a.reshape(wanted.shape)), wanted)
+
+
+@pytest.mark.parametrize("convert", [None, cg.Cast("f4")])
+@pytest.mark.parametrize(
+    ("arrays", "axis"),
+    [
+        ([], 0),
+        ([np.ones((99, 99)), np.ones((99, 98))], 0),
+        ([np.ones((99, 99))] * 2, 3),
+        ([np.ones((99, 99))] * 2, 1.0),
+        (iter([np.ones(3)]), 0),
+    ],
+)
+def test_stack_fails_as_numpy_does(arrays, axis, convert):
+    assert outcome(cg.stack, arrays, axis, convert=convert) is outcome(np.stack, arrays, axis)
+
+
+@pytest.mark.parametrize(
+    "arrays",
+    [[1, 2.5], [[1], [2]], [np.ones((99, 99), d) for d in ("u1", "f2")], [np.ma.ones(9999)] * 2],
+    ids=["numbers", "lists", "dtypes", "masked"],
+)
+def test_stack_takes_what_numpy_does(arrays):
+    assert_like(cg.stack(arrays, -1), np.stack(arrays, -1))
+
+
+@pytest.mark.parametrize("rows", [2, 90])
+@pytest.mark.parametrize("axis", [None, 0, 2])
+@pytest.mark.parametrize(
+    ("pattern", "sizes"),
+    [
+        ("n h w -> h w n", {}),
+        ("n h w -> (n h) w", {}),
+        ("(a b) h w -> (a h) (b w)", {"a": 2}),
+        ("(a b) h w -> b h w a", {"a": 2}),
+        ("(a b c) h (w p) -> p c (h w) b a", {"a": 3, "c": 1, "p": 5}),
+    ],
+)
+def test_a_list_is_rearranged_as_its_stack(monkeypatch, pattern, sizes, axis, rows):
+    arrays = [random_array((rows, 150), "u1", n)[:, ::-1] for n in range(6)]
+    whole, convert = np.stack(arrays), None
+    if axis is not None:
+        convert = cg.Normalize(np.arange(whole.shape[axis]), 3, axis=axis)
+        whole = expected(convert, whole)
+    monkeypatch.setattr("codegen.call.foreign._stacked", None)
+    result = cg.rearrange(arrays, pattern, sizes=sizes, convert=convert)
+    assert_same(result, einops.rearrange(whole, pattern, **sizes))
