@@ -23,7 +23,8 @@ from codegen.bench.job import as_bytes
 from codegen.bench.tables import print_races
 from codegen.call import like_numpy
 from codegen.call.arrays import Array
-from codegen.call.one_call import transpose
+from codegen.call.one_call import relayout, transpose
+from codegen.describe.conversions import Normalize
 from codegen.targets import KIB, MIB
 
 VOLUMES = (
@@ -67,6 +68,49 @@ def numpys_best() -> Iterator[Race]:
         yield _race(f"{name}, to float64", "ascontiguousarray", a, "f8")
         yield _race(f"{name}, flipped", "ascontiguousarray", a[:, ::-1])
         yield _race(f"{name}, in 8 parts", "stack", [part.copy() for part in np.split(a, 8)])
+
+
+def recipes() -> Iterator[Race]:
+    """Those of docs/from-numpy.md. One whose library is absent is left out."""
+    frame, cube = _array((1080, 1920, 3), "u1"), _array((128, 128, 128), "u4")
+    planes, batch = list(transpose(frame, (2, 0, 1))), _array((16, 256, 56, 56), "i4")
+    window, rgb = np.zeros((3, 640, 640), "f4")[:, 140:500], frame[:360, :640, ::-1]
+    numbers, to_unit = _array((1_000_000, 4), "u1"), Normalize(0, 255)
+    bits = [axis * 7 + bit for bit in range(7) for axis in range(3)]
+    one: dict[str, Any] = {"threads": 1}
+
+    def letterboxed() -> Array:
+        like_numpy.copyto(window, rgb.transpose(2, 0, 1), convert=to_unit, **one)
+        return window
+
+    def contiguous(view: Any) -> Contender:
+        return partial(like_numpy.ascontiguousarray, view, **one)
+
+    ways: dict[str, tuple[Contender, Contender]] = {
+        name: (contiguous(view), partial(np.ascontiguousarray, view))
+        for name, view in [("planes", np.moveaxis(frame, -1, 0)), ("rot90", np.rot90(frame))]
+    }
+    ways["letterbox"] = (
+        letterboxed,
+        lambda: np.divide(rgb.transpose(2, 0, 1), np.float32(255), out=window),
+    )
+    ways["byte shuffle"] = contiguous(numbers.T), numbers.T.copy
+    ways["Morton order"] = (
+        lambda: relayout(cube, "ZYX", "ZYX" + "2z2y2x" * 7, **one).ravel(),
+        cube.reshape([2] * 21).transpose(bits).ravel,
+    )
+    if find_spec("torch"):
+        (torch := import_module("torch")).set_num_threads(1)
+        tensor = torch.from_numpy(batch).permute(0, 2, 3, 1)
+        ways["torch's contiguous"] = contiguous(tensor), tensor.contiguous
+    if find_spec("cv2"):
+        (cv2 := import_module("cv2")).setNumThreads(1)
+        ways["cv2.merge"] = partial(like_numpy.stack, planes, -1, **one), partial(cv2.merge, planes)
+        turn = partial(cv2.rotate, frame, cv2.ROTATE_90_COUNTERCLOCKWISE)
+        ways["cv2.rotate"] = contiguous(np.rot90(frame)), turn
+    for name, (ours, theirs) in ways.items():
+        check_result(name, result := np.asarray(ours()).copy(), theirs())
+        yield Race(name, result.nbytes, {"ours": ours, "theirs": theirs})
 
 
 def in_place() -> Iterator[Race]:
@@ -123,4 +167,5 @@ if __name__ == "__main__":
         _print("Volumes to Fortran order", fortran_order())
         _print("Stacks along the last axis", stacks())
         _print("Where numpy is at its best", numpys_best())
+        _print("Recipes", recipes())
         _print("In place, beside numpy's copy", in_place())

@@ -1,6 +1,7 @@
 """The manual's Python examples run, each page's from top to bottom."""
 
 import re
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -17,5 +18,6 @@ PAGES = [
 def test_examples_run(page):
     names = {}
     for example in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
-        exec(example, names)
+        if "import torch" not in example or find_spec("torch"):
+            exec(example, names)
     assert "cg" in names
