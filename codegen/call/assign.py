@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import lru_cache
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from codegen.call import routes
 from codegen.call.arrays import Array, copy_bytes
+from codegen.call.results import new_result
 from codegen.call.threads import thread_count
 from codegen.describe.conversions import Cast
 from codegen.describe.converter import Converter, converter_for
 from codegen.describe.order import permuting
 from codegen.describe.values import REALS
-from codegen.targets import KIB
+from codegen.targets import KIB, MIB
 
 LONG_ROW = 1 * KIB
 """numpy copies or casts a run of so many bytes, unbroken on both sides, at the speed of memory."""
+
+STRAIGHT_BYTES = 16 * MIB
+"""A straight copy of less is left to numpy. One of more gains from threads and reused memory."""
 
 _QUICK = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
 """numpy casts between these in vector loops."""
@@ -81,3 +87,8 @@ def is_straight(src: Array, dst: Array | None, dtype: np.dtype[Any]) -> bool:
     if not src.ndim or src.strides[-1] != src.itemsize or src.shape[-1] * src.itemsize < LONG_ROW:
         return False
     return dst is None or dst.strides[-1:] == (dst.itemsize,)
+
+
+def new_array(shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
+    is_small = prod(shape) * dtype.itemsize < routes.COUNTED_BYTES  # aligning it takes too long
+    return (np.empty if is_small else new_result)(shape, dtype)

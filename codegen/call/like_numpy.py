@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Sequence
-from math import prod
 from typing import Any, Literal
 
 import numpy as np
@@ -18,25 +15,26 @@ from codegen.call.arrays import (
     is_writable,
     plain_output,
 )
-from codegen.call.assign import LONG_ROW, assign, converter_between, is_straight, memory_order
+from codegen.call.assign import (
+    STRAIGHT_BYTES,
+    assign,
+    converter_between,
+    is_straight,
+    new_array,
+)
 from codegen.call.foreign import handed_back, readable, writable
 from codegen.call.in_place import own_memory, transposed_in_place
-from codegen.call.results import new_result
-from codegen.call.stacking import copy_stacked
-from codegen.call.subclasses import has_own_rules
+from codegen.call.stacking import converted_stack, is_end_to_end, plain_stack
+from codegen.call.subclasses import is_plain
 from codegen.call.tensors import is_tensor, mark_written, untraced
 from codegen.call.threads import checked_threads
 from codegen.describe.arguments import plain_dtype
 from codegen.describe.conversions import Conversion
 from codegen.describe.converter import converter_for
-from codegen.quoting import quoted
-from codegen.targets import MIB
 
 SMALL_ITEMS = routes.TINY_ITEMS // 4
 """numpy moves fewer, in any order, before the engine's checks are done."""
 
-STRAIGHT_BYTES = 16 * MIB
-"""A straight copy of less is left to numpy. One of more gains from threads and reused memory."""
 
 IN_NUMPY = {"C": np.ascontiguousarray, "F": np.asfortranarray}
 
@@ -47,6 +45,7 @@ def ascontiguousarray(
 ) -> Any:
     """`np.ascontiguousarray(a, dtype)`. With `in_place`, the result takes over `a`'s memory.
 
+    >>> import numpy as np
     >>> ascontiguousarray(np.arange(6).reshape(2, 3).T).strides == (16, 8)
     True
     """
@@ -100,6 +99,7 @@ def stack(
 ) -> Any:
     """`np.stack(arrays, axis, out)`, in one pass. A conversion's axis is one of each array's.
 
+    >>> import numpy as np
     >>> stack([np.zeros(2), np.ones(2)], axis=-1).tolist()
     [[0.0, 1.0], [0.0, 1.0]]
     """
@@ -112,13 +112,13 @@ def stack(
         if any(lazy.chunked(one) is not None for one in given):
             return lazy.stacked(given, axis, out, convert)
         items = [_as_array(one, "an array to stack") for one in given]
-    elif convert is None and type(out) in (type(None), np.ndarray) and _is_end_to_end(given, axis):
+    elif convert is None and type(out) in (type(None), np.ndarray) and is_end_to_end(given, axis):
         return np.stack(given, axis, out)
     written = writable(out)
     result: Array | None
     if convert is not None:
-        result = _converted_stack(items, axis, written, convert, threads)
-    elif (result := _plain_stack(items, axis, written, threads)) is None:
+        result = converted_stack(items, axis, written, convert, threads)
+    elif (result := plain_stack(items, axis, written, threads)) is None:
         result = np.stack(items, axis, written)
     return handed_back(result, given[0], out)
 
@@ -165,7 +165,7 @@ def _copied_in_order(
         or not (converter := converter_between(src.dtype, wanted))
     ):
         return IN_NUMPY[order](src, dtype)
-    result = _empty(view.shape, wanted)
+    result = new_array(view.shape, wanted)
     assign(result, view, converter, threads)
     return result if order == "C" else result.T
 
@@ -183,33 +183,15 @@ def _in_order_in_place(
     return result.permute(axes) if is_tensor(a) else result.transpose(axes)
 
 
-def _empty(shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
-    is_small = prod(shape) * dtype.itemsize < routes.COUNTED_BYTES  # aligning it takes too long
-    return (np.empty if is_small else new_result)(shape, dtype)
-
-
 def _are_straight(src: Array, dst: Array) -> bool:
     if is_straight(src, dst, dst.dtype):
         return True
     return src.ndim == dst.ndim and is_straight(src.T, dst.T, dst.dtype)
 
 
-def _is_end_to_end(arrays: list[Array], axis: Any) -> bool:
-    """Whether a small stack is straight copies of long rows."""
-    if not arrays or type(axis) is not int or arrays[0].nbytes * len(arrays) >= STRAIGHT_BYTES:
-        return False
-    first = arrays[0]
-    row = prod(first.shape[axis % (first.ndim + 1) :]) * first.itemsize
-    return (axis == 0 or row >= LONG_ROW) and is_straight(first, None, first.dtype)
-
-
-def _is_plain(value: Any) -> bool:
-    return isinstance(value, np.ndarray) and not has_own_rules(value)
-
-
 def _copied(dst: Any, src: Any, casting: Any, threads: int | None) -> bool:
     """Whether the engine took it."""
-    if not (_is_plain(dst) and _is_plain(src) and dst.size >= SMALL_ITEMS):
+    if not (is_plain(dst) and is_plain(src) and dst.size >= SMALL_ITEMS):
         return False
     converter = converter_between(src.dtype, dst.dtype)
     if not (converter and np.can_cast(src.dtype, dst.dtype, casting) and is_writable(dst)):
@@ -244,68 +226,3 @@ def _broadcast(src: Array, shape: tuple[int, ...]) -> Array:
     if src.shape == shape:
         return src
     return np.broadcast_to(src.squeeze(tuple(range(src.ndim - len(shape)))), shape)
-
-
-def _plain_stack(arrays: list[Any], axis: Any, out: Any, threads: int | None) -> Array | None:
-    """`None` if it is for numpy."""
-    if not arrays or any(type(one) not in (np.ndarray, np.memmap) for one in arrays):
-        return None
-    first = arrays[0]
-    if first.size * len(arrays) < routes.TINY_ITEMS or not (out is None or _is_plain(out)):
-        return None
-    if any(one.shape != first.shape or one.dtype != first.dtype for one in arrays):
-        return None
-    shape, axis = _stacked_shape(arrays, axis)
-    dtype = np.result_type(first) if out is None else out.dtype
-    converter = converter_between(first.dtype, dtype)
-    if not (converter and np.can_cast(first.dtype, dtype, "same_kind")):
-        return None
-    if out is None:
-        order = _numpys_order(arrays, axis)
-        result = _empty([shape[n] for n in order], dtype).transpose(np.argsort(order))
-    elif out.shape == shape and is_writable(out):
-        result, arrays = np.asarray(out), [apart_from(one, out) for one in arrays]
-    else:
-        return None
-    is_end_to_end = axis == 0 and first.flags.c_contiguous and result.flags.c_contiguous
-    if is_end_to_end and first.nbytes < routes.COUNTED_BYTES:  # numpy has less overhead for each
-        return np.stack(arrays, axis, result)
-    copy_stacked(list(map(np.asarray, arrays)), np.moveaxis(result, axis, 0), converter, threads)
-    return result
-
-
-def _numpys_order(arrays: list[Array], axis: int) -> Sequence[int]:
-    """It keeps the arrays' own order where they agree. A miniature shows how."""
-    if all(one.flags.c_contiguous for one in arrays):
-        return range(arrays[0].ndim + 1)
-    corner = (slice(2),) * arrays[0].ndim
-    kinds = {one.strides: one[corner] for one in arrays}
-    return memory_order(np.stack(2 * list(kinds.values()), axis))
-
-
-def _converted_stack(
-    items: list[Any], axis: Any, out: Any, convert: Conversion, threads: int | None
-) -> Array:
-    arrays = [checked_input(one, "an array to stack") for one in items]
-    shape, axis = _stacked_shape(arrays, axis)
-    if len(dtypes := {str(one.dtype) for one in arrays}) > 1:
-        raise TypeError(f"a conversion takes arrays of one dtype, and not {quoted(sorted(dtypes))}")
-    converter = converter_for(convert, arrays[0].dtype, arrays[0].ndim)
-    converter.check_shape(arrays[0].shape)
-    converter.check_output(out)
-    result = plain_output(out, shape, converter.result)
-    converter = converter._replace(steps=converter.steps and (0, *converter.steps))
-    apart = [apart_from(one, result) for one in arrays]
-    copy_stacked(apart, np.moveaxis(result, axis, 0), converter, threads)
-    return result
-
-
-def _stacked_shape(arrays: list[Array], axis: Any) -> tuple[tuple[int, ...], int]:
-    """And the new axis, counted from the start."""
-    if not arrays:
-        raise ValueError("need at least one array to stack")
-    if len(shapes := {one.shape for one in arrays}) > 1:
-        raise ValueError(f"all input arrays must have the same shape, not {quoted(sorted(shapes))}")
-    (shape,) = shapes
-    axis = np.lib.array_utils.normalize_axis_index(operator.index(axis), len(shape) + 1)
-    return (*shape[:axis], len(arrays), *shape[axis:]), axis

@@ -52,3 +52,7 @@ def with_attributes_of(src: Array, result: Array) -> Array:
     if type(src) in (np.ndarray, np.memmap) or (isinstance(src, np.matrix) and result.ndim != 2):
         return result
     return np.ndarray.__array_wrap__(src, result)
+
+
+def is_plain(value: object) -> bool:
+    return isinstance(value, np.ndarray) and not has_own_rules(value)

@@ -33,6 +33,7 @@ def _engine(monkeypatch):
     for module, limit in [
         (like_numpy, "SMALL_ITEMS"),
         (like_numpy, "STRAIGHT_BYTES"),
+        (stacking, "STRAIGHT_BYTES"),
         (routes, "TINY_ITEMS"),
         (routes, "TINY_CONVERSION"),
     ]:
