@@ -67,7 +67,7 @@ def _transposes():
         (2, 0, 1),
         "u1",
         *IMAGES[:-1],
-        strides=lambda h, w, c: [(w * c + 5, c, -1), (h * w, w, 1)],
+        strides=lambda h, w, c: [(w * c + 35, c, -1), (h * w, w, 1)],
         is_large=True,
     )
 
