@@ -12,7 +12,6 @@ from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from math import prod
-from statistics import geometric_mean
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -20,7 +19,7 @@ import numpy as np
 
 from codegen.bench.harness import Contender, Race, check_result, random_bytes
 from codegen.bench.job import as_bytes
-from codegen.bench.tables import print_races
+from codegen.bench.tables import mean_and_worst, print_races
 from codegen.call import like_numpy
 from codegen.call.arrays import Array
 from codegen.call.one_call import relayout, transpose
@@ -156,9 +155,7 @@ def _race(name: str, function: str, *arguments: Any, is_large: bool = False) -> 
 def _print(title: str, races: Iterable[Race]) -> None:
     results = print_races(f"{title}, on one thread.", races)
     for other in (name for name in results.contenders if name != "ours"):
-        speeds = results.speeds("ours", over=[other])
-        mean, (worst, case) = geometric_mean(speed for speed, _ in speeds), speeds[0]
-        print(f"Over {other}: geometric mean {mean:.2f}x, worst {worst:.2f}x ({case.name}).\n")
+        print(f"Over {other}: {mean_and_worst(results.speeds('ours', over=[other]))}.\n")
 
 
 if __name__ == "__main__":

@@ -118,16 +118,16 @@ def _findings(results: Results) -> Iterator[str]:
     if gains:
         yield f"The specialised kernel's speed is {' and '.join(gains)}."
     if speeds := results.speeds("stock", over=[OURS]):
-        yield f"The stock kernels, against it: {_mean_and_worst(speeds)}."
+        yield f"The stock kernels, against it: {mean_and_worst(speeds)}."
     if speeds := results.speeds("stock", over=results.peers):
-        yield f"The stock kernels, against the best peer of each case: {_mean_and_worst(speeds)}."
+        yield f"The stock kernels, against the best peer of each case: {mean_and_worst(speeds)}."
     if speeds := results.speeds("unaligned", over=[OURS]):
-        yield f"On arrays from np.empty, against page-aligned: {_mean_and_worst(speeds)}."
+        yield f"On arrays from np.empty, against page-aligned: {mean_and_worst(speeds)}."
     if speeds := results.speeds(TUNED, over=[OURS]):
-        yield f"Tuned, against the default plan: {_mean_and_worst(speeds)}."
+        yield f"Tuned, against the default plan: {mean_and_worst(speeds)}."
     for ours, start in (OURS, "Speed-up"), (TUNED, "Tuned, the speed-up"):
         if speeds := results.speeds(ours, over=results.peers):
-            yield f"{start} over the best peer of each case: {_mean_and_worst(speeds)}."
+            yield f"{start} over the best peer of each case: {mean_and_worst(speeds)}."
             losses = [
                 f"{case.name} ({speed:.2f}x {case.fastest(results.peers)})"
                 for speed, case in speeds
@@ -138,7 +138,7 @@ def _findings(results: Results) -> Iterator[str]:
         yield "n/a: the contender cannot take the case."
 
 
-def _mean_and_worst(speeds: Sequence[tuple[float, Timing]]) -> str:
+def mean_and_worst(speeds: Sequence[tuple[float, Timing]]) -> str:
     mean, (worst, case) = geometric_mean(speed for speed, _ in speeds), speeds[0]
     return f"geometric mean {mean:.2f}x, worst {worst:.2f}x ({case.name})"
 

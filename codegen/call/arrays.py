@@ -54,22 +54,22 @@ def check_output(
         raise TypeError(f"{what} has dtype {out.dtype}, but the result has dtype {dtype}")
     if out.shape != shape:
         raise ValueError(f"{what} has shape {out.shape}, but the result has shape {shape}")
-    flags = out.flags
-    if not flags.forc and items_overlap(out.shape, out.strides, out.itemsize):
+    if _has_overlap(out):
         raise ValueError(
             f"{what} has strides {out.strides} for shape {out.shape}, so its items overlap; "
             "is it a broadcast view?"
         )
-    if not flags.writeable:
+    if not out.flags.writeable:
         raise ValueError(f"{what} (shape {out.shape}, dtype {out.dtype}) is read-only")
 
 
 def is_writable(out: Array) -> bool:
     """Whether each item has bytes of its own that may be written."""
-    flags = out.flags
-    return (
-        flags.forc or not items_overlap(out.shape, out.strides, out.itemsize)
-    ) and flags.writeable
+    return not _has_overlap(out) and out.flags.writeable
+
+
+def _has_overlap(array: Array) -> bool:
+    return not array.flags.forc and items_overlap(array.shape, array.strides, array.itemsize)
 
 
 def is_plain_output(out: object, view: Array) -> bool:

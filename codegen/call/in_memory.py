@@ -99,8 +99,7 @@ def rearranged_list(
     for index in np.ndindex(numbers.shape[:-1]):
         values = split
         if split.steps:
-            start = numbers[index][0] * (converter.axis == 0)
-            tables = tuple(table[start:] for table in split.tables)
+            tables = converter.from_step(numbers[index][0]).tables
             values = split._replace(tables=tables, steps=(split.steps[near], *split.steps[listed:]))
         copy_stacked([items[n] for n in numbers[index]], dst[index], values, threads)
     return result

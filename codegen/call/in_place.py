@@ -33,7 +33,7 @@ def transposed_in_place(a: Any, axes: Axes | None, threads: int | None) -> Any:
     perm = perm_or_reversed(axes, array.ndim)
     check_packed_axis(array, perm)
     view = np.asarray(array).transpose(perm)
-    result = _lowest_first(view).reshape(view.shape)
+    result = _forwards(view).reshape(view.shape)
     if not view.flags.c_contiguous and view.nbytes:
         _reorder(opaque(view).squeeze(), opaque(result).squeeze(), threads)
         mark_written(a)
@@ -62,10 +62,6 @@ def _forwards(array: Array) -> Array:
     """The view that walks memory upwards."""
     flips: Sequence[Any] = [slice(None, None, -1 if stride < 0 else 1) for stride in array.strides]
     return array[(*flips, ...)].transpose(memory_order(array))
-
-
-def _lowest_first(dense: Array) -> Array:
-    return _forwards(dense).reshape(-1)
 
 
 def _reorder(src: Array, dst: Array, threads: int | None) -> None:
