@@ -85,6 +85,8 @@ class Machine:
     page: int = 4 * KIB
     followed_rows: int = 32
     """The hardware prefetcher runs ahead in this many pages at once."""
+    mapped_rows: int = 16384
+    """After writing this many short rows, each to its own page, returning to one is a TLB miss."""
 
     @property
     def panel(self) -> int:
@@ -141,6 +143,14 @@ _RVV = InstructionSet(
     "rvv", features=("RVV",), flags=("-march=rv64gcv",), widths=(16,), registers=32
 )
 INTEL_SERVER = Machine(1 * MIB, has_far_cache=True, prefetch_level=2, streams_from_registers=True)
+ZEN_4 = Machine(
+    1 * MIB,
+    shared_cache=12 * MIB,
+    prefetch_level=2,
+    streams_from_registers=True,
+    followed_rows=16,
+    mapped_rows=1536,
+)
 
 TARGETS = {
     target.name: target

@@ -8,7 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 from codegen import system
-from codegen.targets import INTEL_SERVER, MIB, Machine
+from codegen.targets import INTEL_SERVER, MIB, ZEN_4, Machine
 
 
 class Cpu(NamedTuple):
@@ -24,7 +24,11 @@ class Cpu(NamedTuple):
     @property
     def machine(self) -> Machine:
         """More cache than the default's is shared with more cores, and gains one copy nothing."""
-        usual = INTEL_SERVER if self.vendor == "GenuineIntel" and "Xeon" in self.name else Machine()
+        usual = Machine()
+        if self.vendor == "GenuineIntel" and "Xeon" in self.name:
+            usual = INTEL_SERVER
+        elif (self.vendor, self.family) == ("AuthenticAMD", "25"):  # Zen 3 too
+            usual = ZEN_4
         return replace(
             usual,
             private_cache=min(self.second_level, 1 * MIB) or usual.private_cache,

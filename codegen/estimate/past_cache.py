@@ -74,8 +74,14 @@ def _register_options(direct: Sketch) -> Iterator[Option]:
     steps = [known[n] * tile.counts[n] for n in geometry.loops if tile.counts[n] != dst.extents[n]]
     first_unknown = [stride for stride in dst.strides if not isinstance(stride, int)][:1]
     pays = [_in_lines(n) for n in (*offsets, *steps, *first_unknown, dst.base)]
-    row = tuning.SHORT_ROW if geometry.common_run <= tuning.WIDE_LANE else tuning.ROW
-    sketch = replace(direct, row=row)
+    row = direct.target.machine.followed_rows * max(geometry.common_run, tuning.WIDE_LANE)
+    sketch = replace(direct, row=min(row, tuning.ROW))
+    if not direct.target.machine.has_far_cache and conflicts.in_loads(sketch):
+        whole = loading_whole(geometry, direct.target.instructions)
+        if whole and not whole.stores[0][1:]:
+            sketch = replace(sketch, tile=whole)
+        else:
+            sketch = replace(sketch, packs=True, panel=tuning.PACKED)
     sketch = replace(sketch, follows_dst=_misses_tlb(sketch))
     sketch, on_lines = _on_lines(sketch, tuning.UNSTAGED_PEELED_PANELS)
     if geometry.is_fixed:
@@ -148,7 +154,7 @@ def _misses_tlb(sketch: Sketch) -> bool:
         geometry.source_order[: geometry.source_order.index(cut)],
         strips.counts(geometry.extents),
     )
-    return prod(extents[n] for n in before if n > cut) > tuning.TLB_ROWS
+    return prod(extents[n] for n in before if n > cut) > sketch.target.machine.mapped_rows
 
 
 def _staged_tile(sketch: Sketch) -> Tile:

@@ -23,9 +23,6 @@ KEPT_RUN = 1 * KIB
 UNCOMBINED_ROW = 2 * KIB
 """So long a row has too few broken lines to be worth leaving the source's order for."""
 
-TLB_ROWS = 16384
-"""After writing this many short rows, each to its own page, returning to one is a TLB miss."""
-
 NARROW_VECTOR = 32
 """A wider load from an unaligned source always spans two lines, and is slow if both miss."""
 
