@@ -16,7 +16,7 @@ from codegen.strategies.conditions import DST_ALIGNMENT, AtLeast, has_bytes, is_
 from codegen.strategies.kinds import Prefetch, Rows, Staged, Writes
 from codegen.symbolic import Size, if_less, product, total, typical
 from codegen.targets import LINE, SEGMENT
-from codegen.tiles.choose import loading_whole, narrowed
+from codegen.tiles.choose import choose_tiles, loading_whole, narrowed
 from codegen.tiles.tile import Tile
 
 
@@ -58,6 +58,9 @@ def _tiled_options(base: Sketch) -> Iterator[Option]:
     has_rows = geometry.src.order and geometry.loops[1:]
     if has_rows and base.target.machine.streams_from_registers:
         yield from _register_options(base)
+        if (fused := geometry.fused) and not base.target.machine.has_far_cache:
+            tile = choose_tiles(fused, base.target.instructions)[0]
+            yield from _register_options(replace(base, geometry=fused, tile=tile))
     staged = replace(staged, tile=_staged_tile(staged))
     if has_rows:
         yield from _whole_line_options(staged)

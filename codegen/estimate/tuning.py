@@ -29,7 +29,7 @@ NARROW_VECTOR = 32
 PEELED_PANELS = 4
 """With fewer panels along that loop, too many rows lie in the first, which is not moved."""
 
-UNSTAGED_PEELED_PANELS = 32
+UNSTAGED_PEELED_PANELS = 24
 """With no stage, that first panel gets no non-temporal stores either."""
 
 UPDATED_ROW = 512

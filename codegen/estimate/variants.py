@@ -66,6 +66,9 @@ class Variants:
         """These need other things to change with them, as the estimate has it for other sizes."""
         for nbytes in 2**40, self._target.machine.past_cache_from - 1, 1:
             yield from islice(self._estimates(nbytes), 1 + (nbytes == 2**40))
+        if self._geometry.fused:
+            lines = best._replace(kind="Direct", writes="NONTEMPORAL", dst_prefetch="NOTHING")
+            yield lines._replace(tile=0, may_peel=True, keeps_runs=False, fuses=not best.fuses)
         yield best._replace(kind="Direct" if best.kind == "Staged" else "Staged")
 
     def prefetch(self, best: Settings) -> Iterator[Settings]:
@@ -104,9 +107,9 @@ class Variants:
         names = sketch.writes.name, sketch.src_prefetch.name, sketch.dst_prefetch.name
         sizes = sketch.row, sketch.panel or sketch.target.machine.panel
         flags = sketch.packs, sketch.may_peel, sketch.keeps_runs, sketch.follows_dst
-        return Settings(
-            self._tiles.index(sketch.tile), sketch.kind.__name__, *names, *sizes, *flags
-        )
+        tile = other_tiles(sketch.geometry, sketch.target.instructions).index(sketch.tile)
+        fuses = bool(sketch.geometry.unfused)
+        return Settings(tile, sketch.kind.__name__, *names, *sizes, *flags, fuses)
 
     def _identity(self, settings: Settings) -> object:
         """Equal for settings that give the same C. `None` if these arrays cannot take them."""
@@ -114,8 +117,12 @@ class Variants:
             strategy = _sketch(settings, self._geometry, self._target).strategy()
         except IllegalStrategy:
             return None
-        boxes, order = strategy.boxes, strategy.blocking.panel_order
-        cut = tuple(loop for loop in order if boxes.panel[loop] != self._geometry.extents[loop])
+        boxes, order, extents = (
+            strategy.boxes,
+            strategy.blocking.panel_order,
+            strategy.geometry.extents,
+        )
+        cut = tuple(loop for loop in order if boxes.panel[loop] != extents[loop])
         return (*settings[:5], settings.packs, boxes, cut) if self._hold(strategy.guards) else None
 
     def _hold(self, conditions: Sequence[AtLeast]) -> bool:
@@ -123,10 +130,12 @@ class Variants:
 
 
 def _sketch(settings: Settings, geometry: Geometry, target: Target) -> Sketch:
-    tile = other_tiles(geometry, target.instructions)[settings.tile]
+    geometry = (settings.fuses and geometry.fused) or geometry
+    tiles = other_tiles(geometry, target.instructions)
+    tile = tiles[min(settings.tile, len(tiles) - 1)]  # the fused geometry may have fewer
     prefetches = Prefetch[settings.src_prefetch], Prefetch[settings.dst_prefetch]
     kind, writes = KINDS[settings.kind], Writes[settings.writes]
-    others: Sequence[Any] = settings[5:]
+    others: Sequence[Any] = settings[5:-1]
     return Sketch(geometry, target, tile, kind, writes, *prefetches, *others)
 
 

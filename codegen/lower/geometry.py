@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import gcd
+from typing import NamedTuple
 
 from codegen.cached import cached_property
 from codegen.describe.formula import Formula
@@ -23,6 +24,13 @@ from codegen.symbolic import (
 from codegen.targets import LINE, SEGMENT
 
 
+class Seam(NamedTuple):
+    """After each `period` of its steps, the innermost loop goes `jump` bytes further."""
+
+    period: int
+    jump: int
+
+
 @dataclass(frozen=True)
 class Side:
     """One buffer's view of the loops. Loops go by their position in the nest."""
@@ -38,6 +46,7 @@ class Side:
     """False for a source of zeros, all of whose lanes are read from one place."""
     has_gaps: bool = False
     """Whether its padding is the gap between a view's items. The last has none after it."""
+    seam: Seam | None = None
 
     @cached_property
     def order(self) -> tuple[int, ...]:
@@ -51,7 +60,7 @@ class Side:
         chain = []
         span: Size = self.lane
         for loop in self.order:
-            if magnitude(self.strides[loop]) != span:
+            if magnitude(self.strides[loop]) != span or (self.seam and loop == 0):
                 break
             chain.append(loop)
             span *= self.padded_extents[loop]
@@ -98,7 +107,8 @@ class Side:
 
     def offset(self, index: Sequence[Size]) -> Size:
         steps = [stride * at for stride, at in zip(self.short_strides, index)]
-        return total((*reversed(steps), self.base))
+        jumps = self.seam.jump * (index[0] // self.seam.period) if self.seam else 0
+        return total((*reversed(steps), jumps, self.base))
 
     def run(self, counts: Sequence[int]) -> int:
         """How many lanes of a box with these sides lie together."""
@@ -132,6 +142,7 @@ class Geometry:
     bytes: Size
     field_strides: tuple[int, ...] = ()
     conditions: tuple[Size, ...] = ()
+    unfused: Geometry | None = None
 
     @classmethod
     def of(cls, nest: Nest) -> Geometry:
@@ -154,6 +165,25 @@ class Geometry:
             tuple(loop.field_stride for loop in nest.loops),
             nest.conditions,
         )
+
+    @cached_property
+    def fused(self) -> Geometry | None:
+        """With the destination's two innermost loops as one, so that a tile may span two rows.
+
+        The second loop stays, with a single step.
+        """
+        src, dst = self.src, self.dst
+        is_plain = not (self.formula or self.unfused or any((*src.padding, *dst.padding)))
+        if not (is_plain and self.is_fixed and dst.chain[:2] == (0, 1) and src.order[:1] > (1,)):
+            return None
+        period, rows, step, row_step = map(typical, (*self.extents[:2], *src.strides[:2]))
+        extents = period * rows, 1, *self.extents[2:]
+        src, dst, values = (
+            replace(side, extents=extents, strides=(side.strides[0], 0, *side.strides[2:]))
+            for side in (src, dst, self.values)
+        )
+        src = replace(src, seam=Seam(period, row_step - period * step))
+        return replace(self, extents=extents, src=src, dst=dst, values=values, unfused=self)
 
     @property
     def is_packed(self) -> bool:

@@ -82,7 +82,7 @@ def strategy_function(
         pointers = _tile_pointers(strategy, panel, strip, corner, tables)
         distances, requests = prefetch.by_tile(strategy, strip, corner)
         moved = lookahead.paced(product((geometry.src.lane, *boxes.tile)))
-        call = tile_functions.call(strategy, f"tile{suffix}", pointers)
+        call = tile_functions.call(strategy, f"tile{suffix}", pointers, corner)
         tiles = distances + nested(loops, (*moved, *requests, call))
     rows = () if isinstance(strategy, Direct) else _rows(strategy, panel, strip, tables, lookahead)
 

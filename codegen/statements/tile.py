@@ -12,7 +12,7 @@ from codegen.statements.analysis import names_in
 from codegen.statements.nodes import Body, Buffer, Function, Parameter, Pointer, Statement, Storage
 from codegen.strategies.blocking import Scratch
 from codegen.strategies.kinds import Tiled, Writes
-from codegen.symbolic import Size, Variable, total, typical
+from codegen.symbolic import Size, Variable, if_less, total, typical
 from codegen.tiles.casts import items_per_group
 from codegen.tiles.shuffles import Shuffle
 from codegen.tiles.tile import Index, Pieces, Tile
@@ -21,6 +21,8 @@ WIDEST_LANE = 8
 """C has no vectors of wider items."""
 
 REPEAT = Variable("repeat")
+TO_SEAM = Variable("to_seam")
+"""How many of the tile's steps along the innermost loop lie before the next seam."""
 
 
 class TileFunctions:
@@ -32,7 +34,9 @@ class TileFunctions:
     def __iter__(self) -> Iterator[Function]:
         return iter(self._defined.values())
 
-    def call(self, strategy: Tiled, name: str, pointers: Sequence[Pointer]) -> Statement:
+    def call(
+        self, strategy: Tiled, name: str, pointers: Sequence[Pointer], corner: Sequence[Size] = ()
+    ) -> Statement:
         """Moves the tile at `pointers`: the source, the destination and a conversion's tables."""
         geometry, tile = strategy.geometry, strategy.tile
         converts = bool(geometry.formula) and not (geometry.updates and strategy.stage)
@@ -63,6 +67,8 @@ class TileFunctions:
 
         src = tuple(as_parameters(geometry.src, strategy.packed))
         dst = tuple(as_parameters(geometry.dst, strategy.stage))
+        if seam := geometry.src.seam:
+            passed[TO_SEAM.name] = seam.period - corner[0] % seam.period
         mover = _Mover(strategy, src, dst, tables, converts)
         function, strides = defined(name, tuple(mover.statements()))
         if tile.repeats > 1:
@@ -146,7 +152,9 @@ class _Mover:
         return bool(formula and formula.converts_padding)
 
     def _read(self, cell: Index) -> Pointer:
-        return Pointer("src", _offset(cell, self.src))
+        seam = None if self.strategy.packed else self.strategy.geometry.src.seam
+        jump = if_less(cell[0], TO_SEAM, 0, seam.jump) if seam and any(cell[:1]) else 0
+        return Pointer("src", _offset(cell, self.src) + jump)
 
     def _written(self, cell: Index) -> Pointer:
         return Pointer("dst", _offset(cell, self.dst))

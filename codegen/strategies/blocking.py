@@ -148,6 +148,8 @@ def _panel_steps(
     for loop in geometry.source_order:
         if _at_least(finished, panel_bytes):
             break
+        if geometry.src.seam and loop == 0:  # its rows add nothing to the source's runs
+            continue
         name, extent = loop_name(loop), geometry.extents[loop]
         strips = panel_bytes // product((geometry.src.lane, *panel))
         if strips not in (0, 1) and strip[loop] != extent:

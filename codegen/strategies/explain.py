@@ -128,6 +128,7 @@ def _stores(strategy: Strategy) -> str:
         isinstance(strategy, Tiled) and strategy.packed and "each panel packed first",
         _STORES[type(strategy)],
         isinstance(strategy, Tiled | Rows) and strategy.writes.value,
+        strategy.geometry.unfused and "the two innermost loops fused",
         strategy.blocking.peels and "peeled to start on the destination's lines",
         is_prefetched and f"with {ahead.value} prefetched",
     )

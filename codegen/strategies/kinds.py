@@ -138,6 +138,9 @@ class Tiled(Strategy):
         yield tile.counts == self.blocking.strip.grain, "its tile as the grain"
         padded = (n for n in geometry.loops if geometry.dst.padding[n])
         yield all(tile.counts[n] == geometry.extents[n] for n in padded), "padded loops whole"
+        if src.seam:
+            yield tile.counts[0] <= src.seam.period, "at most one seam in a tile"
+            yield not any(tile.repeat_step[:1]), "no repeats across a seam"
         yield tile.is_scalar or tile.width in widths, "a tile in vectors that the target has"
         yield sorted(self.tile_order) == list(geometry.loops), "a tile order with each loop once"
         yield src.is_in_memory or geometry.formula, "something to load or to convert"

@@ -41,4 +41,5 @@ class Plan:
 
     @property
     def geometry(self) -> Geometry:
-        return self.choices[-1].strategy.geometry
+        geometry = self.choices[-1].strategy.geometry
+        return geometry.unfused or geometry
