@@ -75,18 +75,22 @@ class Machine:
     has_far_cache: bool = False
     """Whether that cache may answer little sooner than memory does, as on Intel's servers."""
     prefetch_level: int = 1
-    """The cache that the next panel is asked into. On Zen 5 the first gains TTC's cases 6%."""
+    """The cache that the next panel is asked into. TTC's cases gain 6% from the first on Zen 5,
+    and 10% from the second on Zen 4."""
     streams_from_registers: bool = False
-    """Whether whole lines go past the cache best with no stage. On Zen 5 a stage gains a tenth."""
+    """Whether whole lines go past the cache best with no stage. That gains a tenth on Zen 4, and
+    loses as much on Zen 5."""
     sets: int = 64
     """Of lines in the first-level cache, whose addresses therefore repeat every 4 KiB."""
     ways: int = 8
     """The lines that one set holds."""
     page: int = 4 * KIB
     followed_rows: int = 32
-    """The hardware prefetcher runs ahead in this many pages at once."""
+    """The hardware prefetcher runs ahead in this many pages at once. Zen 4 reads 16 rows twice as
+    fast as 32."""
     mapped_rows: int = 16384
-    """After writing this many short rows, each to its own page, returning to one is a TLB miss."""
+    """After writing this many short rows, each to its own page, returning to one is a TLB miss.
+    Turning sooner gains ttc-55 40% on Zen 4."""
 
     @property
     def panel(self) -> int:
@@ -143,6 +147,7 @@ _RVV = InstructionSet(
     "rvv", features=("RVV",), flags=("-march=rv64gcv",), widths=(16,), registers=32
 )
 INTEL_SERVER = Machine(1 * MIB, has_far_cache=True, prefetch_level=2, streams_from_registers=True)
+# Fitted on an EPYC, whose other cores share the third level: vit-qkv, at 7 MB, doubles past it.
 ZEN_4 = Machine(
     1 * MIB,
     shared_cache=12 * MIB,

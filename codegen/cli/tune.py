@@ -91,4 +91,4 @@ def _print_machine(machine: Machine) -> None:
     print(f"private cache   {machine.private_cache / KIB:g} KiB")
     print(f"shared cache    {machine.shared_cache / MIB:g} MiB, {distance}")
     print(f"prefetch        into level {machine.prefetch_level}")
-    print(f"past the cache  {stores}")
+    print(f"past the cache  {stores}, {machine.followed_rows} source rows at a time")

@@ -13,7 +13,6 @@ from codegen.strategies.conditions import AtLeast, has_bytes, is_multiple, undec
 from codegen.strategies.kinds import Prefetch, Rows, Staged, Zeros
 from codegen.symbolic import Size
 from codegen.targets import LINE, Target
-from codegen.tiles.choose import narrowed
 from codegen.tiles.scalar_tiles import single_lane
 from codegen.tiles.tile import Tile
 
@@ -40,11 +39,9 @@ def options(
         yield from _conflict_options(replace(best, row=row))
         # A conversion takes long enough over each line for a far cache to keep up.
         waits = machine.has_far_cache and not geometry.formula
-        peeled = replace(prefetching, may_peel=geometry.dst.has_even_rows)
-        if machine.has_far_cache:
+        if machine.has_far_cache or geometry.formula or _has_many_rows(prefetching):
+            peeled = replace(prefetching, may_peel=geometry.dst.has_even_rows)
             yield peeled, [leaves_core if waits else fills_cache]
-        else:
-            yield from ((option, [fills_cache]) for option in _near_cache_options(peeled))
     if not (has_vectors or geometry.formula):
         yield (
             sketch(tiles[-1], Rows),
@@ -66,23 +63,17 @@ def _cached_row(best: Sketch) -> int:
     return LINE if is_narrow and has_many_rows and not conflicts.in_stores(best) else tuning.ROW
 
 
-def _near_cache_options(prefetching: Sketch) -> Iterator[Sketch]:
-    """The hardware follows a few rows unasked: 1080p planes to pixels gains a sixth without us.
-
-    Where rows start anywhere in a line, most of the widest stores would span two: 85 x 6400 float32
-    gains half with narrow ones.
-    """
-    geometry, panel, tile = prefetching.geometry, prefetching.boxes.panel, prefetching.tile
-    rows = strips.rows(geometry.src, panel), strips.rows(geometry.dst, panel)
-    if max(rows) <= tuning.FEW_ROWS and not geometry.formula:
-        return
-    if not (geometry.dst.has_even_rows or geometry.formula) and geometry.lane >= tuning.WIDE_LANE:
-        tile = narrowed(geometry, prefetching.target.instructions, tuning.NARROW_VECTOR) or tile
-    yield replace(prefetching, tile=tile)
+def _has_many_rows(sketch: Sketch) -> bool:
+    """The hardware follows a few unasked: 1080p planes to pixels gains a sixth without us."""
+    sides = sketch.geometry.src, sketch.geometry.dst
+    return any(strips.rows(side, sketch.boxes.panel) > tuning.FEW_ROWS for side in sides)
 
 
 def _conflict_options(best: Sketch) -> Iterator[Option]:
-    """A side whose rows evict each other goes through a buffer, a whole row at a time."""
+    """A side whose rows evict each other goes through a buffer, a whole row at a time.
+
+    Packing gains 64 x 64 x 64 float32 3x. With a near cache, staging loses 512 x 500 a third.
+    """
     geometry = best.geometry
     if best.tile.is_scalar:
         return
@@ -94,7 +85,7 @@ def _conflict_options(best: Sketch) -> Iterator[Option]:
             yield packed, [is_multiple(geometry.src.strides[0], stride, meaning)]
     elif geometry.src.has_forward_rows and conflicts.in_loads(best):
         yield packed, []
-    elif conflicts.in_stores(best):
+    elif best.target.machine.has_far_cache and conflicts.in_stores(best):
         # A tile of bytes has too many rows to ask for each time that it passes their lines.
         ahead = Prefetch.TILES if geometry.src.lane > 1 else Prefetch.NOTHING
         yield replace(best, kind=Staged, src_prefetch=ahead), []

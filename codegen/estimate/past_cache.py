@@ -58,10 +58,11 @@ def _tiled_options(base: Sketch) -> Iterator[Option]:
     has_rows = geometry.src.order and geometry.loops[1:]
     if has_rows and base.target.machine.streams_from_registers:
         yield from _register_options(base)
+        # Fused, ct-volume's rows are whole lines, and ttc-25's long enough to peel: 2x and 1.2x.
         if (fused := geometry.fused) and not base.target.machine.has_far_cache:
             tile = choose_tiles(fused, base.target.instructions)[0]
             yield from _register_options(replace(base, geometry=fused, tile=tile))
-    staged = replace(staged, tile=_staged_tile(staged))
+    staged = replace(staged, tile=_loading_whole(staged) or _staged_tile(staged))
     if has_rows:
         yield from _whole_line_options(staged)
     yield _with_prefetch(_ragged(staged)), []
@@ -78,16 +79,15 @@ def _register_options(direct: Sketch) -> Iterator[Option]:
     first_unknown = [stride for stride in dst.strides if not isinstance(stride, int)][:1]
     pays = [_in_lines(n) for n in (*offsets, *steps, *first_unknown, dst.base)]
     row = direct.target.machine.followed_rows * max(geometry.common_run, tuning.WIDE_LANE)
-    sketch = replace(direct, row=min(row, tuning.ROW))
-    if not direct.target.machine.has_far_cache and conflicts.in_loads(sketch):
-        whole = loading_whole(geometry, direct.target.instructions)
-        if whole and not whole.stores[0][1:]:
-            sketch = replace(sketch, tile=whole)
-        else:
-            sketch = replace(sketch, packs=True, panel=tuning.PACKED)
-    sketch = replace(sketch, follows_dst=_misses_tlb(sketch))
+    sketch = direct
+    if not strips.has_few_source_rows(direct):
+        sketch = replace(direct, row=min(row, tuning.ROW))
+    if whole := _loading_whole(sketch):
+        is_split = whole.stores[0][1:]  # as for bytes: 8192 x 8192 uint8 gains half if packed
+        packed = replace(sketch, packs=True, panel=tuning.PACKED)
+        sketch = packed if is_split else replace(sketch, tile=whole)
     sketch, on_lines = _on_lines(sketch, tuning.UNSTAGED_PEELED_PANELS)
-    if geometry.is_fixed:
+    if geometry.is_fixed or not direct.target.machine.has_far_cache:
         yield _with_prefetch(sketch), [*pays, on_lines]
     elif followed := strips.are_followed(sketch):
         yield replace(sketch, src_prefetch=Prefetch.TILES), [*pays, on_lines, followed]
@@ -112,7 +112,7 @@ def _in_lines(stride: Size) -> AtLeast:
 
 def _on_lines(sketch: Sketch, panels: int) -> tuple[Sketch, AtLeast]:
     """Rows start on lines if the destination does, or if it is peeled over so many panels."""
-    sketch = replace(sketch, may_peel=True)
+    sketch = replace(sketch, may_peel=True, follows_dst=_misses_tlb(sketch))
     geometry, extent = sketch.geometry, sketch.geometry.extents[0]
     least = panels * sketch.boxes.panel[0]
     if not sketch.blocking.peels or if_less(extent, least, 1, 0) == 1:
@@ -124,13 +124,9 @@ def _on_lines(sketch: Sketch, panels: int) -> tuple[Sketch, AtLeast]:
 
 def _ragged(staged: Sketch) -> Sketch:
     """Rows that may start anywhere in a line."""
-    sketch = replace(staged, keeps_runs=True)
-    if sketch.geometry.is_fixed:
-        if sketch.target.machine.has_far_cache or sketch.geometry.lane < tuning.WIDE_LANE:
-            sketch = replace(sketch, row=tuning.SHORT_ROW)
-        if strips.row_bytes(sketch.geometry.dst, sketch.strip) >= tuning.UNCOMBINED_ROW:
-            return sketch
-    return replace(sketch, writes=Writes.COMBINED, follows_dst=True)
+    is_short = staged.geometry.is_fixed and staged.target.machine.has_far_cache
+    row = tuning.SHORT_ROW if is_short else staged.row
+    return replace(staged, writes=Writes.COMBINED, row=row, keeps_runs=True, follows_dst=True)
 
 
 def _with_prefetch(sketch: Sketch) -> Sketch:
@@ -160,16 +156,23 @@ def _misses_tlb(sketch: Sketch) -> bool:
     return prod(extents[n] for n in before if n > cut) > sketch.target.machine.mapped_rows
 
 
-def _staged_tile(sketch: Sketch) -> Tile:
-    """A line that is loaded at once cannot be evicted half used: 8192 x 8192 uint8 gains 90%.
+def _loading_whole(sketch: Sketch) -> Tile | None:
+    """A line that is loaded at once cannot be evicted half used: llm-mlp-weight gains half.
 
-    A narrowing conversion loads whole lines as it is. Past a near cache, any conversion gains
-    from a small tile: 1080p planes to pixels, a quarter. A plain copy waits for memory either way.
+    A narrowing conversion loads whole lines as it is.
+    """
+    geometry, (instructions, machine) = sketch.geometry, sketch.target
+    if machine.has_far_cache or sketch.tile.is_scalar or geometry.src.lane > geometry.dst.lane:
+        return None
+    return loading_whole(geometry, instructions) if conflicts.in_loads(sketch) else None
+
+
+def _staged_tile(sketch: Sketch) -> Tile:
+    """Past a near cache, any conversion gains from a small tile: 1080p planes to pixels, a quarter.
+
+    A plain copy gains from narrow loads: conv-oihw-ohwi, on `np.empty` buffers, 40%.
     """
     tile, geometry, (instructions, machine) = sketch.tile, sketch.geometry, sketch.target
-    narrows = geometry.src.lane > geometry.dst.lane
-    if not (machine.has_far_cache or tile.is_scalar or narrows) and conflicts.in_loads(sketch):
-        return loading_whole(geometry, instructions) or tile
     loads = (tile.width // len(pieces) for pieces in tile.loads if pieces)
     is_narrow = max(loads, default=0) <= tuning.NARROW_VECTOR
     if machine.has_far_cache if geometry.formula else is_narrow:

@@ -8,7 +8,7 @@ from time import perf_counter
 from typing import TypeAlias
 
 from codegen.measure.search import CONFIRMED_GAIN, Report
-from codegen.targets import KIB, MIB, Machine
+from codegen.targets import INTEL_SERVER, KIB, MIB, ZEN_4, Machine
 
 Race: TypeAlias = Callable[[Machine, Machine], float]
 """The second's speed over the first's, on the copies whose C differs."""
@@ -34,6 +34,8 @@ def fitted(start: Machine, usual: Machine, race: Race, deadline: float, report: 
 
 
 def _neighbours(machine: Machine) -> Iterator[Machine]:
+    for known in ZEN_4, INTEL_SERVER, Machine():  # their parameters pay only together
+        yield replace(known, private_cache=machine.private_cache)
     yield replace(machine, streams_from_registers=not machine.streams_from_registers)
     yield replace(machine, has_far_cache=not machine.has_far_cache)
     yield replace(machine, prefetch_level=3 - machine.prefetch_level)
