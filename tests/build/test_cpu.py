@@ -10,6 +10,7 @@ from codegen.targets import KIB, MIB, TARGETS, Machine
 XEON = "vendor_id\t: GenuineIntel\nmodel name\t: Intel(R) Xeon(R) Processor\n"
 CORE = "vendor_id\t: GenuineIntel\nmodel name\t: Intel(R) Core(TM) i5-8250U\n"
 EPYC = "vendor_id\t: AuthenticAMD\ncpu family\t: 26\nmodel\t\t: 2\nmodel name\t: AMD EPYC\n"
+ZEN_4 = EPYC.replace(": 26", ": 25")
 ARM = "processor\t: 0\nCPU implementer\t: 0x41\n"
 
 
@@ -19,9 +20,10 @@ ARM = "processor\t: 0\nCPU implementer\t: 0x41\n"
         (XEON, ["2048K", "307200K"], (MIB, 16 * MIB, True)),
         (CORE, ["256K", "6144K"], (256 * KIB, 6 * MIB, False)),
         (EPYC, ["1024K", "32768K"], (MIB, 16 * MIB, False)),
+        (ZEN_4, ["1024K", "32768K"], (MIB, 12 * MIB, False)),
         (ARM, ["unknown"], (Machine().private_cache, Machine().shared_cache, False)),
     ],
-    ids=["xeon", "core", "epyc", "arm"],
+    ids=["xeon", "core", "epyc", "zen4", "arm"],
 )
 def test_the_machine_follows_the_maker_and_the_caches(tmp_path, cpuinfo, sizes, wanted):
     (tmp_path / "proc").mkdir()

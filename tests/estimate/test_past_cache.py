@@ -9,7 +9,7 @@ from codegen.call.results import aligned_empty
 from codegen.describe.requests import describe_transpose
 from codegen.driver import plan
 from codegen.strategies.kinds import Direct, Prefetch, Writes
-from codegen.targets import LINE, TARGETS, Machine
+from codegen.targets import LINE, TARGETS, ZEN_4, Machine
 from tests.support.arrays import assert_same, random_array
 from tests.support.effort import slow_but
 from tests.support.plans import chosen, interpret, plan_for, shrunken
@@ -80,6 +80,18 @@ def test_stores_from_registers_follow_the_destination_where_they_would_scatter_o
     assert strategy_for((1, 0), "f4", (4000, 4000), "avx512").blocking.panel_order[0] == 1
 
 
+def test_rows_that_are_whole_lines_only_together_are_fused():
+    def strategy(shape):
+        request, _ = describe_transpose((2, 1, 0), "i2", shape)
+        return chosen(plan(request, TARGETS["avx512"]._replace(machine=ZEN_4))[0], shape)
+
+    fused = strategy((300, 512, 512))
+    assert (type(fused), fused.writes) == (Direct, Writes.NONTEMPORAL)
+    assert fused.geometry.extents == (300 * 512, 1, 512)
+    assert strategy((320, 512, 512)).geometry.extents == (320, 512, 512)
+
+
+@pytest.mark.parametrize("machine", slow_but([None], [None, ZEN_4]), ids=["own", "zen4"])
 @pytest.mark.parametrize(
     "target", slow_but(NONTEMPORAL_TARGETS[:1], NONTEMPORAL_TARGETS), ids=lambda target: target.name
 )
@@ -89,10 +101,14 @@ def test_stores_from_registers_follow_the_destination_where_they_would_scatter_o
         ((1, 0), "u1", (333, 70)),
         ((1, 0), "f4", (1040, 37)),
         ((2, 1, 0), "u2", (49, 21, 40)),
+        ((2, 1, 0), "f4", (25, 64, 20)),
         ((1, 0, 2), "u1", (150, 41, 3)),
     ],
 )
-def test_any_alignment_gets_the_result_and_no_more(monkeypatch, target, perm, dtype, shape):
+def test_any_alignment_gets_the_result_and_no_more(
+    monkeypatch, machine, target, perm, dtype, shape
+):
+    target = target._replace(machine=machine or target.machine)
     monkeypatch.setitem(TARGETS, "tiny", shrunken(target))
     kernel = cg.transpose_kernel(perm, dtype, shape, target="tiny")
     assert "past the cache" in str(kernel.plan)

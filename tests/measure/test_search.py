@@ -10,7 +10,7 @@ from codegen.describe.measured import Measured
 from codegen.describe.requests import describe_transpose
 from codegen.driver import plan
 from codegen.measure import fit, search
-from codegen.targets import INTEL_SERVER, MIB, TARGETS, Machine
+from codegen.targets import INTEL_SERVER, MIB, TARGETS, ZEN_4, Machine
 from tests.support.arrays import assert_same, random_array
 from tests.support.effort import slow_but
 from tests.support.plans import interpret, shrunken
@@ -83,6 +83,17 @@ def test_every_plan_that_is_tried_is_right_for_every_shape(monkeypatch, target, 
             assert_same(dst, src.T)
 
 
+def test_a_search_tries_fused_loops_and_they_are_right(monkeypatch):
+    shape, target = (25, 16, 20), shrunken(TARGETS["avx512"])
+    request, _ = describe_transpose((2, 1, 0), "f4", shape)
+    simulation, arrays = Simulation(monkeypatch, lambda _: 0.01), Measured(shape, True)
+    search.Search(request, target, arrays, simulation.build, lambda *_: None).winner(3600, 2, None)
+    fused = next(m for m in simulation.built if m.settings and m.settings[0].fuses)
+    src, dst = random_array(shape, "f4"), np.zeros(shape[::-1], "f4")
+    interpret(request, plan(request, target, [fused]), src, dst, shape)
+    assert_same(dst, src.T)
+
+
 @pytest.mark.parametrize("usual", [INTEL_SERVER, Machine()])
 def test_the_fit_recovers_from_another_makers_parameters(usual):
     true = Machine(private_cache=2 * MIB, shared_cache=4 * MIB)
@@ -97,6 +108,13 @@ def test_the_fit_recovers_from_another_makers_parameters(usual):
         return speed(challenger) / speed(holder)
 
     assert fit.fitted(INTEL_SERVER, usual, race, inf, lambda *_: None) == true
+
+
+def test_the_fit_finds_parameters_that_pay_only_together():
+    def race(holder, challenger):
+        return 1.2 if challenger == ZEN_4 else 0.9
+
+    assert fit.fitted(INTEL_SERVER, INTEL_SERVER, race, inf, lambda *_: None) == ZEN_4
 
 
 def test_the_fit_keeps_the_usual_machine_unless_another_beats_it():

@@ -3,6 +3,7 @@
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from math import prod
 from random import Random
 
@@ -40,8 +41,9 @@ from tests.support.effort import HOST_TARGETS, examples, slow_but
 from tests.support.plans import interpret, plan_for
 from tests.support.routes import by_route
 
+COPIES = [(dtype, None) for dtype in ("u1", "u1", "u2", "u4", "u4", "u8", "V3", "V16")]
 CONVERSIONS = [
-    *((dtype, None) for dtype in ("u1", "u1", "u2", "u4", "u4", "u8", "V3", "V16")),
+    *COPIES,
     ("f4", lambda axis, steps: cg.Cast("f2")),
     ("u1", lambda axis, steps: cg.Normalize(steps, 3, axis=axis)),
     ("f4", lambda axis, steps: cg.Quantize(steps, steps % 100, axis=axis)),
@@ -52,18 +54,20 @@ CONVERSIONS = [
 class Case:
     """A request on real arrays, with a drawn strategy for each of its nests."""
 
-    def __init__(self, seed, targets):
+    def __init__(self, seed, targets, fuses=False):
         self.random = random = Random(seed)
+        self.fuses = fuses
         self.target, self.parts = TARGETS[random.choice(targets)], random.randint(1, 3)
         extents = [random.choice([1, 2, 3, 5, 16, 19, 33, 64, 70, 130]) for _ in range(3)]
         while prod(extents) > 12_000:
             extents[extents.index(max(extents))] //= 3
         shape, axis = tuple(extents), random.randrange(3)
-        dtype, conversion = random.choice(CONVERSIONS)
+        dtype, conversion = random.choice(COPIES if fuses else CONVERSIONS)
         convert = conversion and conversion(axis, np.arange(1, shape[axis] + 1))
         self.converter = converter = converter_for(convert, np.dtype(dtype), 3)
         blocks = [random.choice(["", "", "", "", "", "4b", "16b", "3a8b"]) for _ in range(2)]
         self.orders = "ABC" + blocks[0], "".join(random.sample("ABC", 3)) + blocks[1]
+        self.orders = ("ABC", "CBA") if fuses else self.orders
         orders = parse_orders(*self.orders)
         self.src, _ = self._array(storage_shape(shape, orders.source), dtype, bool(convert))
         self.dst, self.memory = self._array(
@@ -82,6 +86,7 @@ class Case:
 
     def _redrawn(self, estimated):
         geometry, instructions = estimated.geometry, self.target.instructions
+        geometry = (self.fuses and geometry.fused) or geometry
         tiles = [*scalar_tiles(geometry), *vector_tiles(geometry, instructions)]
         tiles += 3 * choose_tiles(geometry, instructions)
         for _ in range(1000):
@@ -144,6 +149,17 @@ def test_in_the_interpreter(batch):
         case.check(case.interpreted)
 
 
+def fused_cases(batch, targets, count):
+    cases = (Case(seed, targets, fuses=True) for seed in range(1000 * batch, 1000 * (batch + 1)))
+    return islice((c for c in cases if c.plans[0].choices[0].strategy.geometry.unfused), count)
+
+
+@pytest.mark.parametrize("batch", slow_but([0], range(4)))
+def test_fused_loops_in_the_interpreter(batch):
+    for case in fused_cases(batch, list(TARGETS), examples(40)):
+        case.check(case.interpreted)
+
+
 def test_the_corner_of_two_axes_padding_takes_the_zero_point():
     plain = cg.Layout((2, 3), "f4", axes="AB")
     blocked = cg.Layout((2, 3), "i1", axes="AB", order="AB3a4b")
@@ -156,6 +172,12 @@ def test_the_corner_of_two_axes_padding_takes_the_zero_point():
 def test_a_sample_in_c(batch):
     for seed in range(8 * batch, 8 * batch + 8):
         case = Case(seed, HOST_TARGETS)
+        case.check(case.compiled)
+
+
+@pytest.mark.parametrize("batch", slow_but([0], range(4)))
+def test_fused_loops_in_c(batch):
+    for case in fused_cases(batch, HOST_TARGETS, examples(8)):
         case.check(case.compiled)
 
 
