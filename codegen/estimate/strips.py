@@ -9,7 +9,8 @@ from codegen.estimate import tuning
 from codegen.estimate.sketch import Sketch
 from codegen.lower.geometry import Side
 from codegen.strategies.conditions import AtLeast
-from codegen.symbolic import Derived, Input, Size, evaluate, magnitude, symbols
+from codegen.symbolic import Derived, Input, Size, evaluate, magnitude, symbols, typical
+from codegen.targets import LINE
 
 
 def rows(side: Side, strip: Sequence[Size]) -> int:
@@ -42,7 +43,12 @@ def counts(strip: Sequence[Size]) -> list[int]:
 
 
 def has_few_source_rows(sketch: Sketch) -> bool:
-    """With a near cache, the hardware prefetches so few unasked, if they are read in order."""
-    src = sketch.geometry.src
+    """With a near cache, the hardware prefetches so few unasked, if they are read in order.
+
+    It falls behind on common runs: ttc-13, on `np.empty` buffers, gains a fifth if they are listed.
+    """
+    geometry, src = sketch.geometry, sketch.geometry.src
+    if sketch.target.machine.has_far_cache or not geometry.is_fixed:
+        return False
     is_few = rows(src, sketch.strip) == rows(src, sketch.boxes.panel) <= tuning.FEW_ROWS
-    return is_few and sketch.geometry.is_fixed and not sketch.target.machine.has_far_cache
+    return is_few and typical(geometry.common_run) < LINE

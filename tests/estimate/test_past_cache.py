@@ -80,6 +80,14 @@ def test_stores_from_registers_follow_the_destination_where_they_would_scatter_o
     assert strategy_for((1, 0), "f4", (4000, 4000), "avx512").blocking.panel_order[0] == 1
 
 
+@pytest.mark.parametrize(
+    ("perm", "shape", "prefetch"),
+    [((1, 0), (3, 4_000_000), Prefetch.NOTHING), ((2, 1, 0, 3), (96, 75, 96, 80), Prefetch.RUNS)],
+)
+def test_a_few_planes_are_left_to_the_hardware_but_common_runs_are_not(perm, shape, prefetch):
+    assert strategy_for(perm, "f4", shape, "avx2").src_prefetch is prefetch
+
+
 def test_rows_that_are_whole_lines_only_together_are_fused():
     def strategy(shape):
         request, _ = describe_transpose((2, 1, 0), "i2", shape)
