@@ -13,6 +13,7 @@ from codegen.strategies.conditions import AtLeast, has_bytes, is_multiple, undec
 from codegen.strategies.kinds import Prefetch, Rows, Staged, Zeros
 from codegen.symbolic import Size
 from codegen.targets import LINE, Target
+from codegen.tiles.choose import narrowed
 from codegen.tiles.scalar_tiles import single_lane
 from codegen.tiles.tile import Tile
 
@@ -39,9 +40,11 @@ def options(
         yield from _conflict_options(replace(best, row=row))
         # A conversion takes long enough over each line for a far cache to keep up.
         waits = machine.has_far_cache and not geometry.formula
-        if machine.has_far_cache or geometry.formula or _has_many_rows(prefetching):
-            peeled = replace(prefetching, may_peel=geometry.dst.has_even_rows)
+        peeled = replace(prefetching, may_peel=geometry.dst.has_even_rows)
+        if machine.has_far_cache or geometry.formula:
             yield peeled, [leaves_core if waits else fills_cache]
+        elif _has_many_rows(prefetching):
+            yield replace(peeled, tile=_cached_tile(best)), [fills_cache]
     if not (has_vectors or geometry.formula):
         yield (
             sketch(tiles[-1], Rows),
@@ -61,6 +64,13 @@ def _cached_row(best: Sketch) -> int:
     has_many_rows = strips.rows(geometry.dst, best.strip) > tuning.FEW_ROWS
     is_narrow = geometry.lane < tuning.WIDE_LANE
     return LINE if is_narrow and has_many_rows and not conflicts.in_stores(best) else tuning.ROW
+
+
+def _cached_tile(best: Sketch) -> Tile:
+    """Most wide stores would span two lines: 21 x 50000 float32 doubles with narrow ones."""
+    if not strips.are_wide_and_ragged(best.geometry):
+        return best.tile
+    return narrowed(best.geometry, best.target.instructions, tuning.NARROW_VECTOR) or best.tile
 
 
 def _has_many_rows(sketch: Sketch) -> bool:

@@ -21,12 +21,18 @@ from codegen.tiles.tile import Tile
 
 
 def threshold(best: Sketch) -> Size:
-    """Sooner where the cache is far, and a strip has too many rows to prefetch, or conflicts."""
+    """Sooner where the cache is far, and a strip has too many rows to prefetch, or conflicts.
+
+    Later where it is near, and rows would be combined: yolov5-head gains half by staying in it.
+    """
     geometry, machine = best.geometry, best.target.machine
     usual = machine.past_cache_from
     sooner = machine.shared_cache // tuning.PREFETCHED_FROM
-    if not (machine.has_far_cache and geometry.src.is_in_memory and geometry.loops):
+    if not (geometry.src.is_in_memory and geometry.loops):
         return usual
+    if not machine.has_far_cache:
+        has_many_rows = strips.rows(geometry.src, best.strip) > tuning.FEW_ROWS
+        return usual * 3 // 2 if has_many_rows and strips.are_wide_and_ragged(geometry) else usual
     if (
         strips.rows(geometry.src, best.strip) * strips.rows(geometry.dst, best.strip)
         > tuning.CROSSINGS

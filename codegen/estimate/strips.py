@@ -7,7 +7,7 @@ from math import prod
 
 from codegen.estimate import tuning
 from codegen.estimate.sketch import Sketch
-from codegen.lower.geometry import Side
+from codegen.lower.geometry import Geometry, Side
 from codegen.strategies.conditions import AtLeast
 from codegen.symbolic import Derived, Input, Size, evaluate, magnitude, symbols, typical
 from codegen.targets import LINE
@@ -20,6 +20,12 @@ def rows(side: Side, strip: Sequence[Size]) -> int:
 
 def row_bytes(side: Side, strip: Sequence[Size]) -> int:
     return side.lane * side.run(counts(strip))
+
+
+def are_wide_and_ragged(geometry: Geometry) -> bool:
+    """Whether a plain copy of wide lanes writes rows that start anywhere in a line."""
+    is_even = geometry.dst.has_even_rows
+    return geometry.lane >= tuning.WIDE_LANE and not (is_even or geometry.formula)
 
 
 def are_followed(sketch: Sketch) -> AtLeast | None:

@@ -88,6 +88,21 @@ def test_a_few_planes_are_left_to_the_hardware_but_common_runs_are_not(perm, sha
     assert strategy_for(perm, "f4", shape, "avx2").src_prefetch is prefetch
 
 
+@pytest.mark.parametrize(
+    ("dtype", "shape", "writes", "width"),
+    [
+        ("f4", (21, 90_000), Writes.CACHED, 32),
+        ("f4", (32, 60_000), Writes.NONTEMPORAL, 64),
+        ("f4", (85, 40_000), Writes.COMBINED, 64),
+        ("u1", (2160, 3840), Writes.COMBINED, 64),
+    ],
+)
+def test_ragged_rows_of_wide_items_stay_longer_in_a_near_cache(dtype, shape, writes, width):
+    request, _ = describe_transpose((1, 0), dtype, shape)
+    strategy = chosen(plan(request, TARGETS["avx512"]._replace(machine=ZEN_4))[0], shape)
+    assert (strategy.writes, strategy.tile.width) == (writes, width)
+
+
 def test_rows_that_are_whole_lines_only_together_are_fused():
     def strategy(shape):
         request, _ = describe_transpose((2, 1, 0), "i2", shape)
