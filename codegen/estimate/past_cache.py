@@ -150,9 +150,12 @@ def _with_prefetch(sketch: Sketch) -> Sketch:
 
 
 def _misses_tlb(sketch: Sketch) -> bool:
-    """Whether panels in source order would write to very many pages before they return to one."""
+    """Whether panels in source order would write to very many pages before they return to one.
+
+    A conversion does better in that order even so: transposing to int4 gains a third.
+    """
     geometry, strip = sketch.geometry, sketch.strip
-    if strips.row_bytes(geometry.dst, strip) > tuning.ROW:
+    if geometry.formula or strips.row_bytes(geometry.dst, strip) > tuning.ROW:
         return False
     cut = next((n for n in geometry.loops if strip[n] != geometry.extents[n]), 0)
     before, extents = (

@@ -103,6 +103,17 @@ def test_ragged_rows_of_wide_items_stay_longer_in_a_near_cache(dtype, shape, wri
     assert (strategy.writes, strategy.tile.width) == (writes, width)
 
 
+def test_a_conversion_keeps_the_sources_order_where_a_copy_would_leave_it(monkeypatch):
+    monkeypatch.setitem(TARGETS, "zen4", TARGETS["avx512"]._replace(machine=ZEN_4))
+
+    def leading_loop(convert):
+        kernel = cg.transpose_kernel((1, 0), "f4", (4000, 8000), convert=convert, target="zen4")
+        (nest,) = plan(kernel._request, TARGETS["zen4"])
+        return chosen(nest, (4000, 8000)).blocking.panel_order[0]
+
+    assert (leading_loop(None), leading_loop(cg.Cast("f2"))) == (0, 1)
+
+
 def test_rows_that_are_whole_lines_only_together_are_fused():
     def strategy(shape):
         request, _ = describe_transpose((2, 1, 0), "i2", shape)
