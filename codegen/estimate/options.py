@@ -43,7 +43,7 @@ def options(
         peeled = replace(prefetching, may_peel=geometry.dst.has_even_rows)
         if machine.has_far_cache or geometry.formula:
             yield peeled, [leaves_core if waits else fills_cache]
-        elif _has_many_rows(prefetching):
+        elif undecided([fills_cache]) is not None and _has_many_rows(prefetching):
             yield replace(peeled, tile=_cached_tile(best)), [fills_cache]
     if not (has_vectors or geometry.formula):
         yield (
