@@ -21,8 +21,8 @@ NONTEMPORAL_TARGETS = [
 ]
 
 
-def strategy_for(perm, dtype, shape, target, fixed=True, alignment=LINE):
-    plan = plan_for(perm, dtype, shape if fixed else None, target)
+def strategy_for(perm, dtype, shape, target, fixed=True, alignment=LINE, machine=None):
+    plan = plan_for(perm, dtype, shape if fixed else None, target, machine)
     return chosen(plan, shape, alignment)
 
 
@@ -98,8 +98,7 @@ def test_a_few_planes_are_left_to_the_hardware_but_common_runs_are_not(perm, sha
     ],
 )
 def test_ragged_rows_of_wide_items_stay_longer_in_a_near_cache(dtype, shape, writes, width):
-    request, _ = describe_transpose((1, 0), dtype, shape)
-    strategy = chosen(plan(request, TARGETS["avx512"]._replace(machine=ZEN_4))[0], shape)
+    strategy = strategy_for((1, 0), dtype, shape, "avx512", machine=ZEN_4)
     assert (strategy.writes, strategy.tile.width) == (writes, width)
 
 
@@ -116,8 +115,7 @@ def test_a_conversion_keeps_the_sources_order_where_a_copy_would_leave_it(monkey
 
 def test_rows_that_are_whole_lines_only_together_are_fused():
     def strategy(shape):
-        request, _ = describe_transpose((2, 1, 0), "i2", shape)
-        return chosen(plan(request, TARGETS["avx512"]._replace(machine=ZEN_4))[0], shape)
+        return strategy_for((2, 1, 0), "i2", shape, "avx512", machine=ZEN_4)
 
     fused = strategy((300, 512, 512))
     assert (type(fused), fused.writes) == (Direct, Writes.NONTEMPORAL)
@@ -161,8 +159,7 @@ def test_any_alignment_gets_the_result_and_no_more(
 @pytest.mark.parametrize("dtype", ["u1", "u2"])
 def test_rows_a_power_of_two_apart_are_loaded_a_line_at_a_time(dtype):
     def pieces(shape):
-        request, _ = describe_transpose((1, 0), dtype, shape)
-        (nest,) = plan(request, TARGETS["avx512"]._replace(machine=Machine()))
-        return {len(load) for load in chosen(nest, shape).tile.loads}
+        strategy = strategy_for((1, 0), dtype, shape, "avx512", machine=Machine())
+        return {len(load) for load in strategy.tile.loads}
 
     assert pieces((8192, 8192)) == {1} != pieces((8192, 8000))

@@ -3,7 +3,6 @@
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
 from math import prod
 from random import Random
 
@@ -151,7 +150,8 @@ def test_in_the_interpreter(batch):
 
 def fused_cases(batch, targets, count):
     cases = (Case(seed, targets, fuses=True) for seed in range(1000 * batch, 1000 * (batch + 1)))
-    return islice((c for c in cases if c.plans[0].choices[0].strategy.geometry.unfused), count)
+    fused = (case for case in cases if case.plans[0].choices[0].strategy.geometry.unfused)
+    return [next(fused) for _ in range(count)]  # raises if too few can be fused
 
 
 @pytest.mark.parametrize("batch", slow_but([0], range(4)))

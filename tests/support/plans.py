@@ -28,8 +28,9 @@ def source_of(request, target, name="kernel", compiled_in=None, optimize="speed"
     return Program(request, target).source(signature)
 
 
-def plan_for(perm, dtype, shape, target="avx2"):
-    return plan(describe_transpose(perm, dtype, shape)[0], TARGETS[target])[0]
+def plan_for(perm, dtype, shape, target="avx2", machine=None):
+    target = TARGETS[target]._replace(machine=machine or TARGETS[target].machine)
+    return plan(describe_transpose(perm, dtype, shape)[0], target)[0]
 
 
 def chosen(plan, inputs, dst_alignment=LINE):
