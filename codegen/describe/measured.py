@@ -20,6 +20,8 @@ class Settings(NamedTuple):
     may_peel: bool
     keeps_runs: bool
     follows_dst: bool
+    skews: bool
+    peels_source: bool
     fuses: bool
     """Whether the geometry is the nest's fused one."""
 

@@ -51,7 +51,7 @@ def options(best: Sketch, smallest: Tile) -> Iterator[Option]:
     yield replace(base, tile=smallest, kind=Rows), [has_long_runs]
     dst_run = product((dst.lane, *(dst.padded_extents[loop] for loop in dst.chain)))
     for sketch, pays in _tiled_options(base):
-        yield sketch, [AtLeast(dst_run, tuning.ROW), *pays]
+        yield _peeling_source(sketch), [AtLeast(dst_run, tuning.ROW), *pays]
 
 
 def _tiled_options(base: Sketch) -> Iterator[Option]:
@@ -92,11 +92,11 @@ def _register_options(direct: Sketch) -> Iterator[Option]:
         is_split = whole.stores[0][1:]  # as for bytes: 8192 x 8192 uint8 gains half if packed
         packed = replace(sketch, packs=True, panel=tuning.PACKED)
         sketch = packed if is_split else replace(sketch, tile=whole)
-    sketch, on_lines = _on_lines(sketch, tuning.UNSTAGED_PEELED_PANELS)
-    if geometry.is_fixed or not direct.target.machine.has_far_cache:
-        yield _with_prefetch(sketch), [*pays, on_lines]
-    elif followed := strips.are_followed(sketch):
-        yield replace(sketch, src_prefetch=Prefetch.TILES), [*pays, on_lines, followed]
+    for moved, on_lines in _on_lines(sketch, tuning.UNSTAGED_PEELED_STRIPS):
+        if geometry.is_fixed or not direct.target.machine.has_far_cache:
+            yield _with_prefetch(moved), [*pays, *on_lines]
+        elif followed := strips.are_followed(moved):
+            yield replace(moved, src_prefetch=Prefetch.TILES), [*pays, *on_lines, followed]
 
 
 def _whole_line_options(staged: Sketch) -> Iterator[Option]:
@@ -108,24 +108,24 @@ def _whole_line_options(staged: Sketch) -> Iterator[Option]:
             staged = replace(staged, row=tuning.SHORT_ROW)
     elif staged.strip_shape.row_bytes > tuning.ROW:
         return
-    sketch, on_lines = _on_lines(staged, tuning.PEELED_PANELS)
-    yield _with_prefetch(sketch), [*map(_in_lines, strides), on_lines]
+    for sketch, on_lines in _on_lines(staged, tuning.PEELED_STRIPS):
+        yield _with_prefetch(sketch), [*map(_in_lines, strides), *on_lines]
 
 
 def _in_lines(stride: Size) -> AtLeast:
     return is_multiple(stride, LINE, "dst's rows are whole cache lines")
 
 
-def _on_lines(sketch: Sketch, panels: int) -> tuple[Sketch, AtLeast]:
-    """Rows start on lines if the destination does, or if it is peeled over so many panels."""
-    sketch = replace(sketch, may_peel=True, follows_dst=_misses_tlb(sketch))
-    geometry, extent = sketch.geometry, sketch.geometry.extents[0]
-    least = panels * sketch.boxes.panel[0]
-    if not sketch.blocking.peels or if_less(extent, least, 1, 0) == 1:
-        return replace(sketch, may_peel=False), AtLeast(DST_ALIGNMENT, LINE, "dst starts on a line")
-    if not geometry.is_fixed:
-        least = if_less(DST_ALIGNMENT, LINE, least, 0)
-    return sketch, AtLeast(extent, least, "dst starts on a line or has long rows")
+def _on_lines(sketch: Sketch, strips: int) -> Iterator[Option]:
+    """Rows start on lines if they are skewed, or peeled over so many strips, or if `dst` does."""
+    sketch = replace(sketch, follows_dst=_misses_tlb(sketch))
+    yield replace(sketch, skews=True), []
+    if not (0 in sketch.geometry.dst.chain and sketch.is_long(0, strips)):
+        yield sketch, [AtLeast(DST_ALIGNMENT, LINE, "dst starts on a line")]
+        return
+    least = if_less(DST_ALIGNMENT, LINE, strips * sketch.strip[0], 0)
+    is_long = AtLeast(sketch.geometry.extents[0], least, "dst starts on a line or has long rows")
+    yield replace(sketch, may_peel=True), [] if sketch.geometry.is_fixed else [is_long]
 
 
 def _ragged(staged: Sketch) -> Sketch:
@@ -174,6 +174,16 @@ def _loading_whole(sketch: Sketch) -> Tile | None:
     if machine.has_far_cache or sketch.tile.is_scalar or geometry.src.lane > geometry.dst.lane:
         return None
     return loading_whole(geometry, instructions) if conflicts.in_loads(sketch) else None
+
+
+def _peeling_source(sketch: Sketch) -> Sketch:
+    """Where loads conflict, a line that two share is fetched twice: square-4096 gains 25%."""
+    geometry, src = sketch.geometry, sketch.geometry.src
+    if sketch.target.machine.has_far_cache or not (geometry.is_fixed and src.has_forward_rows):
+        return sketch
+    is_long = src.order[0] != 0 and sketch.is_long(src.order[0], tuning.UNSTAGED_PEELED_STRIPS)
+    is_aliased = src.strides[0] % tuning.ALIASING_STRIDE == 0
+    return replace(sketch, peels_source=is_long and is_aliased)
 
 
 def _staged_tile(sketch: Sketch) -> Tile:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypeAlias
 
 from codegen.cached import cached_property
@@ -11,7 +11,7 @@ from codegen.lower.geometry import Geometry
 from codegen.strategies.blocking import Blocking, Boxes, StripShape, strip_steps
 from codegen.strategies.conditions import AtLeast
 from codegen.strategies.kinds import Direct, Prefetch, Rows, Strategy, Tiled, Writes
-from codegen.symbolic import Size, magnitude, typical
+from codegen.symbolic import Size, if_less, magnitude, typical
 from codegen.targets import LINE, SEGMENT, Target
 from codegen.tiles.tile import Tile
 
@@ -37,6 +37,8 @@ class Sketch:
     """Whether a short run of the destination is taken whole, even if it is longer than `row`."""
     follows_dst: bool = False
     """Whether panels go in the destination's order, and not the source's."""
+    skews: bool = False
+    peels_source: bool = False
 
     def strategy(self) -> Strategy:
         common = self.geometry, self.target.instructions, self.blocking
@@ -45,7 +47,7 @@ class Sketch:
                 (self.tile, self._tile_order()),
                 (self.src_prefetch, self.dst_prefetch),
             )
-            return self.kind(*common, *tiling, self.writes, self.packs, *prefetches)
+            return self.kind(*common, *tiling, self.writes, self.packs, *prefetches, self.skews)
         if self.kind is Rows:
             return Rows(*common, self.writes, self.src_prefetch is Prefetch.RUNS)
         return self.kind(*common)
@@ -63,14 +65,13 @@ class Sketch:
     def blocking(self) -> Blocking:
         geometry = self.geometry
         order = tuple(geometry.loops) if self.follows_dst else geometry.source_order
-        plain = Blocking(self.strip_shape, self._panel_bytes(), order)
-        if not (self.may_peel and 0 in geometry.dst.chain):
-            return plain
-        # The first panel stays off its lines, so it must be a small part of the loop.
-        extent, step = geometry.extents[0], Boxes.of(geometry, plain).panel[0]
-        if isinstance(extent, int) and isinstance(step, int):
-            return replace(plain, peels=extent >= tuning.PEELED_PANELS * step)
-        return replace(plain, peels=step != extent)
+        peels = self.may_peel and 0 in geometry.dst.chain and self.is_long(0, tuning.PEELED_STRIPS)
+        return Blocking(self.strip_shape, self._panel_bytes(), order, peels, self.peels_source)
+
+    def is_long(self, loop: int, strips: int) -> bool:
+        """Whether the loop may have so many."""
+        extent, step = self.geometry.extents[loop], self.strip[loop]
+        return step != extent and if_less(extent, strips * step, 1, 0) != 1
 
     @cached_property
     def boxes(self) -> Boxes:

@@ -24,11 +24,11 @@ KEPT_RUN = 1 * KIB
 NARROW_VECTOR = 32
 """A wider load from an unaligned source always spans two lines, and is slow if both miss."""
 
-PEELED_PANELS = 4
-"""With fewer panels along that loop, too many rows lie in the first, which is not moved."""
+PEELED_STRIPS = 4
+"""With fewer along a loop, too much lies in the first, which stays off its lines."""
 
-UNSTAGED_PEELED_PANELS = 24
-"""With no stage, that first panel gets no non-temporal stores either."""
+UNSTAGED_PEELED_STRIPS = 24
+"""With no stage, that first strip gets no non-temporal stores either."""
 
 UPDATED_ROW = 512
 """Rows that are read as well as written are prefetched too, so both sides need long runs."""

@@ -68,7 +68,8 @@ class Variants:
             yield from islice(self._estimates(nbytes), 1 + (nbytes == 2**40))
         if self._geometry.fused:
             lines = best._replace(kind="Direct", writes="NONTEMPORAL", dst_prefetch="NOTHING")
-            yield lines._replace(tile=0, may_peel=True, keeps_runs=False, fuses=not best.fuses)
+            lines = lines._replace(tile=0, keeps_runs=False, may_peel=False, skews=True)
+            yield lines._replace(fuses=not best.fuses)
         yield best._replace(kind="Direct" if best.kind == "Staged" else "Staged")
 
     def prefetch(self, best: Settings) -> Iterator[Settings]:
@@ -88,8 +89,10 @@ class Variants:
     def order(self, best: Settings) -> Iterator[Settings]:
         yield best._replace(follows_dst=not best.follows_dst)
         yield best._replace(packs=not best.packs, panel=(128 if best.packs else 16) * KIB)
+        yield best._replace(peels_source=not best.peels_source)
         if not self._arrays.is_aligned:
-            yield best._replace(may_peel=not best.may_peel)
+            yield best._replace(may_peel=not best.may_peel, skews=False)
+            yield best._replace(may_peel=False, skews=True)
 
     def tile(self, best: Settings) -> Iterator[Settings]:
         return (best._replace(tile=number) for number in range(min(len(self._tiles), 5)))
@@ -106,7 +109,14 @@ class Variants:
     def _settings(self, sketch: Sketch) -> Settings:
         names = sketch.writes.name, sketch.src_prefetch.name, sketch.dst_prefetch.name
         sizes = sketch.row, sketch.panel or sketch.target.machine.panel
-        flags = sketch.packs, sketch.may_peel, sketch.keeps_runs, sketch.follows_dst
+        flags = (
+            sketch.packs,
+            sketch.may_peel,
+            sketch.keeps_runs,
+            sketch.follows_dst,
+            sketch.skews,
+            sketch.peels_source,
+        )
         tile = other_tiles(sketch.geometry, sketch.target.instructions).index(sketch.tile)
         fuses = bool(sketch.geometry.unfused)
         return Settings(tile, sketch.kind.__name__, *names, *sizes, *flags, fuses)
@@ -123,7 +133,11 @@ class Variants:
             strategy.geometry.extents,
         )
         cut = tuple(loop for loop in order if boxes.panel[loop] != extents[loop])
-        return (*settings[:5], settings.packs, boxes, cut) if self._hold(strategy.guards) else None
+        return (
+            (*settings[:5], settings.packs, settings.skews, boxes, cut)
+            if self._hold(strategy.guards)
+            else None
+        )
 
     def _hold(self, conditions: Sequence[AtLeast]) -> bool:
         return all(value_of(c.value - c.least, self._arrays) >= 0 for c in conditions)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import gcd
-from typing import NamedTuple
 
 from codegen.cached import cached_property
 from codegen.describe.formula import Formula
@@ -24,11 +23,20 @@ from codegen.symbolic import (
 from codegen.targets import LINE, SEGMENT
 
 
-class Seam(NamedTuple):
+@dataclass(frozen=True)
+class Seam:
     """After each `period` of its steps, the innermost loop goes `jump` bytes further."""
 
     period: int
     jump: int
+
+    def shift(self, index: Sequence[Size]) -> Size:
+        """What it adds to an offset."""
+        return self.jump * (index[0] // self.period)
+
+    def after(self, index: Sequence[Size]) -> tuple[Size, Size]:
+        """How many steps lie before the next, and its jump."""
+        return self.period - index[0] % self.period, self.jump
 
 
 @dataclass(frozen=True)
@@ -107,8 +115,7 @@ class Side:
 
     def offset(self, index: Sequence[Size]) -> Size:
         steps = [stride * at for stride, at in zip(self.short_strides, index)]
-        jumps = self.seam.jump * (index[0] // self.seam.period) if self.seam else 0
-        return total((*reversed(steps), jumps, self.base))
+        return total((*reversed(steps), self.seam.shift(index) if self.seam else 0, self.base))
 
     def run(self, counts: Sequence[int]) -> int:
         """How many lanes of a box with these sides lie together."""
@@ -173,8 +180,7 @@ class Geometry:
         The second loop stays, with a single step.
         """
         src, dst = self.src, self.dst
-        is_plain = not (self.formula or self.unfused or any((*src.padding, *dst.padding)))
-        if not (is_plain and self.is_fixed and dst.chain[:2] == (0, 1) and src.order[:1] > (1,)):
+        if not (self.is_fixed_copy and dst.chain[:2] == (0, 1) and src.order[:1] > (1,)):
             return None
         period, rows, step, row_step = map(typical, (*self.extents[:2], *src.strides[:2]))
         extents = period * rows, 1, *self.extents[2:]
@@ -222,6 +228,11 @@ class Geometry:
     @cached_property
     def is_fixed(self) -> bool:
         return not symbols((*self.extents, *self.src.strides, *self.dst.strides))
+
+    @property
+    def is_fixed_copy(self) -> bool:
+        """With no conversion and no padding."""
+        return self.is_fixed and not (self.formula or any((*self.src.padding, *self.dst.padding)))
 
     @cached_property
     def source_order(self) -> tuple[int, ...]:

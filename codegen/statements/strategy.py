@@ -14,7 +14,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from codegen.statements import prefetch, walks
+from codegen.statements import prefetch, skew, walks
 from codegen.statements.analysis import constants, defining
 from codegen.statements.nodes import (
     Body,
@@ -36,7 +36,7 @@ from codegen.statements.nodes import (
 )
 from codegen.statements.tile import TileFunctions
 from codegen.statements.walks import Box, nested
-from codegen.strategies.blocking import TO_LINE, Boxes, Scratch
+from codegen.strategies.blocking import SRC_TO_LINE, TO_LINE, Boxes, Scratch
 from codegen.strategies.conditions import DST_ALIGNMENT, AtLeast
 from codegen.strategies.kinds import (
     MAX_STAGE,
@@ -48,7 +48,7 @@ from codegen.strategies.kinds import (
     Writes,
     Zeros,
 )
-from codegen.symbolic import Input, Operation, Size, Variable, named, product, symbols
+from codegen.symbolic import Input, Operation, Size, Variable, minimum, named, product, symbols
 
 PART, PARTS, PANEL, LAST = map(Variable, ("part", "parts", "panel", "last"))
 COMBINER = Pointer("combiner")
@@ -69,6 +69,9 @@ def strategy_function(
     tables = tuple(name for name, kind in parameters if kind == "table")
     panels = named("panels", product(boxes.panel_counts(geometry)))
     located, panel = walks.locate_panel(geometry, boxes, order, PANEL)
+    ends: Body = ()
+    if isinstance(strategy, Tiled) and strategy.skews:
+        ends, strategy = (skew.slab_ends(strategy, panel),), skew.skewed(strategy)
     strip_loops, strip = walks.walk_strips(
         panel, _without_idle_strips(strategy), geometry.source_order
     )
@@ -86,7 +89,7 @@ def strategy_function(
         tiles = distances + nested(loops, (*moved, *requests, call))
     rows = () if isinstance(strategy, Direct) else _rows(strategy, panel, strip, tables, lookahead)
 
-    work = (*located, *lookahead.listing, *packing, *nested(strip_loops, tiles + rows))
+    work = (*located, *lookahead.listing, *packing, *nested(strip_loops, tiles + rows), *ends)
     done = Return(1 if tests else None)
     others_done: Body = ()
     if panels == 1:
@@ -99,7 +102,7 @@ def strategy_function(
     tested = [n for n in needed if isinstance(n, Input) or n in for_tests]
     failure = Operation("||", tuple(test.failure for test in tests))
     body = (
-        *([Let(TO_LINE.name, Pointer("dst"), "to_line")] if boxes.peel != 0 else []),
+        *_measuring_lines([*boxes.peels, TO_LINE if ends else 0]),
         *defining(tested),
         *measuring_alignment(tests),
         *([If(failure, (Return(0),))] if tests else []),
@@ -119,6 +122,11 @@ def measuring_alignment(tests: Sequence[AtLeast]) -> Body:
     return (Let(DST_ALIGNMENT.name, Pointer("dst"), "alignment"),) * is_tested
 
 
+def _measuring_lines(shifts: Sequence[Size]) -> Body:
+    used, buffers = symbols(shifts, expand=True), {TO_LINE: "dst", SRC_TO_LINE: "src"}
+    return tuple(Let(n.name, Pointer(of), "to_line") for n, of in buffers.items() if n in used)
+
+
 def _without_idle_strips(strategy: Strategy) -> Boxes:
     """Where a loop over strips would hold only the same loop's over tiles, the two are one."""
     boxes = strategy.boxes
@@ -128,7 +136,7 @@ def _without_idle_strips(strategy: Strategy) -> Boxes:
         return boxes
     strips = [n for n in strategy.geometry.source_order if boxes.strip[n] != boxes.panel[n]]
     tiles = [n for n in strategy.tile_order if boxes.tile[n] != boxes.strip[n]]
-    if not strips or strips[:1] != tiles[-1:]:
+    if not strips or strips[:1] != tiles[-1:] or boxes.peels[strips[0]] != 0:
         return boxes
     steps = (boxes.panel[n] if n == strips[0] else step for n, step in enumerate(boxes.strip))
     return replace(boxes, strip=tuple(steps))
@@ -182,6 +190,8 @@ def _rows(
     merged = 1 if isinstance(strategy, Rows) else None  # the common run is one loop
     loops, corner, length = walks.walk_rows(geometry, strip, geometry.dst, "row", merged)
     dst = Pointer("dst", geometry.dst.offset(corner))
+    if isinstance(strategy, Tiled) and strategy.skews:
+        length = minimum(length, skew.bytes_left(strategy, corner))
     measured: Body = ()
     if lookahead.cursors and isinstance(length, Operation):
         measured, length = (Let("row_bytes", length),), Variable("row_bytes")

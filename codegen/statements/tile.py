@@ -10,9 +10,10 @@ from codegen.lower.geometry import Side
 from codegen.statements import nodes
 from codegen.statements.analysis import names_in
 from codegen.statements.nodes import Body, Buffer, Function, Parameter, Pointer, Statement, Storage
+from codegen.statements.skew import bytes_left
 from codegen.strategies.blocking import Scratch
 from codegen.strategies.kinds import Tiled, Writes
-from codegen.symbolic import Size, Variable, if_less, total, typical
+from codegen.symbolic import Operation, Size, Variable, if_less, total, typical
 from codegen.tiles.casts import items_per_group
 from codegen.tiles.shuffles import Shuffle
 from codegen.tiles.tile import Index, Pieces, Tile
@@ -23,6 +24,9 @@ WIDEST_LANE = 8
 REPEAT = Variable("repeat")
 TO_SEAM = Variable("to_seam")
 """How many of the tile's steps along the innermost loop lie before the next seam."""
+JUMP = Variable("jump")
+LEFT = Variable("left")
+"""The bytes from a skewed tile's corner to the end of its slab."""
 
 
 class TileFunctions:
@@ -67,12 +71,19 @@ class TileFunctions:
 
         src = tuple(as_parameters(geometry.src, strategy.packed))
         dst = tuple(as_parameters(geometry.dst, strategy.stage))
-        if seam := geometry.src.seam:
-            passed[TO_SEAM.name] = seam.period - corner[0] % seam.period
-        mover = _Mover(strategy, src, dst, tables, converts)
+        jump: Size = 0
+        if geometry.src.seam and not strategy.packed:
+            passed[TO_SEAM.name], jump = geometry.src.seam.after(corner)
+        if not isinstance(jump, int):
+            passed[JUMP.name], jump = jump, JUMP
+        if strategy.skews:
+            passed[LEFT.name] = bytes_left(strategy, corner)
+        mover = _Mover(strategy, src, dst, tables, converts, jump)
         function, strides = defined(name, tuple(mover.statements()))
         if tile.repeats > 1:
-            once = nodes.Call(function, (*mover.repeated(REPEAT), *map(Variable, strides)))
+            nearer = REPEAT * total(tile.repeat_step[n] * dst[n] for n in strategy.slab)
+            sizes = (LEFT - nearer if name == LEFT.name else Variable(name) for name in strides)
+            once = nodes.Call(function, (*mover.repeated(REPEAT), *sizes))
             # Arm pairs the loads and the stores of neighbouring groups.
             is_unrolled = not tile.is_scalar or (
                 converts and strategy.instructions.builtins == "arm"
@@ -91,6 +102,7 @@ class _Mover:
     dst: Sequence[Size]
     tables: tuple[str, ...]
     converts: bool
+    jump: Size
 
     def statements(self) -> Iterator[Statement]:
         geometry, tile = self.strategy.geometry, self.strategy.tile
@@ -127,7 +139,17 @@ class _Mover:
                 bits = geometry.formula.dst.bits
                 yield nodes.Pack(f"bytes{number}", tile.width, tuple(vectors), bits)
                 vectors = [Variable(f"bytes{number}")]
-            yield nodes.Store(vectors[0], tile.width, places, bypasses)
+            store = nodes.Store(vectors[0], tile.width, places, bypasses)
+            yield self._within_slab(store, tile.stores[number][0])
+
+    def _within_slab(self, store: nodes.Store, cell: Index) -> Statement:
+        strategy, last = self.strategy, self.strategy.slab[-1]
+        is_last_row = strategy.skews and cell[last] + 1 == strategy.tile.once.counts[last]
+        if not (is_last_row and store.is_nontemporal):
+            return store
+        return nodes.If(
+            Operation("<=", (cell[last] * self.dst[last] + store.width, LEFT)), (store,)
+        )
 
     def repeated(self, number: Variable) -> Iterator[Pointer]:
         """The pointers of that repeat."""
@@ -152,8 +174,7 @@ class _Mover:
         return bool(formula and formula.converts_padding)
 
     def _read(self, cell: Index) -> Pointer:
-        seam = None if self.strategy.packed else self.strategy.geometry.src.seam
-        jump = if_less(cell[0], TO_SEAM, 0, seam.jump) if seam and any(cell[:1]) else 0
+        jump = if_less(cell[0], TO_SEAM, 0, self.jump) if any(cell[:1]) else 0
         return Pointer("src", _offset(cell, self.src) + jump)
 
     def _written(self, cell: Index) -> Pointer:

@@ -8,7 +8,17 @@ from dataclasses import dataclass, replace
 from codegen.lower.geometry import Geometry, Side, loop_name
 from codegen.statements.nodes import Body, For, ForPieces, ForRuns, ForTiles, Let
 from codegen.strategies.blocking import Boxes, divides
-from codegen.symbolic import Size, Variable, if_less, named, piece_end, product, symbols, total
+from codegen.symbolic import (
+    Size,
+    Variable,
+    if_less,
+    maximum,
+    named,
+    piece_end,
+    product,
+    symbols,
+    total,
+)
 
 
 @dataclass(frozen=True)
@@ -65,10 +75,10 @@ def locate_panel(
         position = rest if loop == cut_loops[-1] else rest % counts[loop]
         step, tile = boxes.panel[loop], boxes.tile[loop]
         first = position * step
-        if loop == 0 and boxes.peel != 0:
-            lets.append(Let(f"{start}_on_line", first + boxes.peel))
+        if (peel := boxes.peels[loop]) != 0:
+            lets.append(Let(f"{start}_on_line", first + peel))
             on_line = Variable(lets[-1].name)
-            first, is_even = if_less(boxes.peel, on_line, on_line, 0), False
+            first, is_even = if_less(peel, on_line, on_line, 0), False
         else:
             on_line, is_even = start, _divides(step, pieces[loop])
         lets.append(Let(start.name, first))
@@ -81,11 +91,17 @@ def locate_panel(
 
 def walk_strips(panel: Box, boxes: Boxes, order: Sequence[int]) -> tuple[tuple[For, ...], Box]:
     """The loops over a panel's strips, outermost first, and the strip that they are at."""
-    walks, pieces = [], list(panel.pieces)
+    walks, pieces = list[For](), list(panel.pieces)
     for loop in reversed(order):
         outer, step, tile = pieces[loop], boxes.strip[loop], boxes.tile[loop]
-        if step != outer.step:
-            index = Variable(f"{loop_name(loop)}_strip")
+        index, peel = Variable(f"{loop_name(loop)}_strip"), boxes.peels[loop]
+        if step != outer.step and peel != 0:
+            on_line = Variable(f"{index}_on_line")
+            pieces[loop] = replace(_piece(on_line, step, is_even=False), start=index)
+            start = Let(index.name, if_less(peel, on_line, on_line, 0))
+            bounds = on_line.name, maximum(outer.start, peel), outer.stop, step
+            walks.append(ForPieces(*bounds, (start,), least=tile))
+        elif step != outer.step:
             pieces[loop] = _piece(index, step, is_even := _divides(step, outer))
             bounds = index.name, outer.start, outer.stop, step
             walks.append(For(*bounds) if is_even else ForPieces(*bounds, least=tile))
@@ -102,7 +118,7 @@ def walk_tiles(
         if outer.stop - outer.start == step:
             continue
         corner[loop] = index = Variable(loop_name(loop))
-        is_peeled = loop == 0 and boxes.peel != 0
+        is_peeled = boxes.peels[loop] != 0
         fits = _divides(step, outer) or (divides(step, geometry.extents[loop]) and not is_peeled)
         walks.append((For if fits else ForTiles)(index.name, outer.start, outer.stop, step))
     return tuple(walks), tuple(corner)

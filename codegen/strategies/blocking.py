@@ -34,6 +34,8 @@ from codegen.targets import LINE
 TO_LINE = Variable("to_line", typical=LINE - 16)
 """The bytes from the destination's address to the start of a line. malloc aligns to 16."""
 
+SRC_TO_LINE = Variable("src_to_line", typical=LINE - 16)
+
 SHORT_EXTENT = 8
 """Run-time extents shorter than this may leave a panel smaller than it could be. Allowing for
 them would make every loop of a high-rank kernel a nest of its own."""
@@ -59,6 +61,8 @@ class Blocking:
     """The loops that panels follow each other along, fastest first."""
     peels: bool = False
     """Alignment peeling: the innermost loop is cut where the destination's lines start."""
+    peels_source: bool = False
+    """The same for the source's fastest loop, and its lines."""
 
 
 class Scratch(NamedTuple):
@@ -75,17 +79,25 @@ class Boxes:
     tile: tuple[int, ...]
     strip: tuple[Size, ...]
     panel: tuple[Size, ...]
-    peel: Size
-    """Further steps in the innermost loop's first panel, which make the others start on a line."""
-    steps_in_line: int
-    """Of the destination. The peel is shorter than this."""
+    peels: tuple[Size, ...]
+    """Further steps in each loop's first strip, which make the others start on a line."""
+    steps_in_line: tuple[int, ...]
+    """A peel is shorter than this. It is 0 for a loop with none."""
 
     @classmethod
     def of(cls, geometry: Geometry, blocking: Blocking) -> Boxes:
         grain, strip = blocking.strip.grain, strip_steps(geometry, blocking.strip)
-        peel = named("peel", TO_LINE // geometry.dst.lane) if blocking.peels else 0
+        peels: list[Size] = [0] * len(grain)
+        in_line = [0] * len(grain)
+        for is_peeled, side, to_line in (
+            (blocking.peels_source, geometry.src, SRC_TO_LINE),
+            (blocking.peels, geometry.dst, TO_LINE),
+        ):
+            for loop in side.order[:is_peeled]:
+                peels[loop] = named(f"{loop_name(loop)}_peel", to_line // side.lane)
+                in_line[loop] = LINE // side.lane
         panel = _panel_steps(geometry, grain, strip, blocking.panel_bytes)
-        return cls(grain, strip, panel, peel, LINE // geometry.dst.lane)
+        return cls(grain, strip, panel, tuple(peels), tuple(in_line))
 
     def panel_counts(self, geometry: Geometry) -> list[Size]:
         """How many panels lie along each loop."""
@@ -93,8 +105,7 @@ class Boxes:
         def count(loop: int, extent: Size, step: Size, tile: int) -> Size:
             if step == extent:
                 return 1
-            if loop == 0 and self.peel != 0:
-                extent = maximum(extent - self.peel, tile)
+            extent -= self.peels[loop]
             if step == 1:
                 return extent
             return named(f"{loop_name(loop)}_panels", (extent - tile) // step + 1)
@@ -109,8 +120,8 @@ class Boxes:
             extent, step, tile = side.extents[loop], steps[loop], self.tile[loop]
             strides[loop] = span = named(f"{loop_name(loop)}_{label}_stride", span)
             longest = step if divides(step, extent) or tile == 1 else minimum(extent, step + tile)
-            if loop == 0 and self.peel != 0:
-                longest = minimum(extent, step + tile + self.steps_in_line)
+            if self.peels[loop] != 0:
+                longest = minimum(extent, step + tile + self.steps_in_line[loop])
             span *= longest + side.padding_with(loop, step)
         return Scratch(tuple(strides), span)
 
@@ -148,7 +159,7 @@ def _panel_steps(
     for loop in geometry.source_order:
         if _at_least(finished, panel_bytes):
             break
-        if geometry.src.seam and loop == 0:  # its rows add nothing to the source's runs
+        if geometry.unfused and loop == 0:  # its rows add nothing to the source's runs
             continue
         name, extent = loop_name(loop), geometry.extents[loop]
         strips = panel_bytes // product((geometry.src.lane, *panel))

@@ -130,6 +130,8 @@ def _stores(strategy: Strategy) -> str:
         isinstance(strategy, Tiled | Rows) and strategy.writes.value,
         strategy.geometry.unfused and "the two innermost loops fused",
         strategy.blocking.peels and "peeled to start on the destination's lines",
+        isinstance(strategy, Tiled) and strategy.skews and "skewed onto the destination's lines",
+        strategy.blocking.peels_source and "peeled to start on the source's lines",
         is_prefetched and f"with {ahead.value} prefetched",
     )
     return ", ".join(phrase for phrase in phrases if phrase)

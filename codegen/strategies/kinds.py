@@ -11,6 +11,7 @@ from codegen.cached import cached_property
 from codegen.lower.geometry import Geometry
 from codegen.strategies.blocking import Blocking, Boxes, Scratch
 from codegen.strategies.conditions import AtLeast, undecided
+from codegen.symbolic import typical
 from codegen.targets import KIB, LINE, InstructionSet
 from codegen.tiles.tile import Tile
 
@@ -70,8 +71,9 @@ class Strategy:
     @cached_property
     def guards(self) -> list[AtLeast]:
         """What it requires of the extents, which may show only at run time."""
-        sides = zip(self.geometry.extents, self.boxes.tile)
-        return [*(AtLeast(*side, "a tile fits") for side in sides), *self._scratch_guards()]
+        sides = zip(self.geometry.extents, self.boxes.tile, self.boxes.steps_in_line)
+        fits = (AtLeast(extent, tile + peel, "a tile fits") for extent, tile, peel in sides)
+        return [*fits, *self._scratch_guards()]
 
     @cached_property
     def boxes(self) -> Boxes:
@@ -129,6 +131,8 @@ class Tiled(Strategy):
     """Whether each panel's source rows are first copied side by side, as in BLIS."""
     src_prefetch: Prefetch = Prefetch.NOTHING
     dst_prefetch: Prefetch = Prefetch.NOTHING
+    skews: bool = False
+    """Whether all boxes move to where the destination's lines start: see statements/skew.py."""
 
     def requires(self) -> Requirements:
         geometry, tile, widths = self.geometry, self.tile, self.instructions.widths
@@ -149,6 +153,30 @@ class Tiled(Strategy):
         if self.packs:
             yield widths, "vectors, to copy rows"
             yield src.has_forward_rows, "source rows that run forwards, to pack them"
+        if self.skews:
+            yield from self._requires_for_skew()
+
+    @cached_property
+    def slab(self) -> range:
+        """The loops through which a skewed row finds the next."""
+        return range(1 + next((n for n in self.geometry.loops[1:] if self.tile.counts[n] > 1), 0))
+
+    def _requires_for_skew(self) -> Requirements:
+        geometry, tile, slab = self.geometry, self.tile, self.slab
+        src, dst, strip = geometry.src, geometry.dst, self.boxes.strip
+        yield geometry.is_fixed_copy, "a plain copy with fixed extents, to skew it"
+        yield self.writes is Writes.NONTEMPORAL, "non-temporal stores, to skew them"
+        yield self.boxes.peels[0] == 0, "no peel along a skew"
+        yield slab[1:] and {0, slab[-1]} <= set(dst.chain), "a slab with no gaps"
+        yield any(strip[n] != geometry.extents[n] for n in slab), "a strip within one slab"
+        cuts = strip[0], geometry.extents[0]
+        yield not any(steps * dst.lane % LINE for steps in cuts), "rows of whole lines"
+        yield not src.seam or src.seam.period * dst.lane >= LINE, "seams a line apart"
+        yield not any(tile.repeat_step[:1]), "no repeats across a row's end"
+        apart, run = typical(src.strides[0]), src.lane * src.run((1, *tile.counts[1:]))
+        yield apart > run, "no load along the destination's rows"
+        # A slab's last tile loads one step too far, which must still be within the source.
+        yield 0 < typical(src.strides[slab[-1]]) <= apart, "source rows that follow each other"
 
     @cached_property
     def packed(self) -> Scratch | None:
@@ -183,6 +211,9 @@ class Direct(Tiled):
         if self.writes is Writes.NONTEMPORAL:
             is_whole = tile.width == LINE and {len(pieces) for pieces in tile.stores} == {1}
             yield is_whole and not geometry.formula, "stores that are each one whole line"
+        if self.skews:
+            is_one_line = tile.counts[0] * geometry.lane == LINE
+            yield is_one_line, "one store to each row, so that a slab's last can be left out"
 
 
 @dataclass(frozen=True)
