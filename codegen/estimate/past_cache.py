@@ -85,6 +85,8 @@ def _register_options(direct: Sketch) -> Iterator[Option]:
     first_unknown = [stride for stride in dst.strides if not isinstance(stride, int)][:1]
     pays = [_in_lines(n) for n in (*offsets, *steps, *first_unknown, dst.base)]
     row = direct.target.machine.followed_rows * max(geometry.common_run, tuning.WIDE_LANE)
+    if geometry.src.order[0] == 1 and geometry.is_fixed and dst.strides[1] % tuning.BANKED == 0:
+        row = max(row, tuning.SHORT_ROW)
     sketch = direct
     if not strips.has_few_source_rows(direct):
         sketch = replace(direct, row=min(row, tuning.ROW))
@@ -181,9 +183,10 @@ def _peeling_source(sketch: Sketch) -> Sketch:
     geometry, src = sketch.geometry, sketch.geometry.src
     if sketch.target.machine.has_far_cache or not (geometry.is_fixed and src.has_forward_rows):
         return sketch
-    is_long = src.order[0] != 0 and sketch.is_long(src.order[0], tuning.UNSTAGED_PEELED_STRIPS)
+    is_long = src.order[0] != 0 and sketch.is_long(src.order[0], tuning.PEELED_STRIPS)
     is_aliased = src.strides[0] % tuning.ALIASING_STRIDE == 0
-    return replace(sketch, peels_source=is_long and is_aliased)
+    is_whole = {sketch.tile.width // len(pieces) for pieces in sketch.tile.loads if pieces} == {LINE}
+    return replace(sketch, peels_source=is_long and is_aliased and is_whole)
 
 
 def _staged_tile(sketch: Sketch) -> Tile:

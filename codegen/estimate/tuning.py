@@ -36,6 +36,9 @@ UPDATED_ROW = 512
 ALIASING_STRIDE = 2 * KIB
 """Rows a multiple of this apart fall in the same memory banks, and short ones conflict there."""
 
+BANKED = 512
+"""Single lines a multiple of this apart go to few memory banks. Pairs gain bert-keys 40%."""
+
 WIDE_ITEM_ROWS = 2
 """Common runs and 16-byte items come from few source rows, so theirs are this much longer, and
 their panels this much smaller."""

@@ -23,7 +23,7 @@ from codegen.statements import nodes
 from codegen.statements.nodes import Body, Pointer, Statement
 from codegen.statements.signature import LISTED_STRIDE, STOCK, Signature
 from codegen.statements.strategy import COMBINER_ROWS
-from codegen.statements.tile import shuffles_of, structure_loads, structure_stores
+from codegen.statements.tile import is_kept, shuffles_of, structure_loads, structure_stores
 from codegen.symbolic import Variable
 from codegen.targets import SEGMENT, InstructionSet
 from codegen.tiles.casts import items_per_group, size_of
@@ -108,7 +108,7 @@ def _statements(stock_tile: StockTile) -> Iterator[Statement]:
 
     yield from structure_loads(tile, item, read)
     for number, pieces in enumerate(tile.loads if tile.unzips == 1 else ()):
-        yield nodes.Load(f"v{number}", tile.width, tuple(map(read, pieces)))
+        yield nodes.Load(f"v{number}", tile.width, tuple(map(read, pieces)), is_kept(tile, number))
     yield from shuffles_of(tile)
     yield from structure_stores(tile, item, written)
     for vector, pieces in zip(tile.network.results, tile.stores if tile.zips == 1 else ()):

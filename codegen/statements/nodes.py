@@ -173,6 +173,8 @@ class Load(Statement):
     name: str
     width: int
     pieces: tuple[Pointer, ...]
+    is_kept: bool = False
+    """Whether the compiler must load it just once."""
 
     @property
     def spacing(self) -> Size | None:

@@ -14,6 +14,7 @@ from codegen.statements.skew import bytes_left
 from codegen.strategies.blocking import Scratch
 from codegen.strategies.kinds import Tiled, Writes
 from codegen.symbolic import Operation, Size, Variable, if_less, total, typical
+from codegen.targets import SEGMENT
 from codegen.tiles.casts import items_per_group
 from codegen.tiles.shuffles import Shuffle
 from codegen.tiles.tile import Index, Pieces, Tile
@@ -121,7 +122,7 @@ class _Mover:
             if self.converts and not widens and (pieces or self._converts_padding):
                 yield from self._converted_load(f"v{number}", pieces, tile.converted[number])
             else:
-                yield from self._load(f"v{number}", pieces)
+                yield from self._load(number, pieces)
         yield from shuffles_of(tile)
         if tile.zips > 1:
             yield from structure_stores(tile, geometry.lane, self._written)
@@ -160,13 +161,13 @@ class _Mover:
         for name in self.tables:
             yield Pointer(name, number * _offset(step, geometry.values.strides) * (name in varying))
 
-    def _load(self, name: str, pieces: Pieces) -> Iterator[Statement]:
-        geometry, width = self.strategy.geometry, self.strategy.tile.width
+    def _load(self, number: int, pieces: Pieces) -> Iterator[Statement]:
+        geometry, tile, name = self.strategy.geometry, self.strategy.tile, f"v{number}"
         field = geometry.field(pieces[0]) if pieces else 0
         loaded = f"{name}_packed" if field else name
-        yield nodes.Load(loaded, width, tuple(map(self._read, pieces)))
+        yield nodes.Load(loaded, tile.width, tuple(map(self._read, pieces)), is_kept(tile, number))
         if field and geometry.formula:
-            yield nodes.Unpack(name, width, Variable(loaded), field * geometry.formula.src.bits)
+            yield nodes.Unpack(name, tile.width, Variable(loaded), field * geometry.formula.src.bits)
 
     @property
     def _converts_padding(self) -> bool:
@@ -229,6 +230,12 @@ class _Mover:
         varying = getattr(self.strategy.geometry.formula, "varying", ())
         tables = tuple(Pointer(name, min(values) * (name in varying)) for name in self.tables)
         return nodes.Convert(src, dst, tables, tuple(at - min(values) for at in values))
+
+
+def is_kept(tile: Tile, load: int) -> bool:
+    """gcc would load it again for each use: pixels to planes, from `np.empty`, gain 40%."""
+    uses = sum(load in (step.left, step.right) for step in tile.network.shuffles)
+    return tile.width > SEGMENT and len(tile.loads[load]) == 1 and uses > 1
 
 
 def shuffles_of(tile: Tile) -> Iterator[Statement]:
