@@ -61,15 +61,17 @@ def _tiled_options(base: Sketch) -> Iterator[Option]:
     if base.writes is Writes.CACHED:
         yield staged, []
         return
-    has_rows = geometry.src.order and geometry.loops[1:]
+    has_rows, is_settled = geometry.src.order and geometry.loops[1:], False
     if has_rows and base.target.machine.streams_from_registers:
-        yield from _register_options(base)
+        direct = list(_register_options(base))
+        yield from direct
+        is_settled = any(s.skews and not s.target.machine.has_far_cache for s, _ in direct)
         # Fused, ct-volume's rows are whole lines, and ttc-25's long enough to peel: 2x and 1.2x.
         if (fused := geometry.fused) and not base.target.machine.has_far_cache:
             tile = choose_tiles(fused, base.target.instructions)[0]
             yield from _register_options(replace(base, geometry=fused, tile=tile))
     staged = replace(staged, tile=_loading_whole(staged) or _staged_tile(staged))
-    if has_rows:
+    if has_rows and not is_settled:
         yield from _whole_line_options(staged)
     yield _with_prefetch(_ragged(staged)), []
 
@@ -94,11 +96,11 @@ def _register_options(direct: Sketch) -> Iterator[Option]:
         is_split = whole.stores[0][1:]  # as for bytes: 8192 x 8192 uint8 gains half if packed
         packed = replace(sketch, packs=True, panel=tuning.PACKED)
         sketch = packed if is_split else replace(sketch, tile=whole)
-    for moved, on_lines in _on_lines(sketch, tuning.UNSTAGED_PEELED_STRIPS):
-        if geometry.is_fixed or not direct.target.machine.has_far_cache:
-            yield _with_prefetch(moved), [*pays, *on_lines]
-        elif followed := strips.are_followed(moved):
-            yield replace(moved, src_prefetch=Prefetch.TILES), [*pays, *on_lines, followed]
+    sketch, on_lines = _on_lines(sketch, tuning.UNSTAGED_PEELED_STRIPS)
+    if geometry.is_fixed or not direct.target.machine.has_far_cache:
+        yield _with_prefetch(sketch), [*pays, *on_lines]
+    elif followed := strips.are_followed(sketch):
+        yield replace(sketch, src_prefetch=Prefetch.TILES), [*pays, *on_lines, followed]
 
 
 def _whole_line_options(staged: Sketch) -> Iterator[Option]:
@@ -110,24 +112,24 @@ def _whole_line_options(staged: Sketch) -> Iterator[Option]:
             staged = replace(staged, row=tuning.SHORT_ROW)
     elif staged.strip_shape.row_bytes > tuning.ROW:
         return
-    for sketch, on_lines in _on_lines(staged, tuning.PEELED_STRIPS):
-        yield _with_prefetch(sketch), [*map(_in_lines, strides), *on_lines]
+    sketch, on_lines = _on_lines(staged, tuning.PEELED_STRIPS)
+    yield _with_prefetch(sketch), [*map(_in_lines, strides), *on_lines]
 
 
 def _in_lines(stride: Size) -> AtLeast:
     return is_multiple(stride, LINE, "dst's rows are whole cache lines")
 
 
-def _on_lines(sketch: Sketch, strips: int) -> Iterator[Option]:
+def _on_lines(sketch: Sketch, strips: int) -> Option:
     """Rows start on lines if they are skewed, or peeled over so many strips, or if `dst` does."""
     sketch = replace(sketch, follows_dst=_misses_tlb(sketch))
-    yield replace(sketch, skews=True), []
+    if (skewed := replace(sketch, skews=True)).is_legal:
+        return skewed, []
     if not (0 in sketch.geometry.dst.chain and sketch.is_long(0, strips)):
-        yield sketch, [AtLeast(DST_ALIGNMENT, LINE, "dst starts on a line")]
-        return
+        return sketch, [AtLeast(DST_ALIGNMENT, LINE, "dst starts on a line")]
     least = if_less(DST_ALIGNMENT, LINE, strips * sketch.strip[0], 0)
     is_long = AtLeast(sketch.geometry.extents[0], least, "dst starts on a line or has long rows")
-    yield replace(sketch, may_peel=True), [] if sketch.geometry.is_fixed else [is_long]
+    return replace(sketch, may_peel=True), [] if sketch.geometry.is_fixed else [is_long]
 
 
 def _ragged(staged: Sketch) -> Sketch:
@@ -185,7 +187,9 @@ def _peeling_source(sketch: Sketch) -> Sketch:
         return sketch
     is_long = src.order[0] != 0 and sketch.is_long(src.order[0], tuning.PEELED_STRIPS)
     is_aliased = src.strides[0] % tuning.ALIASING_STRIDE == 0
-    is_whole = {sketch.tile.width // len(pieces) for pieces in sketch.tile.loads if pieces} == {LINE}
+    is_whole = {sketch.tile.width // len(pieces) for pieces in sketch.tile.loads if pieces} == {
+        LINE
+    }
     return replace(sketch, peels_source=is_long and is_aliased and is_whole)
 
 

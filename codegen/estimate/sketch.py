@@ -10,7 +10,15 @@ from codegen.estimate import tuning
 from codegen.lower.geometry import Geometry
 from codegen.strategies.blocking import Blocking, Boxes, StripShape, strip_steps
 from codegen.strategies.conditions import AtLeast
-from codegen.strategies.kinds import Direct, Prefetch, Rows, Strategy, Tiled, Writes
+from codegen.strategies.kinds import (
+    Direct,
+    IllegalStrategy,
+    Prefetch,
+    Rows,
+    Strategy,
+    Tiled,
+    Writes,
+)
 from codegen.symbolic import Size, if_less, magnitude, typical
 from codegen.targets import LINE, SEGMENT, Target
 from codegen.tiles.tile import Tile
@@ -51,6 +59,13 @@ class Sketch:
         if self.kind is Rows:
             return Rows(*common, self.writes, self.src_prefetch is Prefetch.RUNS)
         return self.kind(*common)
+
+    @property
+    def is_legal(self) -> bool:
+        try:
+            return bool(self.strategy())
+        except IllegalStrategy:
+            return False
 
     @cached_property
     def strip(self) -> tuple[Size, ...]:

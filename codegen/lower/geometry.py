@@ -27,7 +27,7 @@ from codegen.targets import LINE, SEGMENT
 class Seam:
     """After each `period` of its steps, the innermost loop goes `jump` bytes further."""
 
-    period: int
+    period: Size
     jump: int
 
     def shift(self, index: Sequence[Size]) -> Size:
@@ -180,7 +180,9 @@ class Geometry:
         The second loop stays, with a single step.
         """
         src, dst = self.src, self.dst
-        if not (self.is_fixed_copy and dst.chain[:2] == (0, 1) and src.order[:1] > (1,)):
+        if not (
+            self.is_plain and self.is_fixed and dst.chain[:2] == (0, 1) and src.order[:1] > (1,)
+        ):
             return None
         period, rows, step, row_step = map(typical, (*self.extents[:2], *src.strides[:2]))
         extents = period * rows, 1, *self.extents[2:]
@@ -230,9 +232,9 @@ class Geometry:
         return not symbols((*self.extents, *self.src.strides, *self.dst.strides))
 
     @property
-    def is_fixed_copy(self) -> bool:
+    def is_plain(self) -> bool:
         """With no conversion and no padding."""
-        return self.is_fixed and not (self.formula or any((*self.src.padding, *self.dst.padding)))
+        return not (self.formula or any((*self.src.padding, *self.dst.padding)))
 
     @cached_property
     def source_order(self) -> tuple[int, ...]:

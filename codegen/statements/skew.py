@@ -15,7 +15,7 @@ from codegen.statements.nodes import CopyRow, For, If, Pointer, Way
 from codegen.statements.walks import Box, nested
 from codegen.strategies.blocking import TO_LINE
 from codegen.strategies.kinds import Tiled
-from codegen.symbolic import Operation, Size, Variable, if_less, named, total, typical
+from codegen.symbolic import Operation, Size, Variable, if_less, named, total
 from codegen.targets import LINE
 
 
@@ -30,30 +30,30 @@ class Wrap(Seam):
     def shift(self, index: Sequence[Size]) -> Size:
         at = index[0] + self.skew
         wrapped = if_less(at, self.src.extents[0], 0, self._to_next_row(index))
-        return self.skew * self.src.strides[0] + super().shift([at]) + wrapped
+        return self.skew * self.src.short_strides[0] + super().shift([at]) + wrapped
 
     def after(self, index: Sequence[Size]) -> tuple[Size, Size]:
         at, extent = index[0] + self.skew, self.src.extents[0]
-        (steps, jump), wrapped = super().after([at]), self._to_next_row(index)
-        if self.period != extent:
-            wrapped = if_less(at, extent - self.period, 0, wrapped)
-        return steps, jump + wrapped
+        if not self.src.seam:
+            return if_less(at, extent, extent - at, extent), self._to_next_row(index)
+        steps, jump = super().after([at])
+        return steps, jump + if_less(at, extent - self.period, 0, self._to_next_row(index))
 
     def _to_next_row(self, index: Sequence[Size]) -> Size:
         """From the end of this one. The loops carry like digits."""
-        src = self.src
-        step = src.strides[self.slab[-1]]
+        extents, strides = self.src.extents, self.src.short_strides
+        step = strides[self.slab[-1]]
         for loop in reversed(self.slab[1:-1]):
-            last, stride = src.extents[loop] - 1, src.strides[loop]
+            last, stride = extents[loop] - 1, strides[loop]
             step = if_less(index[loop], last, stride, step - last * stride) if last else step
-        return step - src.extents[0] * src.strides[0] - super().shift(src.extents)
+        return step - extents[0] * strides[0] - super().shift(extents)
 
 
 def skewed(strategy: Tiled) -> Tiled:
     """With offsets that allow for the skew."""
     geometry, skew = strategy.geometry, _skew(strategy.geometry)
     src, dst = geometry.src, geometry.dst
-    seam = src.seam or Seam(typical(src.extents[0]), 0)
+    seam = src.seam or Seam(src.extents[0], 0)
     src = replace(src, seam=Wrap(seam.period, seam.jump, src, skew, strategy.slab))
     dst = replace(dst, base=dst.base + skew * dst.lane)
     return replace(strategy, geometry=replace(geometry, src=src, dst=dst))
@@ -64,7 +64,7 @@ def bytes_left(strategy: Tiled, index: Sequence[Size]) -> Size:
     dst, last = strategy.geometry.dst, strategy.slab[-1]
     size = dst.strides[last] * dst.extents[last]
     whole_lines = named("slab_bytes", if_less(0, _skew(strategy.geometry), size - LINE, size))
-    return whole_lines - total(dst.strides[loop] * index[loop] for loop in strategy.slab)
+    return whole_lines - total(dst.short_strides[loop] * index[loop] for loop in strategy.slab)
 
 
 def slab_ends(strategy: Tiled, panel: Box) -> If:

@@ -136,6 +136,9 @@ def _without_idle_strips(strategy: Strategy) -> Boxes:
         return boxes
     strips = [n for n in strategy.geometry.source_order if boxes.strip[n] != boxes.panel[n]]
     tiles = [n for n in strategy.tile_order if boxes.tile[n] != boxes.strip[n]]
+    if strategy.blocking.strip.row_bytes == boxes.tile[0] * strategy.geometry.dst.lane:
+        # One tile fills a row, so a run-time step is more than a tile only for tiny extents.
+        tiles = [n for n in tiles if isinstance(boxes.strip[n], int) or n in strips[:1]]
     if not strips or strips[:1] != tiles[-1:] or boxes.peels[strips[0]] != 0:
         return boxes
     steps = (boxes.panel[n] if n == strips[0] else step for n, step in enumerate(boxes.strip))

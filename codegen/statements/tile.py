@@ -167,7 +167,9 @@ class _Mover:
         loaded = f"{name}_packed" if field else name
         yield nodes.Load(loaded, tile.width, tuple(map(self._read, pieces)), is_kept(tile, number))
         if field and geometry.formula:
-            yield nodes.Unpack(name, tile.width, Variable(loaded), field * geometry.formula.src.bits)
+            yield nodes.Unpack(
+                name, tile.width, Variable(loaded), field * geometry.formula.src.bits
+            )
 
     @property
     def _converts_padding(self) -> bool:

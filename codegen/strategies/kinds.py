@@ -10,8 +10,8 @@ from typing import TypeAlias
 from codegen.cached import cached_property
 from codegen.lower.geometry import Geometry
 from codegen.strategies.blocking import Blocking, Boxes, Scratch
-from codegen.strategies.conditions import AtLeast, undecided
-from codegen.symbolic import typical
+from codegen.strategies.conditions import AtLeast, is_multiple, undecided
+from codegen.symbolic import maximum, product, typical
 from codegen.targets import KIB, LINE, InstructionSet
 from codegen.tiles.tile import Tile
 
@@ -73,13 +73,13 @@ class Strategy:
         """What it requires of the extents, which may show only at run time."""
         sides = zip(self.geometry.extents, self.boxes.tile, self.boxes.steps_in_line)
         fits = (AtLeast(extent, tile + peel, "a tile fits") for extent, tile, peel in sides)
-        return [*fits, *self._scratch_guards()]
+        return [*fits, *self._own_guards()]
 
     @cached_property
     def boxes(self) -> Boxes:
         return Boxes.of(self.geometry, self.blocking)
 
-    def _scratch_guards(self) -> list[AtLeast]:
+    def _own_guards(self) -> list[AtLeast]:
         return []
 
     def _requires_for(self, writes: Writes) -> Requirements:
@@ -142,8 +142,11 @@ class Tiled(Strategy):
         yield tile.counts == self.blocking.strip.grain, "its tile as the grain"
         padded = (n for n in geometry.loops if geometry.dst.padding[n])
         yield all(tile.counts[n] == geometry.extents[n] for n in padded), "padded loops whole"
-        if src.seam:
-            yield tile.counts[0] <= src.seam.period, "at most one seam in a tile"
+        if geometry.unfused:
+            yield (
+                tile.counts[0] <= typical(geometry.unfused.extents[0]),
+                "at most one seam in a tile",
+            )
             yield not any(tile.repeat_step[:1]), "no repeats across a seam"
         yield tile.is_scalar or tile.width in widths, "a tile in vectors that the target has"
         yield sorted(self.tile_order) == list(geometry.loops), "a tile order with each loop once"
@@ -162,21 +165,25 @@ class Tiled(Strategy):
         return range(1 + next((n for n in self.geometry.loops[1:] if self.tile.counts[n] > 1), 0))
 
     def _requires_for_skew(self) -> Requirements:
-        geometry, tile, slab = self.geometry, self.tile, self.slab
-        src, dst, strip = geometry.src, geometry.dst, self.boxes.strip
-        yield geometry.is_fixed_copy, "a plain copy with fixed extents, to skew it"
+        geometry, counts, last = self.geometry, self.tile.counts, self.slab[-1]
+        src, dst = geometry.src, geometry.dst
+        yield geometry.is_plain, "a plain copy, to skew it"
         yield self.writes is Writes.NONTEMPORAL, "non-temporal stores, to skew them"
         yield self.boxes.peels[0] == 0, "no peel along a skew"
-        yield slab[1:] and {0, slab[-1]} <= set(dst.chain), "a slab with no gaps"
-        yield any(strip[n] != geometry.extents[n] for n in slab), "a strip within one slab"
-        cuts = strip[0], geometry.extents[0]
-        yield not any(steps * dst.lane % LINE for steps in cuts), "rows of whole lines"
-        yield not src.seam or src.seam.period * dst.lane >= LINE, "seams a line apart"
-        yield not any(tile.repeat_step[:1]), "no repeats across a row's end"
-        apart, run = typical(src.strides[0]), src.lane * src.run((1, *tile.counts[1:]))
-        yield apart > run, "no load along the destination's rows"
+        yield last and {0, last} <= set(dst.chain), "a slab with no gaps"
+        yield isinstance(step := src.strides[last], int) and step > 0, "a known step to wrap by"
+        yield src.run(counts) == src.run((1, *counts[1:])), "no load along the destination's rows"
+        yield not any(self.tile.repeat_step[:1]), "no repeats across a row's end"
+        if geometry.unfused:
+            yield typical(geometry.unfused.extents[0]) * dst.lane >= LINE, "seams a line apart"
+
+    def _skew_guards(self) -> Iterator[AtLeast]:
+        geometry, slab = self.geometry, len(self.slab)
+        extents, strip, strides = geometry.extents, self.boxes.strip, geometry.src.strides
+        yield from (is_multiple(steps * geometry.lane, LINE) for steps in (extents[0], strip[0]))
+        yield AtLeast(product(extents[:slab]), product(strip[:slab]) + 1)
         # A slab's last tile loads one step too far, which must still be within the source.
-        yield 0 < typical(src.strides[slab[-1]]) <= apart, "source rows that follow each other"
+        yield AtLeast(strides[0], maximum(strides[slab - 1], 2))
 
     @cached_property
     def packed(self) -> Scratch | None:
@@ -187,14 +194,14 @@ class Tiled(Strategy):
     def stage(self) -> Scratch | None:
         return None
 
-    def _scratch_guards(self) -> list[AtLeast]:
+    def _own_guards(self) -> list[AtLeast]:
         staged = self.stage.bytes if self.stage else 0
         guards = [AtLeast(MAX_STAGE, staged, "a strip fits its buffer")]
         if self.packed:
             is_known = isinstance(staged + self.packed.bytes, int)
             room = MAX_SCRATCH - staged if is_known else MAX_STAGE
             guards.append(AtLeast(room, self.packed.bytes, "a panel fits its buffer"))
-        return guards
+        return [*guards, *self._skew_guards()] if self.skews else guards
 
 
 @dataclass(frozen=True)
