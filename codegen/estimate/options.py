@@ -12,11 +12,10 @@ from codegen.lower.geometry import Geometry
 from codegen.strategies.conditions import AtLeast, has_bytes, is_multiple, undecided
 from codegen.strategies.kinds import Prefetch, Rows, Staged, Zeros
 from codegen.symbolic import Size
-from codegen.targets import LINE, Target
+from codegen.targets import LINE, SEGMENT, Target
 from codegen.tiles.choose import narrowed
 from codegen.tiles.scalar_tiles import single_lane
 from codegen.tiles.tile import Tile
-
 
 def options(
     geometry: Geometry, target: Target, tiles: Sequence[Tile], all_bytes: Size
@@ -45,6 +44,10 @@ def options(
             yield peeled, [leaves_core if waits else fills_cache]
         elif undecided([fills_cache]) is not None and _has_many_rows(prefetching):
             yield replace(peeled, tile=_cached_tile(best)), [fills_cache]
+        if geometry.is_fixed and geometry.is_plain and best.tile.width > SEGMENT:
+            # Wide stores then stay within lines: quant8-nhwc-nchw, on `np.empty`, gains a sixth.
+            is_large = has_bytes("the array", all_bytes, machine.panel)
+            yield replace(best, row=row, may_peel=peeled.may_peel), [is_large]
     if not (has_vectors or geometry.formula):
         yield (
             sketch(tiles[-1], Rows),

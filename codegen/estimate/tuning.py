@@ -17,10 +17,6 @@ WIDE_LANE = 4
 COMBINED_ROWS = 512
 """In a panel whose rows are combined. Cutting a loop evenly may add half as many again."""
 
-KEPT_RUN = 1 * KIB
-"""Where rows cannot be combined across a loop's end, a run up to this long is one row. On
-`np.empty` buffers, ttc-19 gains 60%."""
-
 NARROW_VECTOR = 32
 """A wider load from an unaligned source always spans two lines, and is slow if both miss."""
 
@@ -44,13 +40,12 @@ WIDE_ITEM_ROWS = 2
 their panels this much smaller."""
 
 FEW_ROWS = 8
-"""A strip with fewer rows, such as the planes of an image, gets longer ones to make up for it."""
+"""A strip with fewer rows, such as the planes of an image, gets longer ones to make up for it.
+With run-time extents, pixel-shuffle-2 gains a third."""
 
 LONG_RUN = 1 * KIB
-"""A run of this length that both arrays have is copied with no stage: ttc-04 gains 40%."""
-
-LONG_ROW = 4 * KIB
-"""How much of such a run is copied in one go."""
+"""A run of this length that both arrays have is copied with no stage: ttc-04 gains 40%. It goes
+in pieces of this length too, between which to prefetch: ttc-05 gains a sixth over 4 KiB."""
 
 CONFLICTING_LOADS = 24
 """Loading a line again costs less. Up to this many in a set, packing them first does not pay."""
