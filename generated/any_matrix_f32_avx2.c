@@ -1,9 +1,8 @@
 /* float32 [n0, n1] -> [n1, n0], perm (1, 0), for avx2.
  * Merged to n1 x n0 lanes of 4 bytes. The first schedule that applies is taken:
- * 1. If the array has at least 8 MiB, dst's rows are whole cache lines, dst starts on a line or
- *     has long rows, a tile fits and a strip fits its buffer: tiles of 16 x 8 in 32-byte vectors;
- *     staged a strip at a time, then written row by row, past the cache, peeled to start on the
- *     destination's lines, with the next panel prefetched.
+ * 1. If the array has at least 8 MiB, dst's rows are whole cache lines, a tile fits and a strip
+ *     fits its buffer: tiles of 16 x 8 in 32-byte vectors; staged a strip at a time, then written row
+ *     by row, past the cache, skewed onto the destination's lines, with the next panel prefetched.
  * 2. If the array has at least 8 MiB, a tile fits and a strip fits its buffer: tiles of 16 x 8 in
  *     32-byte vectors; staged a strip at a time, then written row by row, past the cache, combining
  *     the line that two rows share, with the next panel prefetched.
@@ -302,7 +301,36 @@ static inline void any_matrix_f32_avx2_prefetch(struct any_matrix_f32_avx2_looka
     }
 }
 
-ALWAYS_INLINE void any_matrix_f32_avx2_tile_1(const char *src, char *dst, int64_t src_stride, int64_t dst_stride)
+ALWAYS_INLINE void any_matrix_f32_avx2_tile_1(const char *src, char *dst, int64_t src_stride, int64_t dst_stride,
+    int64_t to_seam, int64_t jump)
+{
+    const vec32 v0 = any_matrix_f32_avx2_load2x16(src, 4 * src_stride + (4 < to_seam ? 0 : jump));
+    const vec32 v1 = any_matrix_f32_avx2_load2x16(src + (src_stride + (1 < to_seam ? 0 : jump)),
+        4 * src_stride + (5 < to_seam ? 0 : jump) - (1 < to_seam ? 0 : jump));
+    const vec32 v2 = any_matrix_f32_avx2_load2x16(src + (2 * src_stride + (2 < to_seam ? 0 : jump)),
+        4 * src_stride + (6 < to_seam ? 0 : jump) - (2 < to_seam ? 0 : jump));
+    const vec32 v3 = any_matrix_f32_avx2_load2x16(src + (3 * src_stride + (3 < to_seam ? 0 : jump)),
+        4 * src_stride + (7 < to_seam ? 0 : jump) - (3 < to_seam ? 0 : jump));
+    const vec32 v4 = ZIP_LOW_f32x8(v0, v1), v5 = ZIP_HIGH_f32x8(v0, v1);
+    const vec32 v6 = ZIP_LOW_f32x8(v2, v3), v7 = ZIP_HIGH_f32x8(v2, v3);
+    const vec32 v8 = SHUFFLE(f64x4, v4, v6, 0, 4, 2, 6), v9 = SHUFFLE(f64x4, v4, v6, 1, 5, 3, 7);
+    const vec32 v10 = SHUFFLE(f64x4, v5, v7, 0, 4, 2, 6), v11 = SHUFFLE(f64x4, v5, v7, 1, 5, 3, 7);
+    *(vec32 *)(dst) = v8;
+    *(vec32 *)(dst + dst_stride) = v9;
+    *(vec32 *)(dst + 2 * dst_stride) = v10;
+    *(vec32 *)(dst + 3 * dst_stride) = v11;
+}
+
+ALWAYS_INLINE void any_matrix_f32_avx2_repeated_tile_1(const char *src, char *dst, int64_t src_stride,
+    int64_t dst_stride, int64_t to_seam, int64_t jump)
+{
+#pragma GCC unroll 4
+    for (int64_t repeat = 0; repeat < 4; repeat++)
+        any_matrix_f32_avx2_tile_1(src + 16 * repeat, dst + 4 * dst_stride * repeat, src_stride, dst_stride, to_seam,
+            jump);
+}
+
+ALWAYS_INLINE void any_matrix_f32_avx2_tile_2(const char *src, char *dst, int64_t src_stride, int64_t dst_stride)
 {
     const vec32 v0 = any_matrix_f32_avx2_load2x16(src, 4 * src_stride);
     const vec32 v1 = any_matrix_f32_avx2_load2x16(src + src_stride, 4 * src_stride);
@@ -318,12 +346,12 @@ ALWAYS_INLINE void any_matrix_f32_avx2_tile_1(const char *src, char *dst, int64_
     *(vec32 *)(dst + 3 * dst_stride) = v11;
 }
 
-ALWAYS_INLINE void any_matrix_f32_avx2_repeated_tile_1(const char *src, char *dst, int64_t src_stride,
+ALWAYS_INLINE void any_matrix_f32_avx2_repeated_tile_2(const char *src, char *dst, int64_t src_stride,
     int64_t dst_stride)
 {
 #pragma GCC unroll 4
     for (int64_t repeat = 0; repeat < 4; repeat++)
-        any_matrix_f32_avx2_tile_1(src + 16 * repeat, dst + 4 * dst_stride * repeat, src_stride, dst_stride);
+        any_matrix_f32_avx2_tile_2(src + 16 * repeat, dst + 4 * dst_stride * repeat, src_stride, dst_stride);
 }
 
 ALWAYS_INLINE void any_matrix_f32_avx2_tile_6(const char *src, char *dst, int64_t src_stride, int64_t dst_stride)
@@ -351,38 +379,37 @@ NEVER_INLINE int any_matrix_f32_avx2_for_each_panel_1(const char *restrict src, 
         any_matrix_f32_avx2_even_step(n0, (any_matrix_f32_avx2_max((4 * n1 + 63) / (4 * n1), 64) + 15) / 16, 16, 8);
     const int64_t b_per_strip =
         any_matrix_f32_avx2_even_step(n1, (any_matrix_f32_avx2_max(16, (4 * n0 + 255) / (4 * n0)) + 15) / 16, 16, 16);
+    const int64_t b_stage_stride = 4 * any_matrix_f32_avx2_min(n0, a_per_strip + 8);
+    if (49152 < b_stage_stride * any_matrix_f32_avx2_min(n1, b_per_strip + 16) || 0 < 4 * a_per_strip % 64
+            || n0 * n1 < a_per_strip * b_per_strip + 1)
+        return 0;
     const int64_t b_per_panel =
         any_matrix_f32_avx2_even_step(n1, 65536 / (4 * a_per_strip * b_per_strip), b_per_strip, 16);
     const int64_t a_per_panel =
         any_matrix_f32_avx2_even_step(n0, 65536 / (4 * a_per_strip * b_per_panel), a_per_strip, 8);
-    const int64_t b_stage_stride = 4 * any_matrix_f32_avx2_min(n0, a_per_strip + 24);
-    const uintptr_t dst_alignment = (uintptr_t)dst & -(uintptr_t)dst;
-    if (n0 < (dst_alignment < 64 ? 4 * a_per_panel : 0)
-            || 49152 < b_stage_stride * any_matrix_f32_avx2_min(n1, b_per_strip + 16))
-        return 0;
-    const int64_t peel = to_line / 4;
-    const int64_t a_panels = (any_matrix_f32_avx2_max(n0 - peel, 8) - 8) / a_per_panel + 1;
-    const int64_t b_panels = (n1 - 16) / b_per_panel + 1, panels = a_panels * b_panels;
-    const int64_t a_src_merges = b_per_panel < n1 ? 0 : 1, b_row_merges = a_per_strip < n0 ? 0 : 1;
+    const int64_t a_panels = (n0 - 8) / a_per_panel + 1, b_panels = (n1 - 16) / b_per_panel + 1;
+    const int64_t panels = a_panels * b_panels;
+    const int64_t skew = to_line / 4;
+    const int64_t slab_bytes = skew > 0 ? 4 * n0 * n1 - 64 : 4 * n0 * n1;
+    const int64_t b_row_merges = a_per_strip < n0 ? 0 : 1;
     char stage[49152] __attribute__((aligned(64)));
     const char *src_runs[1024] __attribute__((aligned(64)));
     const int64_t last = panels * (part + 1) / parts;
     for (int64_t panel = panels * part / parts; panel < last; panel++) {
         const int64_t b_panel = b_per_panel * (panel % b_panels);
         const int64_t b_panel_end = any_matrix_f32_avx2_piece_end(b_panel, b_per_panel, 16, n1);
-        const int64_t a_panel_on_line = a_per_panel * (panel / b_panels) + peel;
-        const int64_t a_panel = peel < a_panel_on_line ? a_panel_on_line : 0;
-        const int64_t a_panel_end = any_matrix_f32_avx2_piece_end(a_panel_on_line, a_per_panel, 8, n0);
+        const int64_t a_panel = a_per_panel * (panel / b_panels);
+        const int64_t a_panel_end = any_matrix_f32_avx2_piece_end(a_panel, a_per_panel, 8, n0);
         struct any_matrix_f32_avx2_lookahead next_src = {.run = src_runs, .end = src_runs, .interval = INT64_MAX};
         if (panel + 1 < last) {
             const int64_t next = panel + 1, b_next = b_per_panel * (next % b_panels);
             const int64_t b_next_end = any_matrix_f32_avx2_piece_end(b_next, b_per_panel, 16, n1);
-            const int64_t a_next_on_line = a_per_panel * (next / b_panels) + peel;
-            const int64_t a_next = peel < a_next_on_line ? a_next_on_line : 0;
-            const int64_t a_next_end = any_matrix_f32_avx2_piece_end(a_next_on_line, a_per_panel, 8, n0);
-            FOR_RUNS(a_src, a_next, a_next_end, a_src_merges)
-                any_matrix_f32_avx2_list_run(&next_src, src + (4 * b_next + 4 * a_src * n1),
-                    (4 * b_next_end - 4 * b_next) * a_src_steps);
+            const int64_t a_next = a_per_panel * (next / b_panels);
+            const int64_t a_next_end = any_matrix_f32_avx2_piece_end(a_next, a_per_panel, 8, n0);
+            for (int64_t a_src = a_next; a_src < a_next_end; a_src++)
+                any_matrix_f32_avx2_list_run(&next_src,
+                    src + (4 * b_next + 4 * a_src * n1 + 4 * n1 * skew + (a_src + skew < n0 ? 0 : 4 - 4 * n0 * n1)),
+                    4 * b_next_end - 4 * b_next);
             any_matrix_f32_avx2_spread_over(&next_src, 8 * (a_panel_end - a_panel) * (b_panel_end - b_panel));
         }
         FOR_PIECES(a_strip, a_panel, a_panel_end, a_per_strip, 8)
@@ -390,16 +417,25 @@ NEVER_INLINE int any_matrix_f32_avx2_for_each_panel_1(const char *restrict src, 
                 FOR_TILES(b, b_strip, b_strip_end, 16)
                     FOR_TILES(a, a_strip, a_strip_end, 8) {
                         any_matrix_f32_avx2_prefetch(&next_src, 512);
-                        any_matrix_f32_avx2_repeated_tile_1(src + (4 * b + 4 * a * n1),
-                            stage + ((b - b_strip) * b_stage_stride + 4 * a - 4 * a_strip), 4 * n1, b_stage_stride);
+                        any_matrix_f32_avx2_repeated_tile_1(
+                            src + (4 * b + 4 * a * n1 + 4 * n1 * skew + (a + skew < n0 ? 0 : 4 - 4 * n0 * n1)),
+                            stage + ((b - b_strip) * b_stage_stride + 4 * a - 4 * a_strip), 4 * n1, b_stage_stride,
+                            (a + skew < n0 ? n0 - a - skew : n0), 4 - 4 * n0 * n1);
                     }
                 FOR_RUNS(b_row, b_strip, b_strip_end, b_row_merges) {
-                    const int64_t row_bytes = (4 * a_strip_end - 4 * a_strip) * b_row_steps;
+                    const int64_t row_bytes = any_matrix_f32_avx2_min((4 * a_strip_end - 4 * a_strip) * b_row_steps,
+                        slab_bytes - 4 * a_strip - 4 * b_row * n0);
                     any_matrix_f32_avx2_prefetch(&next_src, row_bytes);
-                    any_matrix_f32_avx2_copy_nontemporal(dst + (4 * b_row * n0 + 4 * a_strip),
+                    any_matrix_f32_avx2_copy_nontemporal(dst + (4 * b_row * n0 + 4 * a_strip + 4 * skew),
                         stage + ((b_row - b_strip) * b_stage_stride), row_bytes);
                 }
             }
+        if (skew != 0 && a_panel_end == n0 && b_panel_end == n1) {
+            for (int64_t lane = 0; lane < skew; lane++)
+                memcpy(dst + 4 * lane, src + 4 * lane * n1, 4);
+            for (int64_t lane = n0 + skew - 16; lane < n0; lane++)
+                memcpy(dst + (4 * n0 * (n1 - 1) + 4 * lane), src + (4 * n1 + 4 * lane * n1 - 4), 4);
+        }
     }
     FENCE();
     return 1;
@@ -453,7 +489,7 @@ NEVER_INLINE int any_matrix_f32_avx2_for_each_panel_2(const char *restrict src, 
                 FOR_TILES(b, b_strip, b_strip_end, 16)
                     FOR_TILES(a, a_strip, a_strip_end, 8) {
                         any_matrix_f32_avx2_prefetch(&next_src, 512);
-                        any_matrix_f32_avx2_repeated_tile_1(src + (4 * b + 4 * a * n1),
+                        any_matrix_f32_avx2_repeated_tile_2(src + (4 * b + 4 * a * n1),
                             stage + ((b - b_strip) * b_stage_stride + 4 * a - 4 * a_strip), 4 * n1, b_stage_stride);
                     }
                 FOR_RUNS(b_row, b_strip, b_strip_end, b_row_merges) {
@@ -487,26 +523,28 @@ NEVER_INLINE int any_matrix_f32_avx2_for_each_panel_3(const char *restrict src, 
     const int64_t a_packed_stride = 4 * any_matrix_f32_avx2_min(n1, b_per_panel + 4);
     if (49152 < a_packed_stride * any_matrix_f32_avx2_min(n0, a_per_panel + 24))
         return 0;
-    const int64_t peel = to_line / 4;
-    const int64_t a_panels = (any_matrix_f32_avx2_max(n0 - peel, 8) - 8) / a_per_panel + 1;
-    const int64_t b_panels = (n1 - 4) / b_per_panel + 1, panels = a_panels * b_panels;
+    const int64_t a_peel = to_line / 4;
+    const int64_t a_panels = (n0 - a_peel - 8) / a_per_panel + 1, b_panels = (n1 - 4) / b_per_panel + 1;
+    const int64_t panels = a_panels * b_panels;
     const int64_t a_pack_merges = b_per_panel < n1 ? 0 : 1;
     char packed[49152] __attribute__((aligned(64)));
     const int64_t last = panels * (part + 1) / parts;
     for (int64_t panel = panels * part / parts; panel < last; panel++) {
         const int64_t b_panel = b_per_panel * (panel % b_panels);
         const int64_t b_panel_end = any_matrix_f32_avx2_piece_end(b_panel, b_per_panel, 4, n1);
-        const int64_t a_panel_on_line = a_per_panel * (panel / b_panels) + peel;
-        const int64_t a_panel = peel < a_panel_on_line ? a_panel_on_line : 0;
+        const int64_t a_panel_on_line = a_per_panel * (panel / b_panels) + a_peel;
+        const int64_t a_panel = a_peel < a_panel_on_line ? a_panel_on_line : 0;
         const int64_t a_panel_end = any_matrix_f32_avx2_piece_end(a_panel_on_line, a_per_panel, 8, n0);
         FOR_RUNS(a_pack, a_panel, a_panel_end, a_pack_merges)
             any_matrix_f32_avx2_copy_row(packed + ((a_pack - a_panel) * a_packed_stride),
                 src + (4 * b_panel + 4 * a_pack * n1), (4 * b_panel_end - 4 * b_panel) * a_pack_steps);
-        FOR_PIECES(a_strip, a_panel, a_panel_end, a_per_strip, 8)
+        FOR_PIECES(a_strip_on_line, any_matrix_f32_avx2_max(a_panel, a_peel), a_panel_end, a_per_strip, 8) {
+            const int64_t a_strip = a_peel < a_strip_on_line ? a_strip_on_line : 0;
             FOR_TILES(b, b_panel, b_panel_end, 4)
-                FOR_TILES(a, a_strip, a_strip_end, 8)
-                    any_matrix_f32_avx2_tile_1(packed + (4 * b + (a - a_panel) * a_packed_stride - 4 * b_panel),
+                FOR_TILES(a, a_strip, a_strip_on_line_end, 8)
+                    any_matrix_f32_avx2_tile_2(packed + (4 * b + (a - a_panel) * a_packed_stride - 4 * b_panel),
                         dst + (4 * b * n0 + 4 * a), a_packed_stride, 4 * n0);
+        }
     }
     return 1;
 }
@@ -516,7 +554,7 @@ NEVER_INLINE void any_matrix_f32_avx2_for_each_panel_4(const char *restrict src,
 {
     const int64_t to_line = (int64_t)(-(uintptr_t)dst % 64);
     const int64_t n0 = shape[0], n1 = shape[1];
-    const int64_t peel = to_line / 4;
+    const int64_t a_peel = to_line / 4;
     const int64_t a_per_strip =
         any_matrix_f32_avx2_even_step(n0, (any_matrix_f32_avx2_max((4 * n1 + 63) / (4 * n1), 64) + 15) / 16, 16, 8);
     const int64_t b_per_strip =
@@ -525,23 +563,24 @@ NEVER_INLINE void any_matrix_f32_avx2_for_each_panel_4(const char *restrict src,
         any_matrix_f32_avx2_even_step(n1, 65536 / (4 * a_per_strip * b_per_strip), b_per_strip, 16);
     const int64_t a_per_panel =
         any_matrix_f32_avx2_even_step(n0, 65536 / (4 * a_per_strip * b_per_panel), a_per_strip, 8);
-    const int64_t a_panels = (any_matrix_f32_avx2_max(n0 - peel, 8) - 8) / a_per_panel + 1;
-    const int64_t b_panels = (n1 - 16) / b_per_panel + 1, panels = a_panels * b_panels;
+    const int64_t a_panels = (n0 - a_peel - 8) / a_per_panel + 1, b_panels = (n1 - 16) / b_per_panel + 1;
+    const int64_t panels = a_panels * b_panels;
     const int64_t last = panels * (part + 1) / parts;
     for (int64_t panel = panels * part / parts; panel < last; panel++) {
         const int64_t b_panel = b_per_panel * (panel % b_panels);
         const int64_t b_panel_end = any_matrix_f32_avx2_piece_end(b_panel, b_per_panel, 16, n1);
-        const int64_t a_panel_on_line = a_per_panel * (panel / b_panels) + peel;
-        const int64_t a_panel = peel < a_panel_on_line ? a_panel_on_line : 0;
+        const int64_t a_panel_on_line = a_per_panel * (panel / b_panels) + a_peel;
+        const int64_t a_panel = a_peel < a_panel_on_line ? a_panel_on_line : 0;
         const int64_t a_panel_end = any_matrix_f32_avx2_piece_end(a_panel_on_line, a_per_panel, 8, n0);
-        FOR_PIECES(a_strip, a_panel, a_panel_end, a_per_strip, 8)
+        FOR_PIECES(a_strip_on_line, any_matrix_f32_avx2_max(a_panel, a_peel), a_panel_end, a_per_strip, 8) {
+            const int64_t a_strip = a_peel < a_strip_on_line ? a_strip_on_line : 0;
             FOR_PIECES(b_strip, b_panel, b_panel_end, b_per_strip, 16) {
-                const int64_t b_src_carry = a_strip_end < n0 ? 4 * a_per_strip * n1 : -4 * a_strip * n1;
+                const int64_t b_src_carry = a_strip_on_line_end < n0 ? 4 * a_per_strip * n1 : -4 * a_strip * n1;
                 const int64_t src_ahead = b_strip_end < n1 ? 4 * b_per_strip : b_src_carry - 4 * b_strip;
-                const int64_t b_dst_carry = a_strip_end < n0 ? 4 * a_per_strip : -4 * a_strip;
+                const int64_t b_dst_carry = a_strip_on_line_end < n0 ? 4 * a_per_strip : -4 * a_strip;
                 const int64_t dst_ahead = b_strip_end < n1 ? 4 * b_per_strip * n0 : b_dst_carry - 4 * b_strip * n0;
                 FOR_TILES(b, b_strip, b_strip_end, 16)
-                    FOR_TILES(a, a_strip, a_strip_end, 8) {
+                    FOR_TILES(a, a_strip, a_strip_on_line_end, 8) {
                         const char *tile_src = src + (4 * b + 4 * a * n1);
                         const uintptr_t src_soon = (uintptr_t)tile_src + (src_ahead + 63);
 #pragma GCC unroll 8
@@ -553,9 +592,10 @@ NEVER_INLINE void any_matrix_f32_avx2_for_each_panel_4(const char *restrict src,
 #pragma GCC unroll 8
                         for (int64_t row = 0; row < 8; row++)
                             PREFETCH(dst_soon + 4 * n0 * row);
-                        any_matrix_f32_avx2_repeated_tile_1(tile_src, tile_dst, 4 * n1, 4 * n0);
+                        any_matrix_f32_avx2_repeated_tile_2(tile_src, tile_dst, 4 * n1, 4 * n0);
                     }
             }
+        }
     }
 }
 
@@ -582,7 +622,7 @@ NEVER_INLINE void any_matrix_f32_avx2_for_each_panel_5(const char *restrict src,
         FOR_PIECES(a_strip, a_panel, a_panel_end, a_per_strip, 8)
             FOR_TILES(b, b_panel, b_panel_end, 16)
                 FOR_TILES(a, a_strip, a_strip_end, 8)
-                    any_matrix_f32_avx2_repeated_tile_1(src + (4 * b + 4 * a * n1), dst + (4 * b * n0 + 4 * a), 4 * n1,
+                    any_matrix_f32_avx2_repeated_tile_2(src + (4 * b + 4 * a * n1), dst + (4 * b * n0 + 4 * a), 4 * n1,
                         4 * n0);
     }
 }
@@ -648,13 +688,13 @@ void any_matrix_f32_avx2_part(const void *src, void *dst, const int64_t *shape, 
     if (n0 == 0 || n1 == 0)
         return;
     const int64_t bytes = 4 * n0 * n1;
-    if (bytes >= 8388608 && 4 * n0 % 64 == 0 && n0 >= 8 && n1 >= 16
+    if (bytes >= 8388608 && 4 * n0 % 64 == 0 && n0 >= 8 && n1 >= 16 && 4 * n1 >= 4
             && any_matrix_f32_avx2_for_each_panel_1(src, dst, shape, part, parts)) { /* done */ }
     else if (bytes >= 8388608 && n0 >= 8 && n1 >= 16
             && any_matrix_f32_avx2_for_each_panel_2(src, dst, shape, part, parts)) { /* done */ }
-    else if (4 * n1 % 2048 == 0 && n0 >= 8 && n1 >= 4
+    else if (4 * n1 % 2048 == 0 && n0 >= 24 && n1 >= 4
             && any_matrix_f32_avx2_for_each_panel_3(src, dst, shape, part, parts)) { /* done */ }
-    else if (bytes >= 4194304 && n0 >= 8 && n1 >= 16)
+    else if (bytes >= 4194304 && n0 >= 24 && n1 >= 16)
         any_matrix_f32_avx2_for_each_panel_4(src, dst, shape, part, parts);
     else if (n0 >= 8 && n1 >= 16)
         any_matrix_f32_avx2_for_each_panel_5(src, dst, shape, part, parts);

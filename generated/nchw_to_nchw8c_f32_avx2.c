@@ -93,9 +93,9 @@ ALWAYS_INLINE void nchw_to_nchw8c_f32_avx2_repeated_tile_1(const char *src, char
 
 ALWAYS_INLINE void nchw_to_nchw8c_f32_avx2_tile_2(const char *src, char *dst)
 {
-    const vec32 v0 = *(const vec32 *)(src);
-    const vec32 v1 = *(const vec32 *)(src + 3136);
-    const vec32 v2 = *(const vec32 *)(src + 6272);
+    const vec32 v0 = *(const volatile vec32 *)(src);
+    const vec32 v1 = *(const volatile vec32 *)(src + 3136);
+    const vec32 v2 = *(const volatile vec32 *)(src + 6272);
     const vec32 v3 = {0};
     const vec32 v4 = ZIP_LOW_f32x8(v0, v1), v5 = ZIP_HIGH_f32x8(v0, v1);
     const vec32 v6 = ZIP_LOW_f32x8(v2, v3), v7 = ZIP_HIGH_f32x8(v2, v3);

@@ -17,6 +17,7 @@ from codegen.tiles.choose import narrowed
 from codegen.tiles.scalar_tiles import single_lane
 from codegen.tiles.tile import Tile
 
+
 def options(
     geometry: Geometry, target: Target, tiles: Sequence[Tile], all_bytes: Size
 ) -> Iterator[Option]:

@@ -66,7 +66,7 @@ def _tiled_options(base: Sketch) -> Iterator[Option]:
         direct = list(_register_options(base))
         yield from direct
         is_settled = any(s.skews and not s.target.machine.has_far_cache for s, _ in direct)
-        # Fused, ct-volume's rows are whole lines, and ttc-25's long enough to peel: 2x and 1.2x.
+        # Fused, ct-volume's rows are whole lines, which doubles its speed.
         if (fused := geometry.fused) and not base.target.machine.has_far_cache:
             tile = choose_tiles(fused, base.target.instructions)[0]
             yield from _register_options(replace(base, geometry=fused, tile=tile))

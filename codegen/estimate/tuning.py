@@ -88,6 +88,9 @@ COUNTED_STEPS = 8
 CONVERTED_CHUNK = 512
 """Items that go through all passes together: enough to spread the cost of the calls."""
 
+KEPT_RUN = 1 * KIB
+"""A run of the destination up to this long is not cut unevenly."""
+
 STAGED_STRIP = 4 * KIB
 """At 16 KiB, shuffling no longer overlaps with the stores: 512 x 512 x 3 x 3 loses a third."""
 

@@ -10,13 +10,14 @@ from codegen.describe.measured import Measured, Settings
 from codegen.describe.spacing import input_values
 from codegen.estimate.options import options
 from codegen.estimate.sketch import Sketch
+from codegen.estimate.tuning import ROW
 from codegen.lower.geometry import Geometry
 from codegen.strategies.conditions import DST_ALIGNMENT, AtLeast
 from codegen.strategies.kinds import Direct, IllegalStrategy, Prefetch, Rows, Staged, Writes, Zeros
 from codegen.strategies.plan import Choice, Plan
 from codegen.symbolic import Size, evaluate
 from codegen.targets import KIB, LINE, Target
-from codegen.tiles.choose import choose_tiles, other_tiles
+from codegen.tiles.choose import choose_tiles, loading_whole, other_tiles
 
 KINDS = {kind.__name__: kind for kind in (Direct, Staged, Rows, Zeros)}
 
@@ -79,7 +80,11 @@ class Variants:
 
     def row(self, best: Settings) -> Iterator[Settings]:
         rows = 2 * best.row, best.row // 2, 4 * best.row
-        return (best._replace(row=row) for row in rows if row >= LINE)
+        yield from (best._replace(row=row) for row in rows if row >= LINE)
+        whole = loading_whole(self._geometry, self._target.instructions)
+        if whole and best.writes != "CACHED":  # many rows pay only if each line is loaded once
+            tile = self._tiles.index(whole)
+            yield best._replace(row=max(best.row, ROW), tile=tile, peels_source=True)
 
     def panel(self, best: Settings) -> Iterator[Settings]:
         if best.packs or "RUNS" in (best.src_prefetch, best.dst_prefetch) or best.follows_dst:

@@ -136,7 +136,7 @@ def _without_idle_strips(strategy: Strategy) -> Boxes:
         return boxes
     strips = [n for n in strategy.geometry.source_order if boxes.strip[n] != boxes.panel[n]]
     tiles = [n for n in strategy.tile_order if boxes.tile[n] != boxes.strip[n]]
-    if strategy.blocking.strip.row_bytes == boxes.tile[0] * strategy.geometry.dst.lane:
+    if strategy.blocking.strip.row_bytes == product((strategy.geometry.dst.lane, *boxes.tile[:1])):
         # One tile fills a row, so a run-time step is more than a tile only for tiny extents.
         tiles = [n for n in tiles if isinstance(boxes.strip[n], int) or n in strips[:1]]
     if not strips or strips[:1] != tiles[-1:] or boxes.peels[strips[0]] != 0:

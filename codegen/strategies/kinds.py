@@ -169,10 +169,12 @@ class Tiled(Strategy):
         src, dst = geometry.src, geometry.dst
         yield geometry.is_plain, "a plain copy, to skew it"
         yield self.writes is Writes.NONTEMPORAL, "non-temporal stores, to skew them"
+        yield self.dst_prefetch is Prefetch.NOTHING, "no prefetch past a skewed destination's end"
         yield self.boxes.peels[0] == 0, "no peel along a skew"
         yield last and {0, last} <= set(dst.chain), "a slab with no gaps"
         yield isinstance(step := src.strides[last], int) and step > 0, "a known step to wrap by"
         yield src.run(counts) == src.run((1, *counts[1:])), "no load along the destination's rows"
+        yield last == 1 or not self.packs, "rows that all wrap alike, to pack them"
         yield not any(self.tile.repeat_step[:1]), "no repeats across a row's end"
         if geometry.unfused:
             yield typical(geometry.unfused.extents[0]) * dst.lane >= LINE, "seams a line apart"

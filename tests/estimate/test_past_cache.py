@@ -113,6 +113,42 @@ def test_a_conversion_keeps_the_sources_order_where_a_copy_would_leave_it(monkey
     assert (leading_loop(None), leading_loop(cg.Cast("f2"))) == (0, 1)
 
 
+@pytest.mark.parametrize("fixed", [True, False])
+@pytest.mark.parametrize("target", ["avx2", "avx512"])
+@pytest.mark.parametrize(
+    ("perm", "shape"), [((0, 2, 1), (2, 96, 40)), ((3, 1, 2, 0), (32, 3, 1, 20))]
+)
+def test_an_unaligned_destination_is_written_in_whole_lines(perm, shape, target, fixed):
+    request, _ = describe_transpose(perm, "f4", shape if fixed else (None,) * len(shape))
+    plans = plan(request, shrunken(TARGETS[target]._replace(machine=ZEN_4)))
+    src = random_array(shape, "f4")
+    dst = np.empty(src.transpose(perm).shape, "f4")
+    counts = interpret(request, plans, src, dst, shape, parts=2, past_line=16).counts
+    assert_same(dst, src.transpose(perm))
+    slabs = shape[0] if perm[0] == 0 else 1
+    assert counts["lane"] == slabs * LINE // 4
+    assert counts["broken stores"] == counts["combined rows"] == 0
+
+
+@pytest.mark.parametrize(("columns", "peels"), [(4096, True), (4000, False)])
+def test_source_rows_that_alias_are_loaded_from_their_lines(columns, peels):
+    strategy = strategy_for((1, 0), "f2", (11008, columns), "avx512", machine=ZEN_4)
+    assert strategy.blocking.peels_source == peels
+
+
+@pytest.mark.parametrize(("rows", "row_bytes"), [(4096, 128), (4000, 64)])
+def test_lines_that_share_memory_banks_are_written_in_pairs(rows, row_bytes):
+    strategy = strategy_for((1, 0), "f4", (rows, 5000), "avx512", machine=ZEN_4)
+    assert strategy.blocking.strip.row_bytes == row_bytes
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2", "f4"])
+@pytest.mark.parametrize("rows", [150, 333, 900, 1001])
+def test_short_ragged_rows_still_go_past_the_cache(dtype, rows):
+    strategy = strategy_for((0, 2, 1), dtype, (400, rows, 500), "avx512", machine=ZEN_4)
+    assert strategy.writes is Writes.COMBINED
+
+
 def test_rows_that_are_whole_lines_only_together_are_fused():
     def strategy(shape):
         return strategy_for((2, 1, 0), "i2", shape, "avx512", machine=ZEN_4)
@@ -135,6 +171,9 @@ def test_rows_that_are_whole_lines_only_together_are_fused():
         ((2, 1, 0), "u2", (49, 21, 40)),
         ((2, 1, 0), "f4", (25, 64, 20)),
         ((1, 0, 2), "u1", (150, 41, 3)),
+        ((0, 2, 1), "f4", (3, 96, 40)),
+        ((2, 1, 0), "f4", (32, 5, 19)),
+        ((1, 0), "u2", (96, 1024)),
     ],
 )
 def test_any_alignment_gets_the_result_and_no_more(

@@ -3,7 +3,7 @@
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
-from math import prod
+from math import gcd, prod
 from random import Random
 
 import numpy as np
@@ -26,11 +26,12 @@ from codegen.strategies.kinds import (
     Prefetch,
     Rows,
     Staged,
+    Tiled,
     Writes,
     Zeros,
 )
 from codegen.strategies.plan import Choice, Plan
-from codegen.targets import TARGETS
+from codegen.targets import LINE, TARGETS
 from codegen.tiles.choose import choose_tiles
 from codegen.tiles.scalar_tiles import scalar_tiles, single_lane
 from codegen.tiles.vector_tiles import vector_tiles
@@ -53,20 +54,26 @@ CONVERSIONS = [
 class Case:
     """A request on real arrays, with a drawn strategy for each of its nests."""
 
-    def __init__(self, seed, targets, fuses=False):
+    def __init__(self, seed, targets, fuses=False, skews=False):
         self.random = random = Random(seed)
-        self.fuses = fuses
+        self.fuses, self.skews = fuses, skews
         self.target, self.parts = TARGETS[random.choice(targets)], random.randint(1, 3)
         extents = [random.choice([1, 2, 3, 5, 16, 19, 33, 64, 70, 130]) for _ in range(3)]
         while prod(extents) > 12_000:
             extents[extents.index(max(extents))] //= 3
+        dtype, conversion = random.choice(COPIES if fuses or skews else CONVERSIONS)
+        if skews:
+            extents = [random.choice([1, 2, 3]) * LINE // gcd(np.dtype(dtype).itemsize, 16)]
+            extents += random.choice([1, 2, 3, 5]), random.choice([2, 5, 16, 19, 33])
         shape, axis = tuple(extents), random.randrange(3)
-        dtype, conversion = random.choice(COPIES if fuses else CONVERSIONS)
         convert = conversion and conversion(axis, np.arange(1, shape[axis] + 1))
         self.converter = converter = converter_for(convert, np.dtype(dtype), 3)
         blocks = [random.choice(["", "", "", "", "", "4b", "16b", "3a8b"]) for _ in range(2)]
         self.orders = "ABC" + blocks[0], "".join(random.sample("ABC", 3)) + blocks[1]
         self.orders = ("ABC", "CBA") if fuses else self.orders
+        if skews:
+            self.orders = "ABC", random.choice(["CBA", "BCA"])
+            shape = (shape[0] // 2, 2 * shape[1], shape[2]) if fuses else shape
         orders = parse_orders(*self.orders)
         self.src, _ = self._array(storage_shape(shape, orders.source), dtype, bool(convert))
         self.dst, self.memory = self._array(
@@ -88,9 +95,12 @@ class Case:
         geometry = (self.fuses and geometry.fused) or geometry
         tiles = [*scalar_tiles(geometry), *vector_tiles(geometry, instructions)]
         tiles += 3 * choose_tiles(geometry, instructions)
-        for _ in range(1000):
+        for draw in range(5000):
             with suppress(IllegalStrategy):
-                choice = Choice(self._strategy(geometry, instructions, self.random.choice(tiles)))
+                strategy = self._strategy(geometry, instructions, self.random.choice(tiles))
+                if self.skews and draw < 200:  # some nests cannot be
+                    strategy = self._skewed(strategy)
+                choice = Choice(strategy)
                 return Plan((choice, *estimated.choices[-1:] * bool(choice.conditions)))
         raise AssertionError(f"nothing is legal for {self.request}")
 
@@ -102,7 +112,8 @@ class Case:
 
         whole_runs = choice([(), tuple(choice([1, 100, 1024]) for _ in geometry.loops)])
         strip = StripShape(tile.counts, choice([1, 24, 64, 128, 300]), whole_runs)
-        blocking = Blocking(strip, choice([1, 500, 2048, 8192]), order(), choice([False, True]))
+        peels = choice([False, True]), choice([False, False, True])
+        blocking = Blocking(strip, choice([1, 500, 2048, 8192]), order(), *peels)
         common, writes = (geometry, instructions, blocking), choice(list(Writes))
         if (kind := choice([Direct, Direct, Direct, Staged, Rows, Zeros])) is Zeros:
             return Zeros(*common)
@@ -110,6 +121,13 @@ class Case:
             return Rows(*common, writes, choice([False, True]))
         prefetches = choice(list(Prefetch)), choice(list(Prefetch))
         return kind(*common, tile, order(), writes, choice([False, True]), *prefetches)
+
+    def _skewed(self, strategy):
+        if not isinstance(strategy, Tiled):
+            raise IllegalStrategy
+        blocking = replace(strategy.blocking, peels=False)
+        stores = {"writes": Writes.NONTEMPORAL, "dst_prefetch": Prefetch.NOTHING}
+        return replace(strategy, blocking=blocking, skews=True, **stores)
 
     def check(self, run):
         """Against numpy's route, which test_routes.py holds to the plain formulas."""
@@ -124,9 +142,8 @@ class Case:
 
     def interpreted(self):
         arguments = self.src, self.dst, self.inputs, self.converter, self.parts
-        return interpret(
-            self.request, self.plans, *arguments, self.random.choice([0, 0, 1, 16, 48])
-        )
+        past_lines = (self.random.choice([0, 0, 1, 16, 24, 48, 63]) for _ in range(2))
+        return interpret(self.request, self.plans, *arguments, *past_lines)
 
     def compiled(self):
         signature = signature_of(self.request, "kernel")
@@ -160,6 +177,28 @@ def test_fused_loops_in_the_interpreter(batch):
         case.check(case.interpreted)
 
 
+def skewed_cases(batch, targets, count):
+    seeds = range(1000 * batch, 1000 * (batch + 1))
+    targets = [name for name in targets if TARGETS[name].instructions.has_nontemporal_stores]
+    cases = (Case(seed, targets, fuses=seed % 3 == 0, skews=True) for seed in seeds)
+    skewed = (case for case in cases if getattr(case.plans[0].choices[0].strategy, "skews", False))
+    return [next(skewed) for _ in range(count)]
+
+
+@pytest.mark.parametrize("batch", slow_but([0], range(6)))
+def test_skews_in_the_interpreter(batch):
+    for case in skewed_cases(batch, list(TARGETS), examples(25)):
+        case.check(case.interpreted)
+
+
+@pytest.mark.parametrize("batch", slow_but([0], range(4)))
+def test_skews_in_c(batch):
+    if not any(TARGETS[name].instructions.has_nontemporal_stores for name in HOST_TARGETS):
+        pytest.skip("this CPU has no non-temporal stores")
+    for case in skewed_cases(batch, HOST_TARGETS, examples(6)):
+        case.check(case.compiled)
+
+
 def test_the_corner_of_two_axes_padding_takes_the_zero_point():
     plain = cg.Layout((2, 3), "f4", axes="AB")
     blocked = cg.Layout((2, 3), "i1", axes="AB", order="AB3a4b")
@@ -187,11 +226,13 @@ def test_the_draws_reach_every_kind_and_every_parameter():
     for seed in range(1200):
         for strategy in (nest.choices[0].strategy for nest in Case(seed, list(TARGETS)).plans):
             values = [*vars(strategy).values(), strategy.blocking.peels and "peels"]
+            values.append(strategy.blocking.peels_source and "peels the source")
             values.append(getattr(strategy, "packs", False) and "packs")
             drawn = (v for v in values if isinstance(v, Writes | Prefetch | str))
             seen.update((type(strategy), value) for value in (None, *drawn))
     wanted = {(kind, value) for kind in (Direct, Staged) for value in (*Writes, "packs", *Prefetch)}
     wanted |= {(kind, "peels") for kind in (Direct, Staged, Rows, Zeros)}
+    wanted |= {(kind, "peels the source") for kind in (Direct, Staged, Rows)}
     wanted |= {(Rows, Writes.CACHED), (Rows, Writes.NONTEMPORAL)}
     assert wanted - set(seen) == {(Direct, Writes.COMBINED)}
 
@@ -232,7 +273,7 @@ def test_a_stage_must_fit_and_a_plan_must_end_in_what_always_applies():
         Plan(plan_for((1, 0), "f4", None).choices[:-1])
 
 
-@pytest.mark.parametrize("extent", [21, 330])
+@pytest.mark.parametrize("extent", [66, 330])
 @pytest.mark.parametrize("row_bytes", [1, 64])
 def test_a_peel_is_counted_in_the_destinations_items_and_ends_with_its_loop(extent, row_bytes):
     src, convert = hard_array((extent, 19), "f4"), cg.Quantize(0.5, 0)

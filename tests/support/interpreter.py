@@ -256,4 +256,6 @@ class Interpreter:
         if node.combiner:
             self.unfenced, self.uncombined = self.unfenced + self.uncombined, []
         while self.unfenced:
-            self.write(*self.unfenced.pop())
+            place, contents = self.unfenced.pop()
+            self.counts["broken stores"] += bool((place.address | len(contents)) % LINE)
+            self.write(place, contents)

@@ -52,15 +52,16 @@ def span_of(array):
     return np.lib.stride_tricks.as_strided(start, (high - low,), (1,)), array.ctypes.data - low
 
 
-def interpret(request, plans, src, dst, inputs=(), converter=None, parts=1, past_line=0):
-    """Runs the kernel from `src` to `dst`, as if that began `past_line` bytes into a line."""
+def interpret(
+    request, plans, src, dst, inputs=(), converter=None, parts=1, past_line=0, src_past_line=0
+):
+    """Runs the kernel from `src` to `dst`, as if each began so many bytes into a line."""
     module = expand(plans, signature_of(request, "kernel"))
     verify(module)
     (reads, first), (writes, start) = span_of(src), span_of(dst)
     memory = Memory(writes.tobytes(), address=LINE * 1001 + past_line - start)
     interpreter = Interpreter(module, converter, request.dtype)
-    interpreter.copy(
-        "kernel", Place(Memory(reads.tobytes()), first), Place(memory, start), inputs, parts
-    )
+    source = Memory(reads.tobytes(), address=src_past_line - first)
+    interpreter.copy("kernel", Place(source, first), Place(memory, start), inputs, parts)
     writes[:] = memory.bytes
     return interpreter
