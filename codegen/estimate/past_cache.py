@@ -12,7 +12,13 @@ from math import prod
 
 from codegen.estimate import conflicts, strips, tuning
 from codegen.estimate.sketch import Option, Sketch
-from codegen.strategies.conditions import DST_ALIGNMENT, AtLeast, has_bytes, is_multiple
+from codegen.strategies.conditions import (
+    DST_ALIGNMENT,
+    STARTS_ON_LINE,
+    AtLeast,
+    has_bytes,
+    is_multiple,
+)
 from codegen.strategies.kinds import Prefetch, Rows, Staged, Writes
 from codegen.symbolic import Size, if_less, product, total, typical
 from codegen.targets import LINE, SEGMENT
@@ -97,6 +103,9 @@ def _register_options(direct: Sketch) -> Iterator[Option]:
         packed = replace(sketch, packs=True, panel=tuning.PACKED)
         sketch = packed if is_split else replace(sketch, tile=whole)
     sketch, on_lines = _on_lines(sketch, tuning.UNSTAGED_PEELED_STRIPS)
+    if sketch.skews and not (geometry.is_fixed or direct.target.machine.has_far_cache):
+        # With run-time strides, a skew of nothing would cost TTC's cases 5%.
+        yield _with_prefetch(replace(sketch, skews=False)), [*pays, STARTS_ON_LINE]
     if geometry.is_fixed or not direct.target.machine.has_far_cache:
         yield _with_prefetch(sketch), [*pays, *on_lines]
     elif followed := strips.are_followed(sketch):
@@ -123,10 +132,13 @@ def _in_lines(stride: Size) -> AtLeast:
 def _on_lines(sketch: Sketch, strips: int) -> Option:
     """Rows start on lines if they are skewed, or peeled over so many strips, or if `dst` does."""
     sketch = replace(sketch, follows_dst=_misses_tlb(sketch))
-    if (skewed := replace(sketch, skews=True)).is_legal:
+    can_peel = 0 in sketch.geometry.dst.chain and sketch.is_long(0, strips)
+    # A skew lists source rows one by one, which halves the speed of those that are a few lanes.
+    has_short_rows = AtLeast(tuning.ROW, sketch.geometry.src.strides[0]).holds
+    if not (can_peel and has_short_rows) and (skewed := replace(sketch, skews=True)).is_legal:
         return skewed, []
-    if not (0 in sketch.geometry.dst.chain and sketch.is_long(0, strips)):
-        return sketch, [AtLeast(DST_ALIGNMENT, LINE, "dst starts on a line")]
+    if not can_peel:
+        return sketch, [STARTS_ON_LINE]
     least = if_less(DST_ALIGNMENT, LINE, strips * sketch.strip[0], 0)
     is_long = AtLeast(sketch.geometry.extents[0], least, "dst starts on a line or has long rows")
     return replace(sketch, may_peel=True), [] if sketch.geometry.is_fixed else [is_long]

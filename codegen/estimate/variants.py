@@ -12,7 +12,7 @@ from codegen.estimate.options import options
 from codegen.estimate.sketch import Sketch
 from codegen.estimate.tuning import ROW
 from codegen.lower.geometry import Geometry
-from codegen.strategies.conditions import DST_ALIGNMENT, AtLeast
+from codegen.strategies.conditions import DST_ALIGNMENT, STARTS_ON_LINE, AtLeast
 from codegen.strategies.kinds import Direct, IllegalStrategy, Prefetch, Rows, Staged, Writes, Zeros
 from codegen.strategies.plan import Choice, Plan
 from codegen.symbolic import Size, evaluate
@@ -161,7 +161,7 @@ def _sketch(settings: Settings, geometry: Geometry, target: Target) -> Sketch:
 def _alike(geometry: Geometry, arrays: Measured) -> list[AtLeast]:
     nbytes = value_of(geometry.bytes, arrays)
     return [
-        AtLeast(DST_ALIGNMENT, LINE, "dst starts on a line")
+        STARTS_ON_LINE
         if arrays.is_aligned
         else AtLeast(LINE // 2, DST_ALIGNMENT, "dst starts inside a line"),
         AtLeast(geometry.bytes, nbytes // SIZE_RANGE, "the arrays are like those measured"),

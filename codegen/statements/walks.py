@@ -95,16 +95,14 @@ def walk_strips(panel: Box, boxes: Boxes, order: Sequence[int]) -> tuple[tuple[F
     for loop in reversed(order):
         outer, step, tile = pieces[loop], boxes.strip[loop], boxes.tile[loop]
         index, peel = Variable(f"{loop_name(loop)}_strip"), boxes.peels[loop]
-        if step != outer.step and peel != 0:
-            on_line = Variable(f"{index}_on_line")
-            pieces[loop] = replace(_piece(on_line, step, is_even=False), start=index)
-            start = Let(index.name, if_less(peel, on_line, on_line, 0))
-            bounds = on_line.name, maximum(outer.start, peel), outer.stop, step
-            walks.append(ForPieces(*bounds, (start,), least=tile))
-        elif step != outer.step:
-            pieces[loop] = _piece(index, step, is_even := _divides(step, outer))
-            bounds = index.name, outer.start, outer.stop, step
-            walks.append(For(*bounds) if is_even else ForPieces(*bounds, least=tile))
+        if step == outer.step:
+            continue
+        pieces[loop], start = _piece(index, step, is_even := _divides(step, outer)), outer.start
+        if peel != 0:  # the counter is on a line, and the first strip reaches back from there
+            pieces[loop] = replace(_piece(index, step, False), start=if_less(peel, index, index, 0))
+            start, is_even = maximum(start, peel), False
+        bounds = index.name, start, outer.stop, step
+        walks.append(For(*bounds) if is_even else ForPieces(*bounds, least=tile))
     return tuple(walks), Box(tuple(pieces))
 
 

@@ -42,6 +42,9 @@ class AtLeast:
         return str(self.as_size)
 
 
+STARTS_ON_LINE = AtLeast(DST_ALIGNMENT, LINE, "dst starts on a line")
+
+
 def is_multiple(size: Size, of: int, meaning: str = "") -> AtLeast:
     return AtLeast(0, magnitude(size) % of, meaning)
 

@@ -14,7 +14,7 @@ from codegen.driver import plan
 from codegen.statements.walks import locate_panel
 from codegen.strategies.kinds import Direct, Rows, Staged, Tiled, Writes
 from codegen.symbolic import Variable, evaluate, product
-from codegen.targets import TARGETS
+from codegen.targets import TARGETS, Machine
 from tests.support.arrays import assert_same, item_dtypes, random_array, raw, shapes, views
 from tests.support.effort import examples, slow_but
 from tests.support.plans import chosen, interpret, plan_for, shrunken
@@ -115,7 +115,9 @@ def test_only_rows_that_conflict_are_packed(columns, is_packed, fixed):
 @pytest.mark.parametrize("fixed", [True, False])
 def test_a_misaligned_destination_is_cut_on_its_lines(fixed):
     shape = (4000, 4000)
-    plan = plan_for((1, 0), "float32", shape if fixed else None)
+    plan = plan_for(
+        (1, 0), "float32", shape if fixed else None, machine=Machine(shared_cache=2**27)
+    )
     for past_line in (4, 16, 32, 48):
         strategy = chosen(plan, shape, dst_alignment=past_line & -past_line)
         geometry, boxes, starts = strategy.geometry, strategy.boxes, set()

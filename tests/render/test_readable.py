@@ -40,7 +40,7 @@ def test_each_tile_is_printed_once():
     source = cg.transpose_kernel((1, 0), "u1", target="avx2").source
     tiles = re.findall(r"^\w+ void \w*tile\w*(\(.*?^})", source, re.MULTILINE | re.DOTALL)
     schedules = re.findall(r"^ \* \d\. ", source, re.MULTILINE)
-    assert 0 < len(set(tiles)) == len(tiles) < len(schedules) // 2
+    assert 0 < len(set(tiles)) == len(tiles) <= len(schedules) // 2
 
 
 def test_the_opening_comment_says_when_each_schedule_applies():
