@@ -538,13 +538,11 @@ NEVER_INLINE int any_matrix_f32_avx2_for_each_panel_3(const char *restrict src, 
         FOR_RUNS(a_pack, a_panel, a_panel_end, a_pack_merges)
             any_matrix_f32_avx2_copy_row(packed + ((a_pack - a_panel) * a_packed_stride),
                 src + (4 * b_panel + 4 * a_pack * n1), (4 * b_panel_end - 4 * b_panel) * a_pack_steps);
-        FOR_PIECES(a_strip_on_line, any_matrix_f32_avx2_max(a_panel, a_peel), a_panel_end, a_per_strip, 8) {
-            const int64_t a_strip = a_peel < a_strip_on_line ? a_strip_on_line : 0;
+        FOR_PIECES(a_strip, any_matrix_f32_avx2_max(a_panel, a_peel), a_panel_end, a_per_strip, 8)
             FOR_TILES(b, b_panel, b_panel_end, 4)
-                FOR_TILES(a, a_strip, a_strip_on_line_end, 8)
+                FOR_TILES(a, (a_peel < a_strip ? a_strip : 0), a_strip_end, 8)
                     any_matrix_f32_avx2_tile_2(packed + (4 * b + (a - a_panel) * a_packed_stride - 4 * b_panel),
                         dst + (4 * b * n0 + 4 * a), a_packed_stride, 4 * n0);
-        }
     }
     return 1;
 }
@@ -572,15 +570,15 @@ NEVER_INLINE void any_matrix_f32_avx2_for_each_panel_4(const char *restrict src,
         const int64_t a_panel_on_line = a_per_panel * (panel / b_panels) + a_peel;
         const int64_t a_panel = a_peel < a_panel_on_line ? a_panel_on_line : 0;
         const int64_t a_panel_end = any_matrix_f32_avx2_piece_end(a_panel_on_line, a_per_panel, 8, n0);
-        FOR_PIECES(a_strip_on_line, any_matrix_f32_avx2_max(a_panel, a_peel), a_panel_end, a_per_strip, 8) {
-            const int64_t a_strip = a_peel < a_strip_on_line ? a_strip_on_line : 0;
+        FOR_PIECES(a_strip, any_matrix_f32_avx2_max(a_panel, a_peel), a_panel_end, a_per_strip, 8)
             FOR_PIECES(b_strip, b_panel, b_panel_end, b_per_strip, 16) {
-                const int64_t b_src_carry = a_strip_on_line_end < n0 ? 4 * a_per_strip * n1 : -4 * a_strip * n1;
+                const int64_t b_src_carry = a_strip_end < n0
+                    ? 4 * a_per_strip * n1 : -4 * (a_peel < a_strip ? a_strip : 0) * n1;
                 const int64_t src_ahead = b_strip_end < n1 ? 4 * b_per_strip : b_src_carry - 4 * b_strip;
-                const int64_t b_dst_carry = a_strip_on_line_end < n0 ? 4 * a_per_strip : -4 * a_strip;
+                const int64_t b_dst_carry = a_strip_end < n0 ? 4 * a_per_strip : -4 * (a_peel < a_strip ? a_strip : 0);
                 const int64_t dst_ahead = b_strip_end < n1 ? 4 * b_per_strip * n0 : b_dst_carry - 4 * b_strip * n0;
                 FOR_TILES(b, b_strip, b_strip_end, 16)
-                    FOR_TILES(a, a_strip, a_strip_on_line_end, 8) {
+                    FOR_TILES(a, (a_peel < a_strip ? a_strip : 0), a_strip_end, 8) {
                         const char *tile_src = src + (4 * b + 4 * a * n1);
                         const uintptr_t src_soon = (uintptr_t)tile_src + (src_ahead + 63);
 #pragma GCC unroll 8
@@ -595,7 +593,6 @@ NEVER_INLINE void any_matrix_f32_avx2_for_each_panel_4(const char *restrict src,
                         any_matrix_f32_avx2_repeated_tile_2(tile_src, tile_dst, 4 * n1, 4 * n0);
                     }
             }
-        }
     }
 }
 

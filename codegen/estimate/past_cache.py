@@ -73,7 +73,8 @@ def _tiled_options(base: Sketch) -> Iterator[Option]:
         yield from direct
         is_settled = any(s.skews and not s.target.machine.has_far_cache for s, _ in direct)
         # Fused, ct-volume's rows are whole lines, which doubles its speed.
-        if (fused := geometry.fused) and not base.target.machine.has_far_cache:
+        fused = None if base.target.machine.has_far_cache else geometry.fused
+        if fused and strips.row_bytes(fused.src, fused.extents) >= tuning.ROW:
             tile = choose_tiles(fused, base.target.instructions)[0]
             yield from _register_options(replace(base, geometry=fused, tile=tile))
     staged = replace(staged, tile=_loading_whole(staged) or _staged_tile(staged))
@@ -93,6 +94,8 @@ def _register_options(direct: Sketch) -> Iterator[Option]:
     first_unknown = [stride for stride in dst.strides if not isinstance(stride, int)][:1]
     pays = [_in_lines(n) for n in (*offsets, *steps, *first_unknown, dst.base)]
     row = direct.target.machine.followed_rows * max(geometry.common_run, tuning.WIDE_LANE)
+    if geometry.common_run >= SEGMENT:  # a strip doubles these: 1080 x 1920 x 4 float32 gains half
+        row //= tuning.WIDE_ITEM_ROWS
     if geometry.src.order[0] == 1 and geometry.is_fixed and dst.strides[1] % tuning.BANKED == 0:
         row = max(row, tuning.SHORT_ROW)
     sketch = direct

@@ -52,12 +52,13 @@ def has_few_source_rows(sketch: Sketch) -> bool:
     """With a near cache, the hardware prefetches so few unasked, if they are read in order.
 
     It falls behind on common runs: ttc-13, on `np.empty` buffers, gains a fifth if they are listed.
-    So it does beside many destination rows: 32 channels to planes doubles.
+    Tiles read many channels out of order: 32 of them to planes doubles.
     """
-    geometry, src, machine = sketch.geometry, sketch.geometry.src, sketch.target.machine
-    if machine.has_far_cache or not geometry.is_fixed:
+    geometry, src = sketch.geometry, sketch.geometry.src
+    if sketch.target.machine.has_far_cache or not geometry.is_fixed:
         return False
-    if rows(geometry.dst, sketch.boxes.panel) > 2 * tuning.FEW_ROWS:
+    is_interleaved = src.chain[1:2] == (0,) and rows(src, sketch.boxes.panel) == 1
+    if is_interleaved and typical(src.extents[src.chain[0]]) > tuning.FEW_CHANNELS:
         return False
     is_few = rows(src, sketch.strip) == rows(src, sketch.boxes.panel) <= tuning.FEW_ROWS
     return is_few and typical(geometry.common_run) < LINE

@@ -43,6 +43,9 @@ FEW_ROWS = 8
 """A strip with fewer rows, such as the planes of an image, gets longer ones to make up for it.
 With run-time extents, pixel-shuffle-2 gains a third."""
 
+FEW_CHANNELS = 16
+"""Tiles take up to so many channels of a pixel nearly in the order that they lie in."""
+
 LONG_RUN = 1 * KIB
 """A run of this length that both arrays have is copied with no stage: ttc-04 gains 40%. It goes
 in pieces of this length too, between which to prefetch: ttc-05 gains a sixth over 4 KiB."""

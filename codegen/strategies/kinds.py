@@ -174,7 +174,8 @@ class Tiled(Strategy):
         yield last and {0, last} <= set(dst.chain), "a slab with no gaps"
         yield isinstance(step := src.strides[last], int) and step > 0, "a known step to wrap by"
         yield src.run(counts) == src.run((1, *counts[1:])), "no load along the destination's rows"
-        yield last == 1 or not self.packs, "rows that all wrap alike, to pack them"
+        merged = (n for n in self.slab[1:-1] if n in src.chain and self.boxes.panel[n] != 1)
+        yield not (self.packs and any(merged)), "runs that wrap as a whole, to pack them"
         yield not any(self.tile.repeat_step[:1]), "no repeats across a row's end"
         if geometry.unfused:
             yield typical(geometry.unfused.extents[0]) * dst.lane >= LINE, "seams a line apart"

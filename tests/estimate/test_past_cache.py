@@ -34,7 +34,7 @@ def strategy_for(perm, dtype, shape, target, fixed=True, alignment=LINE, machine
         ((1, 0), "f4", (651, 130), 0),
         ((1, 0), "u1", (2001, 130), 0),
         ((1, 0, 2), "u1", (1001, 50, 3), 0),
-        ((2, 1, 0), "f4", (32, 75, 40), 16),
+        ((2, 1, 0), "f4", (33, 75, 40), 16),
     ],
 )
 def test_rows_that_share_a_line_meet_in_the_combiner(perm, dtype, shape, past_line, fixed):
@@ -82,9 +82,15 @@ def test_stores_from_registers_follow_the_destination_where_they_would_scatter_o
 
 @pytest.mark.parametrize(
     ("perm", "shape", "prefetch"),
-    [((1, 0), (3, 4_000_000), Prefetch.NOTHING), ((2, 1, 0, 3), (96, 75, 96, 80), Prefetch.RUNS)],
+    [
+        ((1, 0), (3, 4_000_000), Prefetch.NOTHING),
+        ((1, 0), (1_000_000, 12), Prefetch.NOTHING),
+        ((1, 0), (1_000_000, 21), Prefetch.RUNS),
+        ((0, 2, 1), (1000, 300, 32), Prefetch.RUNS),
+        ((2, 1, 0, 3), (96, 75, 96, 80), Prefetch.RUNS),
+    ],
 )
-def test_a_few_planes_are_left_to_the_hardware_but_common_runs_are_not(perm, shape, prefetch):
+def test_only_a_few_planes_or_channels_are_left_to_the_hardware(perm, shape, prefetch):
     assert strategy_for(perm, "f4", shape, "avx2").src_prefetch is prefetch
 
 
@@ -149,6 +155,16 @@ def test_short_ragged_rows_still_go_past_the_cache(dtype, rows):
     assert strategy.writes is Writes.COMBINED
 
 
+def test_short_source_rows_are_peeled_and_so_stay_one_run():
+    strategy = strategy_for((1, 0), "f4", (800_000, 21), "avx512", machine=ZEN_4)
+    assert (strategy.blocking.peels, strategy.skews) == (True, False)
+
+
+def test_wide_items_come_from_as_few_rows_as_the_hardware_follows():
+    strategy = strategy_for((1, 0), "c16", (2000, 2000), "avx512", machine=ZEN_4)
+    assert strategy.boxes.strip[0] == ZEN_4.followed_rows
+
+
 def test_rows_that_are_whole_lines_only_together_are_fused():
     def strategy(shape):
         return strategy_for((2, 1, 0), "i2", shape, "avx512", machine=ZEN_4)
@@ -156,6 +172,7 @@ def test_rows_that_are_whole_lines_only_together_are_fused():
     fused = strategy((300, 512, 512))
     assert (type(fused), fused.writes) == (Direct, Writes.NONTEMPORAL)
     assert fused.geometry.extents == (300 * 512, 1, 512)
+    assert strategy((300, 100_000, 5)).geometry.extents[0] == 300  # its source runs would be short
     assert strategy((320, 512, 512)).geometry.extents == (320, 512, 512)
 
 

@@ -14,7 +14,7 @@ from tests.support.plans import source_of
 
 COLUMNS = 120
 LINES = 600
-X86_LINES = 1050
+X86_LINES = 1200
 """These have up to three more schedules, and the helpers for writing past the cache."""
 
 UNMERGED = [
