@@ -200,12 +200,15 @@ def _peeling_source(sketch: Sketch) -> Sketch:
     geometry, src = sketch.geometry, sketch.geometry.src
     if sketch.target.machine.has_far_cache or not (geometry.is_fixed and src.has_forward_rows):
         return sketch
-    is_long = src.order[0] != 0 and sketch.is_long(src.order[0], tuning.PEELED_STRIPS)
-    is_aliased = src.strides[0] % tuning.ALIASING_STRIDE == 0
-    is_whole = {sketch.tile.width // len(pieces) for pieces in sketch.tile.loads if pieces} == {
-        LINE
-    }
-    return replace(sketch, peels_source=is_long and is_aliased and is_whole)
+    loop, loads = src.order[0], filter(None, sketch.tile.loads)
+    peels = (
+        src.strides[0] % tuning.ALIASING_STRIDE == 0
+        and {sketch.tile.width // len(pieces) for pieces in loads} == {LINE}
+        and sketch.is_long(loop, tuning.PEELED_STRIPS)
+        # Or the peel would take the stores off their lines.
+        and (sketch.writes is Writes.COMBINED or geometry.dst.strides[loop] % LINE == 0)
+    )
+    return replace(sketch, peels_source=peels)
 
 
 def _staged_tile(sketch: Sketch) -> Tile:

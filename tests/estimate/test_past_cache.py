@@ -136,9 +136,11 @@ def test_an_unaligned_destination_is_written_in_whole_lines(perm, shape, target,
     assert counts["broken stores"] == counts["combined rows"] == 0
 
 
-@pytest.mark.parametrize(("columns", "peels"), [(4096, True), (4000, False)])
-def test_source_rows_that_alias_are_loaded_from_their_lines(columns, peels):
-    strategy = strategy_for((1, 0), "f2", (11008, columns), "avx512", machine=ZEN_4)
+@pytest.mark.parametrize(
+    ("shape", "peels"), [((11008, 4096), True), ((11008, 4000), False), ((3, 2**22), False)]
+)
+def test_source_rows_that_alias_are_peeled_if_the_stores_stay_on_lines(shape, peels):
+    strategy = strategy_for((1, 0), "f2", shape, "avx512", machine=ZEN_4)
     assert strategy.blocking.peels_source == peels
 
 
