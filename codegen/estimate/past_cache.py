@@ -8,19 +8,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from math import prod
 
-from codegen.estimate import conflicts, strips, tuning
+from codegen.estimate import conflicts, lines, strips, tuning
 from codegen.estimate.sketch import Option, Sketch
 from codegen.strategies.conditions import (
-    DST_ALIGNMENT,
     STARTS_ON_LINE,
     AtLeast,
     has_bytes,
-    is_multiple,
 )
 from codegen.strategies.kinds import Prefetch, Rows, Staged, Writes
-from codegen.symbolic import Size, if_less, product, total, typical
+from codegen.symbolic import Size, product, total, typical
 from codegen.targets import LINE, SEGMENT
 from codegen.tiles.choose import choose_tiles, loading_whole, narrowed
 from codegen.tiles.tile import Tile
@@ -57,7 +54,7 @@ def options(best: Sketch, smallest: Tile) -> Iterator[Option]:
     yield replace(base, tile=smallest, kind=Rows), [has_long_runs]
     dst_run = product((dst.lane, *(dst.padded_extents[loop] for loop in dst.chain)))
     for sketch, pays in _tiled_options(base):
-        yield _peeling_source(sketch), [AtLeast(dst_run, tuning.ROW), *pays]
+        yield lines.peeling_source(sketch), [AtLeast(dst_run, tuning.ROW), *pays]
 
 
 def _tiled_options(base: Sketch) -> Iterator[Option]:
@@ -92,20 +89,13 @@ def _register_options(direct: Sketch) -> Iterator[Option]:
     offsets = [total(n * at for n, at in zip(known, store[0])) for store in tile.stores]
     steps = [known[n] * tile.counts[n] for n in geometry.loops if tile.counts[n] != dst.extents[n]]
     first_unknown = [stride for stride in dst.strides if not isinstance(stride, int)][:1]
-    pays = [_in_lines(n) for n in (*offsets, *steps, *first_unknown, dst.base)]
-    row = direct.target.machine.followed_rows * max(geometry.common_run, tuning.WIDE_LANE)
-    if geometry.common_run >= SEGMENT:  # a strip doubles these: 1080 x 1920 x 4 float32 gains half
-        row //= tuning.WIDE_ITEM_ROWS
-    if geometry.src.order[0] == 1 and geometry.is_fixed and dst.strides[1] % tuning.BANKED == 0:
-        row = max(row, tuning.SHORT_ROW)
-    sketch = direct
-    if not strips.has_few_source_rows(direct):
-        sketch = replace(direct, row=min(row, tuning.ROW))
+    pays = [lines.are_whole(n) for n in (*offsets, *steps, *first_unknown, dst.base)]
+    sketch = replace(direct, row=_register_row(direct))
     if whole := _loading_whole(sketch):
         is_split = whole.stores[0][1:]  # as for bytes: 8192 x 8192 uint8 gains half if packed
         packed = replace(sketch, packs=True, panel=tuning.PACKED)
         sketch = packed if is_split else replace(sketch, tile=whole)
-    sketch, on_lines = _on_lines(sketch, tuning.UNSTAGED_PEELED_STRIPS)
+    sketch, on_lines = lines.reached(sketch, tuning.UNSTAGED_PEELED_STRIPS)
     if sketch.skews and not (geometry.is_fixed or direct.target.machine.has_far_cache):
         # With run-time strides, a skew of nothing would cost TTC's cases 5%.
         yield _with_prefetch(replace(sketch, skews=False)), [*pays, STARTS_ON_LINE]
@@ -113,6 +103,19 @@ def _register_options(direct: Sketch) -> Iterator[Option]:
         yield _with_prefetch(sketch), [*pays, *on_lines]
     elif followed := strips.are_followed(sketch):
         yield replace(sketch, src_prefetch=Prefetch.TILES), [*pays, *on_lines, followed]
+
+
+def _register_row(direct: Sketch) -> int:
+    """From as many source rows as the hardware follows."""
+    geometry, run = direct.geometry, typical(direct.geometry.common_run)
+    if strips.has_few_source_rows(direct):
+        return direct.row
+    row = direct.target.machine.followed_rows * max(run, tuning.WIDE_LANE)
+    if run >= SEGMENT:  # a strip doubles these: 1080 x 1920 x 4 float32 gains half
+        row //= tuning.WIDE_ITEM_ROWS
+    is_matrix = geometry.src.order[0] == 1 and geometry.is_fixed
+    is_banked = is_matrix and geometry.dst.strides[1] % tuning.BANKED == 0
+    return min(max(row, tuning.SHORT_ROW) if is_banked else row, tuning.ROW)
 
 
 def _whole_line_options(staged: Sketch) -> Iterator[Option]:
@@ -124,27 +127,8 @@ def _whole_line_options(staged: Sketch) -> Iterator[Option]:
             staged = replace(staged, row=tuning.SHORT_ROW)
     elif staged.strip_shape.row_bytes > tuning.ROW:
         return
-    sketch, on_lines = _on_lines(staged, tuning.PEELED_STRIPS)
-    yield _with_prefetch(sketch), [*map(_in_lines, strides), *on_lines]
-
-
-def _in_lines(stride: Size) -> AtLeast:
-    return is_multiple(stride, LINE, "dst's rows are whole cache lines")
-
-
-def _on_lines(sketch: Sketch, strips: int) -> Option:
-    """Rows start on lines if they are skewed, or peeled over so many strips, or if `dst` does."""
-    sketch = replace(sketch, follows_dst=_misses_tlb(sketch))
-    can_peel = 0 in sketch.geometry.dst.chain and sketch.is_long(0, strips)
-    # A skew lists source rows one by one, which halves the speed of those that are a few lanes.
-    has_short_rows = AtLeast(tuning.ROW, sketch.geometry.src.strides[0]).holds
-    if not (can_peel and has_short_rows) and (skewed := replace(sketch, skews=True)).is_legal:
-        return skewed, []
-    if not can_peel:
-        return sketch, [STARTS_ON_LINE]
-    least = if_less(DST_ALIGNMENT, LINE, strips * sketch.strip[0], 0)
-    is_long = AtLeast(sketch.geometry.extents[0], least, "dst starts on a line or has long rows")
-    return replace(sketch, may_peel=True), [] if sketch.geometry.is_fixed else [is_long]
+    sketch, on_lines = lines.reached(staged, tuning.PEELED_STRIPS)
+    yield _with_prefetch(sketch), [*map(lines.are_whole, strides), *on_lines]
 
 
 def _ragged(staged: Sketch) -> Sketch:
@@ -168,22 +152,6 @@ def _with_prefetch(sketch: Sketch) -> Sketch:
     return sketch
 
 
-def _misses_tlb(sketch: Sketch) -> bool:
-    """Whether panels in source order would write to very many pages before they return to one.
-
-    A conversion does better in that order even so: transposing to int4 gains a third.
-    """
-    geometry, strip = sketch.geometry, sketch.strip
-    if geometry.formula or strips.row_bytes(geometry.dst, strip) > tuning.ROW:
-        return False
-    cut = next((n for n in geometry.loops if strip[n] != geometry.extents[n]), 0)
-    before, extents = (
-        geometry.source_order[: geometry.source_order.index(cut)],
-        strips.counts(geometry.extents),
-    )
-    return prod(extents[n] for n in before if n > cut) > sketch.target.machine.mapped_rows
-
-
 def _loading_whole(sketch: Sketch) -> Tile | None:
     """A line that is loaded at once cannot be evicted half used: llm-mlp-weight gains half.
 
@@ -193,22 +161,6 @@ def _loading_whole(sketch: Sketch) -> Tile | None:
     if machine.has_far_cache or sketch.tile.is_scalar or geometry.src.lane > geometry.dst.lane:
         return None
     return loading_whole(geometry, instructions) if conflicts.in_loads(sketch) else None
-
-
-def _peeling_source(sketch: Sketch) -> Sketch:
-    """Where loads conflict, a line that two share is fetched twice: square-4096 gains 25%."""
-    geometry, src = sketch.geometry, sketch.geometry.src
-    if sketch.target.machine.has_far_cache or not (geometry.is_fixed and src.has_forward_rows):
-        return sketch
-    loop, loads = src.order[0], filter(None, sketch.tile.loads)
-    peels = (
-        src.strides[0] % tuning.ALIASING_STRIDE == 0
-        and {sketch.tile.width // len(pieces) for pieces in loads} == {LINE}
-        and sketch.is_long(loop, tuning.PEELED_STRIPS)
-        # Or the peel would take the stores off their lines.
-        and (sketch.writes is Writes.COMBINED or geometry.dst.strides[loop] % LINE == 0)
-    )
-    return replace(sketch, peels_source=peels)
 
 
 def _staged_tile(sketch: Sketch) -> Tile:
