@@ -91,6 +91,11 @@ class Machine:
     mapped_rows: int = 16384
     """After writing this many short rows, each to its own page, returning to one is a TLB miss.
     Turning sooner gains ttc-55 40% on Zen 4."""
+    follows_pages: bool = False
+    """Whether, even with a near cache, the hardware fetches the rows that it follows sooner than
+    our list of them does. ttc-20 gains half on Zen 3."""
+    banked_row: int = 0
+    """If rows a power of two apart need a stage, the most that is written to one in one go."""
 
     @property
     def panel(self) -> int:
@@ -147,6 +152,7 @@ _RVV = InstructionSet(
     "rvv", features=("RVV",), flags=("-march=rv64gcv",), widths=(16,), registers=32
 )
 INTEL_SERVER = Machine(1 * MIB, has_far_cache=True, prefetch_level=2, streams_from_registers=True)
+ZEN_3 = Machine(streams_from_registers=True, followed_rows=16, follows_pages=True, banked_row=512)
 # Fitted on an EPYC, whose other cores share the third level: vit-qkv, at 7 MB, doubles past it.
 ZEN_4 = Machine(
     1 * MIB,

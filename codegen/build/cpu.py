@@ -8,7 +8,10 @@ from functools import cache
 from typing import NamedTuple
 
 from codegen import system
-from codegen.targets import INTEL_SERVER, MIB, ZEN_4, Machine
+from codegen.targets import INTEL_SERVER, MIB, ZEN_3, ZEN_4, Machine
+
+ZEN_3_MODELS = {str(model) for model in (*range(0x10), *range(0x20, 0x60))}
+"""The rest of their family are Zen 4."""
 
 
 class Cpu(NamedTuple):
@@ -27,8 +30,8 @@ class Cpu(NamedTuple):
         usual = Machine()
         if self.vendor == "GenuineIntel" and "Xeon" in self.name:
             usual = INTEL_SERVER
-        elif (self.vendor, self.family) == ("AuthenticAMD", "25"):  # Zen 3 too
-            usual = ZEN_4
+        elif (self.vendor, self.family) == ("AuthenticAMD", "25"):
+            usual = ZEN_3 if self.model in ZEN_3_MODELS else ZEN_4
         return replace(
             usual,
             private_cache=min(self.second_level, 1 * MIB) or usual.private_cache,

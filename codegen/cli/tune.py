@@ -90,5 +90,8 @@ def _print_machine(machine: Machine) -> None:
     stores = "from registers" if machine.streams_from_registers else "through a stage"
     print(f"private cache   {machine.private_cache / KIB:g} KiB")
     print(f"shared cache    {machine.shared_cache / MIB:g} MiB, {distance}")
-    print(f"prefetch        into level {machine.prefetch_level}")
+    unlisted = ", but rows a page apart by the hardware" * machine.follows_pages
+    print(f"prefetch        into level {machine.prefetch_level}{unlisted}")
     print(f"past the cache  {stores}, {machine.followed_rows} source rows at a time")
+    if machine.banked_row:
+        print(f"round strides   through a stage, up to {machine.banked_row} bytes a row")

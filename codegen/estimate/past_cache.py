@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from math import gcd
 
 from codegen.estimate import conflicts, lines, strips, tuning
 from codegen.estimate.sketch import Option, Sketch
@@ -15,8 +16,9 @@ from codegen.strategies.conditions import (
     STARTS_ON_LINE,
     AtLeast,
     has_bytes,
+    is_multiple,
 )
-from codegen.strategies.kinds import Prefetch, Rows, Staged, Writes
+from codegen.strategies.kinds import Direct, Prefetch, Rows, Staged, Writes
 from codegen.symbolic import Size, product, total, typical
 from codegen.targets import LINE, SEGMENT
 from codegen.tiles.choose import choose_tiles, loading_whole, narrowed
@@ -64,7 +66,10 @@ def _tiled_options(base: Sketch) -> Iterator[Option]:
     if base.writes is Writes.CACHED:
         yield staged, []
         return
+    staged = replace(staged, tile=_loading_whole(staged) or _staged_tile(staged))
     has_rows, is_settled = geometry.src.order and geometry.loops[1:], False
+    if has_rows and base.target.machine.banked_row and geometry.is_plain:
+        yield from _banked_options(staged)
     if has_rows and base.target.machine.streams_from_registers:
         direct = list(_register_options(base))
         yield from direct
@@ -74,23 +79,28 @@ def _tiled_options(base: Sketch) -> Iterator[Option]:
         if fused and strips.row_bytes(fused.src, fused.extents) >= tuning.ROW:
             tile = choose_tiles(fused, base.target.instructions)[0]
             yield from _register_options(replace(base, geometry=fused, tile=tile))
-    staged = replace(staged, tile=_loading_whole(staged) or _staged_tile(staged))
     if has_rows and not is_settled:
-        yield from _whole_line_options(staged)
+        is_short = geometry.is_fixed and tuning.WIDE_LANE <= typical(geometry.common_run) < SEGMENT
+        yield from _whole_line_options(
+            replace(staged, row=tuning.SHORT_ROW) if is_short else staged
+        )
     yield _with_prefetch(_ragged(staged)), []
 
 
 def _register_options(direct: Sketch) -> Iterator[Option]:
     """Vectors that lie on whole lines need no stage."""
-    geometry, tile, dst = direct.geometry, direct.tile, direct.geometry.dst
-    if tile.width != LINE or not isinstance(geometry.common_run, int):
+    geometry, tile, dst = direct.geometry, direct.grain, direct.geometry.dst
+    if tile.is_scalar or not isinstance(geometry.common_run, int):
         return
     known = [stride if isinstance(stride, int) else 0 for stride in dst.strides]
-    offsets = [total(n * at for n, at in zip(known, store[0])) for store in tile.stores]
+    lines_first = tile.stores[:: LINE // tile.width]
+    offsets = [total(n * at for n, at in zip(known, store[0])) for store in lines_first]
     steps = [known[n] * tile.counts[n] for n in geometry.loops if tile.counts[n] != dst.extents[n]]
     first_unknown = [stride for stride in dst.strides if not isinstance(stride, int)][:1]
     pays = [lines.are_whole(n) for n in (*offsets, *steps, *first_unknown, dst.base)]
     sketch = replace(direct, row=_register_row(direct))
+    if direct.target.machine.banked_row and typical(geometry.common_run) >= SEGMENT:
+        sketch = replace(sketch, tile=direct.tile.once)  # one row at a time gains ttc-43 half
     if whole := _loading_whole(sketch):
         is_split = whole.stores[0][1:]  # as for bytes: 8192 x 8192 uint8 gains half if packed
         packed = replace(sketch, packs=True, panel=tuning.PACKED)
@@ -118,14 +128,27 @@ def _register_row(direct: Sketch) -> int:
     return min(max(row, tuning.SHORT_ROW) if is_banked else row, tuning.ROW)
 
 
+def _banked_options(staged: Sketch) -> Iterator[Option]:
+    """The rounder the stride, the fewer memory banks its rows fall in, and the longer they must be.
+
+    On Zen 3, ttc-41 gains 90%, and 8192 x 1344 float32 doubles.
+    """
+    geometry, longest = staged.geometry, staged.target.machine.banked_row
+    stride = geometry.dst.strides[geometry.src.order[0]]
+    if strips.rows(geometry.dst, staged.strip) <= tuning.FEW_ROWS or geometry.src.order[0] == 0:
+        return
+    rounds = gcd(stride, tuning.ALIASING_STRIDE) // tuning.BANKED if isinstance(stride, int) else 2
+    row = min(tuning.SHORT_ROW * min(rounds, geometry.lane), longest)
+    is_banked = is_multiple(stride, tuning.BANKED, "dst's rows share memory banks")
+    for sketch, pays in _whole_line_options(replace(staged, row=row)) if row else ():
+        yield sketch, [is_banked, *pays]
+
+
 def _whole_line_options(staged: Sketch) -> Iterator[Option]:
     """For strides that keep all rows at the same place in their lines."""
     geometry, dst = staged.geometry, staged.geometry.dst
     strides = (*dst.strides[1:], dst.base) if geometry.is_fixed else dst.strides[1:2]
-    if geometry.is_fixed:
-        if tuning.WIDE_LANE <= typical(geometry.common_run) < SEGMENT:
-            staged = replace(staged, row=tuning.SHORT_ROW)
-    elif staged.strip_shape.row_bytes > tuning.ROW:
+    if not geometry.is_fixed and staged.strip_shape.row_bytes > tuning.ROW:
         return
     sketch, on_lines = lines.reached(staged, tuning.PEELED_STRIPS)
     yield _with_prefetch(sketch), [*map(lines.are_whole, strides), *on_lines]
@@ -141,11 +164,16 @@ def _ragged(staged: Sketch) -> Sketch:
 def _with_prefetch(sketch: Sketch) -> Sketch:
     """Where the hardware follows the source's rows, tiles only draw their next lines nearer.
 
-    With a near cache, a few need nothing: 8K pixels to planes gains a sixth.
+    With a near cache, a few need nothing: 8K pixels to planes gains a sixth. Nor do common runs of
+    run-time length on Zen 3, which would be listed one by one: ttc-28 gains a third.
     """
-    if sketch.src_prefetch is Prefetch.RUNS and strips.has_few_source_rows(sketch):
+    geometry, machine = sketch.geometry, sketch.target.machine
+    are_runs_followed = machine.follows_pages and not isinstance(geometry.common_run, int)
+    needs_nothing = are_runs_followed or strips.has_few_source_rows(sketch)
+    if sketch.src_prefetch is Prefetch.RUNS and needs_nothing:
         return replace(sketch, src_prefetch=Prefetch.NOTHING)
-    if sketch.target.machine.has_far_cache and sketch.geometry.is_fixed:
+    may_follow = machine.has_far_cache or (machine.follows_pages and sketch.kind is Direct)
+    if may_follow and geometry.is_fixed:
         followed = strips.are_followed(sketch)
         if followed and followed.holds:
             return replace(sketch, src_prefetch=Prefetch.TILES)
@@ -155,10 +183,13 @@ def _with_prefetch(sketch: Sketch) -> Sketch:
 def _loading_whole(sketch: Sketch) -> Tile | None:
     """A line that is loaded at once cannot be evicted half used: llm-mlp-weight gains half.
 
-    A narrowing conversion loads whole lines as it is.
+    A narrowing conversion loads whole lines as it is. Half lines pay only for narrow items: 1280 x
+    2048 float64 gains half without them.
     """
     geometry, (instructions, machine) = sketch.geometry, sketch.target
     if machine.has_far_cache or sketch.tile.is_scalar or geometry.src.lane > geometry.dst.lane:
+        return None
+    if instructions.widths[0] < LINE and geometry.lane >= tuning.WIDE_LANE:
         return None
     return loading_whole(geometry, instructions) if conflicts.in_loads(sketch) else None
 

@@ -22,6 +22,7 @@ from codegen.strategies.kinds import (
 from codegen.symbolic import Size, if_less, magnitude, typical
 from codegen.targets import LINE, SEGMENT, Target
 from codegen.tiles.tile import Tile
+from codegen.tiles.whole_lines import filling_lines
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Sketch:
         common = self.geometry, self.target.instructions, self.blocking
         if issubclass(self.kind, Tiled):
             tiling, prefetches = (
-                (self.tile, self._tile_order()),
+                (self.grain, self._tile_order()),
                 (self.src_prefetch, self.dst_prefetch),
             )
             return self.kind(*common, *tiling, self.writes, self.packs, *prefetches, self.skews)
@@ -68,13 +69,19 @@ class Sketch:
             return False
 
     @cached_property
+    def grain(self) -> Tile:
+        """With no stage, it is the tile that must write whole lines past the cache."""
+        bypasses = self.kind is Direct and self.writes is Writes.NONTEMPORAL
+        return filling_lines(self.tile, self.geometry) if bypasses else self.tile
+
+    @cached_property
     def strip(self) -> tuple[Size, ...]:
         return strip_steps(self.geometry, self.strip_shape)
 
     @cached_property
     def strip_shape(self) -> StripShape:
         kept = tuple(map(self._kept_run, self.geometry.loops)) if self.keeps_runs else ()
-        return StripShape(self.tile.counts, self._row_bytes(), kept)
+        return StripShape(self.grain.counts, self._row_bytes(), kept)
 
     @cached_property
     def blocking(self) -> Blocking:
@@ -117,7 +124,7 @@ class Sketch:
 
     def _tile_order(self) -> tuple[int, ...]:
         """The strip's longest loop leads, for least overhead."""
-        geometry, counts = self.geometry, self.tile.counts
+        geometry, counts = self.geometry, self.grain.counts
         longest, src_run = geometry.next_run, geometry.src.lane * geometry.src.run(counts)
         # Rows of a large array may evict each other, so there a source line is used up at once.
         is_near = self.packs or self.src_prefetch is not Prefetch.RUNS

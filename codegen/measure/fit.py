@@ -8,7 +8,7 @@ from time import perf_counter
 from typing import TypeAlias
 
 from codegen.measure.search import CONFIRMED_GAIN, Report
-from codegen.targets import INTEL_SERVER, KIB, MIB, ZEN_4, Machine
+from codegen.targets import INTEL_SERVER, KIB, MIB, ZEN_3, ZEN_4, Machine
 
 Race: TypeAlias = Callable[[Machine, Machine], float]
 """The second's speed over the first's, on the copies whose C differs."""
@@ -34,10 +34,12 @@ def fitted(start: Machine, usual: Machine, race: Race, deadline: float, report: 
 
 
 def _neighbours(machine: Machine) -> Iterator[Machine]:
-    for known in ZEN_4, INTEL_SERVER, Machine():  # their parameters pay only together
+    for known in ZEN_4, ZEN_3, INTEL_SERVER, Machine():  # their parameters pay only together
         yield replace(known, private_cache=machine.private_cache)
     yield replace(machine, streams_from_registers=not machine.streams_from_registers)
     yield replace(machine, has_far_cache=not machine.has_far_cache)
+    yield replace(machine, follows_pages=not machine.follows_pages)
+    yield replace(machine, banked_row=0 if machine.banked_row else ZEN_3.banked_row)
     yield replace(machine, prefetch_level=3 - machine.prefetch_level)
     for size in (2 * machine.shared_cache, machine.shared_cache // 2):
         yield replace(machine, shared_cache=size) if size in SHARED_CACHES else machine

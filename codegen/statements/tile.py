@@ -14,7 +14,7 @@ from codegen.statements.skew import bytes_left
 from codegen.strategies.blocking import Scratch
 from codegen.strategies.kinds import Tiled, Writes
 from codegen.symbolic import Operation, Size, Variable, if_less, total, typical
-from codegen.targets import SEGMENT
+from codegen.targets import LINE, SEGMENT
 from codegen.tiles.casts import items_per_group
 from codegen.tiles.shuffles import Shuffle
 from codegen.tiles.tile import Index, Pieces, Tile
@@ -148,9 +148,7 @@ class _Mover:
         is_last_row = strategy.skews and cell[last] + 1 == strategy.tile.once.counts[last]
         if not (is_last_row and store.is_nontemporal):
             return store
-        return nodes.If(
-            Operation("<=", (cell[last] * self.dst[last] + store.width, LEFT)), (store,)
-        )
+        return nodes.If(Operation("<=", (cell[last] * self.dst[last] + LINE, LEFT)), (store,))
 
     def repeated(self, number: Variable) -> Iterator[Pointer]:
         """The pointers of that repeat."""

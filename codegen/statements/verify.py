@@ -8,7 +8,7 @@ from codegen.statements import nodes
 from codegen.statements.analysis import operands, walk
 from codegen.statements.nodes import Body, Function, Pointer, Statement, Storage, Way
 from codegen.symbolic import symbols
-from codegen.targets import LINE, SEGMENT
+from codegen.targets import SEGMENT
 
 Scope = dict[str, Statement | nodes.Parameter]
 
@@ -63,8 +63,8 @@ def _problems(statement: Statement, scope: Scope) -> Iterator[str]:
         case nodes.Store(vector, size, written, is_nontemporal):
             if width(vector.name) != size or size % len(written):
                 yield "the pieces do not make up the vector"
-            if is_nontemporal and (size, len(written)) != (LINE, 1):
-                yield "a non-temporal store is not one whole line"
+            if is_nontemporal and written[1:]:
+                yield "a non-temporal store is in pieces"
         case nodes.StoreZipped(vectors, _, dst):
             written = (dst,)
             if {width(vector.name) for vector in vectors} != {SEGMENT}:

@@ -219,11 +219,14 @@ class Direct(Tiled):
         yield is_single or not geometry.updates, "that each item is updated once"
         yield self.writes is not Writes.COMBINED, "a stage, whose rows are combined"
         if self.writes is Writes.NONTEMPORAL:
-            is_whole = tile.width == LINE and {len(pieces) for pieces in tile.stores} == {1}
-            yield is_whole and not geometry.formula, "stores that are each one whole line"
+            is_widest = tile.width == self.instructions.widths[0]
+            is_whole = is_widest and {len(pieces) for pieces in tile.stores} == {1}
+            yield is_whole and not geometry.formula, "stores that are each one whole vector"
+            fills_lines = geometry.dst.run(tile.once.counts) * geometry.lane % LINE == 0
+            yield fills_lines or tile.width == LINE, "stores that together are whole lines"
         if self.skews:
             is_one_line = tile.counts[0] * geometry.lane == LINE
-            yield is_one_line, "one store to each row, so that a slab's last can be left out"
+            yield is_one_line, "one line to each row, so that a slab's last can be left out"
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ import pytest
 from codegen.build.cpu import Cpu, host_cpu
 from codegen.build.host import choose_target
 from codegen.system.posix import from_linux
-from codegen.targets import KIB, MIB, TARGETS, Machine
+from codegen.targets import KIB, MIB, TARGETS, ZEN_3, Machine
 
 XEON = "vendor_id\t: GenuineIntel\nmodel name\t: Intel(R) Xeon(R) Processor\n"
 CORE = "vendor_id\t: GenuineIntel\nmodel name\t: Intel(R) Core(TM) i5-8250U\n"
 EPYC = "vendor_id\t: AuthenticAMD\ncpu family\t: 26\nmodel\t\t: 2\nmodel name\t: AMD EPYC\n"
-ZEN_4 = EPYC.replace(": 26", ": 25")
+ZEN_4 = EPYC.replace(": 26", ": 25").replace(": 2\n", ": 17\n")
 ARM = "processor\t: 0\nCPU implementer\t: 0x41\n"
 
 
@@ -35,6 +35,12 @@ def test_the_machine_follows_the_maker_and_the_caches(tmp_path, cpuinfo, sizes, 
         (folder / "size").write_text(f"{size}\n")
     machine = Cpu(*from_linux(tmp_path)).machine
     assert (machine.private_cache, machine.shared_cache, machine.has_far_cache) == wanted
+
+
+@pytest.mark.parametrize(("model", "is_zen_3"), [(1, True), (17, False), (33, True), (97, False)])
+def test_the_model_tells_zen_3_from_zen_4(model, is_zen_3):
+    cpu = Cpu("AMD", "AuthenticAMD", "25", str(model), 512 * KIB, 32 * MIB)
+    assert (cpu.machine == ZEN_3) == is_zen_3
 
 
 def test_a_named_target_takes_nothing_from_this_machine():

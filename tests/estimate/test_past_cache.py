@@ -8,8 +8,8 @@ from codegen.build.host import runs
 from codegen.call.results import aligned_empty
 from codegen.describe.requests import describe_transpose
 from codegen.driver import plan
-from codegen.strategies.kinds import Direct, Prefetch, Writes
-from codegen.targets import LINE, TARGETS, ZEN_4, Machine
+from codegen.strategies.kinds import Direct, Prefetch, Staged, Writes
+from codegen.targets import LINE, TARGETS, ZEN_3, ZEN_4, Machine
 from tests.support.arrays import assert_same, random_array
 from tests.support.effort import slow_but
 from tests.support.plans import chosen, interpret, plan_for, shrunken
@@ -120,7 +120,7 @@ def test_a_conversion_keeps_the_sources_order_where_a_copy_would_leave_it(monkey
 
 
 @pytest.mark.parametrize("fixed", [True, False])
-@pytest.mark.parametrize("target", ["avx2", "avx512"])
+@pytest.mark.parametrize("target", ["sse2", "avx2", "avx512"])
 @pytest.mark.parametrize(
     ("perm", "shape"), [((0, 2, 1), (2, 96, 40)), ((3, 1, 2, 0), (32, 3, 1, 20))]
 )
@@ -148,6 +148,30 @@ def test_source_rows_that_alias_are_peeled_if_the_stores_stay_on_lines(shape, pe
 def test_lines_that_share_memory_banks_are_written_in_pairs(rows, row_bytes):
     strategy = strategy_for((1, 0), "f4", (rows, 5000), "avx512", machine=ZEN_4)
     assert strategy.blocking.strip.row_bytes == row_bytes
+
+
+@pytest.mark.parametrize(
+    ("shape", "fixed", "kind", "row_bytes"),
+    [
+        ((4000, 5000), True, Direct, 64),
+        ((3968, 5000), True, Staged, 128),
+        ((3840, 5000), True, Staged, 256),
+        ((4096, 5000), True, Staged, 512),
+        ((2**22, 3), True, Direct, 512),
+        ((4000, 5000), False, Direct, 64),
+        ((4096, 5000), False, Staged, 256),
+    ],
+)
+def test_on_zen_3_a_rounder_stride_gets_longer_rows(shape, fixed, kind, row_bytes):
+    strategy = strategy_for((1, 0), "f4", shape, "avx2", fixed, machine=ZEN_3)
+    assert (type(strategy), strategy.writes) == (kind, Writes.NONTEMPORAL)
+    assert strategy.blocking.strip.row_bytes == row_bytes
+
+
+@pytest.mark.parametrize(("columns", "prefetch"), [(4000, Prefetch.TILES), (400, Prefetch.RUNS)])
+def test_on_zen_3_source_rows_a_page_apart_are_not_listed(columns, prefetch):
+    strategy = strategy_for((1, 0), "f4", (20_000, columns), "avx2", machine=ZEN_3)
+    assert strategy.src_prefetch is prefetch
 
 
 @pytest.mark.parametrize("dtype", ["u1", "u2", "f4"])
@@ -178,7 +202,9 @@ def test_rows_that_are_whole_lines_only_together_are_fused():
     assert strategy((320, 512, 512)).geometry.extents == (320, 512, 512)
 
 
-@pytest.mark.parametrize("machine", slow_but([None], [None, ZEN_4]), ids=["own", "zen4"])
+@pytest.mark.parametrize(
+    "machine", slow_but([None], [None, ZEN_3, ZEN_4]), ids=["own", "zen3", "zen4"]
+)
 @pytest.mark.parametrize(
     "target", slow_but(NONTEMPORAL_TARGETS[:1], NONTEMPORAL_TARGETS), ids=lambda target: target.name
 )
@@ -193,6 +219,7 @@ def test_rows_that_are_whole_lines_only_together_are_fused():
         ((0, 2, 1), "f4", (3, 96, 40)),
         ((2, 1, 0), "f4", (32, 5, 19)),
         ((1, 0), "u2", (96, 1024)),
+        ((1, 0), "f4", (512, 37)),
     ],
 )
 def test_any_alignment_gets_the_result_and_no_more(

@@ -50,7 +50,11 @@ def interpret(module):
         (nodes.Let, lambda node: [node, node], "is set twice"),
         (nodes.Fence, lambda node: [], "no fence"),
         (nodes.Load, lambda node: [replace(node, width=16)], "differ in width"),
-        (nodes.Store, lambda node: [replace(node, is_nontemporal=True)], "not one whole line"),
+        (
+            nodes.Store,
+            lambda node: [replace(node, is_nontemporal=True, pieces=2 * node.pieces)],
+            "is in pieces",
+        ),
         (nodes.Store, lambda node: [replace(node, pieces=(Pointer("src"),))], "src is read-only"),
         (nodes.Call, lambda node: [replace(node, arguments=node.arguments[1:])], "do not fit"),
         (nodes.Buffer, lambda node: [replace(node, storage=nodes.Storage.BYTES)], "no margins"),

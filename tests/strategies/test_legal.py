@@ -35,6 +35,7 @@ from codegen.targets import LINE, TARGETS
 from codegen.tiles.choose import choose_tiles
 from codegen.tiles.scalar_tiles import scalar_tiles, single_lane
 from codegen.tiles.vector_tiles import vector_tiles
+from codegen.tiles.whole_lines import filling_lines
 from tests.support.arrays import assert_same, random_array
 from tests.support.conversions import assert_bit_equal, hard_array
 from tests.support.effort import HOST_TARGETS, examples, slow_but
@@ -95,6 +96,8 @@ class Case:
         geometry = (self.fuses and geometry.fused) or geometry
         tiles = [*scalar_tiles(geometry), *vector_tiles(geometry, instructions)]
         tiles += 3 * choose_tiles(geometry, instructions)
+        if instructions.has_nontemporal_stores:
+            tiles += [filling_lines(tile, geometry) for tile in tiles]
         for draw in range(5000):
             with suppress(IllegalStrategy):
                 strategy = self._strategy(geometry, instructions, self.random.choice(tiles))
@@ -245,8 +248,22 @@ def test_a_vector_that_is_stored_in_pieces_cannot_bypass_the_cache():
     )
     blocking = Blocking(StripShape(split.counts, 64), 4096, (0, 1))
     legal = Direct(geometry, instructions, blocking, split, (0, 1))
-    with pytest.raises(IllegalStrategy, match="each one whole line"):
+    with pytest.raises(IllegalStrategy, match="each one whole vector"):
         replace(legal, writes=Writes.NONTEMPORAL)
+
+
+@pytest.mark.parametrize("target", ["sse2", "avx2"])
+def test_short_vectors_bypass_the_cache_only_as_whole_lines(target):
+    (choice,) = plan_for((1, 0), "f4", (64, 64), target).choices
+    geometry, instructions = choice.strategy.geometry, choice.strategy.instructions
+
+    def bypassing(tile):
+        blocking = Blocking(StripShape(tile.counts, 64), 4096, (0, 1))
+        return Direct(geometry, instructions, blocking, tile, (0, 1), Writes.NONTEMPORAL)
+
+    with pytest.raises(IllegalStrategy, match="together are whole lines"):
+        bypassing(choice.strategy.tile)
+    assert bypassing(filling_lines(choice.strategy.tile, geometry)).tile.counts[0] == LINE // 4
 
 
 @pytest.mark.parametrize(

@@ -255,7 +255,13 @@ class Interpreter:
     def Fence(self, node, scope):
         if node.combiner:
             self.unfenced, self.uncombined = self.unfenced + self.uncombined, []
+        end = 0  # of the store before, which the hardware combines with one that continues it
+        for place, contents in self.unfenced:
+            self.counts["broken stores"] += place.address != end and bool(
+                (place.address | end) % LINE
+            )
+            end = place.address + len(contents)
+        self.counts["broken stores"] += bool(end % LINE)
         while self.unfenced:
             place, contents = self.unfenced.pop()
-            self.counts["broken stores"] += bool((place.address | len(contents)) % LINE)
             self.write(place, contents)
