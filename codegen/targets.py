@@ -95,7 +95,8 @@ class Machine:
     """Whether, even with a near cache, the hardware fetches the rows that it follows sooner than
     our list of them does. ttc-20 gains half on Zen 3."""
     banked_row: int = 0
-    """If rows a power of two apart need a stage, the most that is written to one in one go."""
+    """If rows a power of two apart need a stage, in the cache or past it, the most that is written
+    to one in one go."""
 
     @property
     def panel(self) -> int:

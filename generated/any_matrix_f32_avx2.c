@@ -1,8 +1,9 @@
 /* float32 [n0, n1] -> [n1, n0], perm (1, 0), for avx2.
  * Merged to n1 x n0 lanes of 4 bytes. The first schedule that applies is taken:
- * 1. If the array has at least 8 MiB, dst's rows are whole cache lines, a tile fits and a strip
- *     fits its buffer: tiles of 16 x 8 in 32-byte vectors; staged a strip at a time, then written row
- *     by row, past the cache, skewed onto the destination's lines, with the next panel prefetched.
+ * 1. If the array has at least 8 MiB, dst's rows are whole cache lines, dst starts on a line or
+ *     has large matrices, a tile fits and a strip fits its buffer: tiles of 16 x 8 in 32-byte vectors;
+ *     staged a strip at a time, then written row by row, past the cache, skewed onto the destination's
+ *     lines, with the next panel prefetched.
  * 2. If the array has at least 8 MiB, a tile fits and a strip fits its buffer: tiles of 16 x 8 in
  *     32-byte vectors; staged a strip at a time, then written row by row, past the cache, combining
  *     the line that two rows share, with the next panel prefetched.
@@ -685,8 +686,9 @@ void any_matrix_f32_avx2_part(const void *src, void *dst, const int64_t *shape, 
     if (n0 == 0 || n1 == 0)
         return;
     const int64_t bytes = 4 * n0 * n1;
-    if (bytes >= 8388608 && 4 * n0 % 64 == 0 && n0 >= 8 && n1 >= 16 && 4 * n1 >= 4
-            && any_matrix_f32_avx2_for_each_panel_1(src, dst, shape, part, parts)) { /* done */ }
+    const uintptr_t dst_alignment = (uintptr_t)dst & -(uintptr_t)dst;
+    if (bytes >= 8388608 && 4 * n0 % 64 == 0 && bytes >= (dst_alignment < 64 ? 8192 : 0) && n0 >= 8 && n1 >= 16
+            && 4 * n1 >= 4 && any_matrix_f32_avx2_for_each_panel_1(src, dst, shape, part, parts)) { /* done */ }
     else if (bytes >= 8388608 && n0 >= 8 && n1 >= 16
             && any_matrix_f32_avx2_for_each_panel_2(src, dst, shape, part, parts)) { /* done */ }
     else if (4 * n1 % 2048 == 0 && n0 >= 24 && n1 >= 4

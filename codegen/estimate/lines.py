@@ -8,8 +8,8 @@ from math import prod
 from codegen.estimate import strips, tuning
 from codegen.estimate.sketch import Option, Sketch
 from codegen.strategies.conditions import DST_ALIGNMENT, STARTS_ON_LINE, AtLeast, is_multiple
-from codegen.strategies.kinds import Writes
-from codegen.symbolic import Size, if_less
+from codegen.strategies.kinds import Writes, slab_of
+from codegen.symbolic import Size, if_less, product
 from codegen.targets import LINE
 
 
@@ -24,7 +24,12 @@ def reached(sketch: Sketch, least_strips: int) -> Option:
     # A skew lists source rows one by one, which halves the speed of those that are a few lanes.
     has_short_rows = AtLeast(tuning.ROW, sketch.geometry.src.strides[0]).holds
     if not (can_peel and has_short_rows) and (skewed := replace(sketch, skews=True)).is_legal:
-        return skewed, []
+        geometry = sketch.geometry
+        slab = product((geometry.lane, *geometry.extents[: len(slab_of(skewed.grain))]))
+        if not isinstance(slab, int) or slab >= tuning.SKEWED_SLAB:
+            least = if_less(DST_ALIGNMENT, LINE, tuning.SKEWED_SLAB, 0)
+            is_large = AtLeast(slab, least, "dst starts on a line or has large matrices")
+            return skewed, [] if isinstance(slab, int) else [is_large]
     if not can_peel:
         return sketch, [STARTS_ON_LINE]
     least = if_less(DST_ALIGNMENT, LINE, least_strips * sketch.strip[0], 0)

@@ -86,9 +86,10 @@ def _has_many_rows(sketch: Sketch) -> bool:
 def _conflict_options(best: Sketch) -> Iterator[Option]:
     """A side whose rows evict each other goes through a buffer, a whole row at a time.
 
-    Packing gains 64 x 64 x 64 float32 3x. With a near cache, staging loses 512 x 500 a third.
+    Packing gains 64 x 64 x 64 float32 3x. Staging doubles 3072 x 48 on Zen 3, but with other near
+    caches it loses 512 x 500 a third.
     """
-    geometry = best.geometry
+    geometry, machine = best.geometry, best.target.machine
     if best.tile.is_scalar:
         return
     packed = replace(best, tile=best.tile.once, panel=tuning.PACKED, packs=True)
@@ -99,7 +100,7 @@ def _conflict_options(best: Sketch) -> Iterator[Option]:
             yield packed, [is_multiple(geometry.src.strides[0], stride, meaning)]
     elif geometry.src.has_forward_rows and conflicts.in_loads(best):
         yield packed, []
-    elif best.target.machine.has_far_cache and conflicts.in_stores(best):
+    elif (machine.has_far_cache or machine.banked_row) and conflicts.in_stores(best):
         # A tile of bytes has too many rows to ask for each time that it passes their lines.
         ahead = Prefetch.TILES if geometry.src.lane > 1 else Prefetch.NOTHING
         yield replace(best, kind=Staged, src_prefetch=ahead), []

@@ -138,9 +138,10 @@ def _banked_options(staged: Sketch) -> Iterator[Option]:
     if strips.rows(geometry.dst, staged.strip) <= tuning.FEW_ROWS or geometry.src.order[0] == 0:
         return
     rounds = gcd(stride, tuning.ALIASING_STRIDE) // tuning.BANKED if isinstance(stride, int) else 2
-    row = min(tuning.SHORT_ROW * min(rounds, geometry.lane), longest)
+    least = tuning.SHORT_ROW if geometry.lane >= tuning.WIDE_LANE else tuning.ROW
+    row = min(max(tuning.SHORT_ROW * rounds, least), longest)
     is_banked = is_multiple(stride, tuning.BANKED, "dst's rows share memory banks")
-    for sketch, pays in _whole_line_options(replace(staged, row=row)) if row else ():
+    for sketch, pays in _whole_line_options(replace(staged, row=row)):
         yield sketch, [is_banked, *pays]
 
 

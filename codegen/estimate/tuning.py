@@ -26,6 +26,9 @@ PEELED_STRIPS = 4
 UNSTAGED_PEELED_STRIPS = 24
 """With no stage, that first strip gets no non-temporal stores either."""
 
+SKEWED_SLAB = 8 * KIB
+"""Each slab has two broken lines. A batch of 128 x 32 uint8 matrices doubles if it is combined."""
+
 UPDATED_ROW = 512
 """Rows that are read as well as written are prefetched too, so both sides need long runs."""
 

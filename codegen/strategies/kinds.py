@@ -43,6 +43,11 @@ class Writes(Enum):
     COMBINED = "past the cache, combining the line that two rows share"
 
 
+def slab_of(tile: Tile) -> range:
+    """The loops through which a skewed row finds the next."""
+    return range(1 + next((n for n, count in enumerate(tile.counts) if n and count > 1), 0))
+
+
 @dataclass(frozen=True)
 class Strategy:
     geometry: Geometry
@@ -161,8 +166,7 @@ class Tiled(Strategy):
 
     @cached_property
     def slab(self) -> range:
-        """The loops through which a skewed row finds the next."""
-        return range(1 + next((n for n in self.geometry.loops[1:] if self.tile.counts[n] > 1), 0))
+        return slab_of(self.tile)
 
     def _requires_for_skew(self) -> Requirements:
         geometry, counts, last = self.geometry, self.tile.counts, self.slab[-1]

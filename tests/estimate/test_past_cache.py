@@ -122,7 +122,7 @@ def test_a_conversion_keeps_the_sources_order_where_a_copy_would_leave_it(monkey
 @pytest.mark.parametrize("fixed", [True, False])
 @pytest.mark.parametrize("target", ["sse2", "avx2", "avx512"])
 @pytest.mark.parametrize(
-    ("perm", "shape"), [((0, 2, 1), (2, 96, 40)), ((3, 1, 2, 0), (32, 3, 1, 20))]
+    ("perm", "shape"), [((0, 2, 1), (2, 96, 40)), ((3, 1, 2, 0), (32, 5, 1, 20))]
 )
 def test_an_unaligned_destination_is_written_in_whole_lines(perm, shape, target, fixed):
     request, _ = describe_transpose(perm, "f4", shape if fixed else (None,) * len(shape))
@@ -181,6 +181,20 @@ def test_short_ragged_rows_still_go_past_the_cache(dtype, rows):
     assert strategy.writes is Writes.COMBINED
 
 
+@pytest.mark.parametrize("fixed", [True, False])
+@pytest.mark.parametrize(("matrix", "skews"), [((48, 24), False), ((80, 48), True)])
+def test_small_matrices_are_combined_rather_than_skewed(fixed, matrix, skews):
+    arguments = (0, 2, 1), "f4", (10_000, *matrix), "avx2", fixed
+    assert strategy_for(*arguments, alignment=16, machine=ZEN_3).skews == skews
+    assert strategy_for(*arguments, machine=ZEN_3).writes is Writes.NONTEMPORAL
+
+
+@pytest.mark.parametrize(("rows", "kind"), [(1024, Staged), (1000, Direct)])
+def test_on_zen_3_rows_that_evict_each_other_are_staged_in_the_cache_too(rows, kind):
+    strategy = strategy_for((1, 0), "f4", (rows, 200), "avx2", machine=ZEN_3)
+    assert (type(strategy), strategy.writes) == (kind, Writes.CACHED)
+
+
 def test_short_source_rows_are_peeled_and_so_stay_one_run():
     strategy = strategy_for((1, 0), "f4", (800_000, 21), "avx512", machine=ZEN_4)
     assert (strategy.blocking.peels, strategy.skews) == (True, False)
@@ -217,9 +231,9 @@ def test_rows_that_are_whole_lines_only_together_are_fused():
         ((2, 1, 0), "f4", (25, 64, 20)),
         ((1, 0, 2), "u1", (150, 41, 3)),
         ((0, 2, 1), "f4", (3, 96, 40)),
-        ((2, 1, 0), "f4", (32, 5, 19)),
         ((1, 0), "u2", (96, 1024)),
         ((1, 0), "f4", (512, 37)),
+        ((2, 1, 0), "f4", (32, 5, 21)),
     ],
 )
 def test_any_alignment_gets_the_result_and_no_more(
