@@ -43,7 +43,7 @@ def options(
         peeled = replace(prefetching, may_peel=geometry.dst.has_even_rows)
         if machine.has_far_cache or geometry.formula:
             yield peeled, [leaves_core if waits else fills_cache]
-        elif undecided([fills_cache]) is not None and _has_many_rows(prefetching):
+        elif undecided([fills_cache]) is not None and _needs_prefetch(prefetching):
             yield replace(peeled, tile=_cached_tile(best)), [fills_cache]
         if geometry.is_fixed and geometry.is_plain and best.tile.width > SEGMENT:
             # Wide stores then stay within lines: quant8-nhwc-nchw, on `np.empty`, gains a sixth.
@@ -77,8 +77,13 @@ def _cached_tile(best: Sketch) -> Tile:
     return narrowed(best.geometry, best.target.instructions, tuning.NARROW_VECTOR) or best.tile
 
 
-def _has_many_rows(sketch: Sketch) -> bool:
-    """The hardware follows a few unasked: 1080p planes to pixels gains a sixth without us."""
+def _needs_prefetch(sketch: Sketch) -> bool:
+    """The hardware follows a few rows unasked: 1080p planes to pixels gains a sixth without us.
+
+    On Zen 3 it falls behind a source with gaps: RGBA as RGB gains a tenth.
+    """
+    if sketch.target.machine.follows_pages and sketch.geometry.src.has_gaps:
+        return True
     sides = sketch.geometry.src, sketch.geometry.dst
     return any(strips.rows(side, sketch.boxes.panel) > tuning.FEW_ROWS for side in sides)
 

@@ -6,6 +6,7 @@ import pytest
 import codegen as cg
 from codegen.build.host import runs
 from codegen.call.results import aligned_empty
+from codegen.describe.copy import with_strides
 from codegen.describe.requests import describe_transpose
 from codegen.driver import plan
 from codegen.strategies.kinds import Direct, Prefetch, Staged, Writes
@@ -193,6 +194,15 @@ def test_small_matrices_are_combined_rather_than_skewed(fixed, matrix, skews):
 def test_on_zen_3_rows_that_evict_each_other_are_staged_in_the_cache_too(rows, kind):
     strategy = strategy_for((1, 0), "f4", (rows, 200), "avx2", machine=ZEN_3)
     assert (type(strategy), strategy.writes) == (kind, Writes.CACHED)
+
+
+@pytest.mark.parametrize(("channels", "prefetch"), [(4, Prefetch.TILES), (3, Prefetch.NOTHING)])
+def test_on_zen_3_a_source_with_gaps_is_prefetched(channels, prefetch):
+    shape, strides = (2_000_000, 3), (channels, 1)
+    dense, _ = describe_transpose((1, 0), "u1", shape)
+    request, _ = with_strides(dense, shape, strides, (shape[0], 1))
+    (nest,) = plan(request, TARGETS["avx2"]._replace(machine=ZEN_3))
+    assert nest.choices[0].strategy.src_prefetch is prefetch
 
 
 def test_short_source_rows_are_peeled_and_so_stay_one_run():
