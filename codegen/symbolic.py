@@ -186,7 +186,7 @@ def ceil_divide(size: Size, divisor: Size) -> Size:
 
 
 def magnitude(stride: Size) -> Size:
-    """The absolute value of a stride, whose sign is always known."""
+    """A stride without the sign that is known now. A run-time stride may still be negative."""
     return -stride if coefficient(stride) < 0 else stride
 
 

@@ -381,7 +381,7 @@ NEVER_INLINE int any_matrix_f32_avx2_for_each_panel_1(const char *restrict src, 
     const int64_t b_per_strip =
         any_matrix_f32_avx2_even_step(n1, (any_matrix_f32_avx2_max(16, (4 * n0 + 255) / (4 * n0)) + 15) / 16, 16, 16);
     const int64_t b_stage_stride = 4 * any_matrix_f32_avx2_min(n0, a_per_strip + 8);
-    if (49152 < b_stage_stride * any_matrix_f32_avx2_min(n1, b_per_strip + 16) || 0 < 4 * a_per_strip % 64
+    if (49152 < b_stage_stride * any_matrix_f32_avx2_min(n1, b_per_strip + 16) || 4 * a_per_strip % 64 != 0
             || n0 * n1 < a_per_strip * b_per_strip + 1)
         return 0;
     const int64_t b_per_panel =

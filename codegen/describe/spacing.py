@@ -18,8 +18,8 @@ SIZE_ARRAYS = "shape", "src_strides", "dst_strides"
 """The arguments that give a kernel what is left to run time, in the order of its `inputs`."""
 
 
-class FreeStride(Input):
-    """One that a layout leaves to run time. It may be anything: negative, zero or tiny."""
+class RunTimeStride(Input):
+    """A stride that is an argument. It may be anything: negative, zero or tiny."""
 
 
 class Step(NamedTuple):
@@ -68,8 +68,7 @@ def spaced_strides(
     span: Size = item_bytes
     for axis, sign, size in spacing:
         if isinstance(size, str):
-            kind = FreeStride if size.startswith(side) else Input
-            span = kind(f"{side}_stride{axis}", Variable(size, 2 * typical(span)))
+            span = RunTimeStride(f"{side}_stride{axis}", Variable(size, 2 * typical(span)))
         elif size:
             span = size
         strides[axis] = sign * span

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from codegen.statements import nodes
 from codegen.statements.analysis import operands, walk
+from codegen.statements.divisors import check_divisors
 from codegen.statements.nodes import Body, Function, Pointer, Statement, Storage, Way
 from codegen.symbolic import symbols
 from codegen.targets import SEGMENT
@@ -19,6 +20,10 @@ class MalformedKernel(RuntimeError):
 
 def verify(module: Body) -> None:
     _verify(module, {})
+    try:
+        check_divisors(module, {}, {})
+    except ZeroDivisionError as error:
+        raise MalformedKernel(error) from None
 
 
 def _verify(body: Body, outer: Scope) -> None:

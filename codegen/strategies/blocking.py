@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from math import gcd, lcm
 from typing import NamedTuple
 
-from codegen.describe.spacing import FreeStride
+from codegen.describe.spacing import RunTimeStride
 from codegen.lower.geometry import Geometry, Side, loop_name
 from codegen.symbolic import (
     Size,
@@ -183,9 +183,12 @@ def _even_step(name: str, extent: Size, units: Size, unit: Size, tile: int) -> S
 
 
 def _steps_over(span: int, stride: Size) -> Size:
-    """How many steps of `stride` cover `span` bytes."""
-    is_far = isinstance(stride, FreeStride) or _at_least(stride, span)
-    return 1 if stride == 0 or is_far else ceil_divide(span, stride)
+    """How many steps of `stride` cover `span` bytes.
+
+    A run-time stride, or a multiple of one, counts as far: it may be zero, so it is no divisor.
+    """
+    is_unknown = any(isinstance(symbol, RunTimeStride) for symbol in symbols([stride]))
+    return 1 if stride == 0 or is_unknown or _at_least(stride, span) else ceil_divide(span, stride)
 
 
 def _larger(a: Size, b: Size) -> Size:

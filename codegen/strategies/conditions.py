@@ -36,6 +36,8 @@ class AtLeast:
 
     @property
     def failure(self) -> Size:
+        if self.value == 0:  # in C, the remainder of a negative stride is negative
+            return Operation("!=", (self.least, 0))
         return Operation("<", (self.value, self.least))
 
     def __str__(self) -> str:

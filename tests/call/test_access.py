@@ -1,6 +1,7 @@
 import pickle
 import re
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -53,6 +54,12 @@ def test_c_and_python_agree_with_numpy_and_indices_inverts_offsets(data, shape, 
 )
 def test_unusual_layouts(layout, open_axes):
     check_laws(layout, open_axes)
+
+
+@pytest.mark.parametrize("order", ["HCW", "CHW4c"])
+def test_the_inverse_divides_by_no_run_time_extent_of_zero(order):
+    for shape in product((0, 1, 5), repeat=3):
+        check_laws(cg.Layout(shape, "int16", axes="CHW", order=order), open_axes=(0, 1, 2))
 
 
 ACCESS = cg.access_kernel(cg.Layout((2, 3), "int16"))

@@ -2,6 +2,9 @@
 
 import pickle
 from dataclasses import replace
+from functools import cache
+from itertools import product
+from math import prod
 
 import numpy as np
 import pytest
@@ -10,15 +13,22 @@ from hypothesis import strategies as st
 
 import codegen as cg
 from codegen.call.buffers import as_stored
+from codegen.call.library import ffi, load_library
+from codegen.describe.access import describe_access
 from codegen.describe.converter import converter_for
 from codegen.describe.layout import reindexed
 from codegen.describe.requests import describe_relayout
 from codegen.driver import plan
-from codegen.targets import TARGETS
+from codegen.render.access import render_access
+from codegen.statements.expand import expand
+from codegen.statements.signature import signature_of
+from codegen.statements.verify import verify
+from codegen.targets import LINE, TARGETS
 from tests.support.arrays import assert_same, random_array, shapes
 from tests.support.conversions import assert_bit_equal, conversions, hard_array, in_blocks
 from tests.support.effort import each_host_target, examples, slow_but
-from tests.support.layouts import every_index, layouts, offsets_of
+from tests.support.interpreter import Interpreter, Memory, Place
+from tests.support.layouts import any_strides, every_index, layouts, offsets_of
 from tests.support.plans import interpret, shrunken
 from tests.support.relayouts import check_bytes, layout_pairs
 from tests.support.routes import by_route
@@ -43,6 +53,10 @@ def opened(draw, layout):
 def calls(draw, most_items):
     """Two fixed layouts, and two that leave some of them to run time."""
     source, destination = draw(layout_pairs(most_items))
+    if draw(st.booleans()):
+        source = draw(any_strides(source, may_repeat=True))
+    if draw(st.integers(0, 3)) == 3:
+        destination = draw(any_strides(destination, may_repeat=False))
     if destination.strides and draw(st.booleans()):
         destination = reindexed(destination, "".join(draw(st.permutations(destination.axes))))
     served = draw(opened(source)), draw(opened(destination))
@@ -76,6 +90,10 @@ def test_every_byte_lands_in_its_place_in_the_interpreter(target, call, is_tiny,
     inputs = sum((n or source.shape for n in sizes_of(source, destination).values()), ())
 
     def run(src, dst):
+        for axis in (axis for axis, n in enumerate(request.fixed_shape) if n is None):
+            empty, before = (*inputs[:axis], 0, *inputs[axis + 1 :]), dst.copy()
+            interpret(request, plans, src, dst, empty, parts=parts)
+            assert_same(dst, before)
         interpret(request, plans, src, dst, inputs, parts=parts)
 
     check_bytes(source, with_source_axes(destination, source), run)
@@ -91,6 +109,55 @@ def test_every_byte_lands_in_its_place(call, threads):
         kernel(src, dst, **sizes, threads=threads)
 
     check_bytes(source, with_source_axes(destination, source), run)
+
+
+def degenerate_calls(shape, order):
+    """Float32 CHW layouts with each extent also 0 and 1, and each stride also 0 and negative."""
+
+    def image(extents, factors):
+        strides = [f * n for f, n in zip(factors, (4 * shape[1] * shape[2] + 64, 4 * shape[2], 4))]
+        return cg.Layout(extents, "f4", axes="CHW", strides=strides, base=8 * prod(shape) + 1024)
+
+    sizes = [(extents, (1, -1, 0)) for extents in product(*((0, 1, n) for n in shape))]
+    for extents, factors in sizes + [(shape, f) for f in product((1, 0, -1), repeat=3)]:
+        blocked = cg.Layout(extents, "f4", axes="CHW", order=order)
+        yield image(extents, factors), blocked
+        if all(factor or n < 2 for factor, n in zip(factors, extents)):
+            yield blocked, image(extents, factors)
+
+
+@pytest.mark.parametrize("order", slow_but(["CHW4c"], ["CHW4c", "HWC", "CHW8c2w"]))
+@pytest.mark.parametrize("target", slow_but(["avx2"], TARGETS))
+def test_every_extent_may_be_0_or_1_and_every_stride_0_or_negative(target, order):
+    @cache
+    def planned(*served):
+        request, _ = describe_relayout(*served)
+        module = expand(plan(request, shrunken(TARGETS[target])), signature_of(request, "kernel"))
+        verify(module)
+        return Interpreter(module)
+
+    for pair in degenerate_calls((9, 3, 17), order):
+        served = (replace(s, shape=(None,) * 3, strides=s.strides and (None,) * 3) for s in pair)
+        interpreter = planned(*served)
+        inputs = sum((n or pair[0].shape for n in sizes_of(*pair).values()), ())
+
+        def run(src, dst, interpreter=interpreter, inputs=inputs):
+            memory = Memory(dst.tobytes(), LINE)
+            interpreter.copy("kernel", Place(Memory(src.tobytes())), Place(memory), inputs, 2)
+            dst[:] = memory.bytes
+
+        if 0 in pair[0].shape:
+            run(np.empty(0, "u1"), np.empty(0, "u1"))  # any access is then out of bounds
+        else:
+            check_bytes(*pair, run)
+
+
+def test_a_run_time_stride_of_zero_broadcasts_into_blocks():
+    anything = cg.Layout((None,) * 3, "f4", axes="CHW", strides=(None,) * 3)
+    kernel = cg.relayout_kernel(anything, replace(anything, strides=None, order="CHW4c"))
+    plane = random_array((64, 64), "f4")
+    blocks = kernel(plane, shape=(4, 64, 64), src_strides=(0, 256, 4))
+    assert_same(blocks, np.stack([plane] * 4, -1)[None])
 
 
 @each_host_target
@@ -212,6 +279,19 @@ def test_offsets_and_their_inverse(data, shape):
     assert access.offset(rows[-1], **sizes) == served.offset(rows[-1], **sizes) == wanted[-1]
     with pytest.raises(IndexError, match="has no index"):
         access.indices([wanted[0] + 1], **sizes)
+
+
+def test_the_inverse_takes_any_extent_and_stride():
+    """Python refuses a layout that repeats items, but exported C is called with no such check."""
+    request = describe_access(cg.Layout((None, None), "u1", strides=(None, None), base=9))
+    texts = (render_access(request, "access", f"access.{kind}.j2") for kind in "ch")
+    library, index = load_library(*texts, TARGETS["portable"]), ffi().new("int64_t[2]")
+    for shape, strides in product(product((0, 1, 3), repeat=2), product((0, 1, -3), repeat=2)):
+        reached = {9 + np.dot(at, strides) for at in np.ndindex(shape)}
+        for offset in range(-5, 20):
+            is_found = library.access_indices([offset], index, 1, shape, strides)
+            assert is_found == (offset in reached)
+            assert not is_found or 9 + np.dot(list(index), strides) == offset
 
 
 def test_the_inverse_of_run_time_strides_that_interleave():

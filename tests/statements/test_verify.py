@@ -5,15 +5,19 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from codegen.describe.requests import describe_transpose
+from codegen.describe.layout import Layout
+from codegen.describe.requests import describe_relayout, describe_transpose
+from codegen.describe.spacing import RunTimeStride
 from codegen.driver import plan
+from codegen.estimate import choose
 from codegen.statements import nodes
 from codegen.statements.analysis import constants
 from codegen.statements.expand import expand
 from codegen.statements.nodes import Pointer
 from codegen.statements.signature import signature_of
 from codegen.statements.verify import MalformedKernel, verify
-from codegen.symbolic import Variable, named
+from codegen.strategies.conditions import is_multiple
+from codegen.symbolic import Operation, Variable, ceil_divide, maximum, named
 from codegen.targets import TARGETS
 from tests.support.interpreter import Interpreter, Memory, Place
 from tests.support.plans import shrunken
@@ -88,6 +92,65 @@ def test_the_interpreter_refuses(module, kind, edit, error, problem):
     interpret(module)
     with pytest.raises(error, match=problem):
         interpret(edited(module, kind, edit))
+
+
+def blocking_any_image():
+    anything = Layout((None,) * 3, "f4", axes="CHW", strides=(None,) * 3)
+    request, _ = describe_relayout(anything, replace(anything, strides=None, order="CHW4c"))
+    return expand(plan(request, TARGETS["sse2"]), signature_of(request, "kernel"))
+
+
+def test_the_verifier_refuses_strips_that_divide_by_a_multiple_of_a_run_time_stride(monkeypatch):
+    def steps_over(span, stride):
+        is_far = stride == 0 or isinstance(stride, RunTimeStride)
+        return 1 if is_far else ceil_divide(span, stride)
+
+    monkeypatch.setattr("codegen.strategies.blocking._steps_over", steps_over)
+    monkeypatch.setattr("codegen.estimate.choose._plans", choose._plans.__wrapped__)
+    with pytest.raises(MalformedKernel, match=r"divisor 4 \* src_stride0 could be zero"):
+        verify(blocking_any_image())
+
+
+def test_the_verifier_refuses_a_kernel_that_goes_on_with_an_extent_of_zero():
+    verify(module := blocking_any_image())
+    careless = edited(module, nodes.If, lambda node: [node] * (node.body != (nodes.Return(),)))
+    with pytest.raises(MalformedKernel, match="could be zero"):
+        verify(careless)
+
+
+N, STRIDE = Variable("shape[0]"), Variable("src_strides[0]")
+
+
+@pytest.mark.parametrize(
+    ("test", "safe", "unsafe"),
+    [
+        (1, N + 1, N),
+        (1, maximum(STRIDE, 1), STRIDE + 1),
+        (1, N % 4 + 1, STRIDE % 4 + 1),
+        (1, 4 - N % 4, 3 - N % 4),
+        (Operation("!=", (N, 0)), 4 * N, N // 4),
+        (Operation("!=", (STRIDE, 0)), 1, STRIDE),
+        (Operation(">=", (N, 8)), (N - 8) // 4 + 1, N - 8),
+        (Operation("||", (Operation(">=", (N, 8)), STRIDE)), 1, N),
+    ],
+)
+def test_a_divisor_must_be_positive_by_the_tests_before_it(test, safe, unsafe):
+    def dividing(sign, divisor):
+        parameters = (nodes.Parameter(name, "shape") for name in ("shape", "src_strides"))
+        body = (nodes.If(test, (nodes.Let("x", Operation(sign, (64, divisor))),)),)
+        return (nodes.Function("kernel", "whole", tuple(parameters), body),)
+
+    for sign in "/%":
+        verify(dividing(sign, safe))
+        with pytest.raises(MalformedKernel, match="could be zero"):
+            verify(dividing(sign, unsafe))
+
+
+@pytest.mark.parametrize("stride", [-128, -100, 0, 100, 128])
+def test_a_test_for_a_multiple_and_its_failure_agree_for_either_sign(stride):
+    test, scope = is_multiple(STRIDE, 64), {STRIDE.name: stride}
+    holds, fails = (Interpreter(()).value(size, scope) for size in (test.as_size, test.failure))
+    assert holds == (stride % 64 == 0) != fails
 
 
 def test_one_scope_cannot_give_a_name_two_values():

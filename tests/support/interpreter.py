@@ -88,6 +88,7 @@ class Interpreter:
             return operand
         if isinstance(operand, Operation):
             operands = [self.value(inner, scope) for inner in operand.operands]
+            assert operand.sign not in "/%" or operands[1] > 0, "a divisor is not positive"
             if operand.sign in "/%" and operands[0] < 0:  # C rounds towards zero
                 return -ARITHMETIC[operand.sign](-operands[0], operands[1])
             return ARITHMETIC[operand.sign](*operands)

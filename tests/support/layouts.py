@@ -1,12 +1,14 @@
 """Random layouts, and where numpy's pad, reshape and transpose put their items."""
 
 import re
+from dataclasses import replace
 from math import prod
 
 import numpy as np
 from hypothesis import strategies as st
 
 import codegen as cg
+from codegen.describe.arguments import row_major
 
 LETTERS = "NCHWD"
 
@@ -34,6 +36,17 @@ def layouts(draw, shape, dtype):
         base += max(-strides[axis], 0) * (shape[axis] - 1)
         span *= shape[axis]
     return cg.Layout(shape, dtype, axes=axes, strides=strides, base=base)
+
+
+@st.composite
+def any_strides(draw, layout, may_repeat):
+    """The same shape, with each stride kept, negated or, if items may repeat, zero or tiny."""
+    size, strides = layout.dtype.itemsize, []
+    for extent, stride in zip(layout.shape, layout.strides or row_major(layout.shape, size)):
+        others = [0, 0, size, -1] if may_repeat or extent < 2 else []
+        strides.append(draw(st.sampled_from([stride, -stride, *others])))
+    base = sum(max(-stride, 0) * max(n - 1, 0) for n, stride in zip(layout.shape, strides))
+    return replace(layout, order=None, strides=strides, base=base)
 
 
 def stored(items, axes, order, fill=0):
