@@ -9,7 +9,7 @@ import numpy as np
 
 from codegen.cached import cached_property
 from codegen.describe.arithmetic import INPUTS, Stage, Term
-from codegen.describe.numbers import FLOAT32, FLOAT64, Number
+from codegen.describe.numbers import FLOAT32, FLOAT64, Number, literal
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,7 @@ class Formula:
         return cls(src, dst, work=FLOAT64 if is_double else FLOAT32)
 
     def then(self, stage: Stage, *constants: float) -> Formula:
-        # numpy prints the shortest digits that read back as the same number.
-        texts = map(str, np.array(constants, self.work.name))
+        texts = map(literal, np.array(constants, self.work.name))
         named = self.constants + tuple(zip(stage.constants, texts))
         return replace(self, stages=(*self.stages, stage), constants=named)
 

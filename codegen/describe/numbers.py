@@ -111,3 +111,14 @@ class Number:
 
 
 FLOAT32, FLOAT64 = Number("float32", 4), Number("float64", 8)
+
+
+def literal(value: np.floating[Any]) -> str:
+    """Return the shortest digits that read back as `value`, in its own precision.
+
+    `str(value)` would follow numpy's print options, some of which drop digits.
+
+    >>> literal(np.float32(0.1)), literal(np.float32(1234567)), literal(np.float64(-0.0))
+    ('0.1', '1234567.0', '-0.0')
+    """
+    return repr(float(np.format_float_scientific(value)))

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from codegen.describe.converter import Converter
 from codegen.describe.copy import Copy
+from codegen.describe.numbers import literal
 from codegen.describe.origin import UNKNOWN, Optimize, Origin
 from codegen.symbolic import coefficient
 
@@ -89,8 +90,8 @@ def signature_of(
     """Unless they are compiled in, a conversion's values are arguments."""
     formula = request.formula
     tables, size = (formula.values, formula.work.size) if formula else ((), 4)
-    # numpy prints the shortest digits that read back as the same number.
-    literals = tuple(tuple(map(str, table)) for table in compiled_in.tables) if compiled_in else ()
+    given = compiled_in.tables if compiled_in else ()
+    literals = tuple(tuple(map(literal, table)) for table in given)
     extents = []
     for axis, fitting in compiled_in.extents().items() if compiled_in else ():
         if request.fixed_shape[axis] is None:
