@@ -18,6 +18,10 @@
 #error "this conversion is exact, and must be compiled without -ffast-math or -ffinite-math-only"
 #elif defined(__FLT_EVAL_METHOD__) && (__FLT_EVAL_METHOD__ == -1 || __FLT_EVAL_METHOD__ == 2)
 #error "this conversion is exact, which x87 arithmetic is not: compile with -msse2 -mfpmath=sse"
+#elif defined(_M_FP_FAST)
+#error "this conversion is exact, and must be compiled without /fp:fast"
+#elif defined(_MSC_VER) && !defined(__clang__)
+#pragma fp_contract(off)
 #elif defined(__GNUC__) && !defined(__clang__)
 #pragma GCC optimize("fp-contract=off", "no-unsafe-math-optimizations", "no-associative-math", \
                      "no-reciprocal-math", "signed-zeros", "no-single-precision-constant")

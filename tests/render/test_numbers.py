@@ -1,11 +1,14 @@
 """The numbers in C are exact, whatever numpy prints and whichever compiler reads them."""
 
+import re
+
 import numpy as np
 import pytest
 
 import codegen as cg
 from codegen.describe.numbers import literal
 from tests.support.arrays import random_array
+from tests.support.c_programs import cc
 
 LOSSY = {"legacy": "1.13", "precision": 2, "suppress": True}
 
@@ -38,3 +41,28 @@ def test_print_options_change_no_result():
     with np.printoptions(**LOSSY):
         convert = cg.Affine(clip=(0, 1234567), dtype="int32")
         assert cg.transpose(np.full((1, 1), 1e7, "f4"), convert=convert).item() == 1234567
+
+
+def preprocessed(folder, *macros):
+    """A conversion's C, as a compiler that defines only these macros would see it."""
+    kernel = cg.transpose_kernel((1, 0), "f4", (2, 3), convert=cg.Affine(2, 3), target="portable")
+    (folder / "k.c").write_text(re.sub("#include .*", "", kernel.source))
+    cc("-E", "-undef", *(f"-D{name}" for name in macros), "k.c", "-o", "k.i", folder=folder)
+    return (folder / "k.i").read_text()
+
+
+@pytest.mark.parametrize(
+    ("macros", "pragma"),
+    [
+        (["_MSC_VER"], "fp_contract(off)"),
+        (["_MSC_VER", "__clang__"], "STDC FP_CONTRACT OFF"),
+        ([], "STDC FP_CONTRACT OFF"),
+    ],
+)
+def test_each_compiler_gets_only_its_own_pragma_against_contraction(macros, pragma, tmp_path):
+    assert re.findall("#pragma (.*)", preprocessed(tmp_path, *macros)) == [pragma]
+
+
+def test_microsofts_fast_math_is_refused(tmp_path):
+    with pytest.raises(AssertionError, match="without /fp:fast"):
+        preprocessed(tmp_path, "_MSC_VER", "_M_FP_FAST")
