@@ -99,6 +99,8 @@ class Operation(Expression):
     def __str__(self) -> str:
         if self.sign in FUNCTIONS:
             return f"{self.sign}({', '.join(map(str, self.operands))})"
+        if self.sign == "[]":
+            return "{}[{}]".format(*self.operands)
         if self.sign == "if_less":
             if self.operands[0] == 0:
                 return "({1} > 0 ? {2} : {3})".format(*self.operands)
@@ -265,6 +267,7 @@ ARITHMETIC: dict[str, Callable[..., int]] = _TESTS | {
     "*": lambda *factors: prod(factors),
     "/": operator.floordiv,
     "%": operator.mod,
+    "[]": operator.getitem,
     "min": min,
     "max": max,
     "even_step": _even_step,

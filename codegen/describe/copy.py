@@ -17,6 +17,7 @@ from codegen.describe.order import Extent, Orders, bytes_shape, with_fields
 from codegen.describe.spacing import (
     LONG_AXIS,
     SIZE_ARRAYS,
+    SRC_OFFSETS,
     Spacing,
     run_time_extent,
     spaced_strides,
@@ -43,6 +44,11 @@ class Copy:
     """In place of the shapes and orders, for a comment."""
     channels: int | None = None
     """The axis whose run-time extent is likely to be that of an image's pixel."""
+    is_listed: bool = False
+    """Whether axis 0 counts separate source arrays. Its source stride is then `LISTED_STRIDE`.
+
+    All extents and strides must be fixed, no axis blocked, and any conversion linear.
+    """
 
     @property
     def identity(self) -> str:
@@ -54,6 +60,7 @@ class Copy:
             self.spacings,
             self.bases,
             self.channels,
+            self.is_listed,
         )
         return f"{self.fixed_shape} of {items!r}, {self.follows}, {places}"
 
@@ -67,11 +74,13 @@ class Copy:
     def size_arrays(self) -> tuple[str, ...]:
         """Those that its C takes."""
         taken = self.strides_from | ({"shape"} if None in self.fixed_shape else set())
-        return tuple(name for name in SIZE_ARRAYS if name in taken)
+        return (
+            tuple(name for name in SIZE_ARRAYS if name in taken) + (SRC_OFFSETS,) * self.is_listed
+        )
 
     @property
     def is_fixed(self) -> bool:
-        return not self.size_arrays
+        return self.size_arrays in ((), (SRC_OFFSETS,))
 
     @property
     def item_bytes(self) -> tuple[int, int]:

@@ -17,6 +17,15 @@ SMALL_PITCH = 32
 SIZE_ARRAYS = "shape", "src_strides", "dst_strides"
 """The arguments that give a kernel what is left to run time, in the order of its `inputs`."""
 
+LISTED_STRIDE = 2**40
+"""One axis may have this source stride, which means that `src_offsets` has each step's place.
+
+It is the axis of separate arrays. It must be short, and the others must span under half of this.
+"""
+
+SRC_OFFSETS = "src_offsets"
+"""The argument that holds each separate array's offset from `src`, in bytes."""
+
 
 class RunTimeStride(Input):
     """A stride that is an argument. It may be anything: negative, zero or tiny."""
@@ -81,9 +90,14 @@ def run_time_extent(axis: int) -> Input:
 
 
 def size_arrays(inputs: Sequence[int]) -> dict[str, Sequence[int]]:
-    """`shape` may be all of `inputs`. A kernel that takes strides has a third of them for each."""
+    """`shape` may be all of `inputs`. A kernel that takes strides has a third of them for each.
+
+    A kernel for separate arrays takes no sizes, so its `inputs` are those arrays' offsets.
+    """
     rank = len(inputs) // 3
-    return {name: inputs[at * rank :] for at, name in enumerate(SIZE_ARRAYS)}
+    return {name: inputs[at * rank :] for at, name in enumerate(SIZE_ARRAYS)} | {
+        SRC_OFFSETS: inputs
+    }
 
 
 def input_values(inputs: Sequence[int]) -> dict[str, int]:

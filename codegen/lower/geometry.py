@@ -8,10 +8,12 @@ from math import gcd
 
 from codegen.cached import cached_property
 from codegen.describe.formula import Formula
-from codegen.describe.spacing import SMALL_PITCH
+from codegen.describe.spacing import LISTED_STRIDE, SMALL_PITCH, SRC_OFFSETS
 from codegen.lower.nest import Loop, Nest
 from codegen.symbolic import (
+    Operation,
     Size,
+    Variable,
     coefficient,
     divide_exactly,
     magnitude,
@@ -55,6 +57,8 @@ class Side:
     has_gaps: bool = False
     """Whether its padding is the gap between a view's items. The last has none after it."""
     seam: Seam | None = None
+    listed: int | None = None
+    """The loop over separate arrays. Its steps are looked up in `src_offsets`."""
 
     @cached_property
     def order(self) -> tuple[int, ...]:
@@ -103,19 +107,38 @@ class Side:
 
     @cached_property
     def short_strides(self) -> tuple[Size, ...]:
-        """The strides, with a name for each product of several run-time extents."""
+        """The strides, with a name for each product of several run-time extents.
+
+        The listed loop has none, as `array_offset` places its steps.
+        """
         if not self.is_in_memory:
             return (0,) * len(self.strides)
         return tuple(
             named(f"{loop_name(loop)}_{self.name}_stride", stride)
             if symbols([stride])[1:]
-            else stride
+            else stride * (loop != self.listed)
             for loop, stride in enumerate(self.strides)
         )
 
     def offset(self, index: Sequence[Size]) -> Size:
         steps = [stride * at for stride, at in zip(self.short_strides, index)]
-        return total((*reversed(steps), self.seam.shift(index) if self.seam else 0, self.base))
+        shift = self.seam.shift(index) if self.seam else self.array_offset(index)
+        return total((*reversed(steps), shift, self.base))
+
+    def array_offset(self, index: Sequence[Size], steps: int = 0) -> Size:
+        """Return what the listed loop adds to an offset, so many `steps` past `index`."""
+        if (loop := self.listed) is None:
+            return 0
+        number, last = index[loop] + steps, 0
+        if self.runs_backwards(loop):  # `base` then includes the stride to the last array
+            last = typical(self.extents[loop]) - 1
+            number = last - number
+        return Operation("[]", (Variable(SRC_OFFSETS), number)) - last * LISTED_STRIDE
+
+    def to_arrays(self, corner: Sequence[Size], counts: Sequence[int]) -> list[Size]:
+        """Return how far each of a box's separate arrays is from its first."""
+        steps = range(1 if self.listed is None else counts[self.listed])
+        return [self.array_offset(corner, n) - self.array_offset(corner) if n else 0 for n in steps]
 
     def run(self, counts: Sequence[int]) -> int:
         """How many lanes of a box with these sides lie together."""
@@ -161,7 +184,10 @@ class Geometry:
             tuple(n.dst_zeros for n in nest.loops),
         )
         src, dst, values = (tuple(n.strides[side] for n in nest.loops) for side in range(3))
-        source = not nest.is_zeros, nest != whole
+        listed = (
+            n for n, step in enumerate(src) if nest.is_listed and magnitude(step) == LISTED_STRIDE
+        )
+        source = not nest.is_zeros, nest != whole, None, next(listed, None)
         return cls(
             extents,
             Side("src", nest.item_bytes, extents, spare, src, nest.src_base, *source),
@@ -233,8 +259,9 @@ class Geometry:
 
     @property
     def is_plain(self) -> bool:
-        """With no conversion and no padding."""
-        return not (self.formula or any((*self.src.padding, *self.dst.padding)))
+        """With no conversion and no padding, from one array."""
+        is_padded = any((*self.src.padding, *self.dst.padding))
+        return not (self.formula or is_padded) and self.src.listed is None
 
     @cached_property
     def source_order(self) -> tuple[int, ...]:

@@ -61,6 +61,8 @@ class Nest:
     """Tests of run-time extents and strides. Unless all hold, it is left out."""
     is_alternative: bool = False
     """Whether it runs in place of the first nests, and not beside them."""
+    is_listed: bool = False
+    """Whether the loop whose source stride is `LISTED_STRIDE` counts separate arrays."""
 
     @property
     def dst_item_bytes(self) -> int:

@@ -103,7 +103,8 @@ def _combined(
         bases = (at if isinstance(at, int) else Derived(name, at) for name, at in starts)
         loops = tuple(loop for n in order for loop in pieces[n].loops)
         nest = Nest(src.item_bytes, loops, request.formula, *bases)  # type: ignore[arg-type]
-        yield canonical(replace(nest, conditions=sum((p.conditions for p in pieces), ())))
+        conditions = sum((piece.conditions for piece in pieces), ())
+        yield canonical(replace(nest, conditions=conditions, is_listed=request.is_listed))
 
 
 def _data_pieces(tracks: Tracks, size: Size) -> Iterator[Piece]:

@@ -85,7 +85,8 @@ def by_tile(strategy: Tiled, strip: Box, corner: Sequence[Size]) -> tuple[Body, 
         ahead, here = Variable(f"{side.name}_ahead"), Pointer(f"tile_{side.name}")
         counts, start = _share(side, strategy.tile.counts, corner)
         distances += _next_strip(ahead.name, strategy.geometry, side, strip)
-        is_src, lines = side is strategy.geometry.src, _lines(side, counts)
+        is_src, in_one = side is strategy.geometry.src, _lines(side, counts)
+        lines = tuple(to + line for to in side.to_arrays(corner, counts) for line in in_one)
         rows = _in_rows(lines) if strategy.instructions.widths else (lines, 1, 0)
         requests += (
             Let(
@@ -150,7 +151,7 @@ def _share(side: Side, tile: tuple[int, ...], corner: Sequence[Size]) -> tuple[l
     """
     counts, run = list(side.padded(tile)), min(side.lane * side.run(tile), LINE)
     along = next((n for n in side.chain if tile[n] != side.extents[n]), None)
-    across = next((n for n in reversed(side.order) if counts[n] > 1), None)
+    across = next((n for n in reversed(side.order) if counts[n] > 1 and n != side.listed), None)
     if along is None or across is None or side.order.index(across) <= side.order.index(along):
         return counts, 0
     neighbours = min(LINE // run, typical(side.extents[along]) // tile[along])

@@ -9,6 +9,7 @@ from codegen.describe.converter import Converter
 from codegen.describe.copy import Copy
 from codegen.describe.numbers import literal
 from codegen.describe.origin import UNKNOWN, Optimize, Origin
+from codegen.describe.spacing import LISTED_STRIDE as LISTED_STRIDE
 from codegen.symbolic import coefficient
 
 Use: TypeAlias = Literal["file", "pair", "python"]
@@ -76,12 +77,6 @@ STOCK = StockSignature(
     ),
 )
 """`dst_zeros` items of padding follow each run of dst. With no conversion, pointers are NULL."""
-
-LISTED_STRIDE = 2**40
-"""One axis may have this source stride, which means that `src_offsets` has each step's place.
-
-It is the axis of separate arrays. It must be short, and the others must span under half of this.
-"""
 
 
 def signature_of(

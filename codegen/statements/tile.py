@@ -72,6 +72,9 @@ class TileFunctions:
 
         src = tuple(as_parameters(geometry.src, strategy.packed))
         dst = tuple(as_parameters(geometry.dst, strategy.stage))
+        if not strategy.packed:
+            distances = geometry.src.to_arrays(corner, tile.counts)
+            passed |= {f"to_array{n}": distance for n, distance in enumerate(distances)}
         jump: Size = 0
         if geometry.src.seam and not strategy.packed:
             passed[TO_SEAM.name], jump = geometry.src.seam.after(corner)
@@ -176,6 +179,9 @@ class _Mover:
 
     def _read(self, cell: Index) -> Pointer:
         jump = if_less(cell[0], TO_SEAM, 0, self.jump) if any(cell[:1]) else 0
+        listed = self.strategy.geometry.src.listed
+        if listed is not None and cell and cell[listed] and not self.strategy.packed:
+            jump = Variable(f"to_array{cell[listed]}")
         return Pointer("src", _offset(cell, self.src) + jump)
 
     def _written(self, cell: Index) -> Pointer:

@@ -101,7 +101,7 @@ def _cost(geometry: Geometry, instructions: InstructionSet, tile: Tile) -> float
 def _repeated(tile: Tile, geometry: Geometry, has_fallback: bool) -> Tile:
     """Unroll a small tile along the source's first loop that it does not finish."""
     unfinished = (n for n in geometry.source_order if tile.counts[n] != geometry.extents[n])
-    if (loop := next(unfinished, None)) is None:
+    if (loop := next(unfinished, None)) is None or loop == geometry.src.listed:
         return tile
     extent = geometry.extents[loop]
     if tile.moves or not (isinstance(extent, int) or has_fallback):

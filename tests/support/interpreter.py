@@ -19,10 +19,10 @@ from codegen.targets import LINE, SEGMENT
 
 
 class Memory:
-    """`address` is that of its first byte."""
+    """`address` is that of its first byte. No byte that `forbidden` marks may be read."""
 
-    def __init__(self, contents, address=0):
-        self.bytes, self.address = bytearray(contents), address
+    def __init__(self, contents, address=0, forbidden=b""):
+        self.bytes, self.address, self.forbidden = bytearray(contents), address, forbidden
         self.writers = bytearray(len(self.bytes))
 
 
@@ -36,7 +36,9 @@ class Place(NamedTuple):
         return slice(first, first + count)
 
     def read(self, count):
-        return self.memory.bytes[self.span(count)]
+        span = self.span(count)
+        assert not any(self.memory.forbidden[span]), "a read between two arrays"
+        return self.memory.bytes[span]
 
     @property
     def address(self):
@@ -170,7 +172,7 @@ class Interpreter:
         if node.function.name not in nodes.FIXED_FUNCTIONS:
             return self.call(scope[node.function.name], arguments)
         if node.function.name == "list_run":
-            arguments[1].span(arguments[2])
+            arguments[1].read(arguments[2])
         return None
 
     def If(self, node, scope):
