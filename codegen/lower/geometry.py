@@ -176,7 +176,7 @@ class Geometry:
 
     @classmethod
     def of(cls, nest: Nest) -> Geometry:
-        moved, whole = nest.bytes, nest if nest.formula else _in_lanes(nest)
+        moved, whole = nest.bytes, in_lanes(nest)
         nest = _with_gaps(whole)
         extents = tuple(loop.extent for loop in nest.loops)
         spare, zeros = (
@@ -280,7 +280,10 @@ class Geometry:
         return None if self.common_run == self.lane else next(filter(None, self.source_order), None)
 
 
-def _in_lanes(nest: Nest) -> Nest:
+def in_lanes(nest: Nest) -> Nest:
+    """Return the same copy with a lane as its item. A conversion's items are lanes already."""
+    if nest.formula:
+        return nest
     run, loops = Loop(nest.item_bytes, 1, 1), list(nest.loops)
     if loops and loops[0].continues(run):
         run = replace(run, extent=run.extent * loops.pop(0).extent)

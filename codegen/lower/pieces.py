@@ -31,6 +31,7 @@ from codegen.symbolic import (
     divide_exactly,
     symbols,
     total,
+    typical,
 )
 
 MAX_NESTS = 512
@@ -66,8 +67,14 @@ def _nests(request: Copy) -> Iterator[Nest]:
     if 0 in (sizes := request.shape):
         return
     follows = request.follows or [Follow()] * len(sizes)
+    # A single channel counts as the source's nearest axis, which halves the shuffles that pad it.
+    nearest = request.src.item_bytes if request.per_byte[0] == 1 else 0
     tracks = [
-        Tracks(Track.of(request.src, axis), Track.of(request.dst, axis), Track.of_values(follow))
+        Tracks(
+            Track.of(request.src, axis, nearest),
+            Track.of(request.dst, axis),
+            Track.of_values(follow),
+        )
         for axis, follow in enumerate(follows)
     ]
     yield from _combined(request, tracks, list(map(_data_pieces, tracks, sizes)))
@@ -76,7 +83,7 @@ def _nests(request: Copy) -> Iterator[Nest]:
     # The axis whose last piece holds padding comes last, since it does so only beside data.
     converts = bool(request.formula and request.formula.converts_padding)
     tracks = [Tracks(t.dst, t.dst, t.values if converts else NO_VALUES) for t in tracks]
-    padded = [axis for axis, track in enumerate(tracks) if track.dst.block > 1]
+    padded = [axis for axis in _outermost_first(tracks) if tracks[axis].dst.block > 1]
     padded.sort(key=lambda axis: tracks[axis].dst.padding_after(sizes[axis]))
     for at, axis in enumerate(padded):
         pieces = [
@@ -88,13 +95,21 @@ def _nests(request: Copy) -> Iterator[Nest]:
         yield from map(as_padding, _combined(request, tracks, pieces))
 
 
+def _outermost_first(tracks: Sequence[Tracks]) -> list[int]:
+    """Sort the axes as the destination has them, so that equal copies list their nests alike."""
+    strides = [max(abs(typical(digit.stride)) for digit in track.dst.digits) for track in tracks]
+    return sorted(range(len(tracks)), key=lambda axis: -strides[axis])
+
+
 def _combined(
     request: Copy, tracks: Sequence[Tracks], axes: Sequence[Iterator[Piece]]
 ) -> Iterator[Nest]:
     src, dst = request.src, request.dst
     # Ties between loops keep this order: a transpose's result's, or that of the blocked axes.
     order = range(len(axes)) if request.orders.blocked else request.orders.perm or ()
-    for pieces in product(*(islice(axis, MAX_NESTS + 1) for axis in axes)):
+    ranked = _outermost_first(tracks)
+    for chosen in product(*(islice(axes[axis], MAX_NESTS + 1) for axis in ranked)):
+        pieces = [chosen[ranked.index(axis)] for axis in range(len(axes))]
         corner = [piece.start for piece in pieces]
         # Padding takes the values of its axis's last step.
         nearest = (n - 1 if p.is_padding else p.start for p, n in zip(pieces, request.shape))

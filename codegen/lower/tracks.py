@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from codegen.describe.addressing import Addressing, Digit
@@ -20,9 +20,11 @@ class Track:
     """0 where items are packed, as no two are then a stride apart."""
 
     @classmethod
-    def of(cls, addressing: Addressing, axis: int) -> Track:
+    def of(cls, addressing: Addressing, axis: int, unit_stride: int = 0) -> Track:
+        """A digit of extent 1 gets `unit_stride`, or its arbitrary one would tell copies apart."""
         digits, is_packed = addressing.digits, any(digit.is_field for digit in addressing.digits)
-        own = tuple(digit for digit in digits if digit.axis == axis)
+        placed = (replace(d, stride=unit_stride) if d.extent == 1 else d for d in digits)
+        own = tuple(digit for digit in placed if digit.axis == axis)
         return cls(own, 0 if is_packed else addressing.item_bytes)
 
     @classmethod
@@ -75,4 +77,5 @@ class Tracks(NamedTuple):
     def loop(self, extent: Size, start: int, steps: int) -> Loop:
         """One that begins at `start`, and takes so many steps of the axis at a time."""
         src, dst, value = (track.stride(start, steps) for track in self)
-        return Loop(extent, src, dst, typical(value), field_stride=self.has_fields and steps == 1)
+        field_stride = int(self.has_fields and steps == 1)
+        return Loop(extent, src, dst, typical(value), field_stride=field_stride)

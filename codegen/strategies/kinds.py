@@ -153,7 +153,7 @@ class Tiled(Strategy):
                 "at most one seam in a tile",
             )
             yield not any(tile.repeat_step[:1]), "no repeats across a seam"
-        repeated = (loop for loop, step in enumerate(tile.repeat_step) if step)
+        repeated = [loop for loop, step in enumerate(tile.repeat_step) if step]
         yield src.listed not in repeated, "no repeats across separate arrays"
         yield tile.is_scalar or tile.width in widths, "a tile in vectors that the target has"
         yield sorted(self.tile_order) == list(geometry.loops), "a tile order with each loop once"
