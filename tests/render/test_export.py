@@ -292,7 +292,7 @@ def test_a_package_compiles_kernels_into_its_wheel(tmp_path, monkeypatch):
         (tmp_path / name).write_text(text)
     monkeypatch.chdir(tmp_path)
     build = "from setuptools import build_meta; build_meta.build_wheel('dist')"
-    output_of(build, PYTHONPATH=Path(cg.__file__).parents[2], CFLAGS="-Wall -Werror")
+    output_of(build, PYTHONPATH=Path(cg.__file__).parents[1], CFLAGS="-Wall -Werror")
     (wheel,) = tmp_path.glob("dist/*.whl")
     shutil.unpack_archive(wheel, "installed", "zip")
     monkeypatch.chdir("installed")
