@@ -3,7 +3,7 @@
 import signal
 import sys
 from io import TextIOWrapper
-from typing import NoReturn, cast
+from typing import Annotated, NoReturn, cast
 
 import typer
 
@@ -15,6 +15,7 @@ from codegen.cli.emit import emit, explain
 from codegen.cli.transpose import transpose
 from codegen.cli.tune import tune
 from codegen.quoting import MAX_LENGTH, quoted, shortened
+from codegen.version import __version__
 
 _OPTIONS = {
     "with axis=": "with --axis",
@@ -34,6 +35,24 @@ app.command()(bench)
 app.command()(tune)
 app.command()(transpose)
 app.add_typer(cache, name="cache")
+
+
+def _print_version(is_wanted: bool) -> None:
+    if is_wanted:
+        print(f"tensor-codegen {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _global_options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", help="Print the version.", callback=_print_version, is_eager=True
+        ),
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> NoReturn:

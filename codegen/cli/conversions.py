@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from codegen.cli.dtypes import parse_dtype
 from codegen.describe.arguments import plain_dtype
 from codegen.describe.conversion import Conversion
 from codegen.describe.conversions import Affine, Cast, Dequantize, Normalize, Quantize
@@ -80,22 +81,24 @@ def parse_conversion(
         scales, offsets, dtype = _fields(
             "--affine", affine, "SCALES:OFFSETS", None, None, "float32"
         )
+        dtype = parse_dtype(dtype)
         return Affine(_numbers(scales), _numbers(offsets), axis=along, dtype=dtype, rounding=ties)
     if normalize is not None:
         means, stds, dtype = _fields("--normalize", normalize, "MEANS:STDS", None, None, "float32")
-        return Normalize(_numbers(means), _numbers(stds), axis=along, dtype=dtype)
+        return Normalize(_numbers(means), _numbers(stds), axis=along, dtype=parse_dtype(dtype))
     if quantize is not None:
         dtype, scales, zeros = _fields(
             "--quantize", quantize, "DTYPE:SCALES:ZEROS", None, None, "0"
         )
+        dtype = parse_dtype(dtype)
         plain_dtype(dtype)  # first, or SCALES:ZEROS alone is blamed on its numbers
         return Quantize(_numbers(scales), _numbers(zeros), dtype=dtype, axis=along, rounding=ties)
     if dequantize is not None:
         scales, zeros, dtype = _fields(
             "--dequantize", dequantize, "SCALES:ZEROS", None, "0", "float32"
         )
-        return Dequantize(_numbers(scales), _numbers(zeros), axis=along, dtype=dtype)
-    return None if cast is None else Cast(cast.strip())
+        return Dequantize(_numbers(scales), _numbers(zeros), axis=along, dtype=parse_dtype(dtype))
+    return None if cast is None else Cast(parse_dtype(cast))
 
 
 def _fields(option: str, text: str, form: str, *defaults: str | None) -> list[str]:

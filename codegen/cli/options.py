@@ -5,11 +5,15 @@ from typing import Annotated
 
 import typer
 
+from codegen.cli.dtypes import parse_dtype
 from codegen.quoting import quoted
 from codegen.targets import TARGETS
 
 PERM = typer.Option(help="The input's axes in the output's order, as in numpy: 0,2,3,1.")
-DTYPE = typer.Option(help="A numpy dtype, such as float32 or uint8.")
+DTYPE = typer.Option(
+    help="A numpy dtype or a fixed-width C type, such as float32 or uint8_t.",
+    callback=lambda text: text and parse_dtype(text),
+)
 SHAPE = typer.Option(help="The extents: 1,3,224,224. Write n for one known at run time.")
 
 TargetOption = Annotated[

@@ -201,6 +201,7 @@ def test_open_extents_and_rank_zero():
         ("emit transpose --perm 1,,0 --dtype float32", "'1,,0'"),
         ("emit transpose --perm 1,0 --dtype floatt", "'floatt'"),
         ("emit transpose --perm 1,0 --dtype object", "object"),
+        ("emit access --shape 2,2 --dtype float", "float32 or float64"),
         ("emit transpose --perm 1,0 --dtype f4 --shape 3,2.5", "'2.5'"),
         ("emit transpose --perm 1,0 --dtype f4 --shape 1,080x1,920", "mixes commas"),
         ("emit transpose --perm 1,0 --dtype f4 --target mmx", "'mmx'"),
@@ -250,3 +251,77 @@ def test_errors_are_in_the_command_lines_own_words(line, wanted):
     assert wanted in message
     assert "Errno" not in message
     assert len(message) < 800
+
+
+def test_the_version_is_printed():
+    done = run("--version")
+    assert (done.returncode, done.stdout) == (0, f"tensor-codegen {cg.__version__}\n")
+
+
+@pytest.mark.parametrize(
+    ("typed", "name"),
+    [
+        *((f"{u}int{bits}_t", f"{u}int{bits}") for u in ("", "u") for bits in (8, 16, 32, 64)),
+        (" UINT8_T ", "uint8"),
+        ("Float32", "float32"),
+        ("float32_t", "float32"),
+        ("_Float16", "float16"),
+        ("bfloat16_t", "bfloat16"),
+        ("double", "float64"),
+        ("short", "int16"),
+        (" U4", "V16"),
+        ("u1,f4", "V5"),
+        ("datetime64[D]", "M8[D]"),
+    ],
+)
+def test_a_dtype_of_one_size_is_taken_in_cs_spelling_or_numpys(typed, name):
+    expected = cg.access_kernel(cg.Layout((2, 3), name)).source
+    assert printed_by(f"emit access --shape 2,3 --dtype '{typed}'") == expected
+
+
+@pytest.mark.parametrize(
+    ("typed", "choices"),
+    [
+        *((name, "float32 or float64") for name in ("float", " FLOAT ", "u1, float")),
+        *((name, " int32 or int64") for name in ("int", "Long", "long  int", "intp", "int_", ">l")),
+        *((name, "uint32 or uint64") for name in ("uint", "ulong", "unsigned", "size_t", "L")),
+        *((name, "float64, or float128") for name in ("long double", "longdouble")),
+        ("unsigned long", "uint32 or uint64"),
+        ("complex", "complex64 or complex128"),
+    ],
+)
+def test_a_dtype_of_several_sizes_is_refused_with_the_choices(typed, choices):
+    with pytest.raises(ValueError, match=f"dtype '{typed}' differs in size.*{choices}"):
+        printed_by(f"emit access --shape 2,3 --dtype '{typed}'")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "emit transpose --perm 1,0",
+        "emit relayout --from HW --to WH",
+        "explain --perm 1,0",
+        "bench --perm 1,0",
+        "tune --perm 1,0",
+    ],
+)
+def test_every_command_refuses_a_dtype_of_several_sizes(command):
+    with pytest.raises(ValueError, match="float32 or float64"):
+        printed_by(f"{command} --shape 2,3 --dtype float")
+
+
+@pytest.mark.parametrize(
+    ("options", "name"),
+    [
+        ("--dtype f4 --cast {}", "int16"),
+        ("--dtype u1 --normalize 0:2:{}", "float16"),
+        ("--dtype f4 --affine 2:1:{}", "uint8"),
+        ("--dtype f4 --quantize {}:2", "int8"),
+        ("--dtype i1 --dequantize 2:0:{}", "float16"),
+    ],
+)
+def test_every_conversion_reads_its_dtype_likewise(options, name):
+    line = f"emit transpose --perm 1,0 --shape 2,3 {options}"
+    assert printed_by(line.format(f"{name}_t")) == printed_by(line.format(name))
+    with pytest.raises(ValueError, match="float32 or float64"):
+        printed_by(line.format("float"))
