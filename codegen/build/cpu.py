@@ -28,7 +28,7 @@ class Cpu(NamedTuple):
     def machine(self) -> Machine:
         """More cache than the default's is shared with more cores, and gains one copy nothing."""
         usual = Machine()
-        if self.vendor == "GenuineIntel" and "Xeon" in self.name:
+        if self.vendor == "GenuineIntel" and "xeon" in self.name.lower():
             usual = INTEL_SERVER
         elif (self.vendor, self.family) == ("AuthenticAMD", "25"):
             usual = ZEN_3 if self.model in ZEN_3_MODELS else ZEN_4

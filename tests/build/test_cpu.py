@@ -8,6 +8,7 @@ from codegen.system.posix import from_linux
 from codegen.targets import KIB, MIB, TARGETS, ZEN_3, Machine
 
 XEON = "vendor_id\t: GenuineIntel\nmodel name\t: Intel(R) Xeon(R) Processor\n"
+XEON_IN_CAPITALS = XEON.replace("Intel(R) Xeon(R) Processor", "INTEL(R) XEON(R) PLATINUM 8581C")
 CORE = "vendor_id\t: GenuineIntel\nmodel name\t: Intel(R) Core(TM) i5-8250U\n"
 EPYC = "vendor_id\t: AuthenticAMD\ncpu family\t: 26\nmodel\t\t: 2\nmodel name\t: AMD EPYC\n"
 ZEN_4 = EPYC.replace(": 26", ": 25").replace(": 2\n", ": 17\n")
@@ -18,12 +19,13 @@ ARM = "processor\t: 0\nCPU implementer\t: 0x41\n"
     ("cpuinfo", "sizes", "wanted"),
     [
         (XEON, ["2048K", "307200K"], (MIB, 16 * MIB, True)),
+        (XEON_IN_CAPITALS, ["2048K", "266240K"], (MIB, 16 * MIB, True)),
         (CORE, ["256K", "6144K"], (256 * KIB, 6 * MIB, False)),
         (EPYC, ["1024K", "32768K"], (MIB, 16 * MIB, False)),
         (ZEN_4, ["1024K", "32768K"], (MIB, 12 * MIB, False)),
         (ARM, ["unknown"], (Machine().private_cache, Machine().shared_cache, False)),
     ],
-    ids=["xeon", "core", "epyc", "zen4", "arm"],
+    ids=["xeon", "capitals", "core", "epyc", "zen4", "arm"],
 )
 def test_the_machine_follows_the_maker_and_the_caches(tmp_path, cpuinfo, sizes, wanted):
     (tmp_path / "proc").mkdir()
