@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-import sysconfig
 from compileall import compile_dir
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -19,7 +18,7 @@ from codegen.build.cache import DiskCache, Recipe
 from codegen.build.errors import CompileError
 from codegen.build.host import choose_target, runs
 from codegen.build.stock import FOLDER, copy_stock, load_stock, stock_recipe
-from codegen.build.wheels import SETTING, X86, cross_build, platform_tagged
+from codegen.build.wheels import SETTING, X86, cross_build, platform_tagged, prepare_native_build
 from codegen.targets import TARGETS, Target
 
 ZIG = "ziglang>=0.16"
@@ -48,8 +47,8 @@ class StockHook(BuildHookInterface[Any]):
         if platform := os.environ.get(SETTING):
             cross_build(platform_tagged(platform), folder, folder.parent)
         else:
+            platform = prepare_native_build()
             _build_here(folder)
-            platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
         build_data.update(pure_python=False, tag=f"py3-none-{platform}")
         build_data["force_include"][str(folder)] = f"codegen/{FOLDER.name}"
 

@@ -4,8 +4,11 @@ zig is the compiler, since it carries each system's headers and can link for an 
 """
 
 import os
+import platform
+import re
 import subprocess
 import sys
+import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -20,6 +23,10 @@ from codegen.quoting import quoted
 from codegen.targets import TARGETS, Target
 
 SETTING = "CODEGEN_WHEEL_PLATFORM"
+MACOS_SETTING = "MACOSX_DEPLOYMENT_TARGET"
+
+_ON_A_64_BIT_KERNEL = {"linux-x86_64": "linux-i686", "linux-aarch64": "linux-armv7l"}
+"""The platform of a 32-bit Python, by that of the kernel under it."""
 
 X86 = tuple(t for t in TARGETS.values() if t.instructions.builtins == "x86" or t.name == "portable")
 ARM = TARGETS["neon"], TARGETS["portable"]
@@ -49,15 +56,40 @@ def platform_tagged(tag: str) -> Platform:
     return PLATFORMS[tag]
 
 
-def cross_build(platform: Platform, folder: Path, workshop: Path) -> None:
+def prepare_native_build() -> str:
+    """Return the tag for libraries that this process loads, and make the compiler keep its promise.
+
+    `sysconfig` describes the kernel or the way that Python was built, and the libraries may differ.
+    """
+    os.environ.pop("_PYTHON_HOST_PLATFORM", None)  # it names the platform of a cross-build
+    name = sysconfig.get_platform()
+    if name.startswith("macosx-"):
+        _, version, machine = name.split("-")
+        if machine not in ("arm64", "x86_64"):  # a universal Python runs as one of them
+            machine = platform.machine()
+        version = _oldest_macos(os.environ.get(MACOS_SETTING) or version, machine)
+        os.environ[MACOS_SETTING] = version  # or clang builds for the version that it runs on
+        name = f"macosx-{version}-{machine}"
+    elif sys.maxsize < 2**32:
+        name = _ON_A_64_BIT_KERNEL.get(name, name)
+    return re.sub(r"\W", "_", name).lower()
+
+
+def _oldest_macos(version: str, machine: str) -> str:
+    """From macOS 11 on, installers take only tags whose minor version is 0. Arm began with 11."""
+    major, minor, *_ = map(int, f"{version}.0".split("."))
+    return f"{major}.{minor}" if major < 11 and machine != "arm64" else f"{max(major, 11)}.0"
+
+
+def cross_build(destination: Platform, folder: Path, workshop: Path) -> None:
     """Fill `folder` with the stock kernels, as `load_stock` expects them."""
-    zig = packaged_zig(f"--target={platform.triple}")
+    zig = packaged_zig(f"--target={destination.triple}")
     if not zig:
         raise CompileError("a wheel for a named platform needs zig", "Run: pip install ziglang.")
     folder.mkdir()
-    build = partial(_build_one, zig, platform.suffix, folder, workshop)
+    build = partial(_build_one, zig, destination.suffix, folder, workshop)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(build, platform.targets))
+        list(pool.map(build, destination.targets))
 
 
 def _build_one(zig: Compiler, suffix: str, folder: Path, workshop: Path, target: Target) -> None:

@@ -1,12 +1,15 @@
-"""Cross-built wheels hold libraries for the platform that their tag names."""
+"""Wheels hold libraries for the platform that their tag names."""
 
+import os
 import platform
 import shutil
 import sys
+import sysconfig
 
 import pytest
+from packaging.tags import mac_platforms, platform_tags
 
-from codegen.build.wheels import PLATFORMS, cross_build, platform_tagged
+from codegen.build.wheels import PLATFORMS, cross_build, platform_tagged, prepare_native_build
 from codegen.targets import TARGETS
 from tests.support.c_programs import succeeds
 from tests.support.effort import HOST_TARGETS
@@ -57,3 +60,57 @@ def test_the_manylinux_wheel_runs_with_no_compiler(tmp_path, monkeypatch):
 def test_an_unknown_tag_is_quoted():
     with pytest.raises(ValueError, match="'win32' is unknown; choose from manylinux"):
         platform_tagged("win32")
+
+
+@pytest.fixture
+def tag_on(monkeypatch):
+    """The tag of a wheel that is built where Python says these things of itself."""
+    monkeypatch.setattr(os, "environ", {})
+
+    def tag(name, machine, bits=64):
+        with monkeypatch.context() as patch:
+            patch.setattr(sysconfig, "get_platform", lambda: name)
+            patch.setattr(platform, "machine", lambda: machine)
+            patch.setattr(sys, "maxsize", 2 ** (bits - 1) - 1)
+            return prepare_native_build()
+
+    return tag
+
+
+@pytest.mark.parametrize(
+    ("name", "machine", "setting", "version"),
+    [
+        ("macosx-14.6-arm64", "arm64", "", "14.0"),
+        ("macosx-15-x86_64", "x86_64", "", "15.0"),
+        ("macosx-10.9-universal2", "arm64", "", "11.0"),
+        ("macosx-10.13-universal2", "x86_64", "", "10.13"),
+        ("macosx-11.0-arm64", "arm64", "13.3.1", "13.0"),
+    ],
+)
+def test_a_mac_builds_for_the_version_and_cpu_in_its_tag(name, machine, setting, version, tag_on):
+    os.environ["MACOSX_DEPLOYMENT_TARGET"] = setting
+    tag = tag_on(name, machine)
+    assert tag == f"macosx_{version.replace('.', '_')}_{machine}"
+    assert tag in mac_platforms((15, 2), machine)
+    assert os.environ["MACOSX_DEPLOYMENT_TARGET"] == version
+
+
+@pytest.mark.parametrize(
+    ("name", "machine", "bits", "tag"),
+    [
+        ("linux-x86_64", "x86_64", 64, "linux_x86_64"),
+        ("linux-x86_64", "x86_64", 32, "linux_i686"),
+        ("linux-aarch64", "aarch64", 32, "linux_armv7l"),
+        ("win32", "AMD64", 32, "win32"),
+        ("win-amd64", "ARM64", 64, "win_amd64"),
+        ("freebsd-14.1-RELEASE-amd64", "amd64", 64, "freebsd_14_1_release_amd64"),
+    ],
+)
+def test_the_tag_is_that_of_the_process_and_not_the_kernel(name, machine, bits, tag, tag_on):
+    assert tag_on(name, machine, bits) == tag
+
+
+def test_a_wheel_for_this_machine_is_not_tagged_as_a_cross_build(monkeypatch):
+    installable = list(platform_tags())
+    monkeypatch.setattr(os, "environ", {"_PYTHON_HOST_PLATFORM": "linux-s390x"})
+    assert prepare_native_build() in installable
