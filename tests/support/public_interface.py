@@ -12,7 +12,7 @@ from codegen.cli import app
 _SPECIAL = {"__call__", "__getitem__", "__setitem__", "__array__", "__len__"}
 
 
-def _parameters(member):
+def parameters_of(member):
     if not callable(member):
         return None
     return [
@@ -27,7 +27,7 @@ def _members(name, kind):
         is_ours = getattr(getattr(kind, member), "__module__", "codegen") or ""
         is_public = member in _SPECIAL or not member.startswith("_")
         if is_public and is_ours.startswith("codegen") and not inspect.ismethoddescriptor(value):
-            yield f"{name}.{member}", _parameters(getattr(kind, member))
+            yield f"{name}.{member}", parameters_of(getattr(kind, member))
     for field in getattr(kind, "__dataclass_fields__", ()):
         yield f"{name}.{field}", None
 
@@ -36,7 +36,7 @@ def _python():
     layout = cg.Layout((2,), "u1")
     named = {name: getattr(cg, name) for name in cg.__all__}
     for name, value in (named | {"AccessKernel": type(cg.access_kernel(layout))}).items():
-        yield name, None if name == "Kernel" else _parameters(value)  # which users never make
+        yield name, None if name == "Kernel" else parameters_of(value)  # which users never make
         if isinstance(value, type):
             yield from _members(name, value)
 
