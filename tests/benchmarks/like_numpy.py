@@ -1,6 +1,6 @@
 """Time the stand-ins for numpy's calls beside numpy's own, and in-place transposes.
 
-Run it as `python -m codegen.bench.like_numpy`. Nothing is compiled, so every call is as a first.
+Run it as `python -m tests.benchmarks.like_numpy`. Nothing is compiled, so every call is as a first.
 """
 
 from __future__ import annotations
@@ -17,13 +17,10 @@ from typing import Any
 
 import numpy as np
 
+import codegen as cg
 from codegen.bench.harness import Contender, Race, check_result, random_bytes
 from codegen.bench.job import as_bytes
 from codegen.bench.tables import mean_and_worst, print_races
-from codegen.call import like_numpy
-from codegen.call.arrays import Array
-from codegen.call.one_call import relayout, transpose
-from codegen.describe.conversions import Normalize
 from codegen.targets import KIB, MIB
 
 VOLUMES = (
@@ -72,18 +69,18 @@ def numpys_best() -> Iterator[Race]:
 def recipes() -> Iterator[Race]:
     """Those of docs/from-numpy.md. One whose library is absent is left out."""
     frame, cube = _array((1080, 1920, 3), "u1"), _array((128, 128, 128), "u4")
-    planes, batch = list(transpose(frame, (2, 0, 1))), _array((16, 256, 56, 56), "i4")
+    planes, batch = list(cg.transpose(frame, (2, 0, 1))), _array((16, 256, 56, 56), "i4")
     window, rgb = np.zeros((3, 640, 640), "f4")[:, 140:500], frame[:360, :640, ::-1]
-    numbers, to_unit = _array((1_000_000, 4), "u1"), Normalize(0, 255)
+    numbers, to_unit = _array((1_000_000, 4), "u1"), cg.Normalize(0, 255)
     bits = [axis * 7 + bit for bit in range(7) for axis in range(3)]
     one: dict[str, Any] = {"threads": 1}
 
-    def letterboxed() -> Array:
-        like_numpy.copyto(window, rgb.transpose(2, 0, 1), convert=to_unit, **one)
+    def letterboxed() -> np.ndarray:
+        cg.copyto(window, rgb.transpose(2, 0, 1), convert=to_unit, **one)
         return window
 
     def contiguous(view: Any) -> Contender:
-        return partial(like_numpy.ascontiguousarray, view, **one)
+        return partial(cg.ascontiguousarray, view, **one)
 
     ways: dict[str, tuple[Contender, Contender]] = {
         name: (contiguous(view), partial(np.ascontiguousarray, view))
@@ -95,7 +92,7 @@ def recipes() -> Iterator[Race]:
     )
     ways["byte shuffle"] = contiguous(numbers.T), numbers.T.copy
     ways["Morton order"] = (
-        lambda: relayout(cube, "ZYX", "ZYX" + "2z2y2x" * 7, **one).ravel(),
+        lambda: cg.relayout(cube, "ZYX", "ZYX" + "2z2y2x" * 7, **one).ravel(),
         cube.reshape([2] * 21).transpose(bits).ravel,
     )
     if find_spec("torch"):
@@ -104,7 +101,7 @@ def recipes() -> Iterator[Race]:
         ways["torch's contiguous"] = contiguous(tensor), tensor.contiguous
     if find_spec("cv2"):
         (cv2 := import_module("cv2")).setNumThreads(1)
-        ways["cv2.merge"] = partial(like_numpy.stack, planes, -1, **one), partial(cv2.merge, planes)
+        ways["cv2.merge"] = partial(cg.stack, planes, -1, **one), partial(cv2.merge, planes)
         turn = partial(cv2.rotate, frame, cv2.ROTATE_90_COUNTERCLOCKWISE)
         ways["cv2.rotate"] = contiguous(np.rot90(frame)), turn
     for name, (ours, theirs) in ways.items():
@@ -117,7 +114,10 @@ def in_place() -> Iterator[Race]:
     cases = [(*case, (2, 1, 0)) for case in VOLUMES] + [(*case, (1, 0)) for case in MATRICES]
     for shape, dtype, perm in [*cases, (*VOLUMES[3], (1, 0, 2)), (*VOLUMES[3], (0, 2, 1))]:
         a = _array(shape, dtype)
-        ours, numpys = partial(transpose, a, perm, in_place=True, threads=1), a.transpose(perm).copy
+        ours, numpys = (
+            partial(cg.transpose, a, perm, in_place=True, threads=1),
+            a.transpose(perm).copy,
+        )
         wanted = numpys()
         tracemalloc.start()
         result, (_, peak) = ours(), tracemalloc.get_traced_memory()
@@ -134,12 +134,12 @@ def in_place() -> Iterator[Race]:
         yield Race(name, a.nbytes, contenders, details, rounds=LARGE_ROUNDS, is_cold=True)
 
 
-def _array(shape: tuple[int, ...], dtype: str) -> Array:
+def _array(shape: tuple[int, ...], dtype: str) -> np.ndarray:
     return np.ndarray(shape, dtype, random_bytes(prod(shape) * np.dtype(dtype).itemsize))
 
 
 def _race(name: str, function: str, *arguments: Any, is_large: bool = False) -> Race:
-    ours: Callable[[], Any] = partial(getattr(like_numpy, function), *arguments, threads=1)
+    ours: Callable[[], Any] = partial(getattr(cg, function), *arguments, threads=1)
     numpys = partial(getattr(np, function), *arguments)
     if function == "copyto":
         ours()

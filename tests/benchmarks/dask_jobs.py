@@ -1,6 +1,6 @@
 """Time a Dask transpose from Zarr to Zarr, beside plain Dask, on worker processes.
 
-Run it as `python -m codegen.bench.dask_jobs`. It needs `distributed`, `zarr` and 2 GB of disk.
+Run it as `python -m tests.benchmarks.dask_jobs`. It needs `distributed`, `zarr` and 2 GB of disk.
 """
 
 from __future__ import annotations
@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
+import codegen as cg
 from codegen.bench.harness import Race, check_result
 from codegen.bench.tables import print_races
-from codegen.call.one_call import transpose
 
 ROUNDS = 5
 CASES = [
@@ -43,7 +43,7 @@ def _race(folder: str, source: Any, perm: tuple[int, ...], compressors: object) 
         return f"{source.dtype} {source.shape}, perm {perm}"
 
     lazy, results = store(source, "in"), dict[str, Any]()
-    ways = {"ours": transpose(lazy, perm), "dask": lazy.transpose(perm)}
+    ways = {"ours": cg.transpose(lazy, perm), "dask": lazy.transpose(perm)}
     contenders = {name: partial(timed, name, array) for name, array in ways.items()}
     name = "zstd" if compressors else "uncompressed"
     return Race(name, source.nbytes, contenders, details, rounds=range(ROUNDS), is_cold=True)

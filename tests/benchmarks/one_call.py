@@ -1,6 +1,6 @@
 """Time `transpose` in a program that goes on: on tiny arrays, on repeats, and over a long run.
 
-Run it as `python -m codegen.bench.one_call`. It needs Linux or Windows.
+Run it as `python -m tests.benchmarks.one_call`. It needs Linux or Windows.
 """
 
 from __future__ import annotations
@@ -16,18 +16,17 @@ from time import perf_counter
 
 import numpy as np
 
+import codegen as cg
 from codegen import system
 from codegen.bench.first_call import random_calls
 from codegen.bench.harness import Contender, Race, random_bytes
 from codegen.bench.tables import print_races
-from codegen.call.kernels import transpose_kernel
-from codegen.call.one_call import transpose
 
 
 def warm() -> Iterator[Race]:
     tiny = np.ones((8, 16), np.float32)
     contenders: dict[str, Contender] = {
-        "ours": lambda: transpose(tiny, (1, 0)),
+        "ours": lambda: cg.transpose(tiny, (1, 0)),
         "numpy": lambda: tiny.transpose((1, 0)).copy(),
     }
     yield Race("float32 (8, 16)", tiny.nbytes, contenders)
@@ -37,11 +36,11 @@ def warm() -> Iterator[Race]:
         ((16, 256, 56, 56), (0, 2, 3, 1), "float32"),
     ]:
         a = np.ndarray(shape, dtype, random_bytes(prod(shape) * np.dtype(dtype).itemsize))
-        out = transpose(a, perm)
+        out = cg.transpose(a, perm)
         contenders = {
-            "bound": transpose_kernel(perm, dtype, shape).bind(a, out, 1),
-            "new result": partial(transpose, a, perm, threads=1),
-            "with out": partial(transpose, a, perm, out=out, threads=1),
+            "bound": cg.transpose_kernel(perm, dtype, shape).bind(a, out, 1),
+            "new result": partial(cg.transpose, a, perm, threads=1),
+            "with out": partial(cg.transpose, a, perm, out=out, threads=1),
         }
         race = Race(f"{dtype} {shape}", a.nbytes, contenders)
         race.timed()  # long enough to find the bound kernel's library
@@ -51,10 +50,10 @@ def warm() -> Iterator[Race]:
 def print_delays(cache: Path) -> None:
     """Repeats a call until well after its kernel is compiled."""
     a, times = np.ones((1500, 1400), np.float32), list[float]()
-    transpose(a, threads=1)
+    cg.transpose(a, threads=1)
     while sum(times) < 5:
         start = perf_counter()
-        transpose(a, threads=1)
+        cg.transpose(a, threads=1)
         times.append(perf_counter() - start)
     compiles = len(list(cache.glob(f"*{system.LIBRARY_SUFFIX}")))
     usual, longest = median(times), max(times)
@@ -68,13 +67,13 @@ def print_memory() -> None:
     def report(label: str) -> None:
         print(f"Resident after {label}: {system.resident_bytes() / 1e6:.0f} MB")
 
-    kernel, small = transpose_kernel((1, 0), "uint8"), np.ones((8, 16), np.uint8)
+    kernel, small = cg.transpose_kernel((1, 0), "uint8"), np.ones((8, 16), np.uint8)
     for done in range(1, 1_000_001):
-        (kernel if done % 2 else transpose)(small)
+        (kernel if done % 2 else cg.transpose)(small)
         if done in (10_000, 1_000_000):
             report(f"{done:,} calls")
     for done, (a, perm) in enumerate(random_calls(16_000, 100, 16_000_000), 1):
-        transpose(a, perm)
+        cg.transpose(a, perm)
         if done in (1000, 4000, 16_000):
             report(f"{done:,} shapes")
 

@@ -1,0 +1,1 @@
+"""Benchmarks that no command runs. Each is a script: `python -m tests.benchmarks.NAME`."""
