@@ -11,7 +11,7 @@ LOWEST_TESTS := bench cli describe project/test_released.py \
 .PHONY: demo test test-all test-slow test-lowest test-corpus test-install lint gallery wheels
 
 demo: .venv/runtime
-	$(BIN)/python -m codegen.bench.first_call
+	$(BIN)/python -c "from codegen.bench.first_call import print_first_calls as race; race(['whole jobs'])"
 	$(BIN)/python -m codegen explain --perm 2,0,1 --shape 1080,1920,3 --dtype uint8
 	$(BIN)/python -m codegen bench --perm 2,0,1 --shape 1080,1920,3 --dtype uint8
 

@@ -9,17 +9,17 @@ import os
 import pickle
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from math import prod
 from statistics import geometric_mean, median
 from tempfile import TemporaryDirectory
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from codegen.bench.cases import WORKLOADS, read_cases
-from codegen.bench.harness import Race, check_result, random_bytes
+from codegen.bench.harness import Race, check_result, random_bytes, unsteadiness_warning
 from codegen.bench.job import as_bytes
 from codegen.bench.results import Timing
 from codegen.bench.tables import print_suite
@@ -31,6 +31,7 @@ from codegen.describe.conversion import Conversion
 from codegen.describe.conversions import Cast, Normalize
 from codegen.targets import KIB, MIB
 
+T = TypeVar("T")
 Call: TypeAlias = tuple[Array, tuple[int, ...]]
 
 PROCESSES = 3
@@ -49,14 +50,14 @@ def workloads() -> Iterator[Race]:
     cases = read_cases(WORKLOADS)
     memory = random_bytes(max(case.nbytes for case in cases))
     for case in cases:
-        yield _race(case.name, [(np.ndarray(case.shape, case.dtype, memory), case.perm)])
+        yield race_each_once(case.name, [(np.ndarray(case.shape, case.dtype, memory), case.perm)])
 
 
 def random_shapes() -> Iterator[Race]:
     """The time is the geometric mean, so that the shapes where numpy is slowest count no more."""
     for size in 64 * KIB, 256 * KIB, MIB, 4 * MIB:
         calls = list(random_calls(200, size, size))
-        yield _race(f"200 shapes of {size // KIB} KiB", calls, average=geometric_mean)
+        yield race_each_once(f"200 shapes of {size // KIB} KiB", calls, average=geometric_mean)
 
 
 def jobs() -> Iterator[Race]:
@@ -73,7 +74,7 @@ def jobs() -> Iterator[Race]:
 
     crops: list[Call] = [(frame[-rows:, -columns:], (2, 0, 1)) for rows, columns in sizes]
     imagenet = Normalize(mean, std, axis=2)
-    yield _race("100 cropped frames, normalised", crops, imagenet, {"numpy": normalised})
+    yield race_each_once("100 cropped frames, normalised", crops, imagenet, {"numpy": normalised})
 
     weights = random.standard_normal(768 * 3072, np.float32) / 50
     layer = (768, 2304), (768, 768), (768, 3072), (3072, 768)
@@ -82,15 +83,15 @@ def jobs() -> Iterator[Race]:
         "numpy": lambda view: view.astype(np.float16, order="C"),
         "numpy, cast first": lambda view: view.astype(np.float16).copy(),
     }
-    yield _race("GPT-2's 48 matrices, to float16", matrices, Cast("float16"), ways)
+    yield race_each_once("GPT-2's 48 matrices, to float16", matrices, Cast("float16"), ways)
 
     state = np.ndarray((2,) * 21, np.complex64, memory)
     turns = [(state, tuple(random.permutation(21).tolist())) for _ in range(40)]
-    yield _race("40 permutations of 21 axes of 2", turns)
+    yield race_each_once("40 permutations of 21 axes of 2", turns)
 
     bonds = ((left, 4, 4, right) for left, right in random.integers(100, 400, (60, 2)))
     tensors = (np.ndarray(shape, np.float64, memory) for shape in bonds)
-    yield _race("60 rank-4 tensors", [(a, _moving(random, 4)) for a in tensors])
+    yield race_each_once("60 rank-4 tensors", [(a, _moving(random, 4)) for a in tensors])
 
 
 PARTS = {"workloads": workloads, "random shapes": random_shapes, "whole jobs": jobs}
@@ -98,8 +99,7 @@ PARTS = {"workloads": workloads, "random shapes": random_shapes, "whole jobs": j
 
 def print_first_calls(parts: Iterable[str] = PARTS) -> None:
     for part in parts:
-        script = f"import codegen.bench.first_call as bench; bench.race_in_this_process({part!r})"
-        runs = [pickle.loads(_in_new_process(script)) for _ in range(PROCESSES)]
+        runs = [in_new_process(_time_part, part) for _ in range(PROCESSES)]
         timings = list(map(_median, zip(*runs)))
         print_suite(f"First calls, on one thread: {part}.", timings)
         gains = [(case.speed(OURS, ["numpy"]) or 0, case) for case in timings]
@@ -107,7 +107,7 @@ def print_first_calls(parts: Iterable[str] = PARTS) -> None:
         mean = geometric_mean(gain for gain, _ in gains)
         print(f"Over numpy: geometric mean {mean:.2f}x.")
         print(f"The worst of 1 MB or more: {worst:.2f}x ({case.name}).\n")
-    seconds = median(float(_in_new_process(START)) for _ in range(PROCESSES))
+    seconds = median(float(_run_script(START)) for _ in range(PROCESSES))
     print(f"`import codegen` and a first call take {1000 * seconds:.0f} ms.\n")
 
 
@@ -128,9 +128,9 @@ def _moving(random: np.random.Generator, rank: int) -> tuple[int, ...]:
     return tuple(perm)
 
 
-def _race(
+def race_each_once(
     name: str,
-    calls: list[Call],
+    calls: Sequence[Call],
     convert: Conversion | None = None,
     in_numpy: Mapping[str, Callable[[Array], Array]] = {"numpy": np.ndarray.copy},
     average: Callable[[list[float]], float] = sum,
@@ -157,23 +157,32 @@ def _race(
 
 def _median(runs: tuple[Timing, ...]) -> Timing:
     """numpy's best way counts."""
-    seconds = {name: median(run.seconds[name] or 0 for run in runs) for name in runs[0].seconds}
-    ours = seconds.pop(OURS)
-    return Timing(runs[0].name, runs[0].nbytes, {OURS: ours, "numpy": min(seconds.values())})
+    times = {name: [run.seconds[name] or 0 for run in runs] for name in runs[0].seconds}
+    times = {OURS: times.pop(OURS), "numpy": min(times.values(), key=median)}
+    seconds = {name: median(each) for name, each in times.items()}
+    return Timing(runs[0].name, runs[0].nbytes, seconds, unsteadiness_warning(times))
 
 
-def _in_new_process(script: str) -> bytes:
+def in_new_process(function: Callable[..., T], *arguments: object, **settings: str) -> T:
+    """Call `function` with an empty kernel cache, and with these environment variables."""
+    script = f"from {__name__} import _answer_call; _answer_call()"
+    result: T = pickle.loads(_run_script(script, pickle.dumps((function, arguments)), **settings))
+    return result
+
+
+def _answer_call() -> None:
+    function, arguments = pickle.load(sys.stdin.buffer)
+    stock()  # the time to load the stock kernels is given once, with that of the import
+    pickle.dump(function(*arguments), sys.stdout.buffer)
+
+
+def _run_script(script: str, given: bytes = b"", **settings: str) -> bytes:
     with TemporaryDirectory() as cache:
-        settings = os.environ | {"CODEGEN_CACHE_DIR": cache}
+        environment = os.environ | settings | {"CODEGEN_CACHE_DIR": cache}
         return subprocess.check_output(
-            [sys.executable, "-c", script], env=settings, cwd=PACKAGE.parent
+            [sys.executable, "-c", script], input=given, env=environment, cwd=PACKAGE.parent
         )
 
 
-def race_in_this_process(part: str) -> None:
-    stock()  # the time to load them is given once, with that of the import
-    pickle.dump([race.timed() for race in PARTS[part]()], sys.stdout.buffer)
-
-
-if __name__ == "__main__":  # for `make demo`
-    print_first_calls(["whole jobs"])
+def _time_part(part: str) -> list[Timing]:
+    return [race.timed() for race in PARTS[part]()]

@@ -9,7 +9,7 @@ from time import process_time, sleep
 
 import numpy as np
 
-from codegen.bench.results import COPY, Timing
+from codegen.bench.results import COPY, NAMES, Timing
 from codegen.call.arrays import Array
 from codegen.call.results import aligned_empty
 from codegen.measure.turns import Contender as Contender
@@ -20,6 +20,8 @@ TICK_SECONDS = 0.01
 """The system may add up other threads' CPU time no more often than this."""
 MOST_TICKS = 50
 """OpenMP's threads may spin for 0.2 s. One that is still busy after this will never rest."""
+WIDE_SPREAD = 1.5
+"""Rounds that differ by this factor could reverse most of the comparisons that are made here."""
 
 
 @dataclass(frozen=True)
@@ -35,21 +37,43 @@ class Race:
     rounds: Iterable[object] = range(7)
     before_turn: Callable[[], object] = int
     is_cold: bool = False
-    """Whether a turn is one call, with no warming and no repeats."""
-    average: Callable[[list[float]], float] = median
+    """Whether a turn is `cold_calls` calls, with no warming and no more repeats."""
+    cold_calls: int = 1
+    average: Callable[[list[float]], float] | None = None
+    """For a race whose rounds do different work. Otherwise the median round counts."""
 
     def timed(self) -> Timing:
         entrants = [*filter(None, self.contenders.values()), *self.limits]
 
         def turn(entrant: Contender) -> float:
             self.before_turn()
-            return timed(entrant) if self.is_cold else warm_turn(entrant)
+            return timed(entrant, self.cold_calls) if self.is_cold else warm_turn(entrant)
 
         times = dict(zip(entrants, take_turns(entrants, self.rounds, turn, self.name)))
-        seconds = {n: self.average(times[c]) if c else None for n, c in self.contenders.items()}
+        average = self.average or median
+        rounds = {name: times[entrant] for name, entrant in self.contenders.items() if entrant}
         if self.limits:
-            seconds[COPY] = min(self.average(times[limit]) for limit in self.limits)
-        return Timing(self.name, self.nbytes, seconds, self.details())
+            rounds[COPY] = min((times[limit] for limit in self.limits), key=average)
+        seconds: dict[str, float | None] = dict.fromkeys(self.contenders)
+        seconds.update({name: average(each) for name, each in rounds.items()})
+        notes = self.details(), "" if self.average else unsteadiness_warning(rounds)
+        return Timing(self.name, self.nbytes, seconds, ". ".join(filter(None, notes)))
+
+
+def unsteadiness_warning(rounds: Mapping[str, Sequence[float]]) -> str:
+    """Return a warning if some contender's times for the same work disagree widely, or else ""."""
+
+    def spread(name: str) -> float:
+        times = sorted(rounds[name])
+        # A single slow round is common, and does not move the median of three or more.
+        return times[-2 if len(times) > 2 else -1] / times[0]
+
+    if spread(worst := max(rounds, key=spread)) < WIDE_SPREAD:
+        return ""
+    return (
+        f"Warning: the rounds of {NAMES.get(worst, worst)!r} differ {spread(worst):.1f}x, "
+        "so these figures are unreliable. Is the machine busy?"
+    )
 
 
 def random_bytes(count: int) -> Array:

@@ -71,15 +71,15 @@ def print_suite(title: str, timings: Iterable[Timing], peers: Sequence[str] = ()
     if len(done) > 1 and COPY in results.contenders:
         _print_shares(results)
     for sentence in _findings(results) if COPY in results.contenders else ():
-        print(_wrapped(sentence))
+        print(wrapped(sentence))
     print()
     return results
 
 
 def print_setting(setting: Setting) -> None:
     versions = (f"{name} {version or 'absent'}" for name, version in setting.versions.items())
-    print(_wrapped(f"{setting.hardware}, {setting.os}, {setting.date}."))
-    print(_wrapped(f"Versions: {', '.join(versions)}."))
+    print(wrapped(f"{setting.hardware}, {setting.os}, {setting.date}."))
+    print(wrapped(f"Versions: {', '.join(versions)}."))
 
 
 def _print_case(case: Timing, banks: Sequence[Columns]) -> None:
@@ -87,7 +87,7 @@ def _print_case(case: Timing, banks: Sequence[Columns]) -> None:
     scale, unit = (1, "s") if slowest >= 10 else (1e3, "ms") if slowest >= 0.01 else (1e6, "us")
     *_, last = case.seconds
     label = "of the copy" if last == COPY else f"over {last}"
-    print(_wrapped(f"{case.name}: {case.details}" if case.details else case.name))
+    print(wrapped(f"{case.name}: {case.details}" if case.details else case.name))
     for columns in banks:
         if banks[1:]:
             columns.print_headings()
@@ -149,7 +149,7 @@ def _figure(value: float | None) -> str:
     return f"{value:.{0 if value >= 100 else 1 if value >= 10 else 2 if value >= 0.01 else 3}f}"
 
 
-def _wrapped(text: str) -> str:
+def wrapped(text: str) -> str:
     return fill(text, WIDTH, subsequent_indent="    ", break_on_hyphens=False)
 
 

@@ -19,6 +19,7 @@ from codegen.bench.plot import check_plottable, plot_report
 from codegen.bench.results import Report, Results, Timing
 from codegen.bench.saved import read_report, save_report
 from codegen.bench.setting import current_setting
+from codegen.bench.small import print_small_calls
 from codegen.bench.strides import stride_races
 from codegen.bench.suites import conversion_cases, relayout_cases, weight_cases
 from codegen.bench.tables import print_races, print_setting, print_suite, progress
@@ -39,6 +40,7 @@ class Suite(Enum):
     WEIGHTS = "weights"
     ACCESS = "access"
     FIRST_CALL = "first-call"
+    SMALL = "small"
     VIEWS = "views"
     STRIDES = "strides"
 
@@ -50,6 +52,7 @@ NOT_FOR = {
     Suite.STRIDES: "--peers --unaligned --tune",
     Suite.ACCESS: "--peers --unaligned --tune",
     Suite.FIRST_CALL: "--peers --unaligned --tune",
+    Suite.SMALL: "--peers --unaligned --tune",
 }
 
 
@@ -92,11 +95,11 @@ def bench(
         raise ValueError("--unaligned is for transposes with no conversion")
     if suite and (idle := [option for option in races if option in NOT_FOR.get(suite, "")]):
         raise ValueError(f"{idle[0]} is for transposes, and not for --suite {suite.value}")
-    if suite and suite in (Suite.ACCESS, Suite.FIRST_CALL) and (json or plot):
+    if suite and suite in (Suite.ACCESS, Suite.FIRST_CALL, Suite.SMALL) and (json or plot):
         raise ValueError(
             f"--suite {suite.value} has no copy limit, so --json and --plot do not take it"
         )
-    if suite and suite in (Suite.FIRST_CALL, Suite.STRIDES) and threads != 1:
+    if suite and suite in (Suite.FIRST_CALL, Suite.SMALL, Suite.STRIDES) and threads != 1:
         raise ValueError(f"--suite {suite.value} races on one thread, and not on {threads}")
 
     if load:
@@ -173,6 +176,8 @@ def _report(
         )
     if Suite.FIRST_CALL in suites:
         print_first_calls()
+    if Suite.SMALL in suites:
+        print_small_calls()
     return Report(current_setting(threads, versions), results)  # now that a compiler has worked
 
 

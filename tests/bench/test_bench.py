@@ -1,4 +1,5 @@
 import json
+import os
 import platform
 import sys
 from dataclasses import replace
@@ -9,9 +10,10 @@ import numpy as np
 import pytest
 
 import codegen as cg
-from codegen.bench import copies, first_call, strides, views, weights
+from codegen.bench import copies, first_call, harness, small, strides, views, weights
 from codegen.bench.cases import WORKLOADS, make_case, read_cases
 from codegen.bench.peers import PEERS, Peer
+from codegen.bench.results import Results, Timing
 from codegen.bench.saved import read_report, save_report
 from codegen.bench.suites import relayout_cases, weight_cases
 from codegen.cli.bench import Suite, bench
@@ -211,6 +213,8 @@ def test_a_saved_run_is_plotted(name, inside, saved):
         ({"seconds": 3}, "--seconds 3 is for --tune"),
         ({"tune": True, "seconds": 0}, "--seconds 0 is not a positive"),
         ({"suite": Suite.ACCESS, "json": Path("a.json")}, "no copy limit"),
+        ({"suite": Suite.SMALL, "json": Path("a.json")}, "no copy limit"),
+        ({"suite": Suite.SMALL, "threads": 2}, "on one thread"),
     ],
 )
 def test_mistakes_are_reported_before_timing(options, message, tmp_path, monkeypatch):
@@ -235,11 +239,11 @@ def test_a_first_call_race_sees_each_array_once_and_checks_it(monkeypatch):
         return cg.transpose(a, perm, **options)
 
     monkeypatch.setattr(first_call, "transpose", transpose)
-    assert set(first_call._race("shapes", calls).timed().seconds) == {"ours", "numpy"}
+    assert set(first_call.race_each_once("shapes", calls).timed().seconds) == {"ours", "numpy"}
     assert seen == [a.shape for a, _ in calls]
     monkeypatch.setattr(first_call, "transpose", lambda a, *_, **__: a.copy())
     with pytest.raises(RuntimeError, match="wrong result"):
-        first_call._race("shapes", calls).timed()
+        first_call.race_each_once("shapes", calls).timed()
 
 
 def test_tuning_adds_columns_and_leaves_the_default_plans_alone(monkeypatch):
@@ -276,3 +280,71 @@ def test_each_peer_converts_weights_rightly(number):
     peers = [peer for peer in PEERS if peer.name in weights.SET_UPS and find_spec(peer.name)]
     contenders = copies.copy_race(case, 1, peers).contenders
     assert all(contenders[peer.name] for peer in peers)
+
+
+def scripted_race(monkeypatch, ours, copy, **options):
+    """Each contender gives the time of its next round, so that no clock is read."""
+    monkeypatch.setattr(harness, "warm_turn", lambda contender: contender())
+    contenders, limits = {"specialised": iter(ours).__next__}, [iter(copy).__next__]
+    return harness.Race("case", 1, contenders, lambda: "u1", limits, range(len(ours)), **options)
+
+
+@pytest.mark.parametrize(
+    ("ours", "copy", "warning"),
+    [
+        ([1, 1.1, 1.2, 1, 1], [1] * 5, None),
+        ([1, 1, 9, 1, 1], [1] * 5, None),
+        ([5, 5, 1, 5, 5], [1] * 5, "'specialised' differ 5.0x"),
+        ([1] * 5, [1, 2, 1, 3, 1], "'copy limit' differ 2.0x"),
+        ([1, 4], [1, 1], "'specialised' differ 4.0x"),
+        ([1], [2], None),
+    ],
+)
+def test_rounds_that_disagree_widely_get_a_warning_that_is_saved(
+    ours, copy, warning, saved, monkeypatch, capsys
+):
+    suite = Results("Transposes", [scripted_race(monkeypatch, ours, copy).timed()])
+    save_report(replace(read_report(saved), suites=[suite]), saved)
+    bench(load=saved)
+    printed = capsys.readouterr().out
+    assert f"Warning: the rounds of {warning}" in printed if warning else "Warning" not in printed
+
+
+def test_rounds_of_different_work_may_differ_but_not_their_processes(monkeypatch):
+    assert scripted_race(monkeypatch, [1, 5, 9], [1, 5, 9], average=sum).timed().details == "u1"
+    runs = [Timing("job", 1, {"numpy": 1, "ours": seconds}) for seconds in (1, 3, 3)]
+    assert "'ours' differ 3.0x" in first_call._median(runs).details
+
+
+def test_the_small_suite_checks_each_call_and_leaves_out_absent_tools(monkeypatch, capsys):
+    monkeypatch.setattr(small, "find_spec", lambda name: name != "torch")
+    monkeypatch.setattr(small, "in_new_process", lambda function, **_: function())
+    for name, value in {"WARMING_SECONDS": 0, "ROUNDS": 1, "REPEATS": 2, "SHAPES": 50}.items():
+        monkeypatch.setattr(small, name, value)
+    bench(suite=Suite.SMALL)
+    printed = capsys.readouterr().out
+    assert printed.count("  first 2 ") == printed.count("  warm ") == 7
+    assert "torch is absent" in printed
+    assert "over torch" not in printed
+    assert "after 5 calls" in printed
+    monkeypatch.setattr(cg, "relayout", lambda a, *_: a)
+    with pytest.raises(RuntimeError, match="relayout contender gave a wrong result"):
+        bench(suite=Suite.SMALL)
+
+
+def test_the_small_suites_tensor_rows_are_right():
+    pytest.importorskip("torch")
+    races = [row.race(is_cold=True) for row in small.rows() if row.tool == "torch"]
+    assert len(races) == 2
+
+
+def test_the_small_suites_new_shapes_never_repeat():
+    shapes = small.distinct_shapes()
+    assert len(np.unique(shapes, axis=0)) == 100_000
+    assert 2500 < shapes.prod(axis=1).mean() < 3500
+
+
+def test_a_new_process_has_its_settings_and_an_empty_cache():
+    assert first_call.in_new_process(os.getenv, "CODEGEN_COMPILE", CODEGEN_COMPILE="wait") == "wait"
+    cache = first_call.in_new_process(os.getenv, "CODEGEN_CACHE_DIR")
+    assert cache not in (None, os.environ["CODEGEN_CACHE_DIR"])
