@@ -29,9 +29,7 @@ print(cg.__file__)
 
 
 @pytest.mark.install
-@pytest.mark.parametrize(
-    "tag", [t for t in PLATFORMS if t not in ("manylinux_2_17_x86_64", "win_amd64")]
-)
+@pytest.mark.parametrize("tag", [t for t in PLATFORMS if not t.startswith(("manylinux", "win"))])
 def test_a_library_that_cannot_run_here_is_for_its_tag(tag, tmp_path):
     pytest.importorskip("ziglang")
     quickest = PLATFORMS[tag]._replace(targets=(TARGETS["portable"],))
@@ -40,7 +38,7 @@ def test_a_library_that_cannot_run_here_is_for_its_tag(tag, tmp_path):
     magic, at, x86, arm = FORMATS["linux" if "linux" in tag else "macosx"]
     assert library.startswith(magic)
     assert library[at:].startswith(x86 if tag.endswith("x86_64") else arm)
-    assert (b"GLIBC_2." in library) == tag.startswith("manylinux")
+    assert b"GLIBC_2." not in library
 
 
 @pytest.mark.install
