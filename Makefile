@@ -8,18 +8,23 @@ LOWEST_PYTHON ?= $(PYTHON)
 LOWEST_TESTS := bench cli describe project/test_released.py \
 	$(patsubst %,call/test_%.py,foreign rearrange routes subclasses view)
 
-.PHONY: demo test test-all test-slow test-lowest test-corpus test-install lint gallery wheels
+NEWEST := $(BIN)/uv pip install --quiet --python .venv/newest
+NEWEST_PYTHON ?= $(PYTHON)
+
+.PHONY: demo test test-all test-slow test-lowest test-newest test-corpus test-install
+.PHONY: lint gallery wheels
 
 demo: .venv/runtime
 	$(BIN)/python -c "from codegen.bench.first_call import print_first_calls as race; race(['whole jobs'])"
 	$(BIN)/python -m codegen explain --perm 2,0,1 --shape 1080,1920,3 --dtype uint8
 	$(BIN)/python -m codegen bench --perm 2,0,1 --shape 1080,1920,3 --dtype uint8
 
+# QUICK_TESTS=tests/cli runs only those.
 test: .venv/installed
-	$(BIN)/$(PYTEST)
+	$(BIN)/$(PYTEST) $(QUICK_TESTS)
 
 test-all test-slow: export ALL_EXAMPLES = 1
-test-all: test-lowest test-install test-corpus test test-slow
+test-all: test-lowest test-newest test-install test-corpus test test-slow
 
 test-slow: .venv/zig
 	$(BIN)/$(PYTEST) -m slow
@@ -33,6 +38,13 @@ test-lowest: .venv/uv
 	CC=".venv/lowest/bin/python -m ziglang cc" .venv/lowest/bin/python -m codegen bench \
 		--perm 1,0 --shape 64,64 --dtype uint8 >/dev/null
 
+# The quick tests, less those that need a package which has no wheel for this Python yet.
+test-newest: .venv/uv
+	$(BIN)/uv venv --quiet --clear --python $(NEWEST_PYTHON) .venv/newest
+	$(NEWEST) --editable . hypothesis pytest pytest-xdist
+	.venv/newest/bin/python -m tests.support.missing_wheels $(NEWEST)
+	ALL_EXAMPLES= .venv/newest/bin/$(PYTEST) -rfEs -p tests.support.missing_wheels
+
 # A part that is skipped names the system packages that it needs.
 test-corpus: .venv/zig
 	$(BIN)/python -m pytest -rfEsx tests/corpus/test_*.py
@@ -43,8 +55,9 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/mypy --platform win32
 
+# pip, Wine and qemu mostly keep one core busy. A file's tests share a worker, and so its fixtures.
 test-install: .venv/zig .venv/uv
-	$(BIN)/python -m pytest -rfEs -m install
+	$(BIN)/$(PYTEST) --dist loadfile -rfEs -m install
 
 # For every platform, into dist/. PLATFORMS=win_amd64 builds only that one.
 wheels: .venv/zig
