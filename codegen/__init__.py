@@ -3,12 +3,11 @@
 The names in `__all__` are the whole public interface. The modules behind them are private.
 """
 
+from codegen.bench.generic import generic_transpose
 from codegen.bench.public import Benchmark, benchmark
 from codegen.build.errors import CompileError
 from codegen.call.access import access_kernel
-from codegen.call.generic import generic_transpose
-from codegen.call.kernel import Kernel
-from codegen.call.kernels import relayout_kernel, transpose_kernel
+from codegen.call.kernel import Kernel, relayout_kernel, transpose_kernel
 from codegen.call.like_numpy import ascontiguousarray, asfortranarray, copyto, stack
 from codegen.call.one_call import rearrange, relayout, transpose
 from codegen.call.view import FeatureView, Reader, View

@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from codegen.build import log
 from codegen.call.stock import stock
 
 settings.register_profile(
@@ -23,6 +24,12 @@ def pytest_configure(config):
 @pytest.fixture(autouse=True)
 def no_thread_setting(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)  # a Dask cluster leaves it set
+
+
+@pytest.fixture(autouse=True)
+def no_silent_fallback(monkeypatch):
+    """A kernel that fails to build or load warns only once, and that must fail this very test."""
+    monkeypatch.setattr(log, "_has_warned", False)
 
 
 @pytest.fixture(scope="session", autouse=True)

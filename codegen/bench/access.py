@@ -10,10 +10,11 @@ import numpy as np
 
 from codegen.bench.harness import Contender, Race, check_result
 from codegen.bench.results import OURS
+from codegen.build.library import load_library
+from codegen.build.loader import ffi, pointer
 from codegen.call.access import access_kernel
-from codegen.call.arrays import Array
-from codegen.call.library import ffi, load_library, pointer
 from codegen.call.view import Reader
+from codegen.describe.arguments import Array
 from codegen.describe.layout import Layout
 from codegen.render.templates import render
 from codegen.targets import TARGETS
@@ -56,7 +57,7 @@ def access_races(count: int = COUNT) -> Iterator[Race]:
 
 def _generic(function: str, array: Array, given: Array, like: Array) -> Array:
     result = np.empty_like(like)
-    lists = [ffi().new("int64_t[]", values) for values in (array.shape, array.strides)]
+    lists = [ffi.new("int64_t[]", values) for values in (array.shape, array.strides)]
     layout = (array.itemsize, array.ndim, *lists)
     run = getattr(_library(), f"generic_{function}")
     if run([(pointer(array), *layout)], pointer(given), pointer(result), len(given)) < len(given):

@@ -12,6 +12,7 @@ import numpy as np
 
 from codegen.bench import passes, weights
 from codegen.bench.cases import Case
+from codegen.bench.generic import prepare_generic_copy
 from codegen.bench.harness import (
     Contender,
     Race,
@@ -24,16 +25,16 @@ from codegen.bench.job import Job, as_bytes
 from codegen.bench.limit import straight_copies
 from codegen.bench.pool import shared_out
 from codegen.bench.results import OURS, TUNED
-from codegen.call.arrays import Array, opaque
-from codegen.call.generic import prepare_generic_copy
 from codegen.call.in_numpy import copy_in_numpy
-from codegen.call.kernel import Kernel
-from codegen.call.kernels import relayout_kernel, transpose_kernel
-from codegen.call.results import require_memory
+from codegen.call.kernel import Kernel, relayout_kernel, transpose_kernel
+from codegen.call.memory import require_memory
+from codegen.call.operands import opaque
 from codegen.call.stock import stock
 from codegen.call.threads import thread_count
+from codegen.describe.arguments import Array
 from codegen.describe.conversions import Cast
 from codegen.describe.copy import short_axes_only
+from codegen.describe.strided import StridedCopy
 
 if TYPE_CHECKING:
     from codegen.bench.peers import Peer
@@ -81,8 +82,16 @@ class Buffers:
         if kernels := stock():
             request = kernel._request
             shape = tuple(n or 0 for n in request.fixed_shape)
-            how = kernel._converter, request.orders, shape, threads
-            yield "stock", self.checked("stock", partial(kernels.move, self.src, self.dst, *how))
+            what = (
+                self.src.strides,
+                self.dst.strides,
+                request.formula,
+                request.follows,
+                request.orders,
+            )
+            move = kernels.prepare(StridedCopy(self.src.dtype, shape, *what))
+            call = partial(move, self.dst, self.src, kernel._converter.tables, threads)
+            yield "stock", self.checked("stock", call)
 
     def checked(self, name: str, contender: Contender, may_round: bool = False) -> Contender:
         """Once it has put right a wrong result."""

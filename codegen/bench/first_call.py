@@ -24,9 +24,9 @@ from codegen.bench.job import as_bytes
 from codegen.bench.results import Timing
 from codegen.bench.tables import print_suite
 from codegen.build.fingerprint import PACKAGE
-from codegen.call.arrays import Array
 from codegen.call.one_call import transpose
 from codegen.call.stock import stock
+from codegen.describe.arguments import Array
 from codegen.describe.conversion import Conversion
 from codegen.describe.conversions import Cast, Normalize
 from codegen.targets import KIB, MIB

@@ -10,12 +10,11 @@ from time import process_time, sleep
 import numpy as np
 
 from codegen.bench.results import COPY, NAMES, Timing
-from codegen.call.arrays import Array
-from codegen.call.results import aligned_empty
+from codegen.call.memory import on_a_page
+from codegen.describe.arguments import Array
 from codegen.measure.turns import Contender as Contender
 from codegen.measure.turns import take_turns, timed, warm_turn
 
-PAGE = 4096
 TICK_SECONDS = 0.01
 """The system may add up other threads' CPU time no more often than this."""
 MOST_TICKS = 50
@@ -78,7 +77,7 @@ def unsteadiness_warning(rounds: Mapping[str, Sequence[float]]) -> str:
 
 def random_bytes(count: int) -> Array:
     """A page-aligned buffer, all of it touched."""
-    buffer = aligned_empty([count], np.dtype(np.uint8), PAGE)
+    buffer = on_a_page(count)
     buffer[:] = np.random.default_rng(0).integers(256, size=count, dtype=np.uint8)
     return buffer
 

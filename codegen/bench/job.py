@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from codegen.bench.harness import Contender
-from codegen.call.arrays import Array
+from codegen.describe.arguments import Array
 from codegen.describe.layout import Layout
 from codegen.lower.nest import Loop, Nest, canonical
 

@@ -11,9 +11,10 @@ import numpy as np
 
 from codegen.bench.harness import Contender, check_result
 from codegen.build.host import choose_target
-from codegen.call.arrays import Array
-from codegen.call.library import ffi, load_library, pointer
-from codegen.call.pool import threaded_call
+from codegen.build.library import load_library
+from codegen.build.loader import ffi, pointer
+from codegen.call.threads import threaded_call
+from codegen.describe.arguments import Array
 from codegen.render.templates import render
 from codegen.statements.signature import Signature
 from codegen.targets import Target
@@ -22,7 +23,7 @@ from codegen.targets import Target
 def straight_copies(src: Array, dst: Array, threads: int) -> list[Contender]:
     """Each is checked. With threads it comes in a kernel's parts, and in one part a thread."""
     target, copies = choose_target(None), []
-    arguments = pointer(src), pointer(dst), ffi().new("int64_t[]", [src.nbytes])
+    arguments = pointer(src), pointer(dst), ffi.new("int64_t[]", [src.nbytes])
     for name, nbytes in product(_names(target), {0, src.nbytes * (threads > 1)}):
         copies.append(threaded_call(_library(target), name, arguments, threads, nbytes))
         np.invert(src, out=dst)

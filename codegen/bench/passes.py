@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from codegen.bench.harness import Contender
-from codegen.call.arrays import Array
+from codegen.describe.arguments import Array
 from codegen.describe.conversions import Accumulate, Affine, Dequantize, Normalize, Quantize
 from codegen.describe.converter import Converter
 from codegen.describe.numbers import NARROW

@@ -9,8 +9,8 @@ from functools import cache, partial
 import numpy as np
 
 from codegen.bench.harness import Contender
-from codegen.call.arrays import Array
 from codegen.call.threads import MAX_THREADS
+from codegen.describe.arguments import Array
 from codegen.forks import after_fork
 from codegen.targets import MIB
 

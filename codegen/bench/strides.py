@@ -15,9 +15,10 @@ from codegen.bench.job import as_bytes
 from codegen.bench.limit import straight_copies
 from codegen.bench.results import OURS
 from codegen.build.host import choose_target
-from codegen.call.arrays import Array
-from codegen.call.kernels import relayout_kernel
-from codegen.call.library import ffi, load_library, pointer
+from codegen.build.library import load_library
+from codegen.build.loader import ffi, pointer
+from codegen.call.kernel import relayout_kernel
+from codegen.describe.arguments import Array
 from codegen.describe.layout import Layout
 from codegen.render.templates import render
 from codegen.targets import Target
@@ -92,7 +93,7 @@ def _plain_loop(src: Array, dst: Array) -> Contender:
 
 
 def _array(sizes: tuple[int, ...]) -> Any:
-    return ffi().new("int64_t[]", sizes)
+    return ffi.new("int64_t[]", sizes)
 
 
 @cache

@@ -14,9 +14,9 @@ from codegen.bench.harness import Contender, Race, least_seconds, random_bytes
 from codegen.bench.job import as_bytes
 from codegen.bench.limit import straight_copies
 from codegen.bench.results import OURS
-from codegen.call.arrays import Array
-from codegen.call.kernels import transpose_kernel
+from codegen.call.kernel import transpose_kernel
 from codegen.call.threads import thread_count
+from codegen.describe.arguments import Array
 
 FEW_CHANNELS = 4
 

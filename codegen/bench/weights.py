@@ -12,8 +12,8 @@ import numpy as np
 from codegen.bench.harness import Contender
 from codegen.bench.passes import Perm, in_turn
 from codegen.bench.peers.models import onnx_chain
-from codegen.call.arrays import Array
 from codegen.call.tensors import as_tensor
+from codegen.describe.arguments import Array
 from codegen.describe.conversions import Quantize
 from codegen.describe.converter import Converter
 

@@ -15,6 +15,7 @@ from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
+import _cffi_backend
 import numpy as np
 
 from codegen import system
@@ -32,7 +33,7 @@ from codegen.build.folders import (
     require_room,
 )
 from codegen.build.host import cpu_features
-from codegen.build.loader import Library, backend_version, bindings_for
+from codegen.build.loader import Library, bindings_for
 from codegen.build.zig_cache import with_zig_cache
 from codegen.signals import undisturbed
 from codegen.targets import Target
@@ -70,7 +71,7 @@ class DiskCache:
         self.folders = cache_folders()
         self.package = package_fingerprint()
         machine = (sys.platform, platform.machine(), sys.maxsize, sorted(cpu_features()))
-        tools = (compiler.CODE_FLAGS, backend_version(), np.__version__)
+        tools = (compiler.CODE_FLAGS, _cffi_backend.__version__, np.__version__)
         self.context = digest(ascii((self.package, machine, tools)).encode())
 
     def find(self, description: str, target: Target) -> Entry | None:

@@ -8,15 +8,30 @@ each library that it has ever opened.
 from __future__ import annotations
 
 import io
-from functools import cache, lru_cache
+import operator
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
-from codegen.forks import no_fork
+import _cffi_backend
+from numpy.typing import NDArray
+
 from codegen.signals import undisturbed
 
-if TYPE_CHECKING:
-    from _cffi_backend import FFI
+ffi: Any = _cffi_backend.FFI()
+"""cffi's `new`, `cast` and so on."""
+
+_WORD = ffi.sizeof("void *")
+_FIRST_FIELDS = ffi.cast("void **", object.__basicsize__)
+
+
+def pointer(array: NDArray[Any]) -> Any:
+    """The address of the first item. Its user must hold the array.
+
+    This reads the field that follows the object's header, as numpy's `PyArray_DATA` macro does in
+    every compiled extension. `array.ctypes.data` would take as long as a small copy.
+    """
+    return _FIRST_FIELDS[id(array) // _WORD]
 
 
 class Library:
@@ -34,8 +49,9 @@ class Library:
         if name.startswith("_"):
             raise AttributeError(name)
         handle = self._handle
-        # A bare function pointer would dangle. The destructor is there only to hold the handle.
-        function = self._interface.gc(getattr(handle, name), lambda _: handle)
+        # A bare function pointer would dangle. The destructor is there only to hold the handle, and
+        # runs no Python code, in which a Ctrl-C would be lost.
+        function = self._interface.gc(getattr(handle, name), partial(operator.is_, handle))
         setattr(self, name, function)
         return function
 
@@ -53,22 +69,8 @@ def bindings_for(declarations: str) -> str:
 
 
 @lru_cache(maxsize=256)
-def interface_from(bindings: str) -> FFI:
+@undisturbed  # Python's parser needs more stack than a small thread has.
+def interface_from(bindings: str) -> _cffi_backend.FFI:
     names: dict[str, Any] = {}
-    with no_fork():
-        exec(bindings, names)
-    return cast("FFI", names["ffi"])
-
-
-@cache
-def ffi() -> Any:
-    """cffi's `new`, `cast` and so on."""
-    with no_fork():
-        import _cffi_backend
-    return _cffi_backend.FFI()
-
-
-def backend_version() -> str:
-    with no_fork():
-        import _cffi_backend
-    return _cffi_backend.__version__
+    exec(bindings, names)
+    return cast("_cffi_backend.FFI", names["ffi"])

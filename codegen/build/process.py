@@ -1,13 +1,24 @@
 """Run a compiler, and leave nothing of it running."""
 
+import atexit
 import subprocess
 import time
 from collections.abc import Mapping
 
 from codegen import system
 from codegen.build.errors import HOW_TO_GET_ONE, CompileError
-from codegen.forks import no_fork
+from codegen.forks import after_fork, no_fork
 from codegen.signals import HEED_SECONDS
+
+_running: set[int] = set()
+after_fork(_running.clear)
+
+
+@atexit.register
+def _stop_compilers() -> None:
+    """Only daemon threads are left by now, such as the one that compiles in the background."""
+    while _running:
+        system.kill_tree(_running.pop())
 
 
 def run(
@@ -31,7 +42,10 @@ def run(
         raise CompileError(problem, HOW_TO_GET_ONE, command) from error
     with process:
         try:
+            _running.add(process.pid)
             output = _output(process, time.monotonic() + timeout)
+            if process.pid not in _running:
+                raise SystemExit  # The exit stopped it, so this thread must try no other.
         except BaseException as error:  # a timeout, or Ctrl-C
             system.kill_tree(process.pid)  # cc1, as and ld too
             process.wait()
@@ -43,6 +57,8 @@ def run(
                 command,
                 (error.output or b"").decode(errors="replace"),
             ) from None
+        finally:
+            _running.discard(process.pid)
     return process.returncode, output
 
 

@@ -10,23 +10,28 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from codegen.build.library import load_library
+from codegen.build.loader import ffi, pointer
+from codegen.build.log import warn_caller
 from codegen.cached import cached_property
-from codegen.call.arrays import Array, apart_from
-from codegen.call.export import Exportable
-from codegen.call.indices import index_rows, int64_array
-from codegen.call.library import ffi, load_library, pointer
+from codegen.call.operands import as_numpy, is_masked
+from codegen.call.route import apart_from
 from codegen.call.tensors import untraced
 from codegen.describe.access import Access, describe_access
-from codegen.describe.arguments import Shape, optional_integers
+from codegen.describe.arguments import MAX_BYTES, Array, Shape, optional_integers
 from codegen.describe.index import Index, IndexLike, checked_index, out_of_range
 from codegen.describe.layout import Layout, filled_in, fixed_addressing, fixed_shape
 from codegen.describe.origin import Delivery, Origin, origin_of
 from codegen.describe.overlap import items_overlap
+from codegen.export import Exportable
+from codegen.quoting import quoted
 from codegen.render.access import render_access
 from codegen.render.export import Extension, Pair, access_pair, access_source
 from codegen.targets import TARGETS
 
 NAME = "access"
+
+_BY_AXIS = "For one array to each axis, as np.nonzero gives, pass np.transpose(indices)"
 
 
 class NoIndexError(IndexError, ValueError):
@@ -124,7 +129,7 @@ class AccessFunctions:
     def __init__(self, request: Access, layout: Layout, *inputs: Sequence[int]) -> None:
         self._layout, self.shape = layout, fixed_shape(layout)
         self._library = _library(request)
-        self._inputs = tuple(ffi().new("int64_t[]", array) for array in inputs)
+        self._inputs = tuple(ffi.new("int64_t[]", array) for array in inputs)
         self.offset = _offset_function(self._library, self.shape, self._inputs)
 
     def offsets(self, indices: ArrayLike) -> Array:
@@ -166,6 +171,40 @@ class AccessFunctions:
     def _check(self, done: int, rows: Array) -> None:
         if done < len(rows):
             raise out_of_range(rows[done].tolist(), self.shape, f", in row {done},")
+
+
+def index_rows(indices: ArrayLike, ranks: Sequence[int]) -> Array:
+    """Of shape (count, rank), for one of `ranks`."""
+    rows, rank = int64_array(indices, "indices"), ranks[0]
+    if rows.ndim == 1 and (rank == 1 or rows.size == 0):
+        return rows.reshape(rows.size, rank)
+    may_be_by_axis = (
+        isinstance(indices, tuple)
+        and len(indices) in ranks
+        and all(getattr(entry, "ndim", None) == 1 for entry in indices)
+    )
+    if rows.ndim != 2 or rows.shape[1] not in ranks:
+        hint = f". {_BY_AXIS}" if may_be_by_axis else ""
+        raise ValueError(f"indices has shape {rows.shape}; it must be (count, {rank}){hint}")
+    if may_be_by_axis and rank > 1:
+        warn_caller(
+            f"indices is a tuple of {len(rows)} arrays, which is ambiguous: each is taken as one "
+            f"index. {_BY_AXIS}; for rows, np.array(indices)"
+        )
+    return rows
+
+
+def int64_array(values: ArrayLike, what: str) -> Array:
+    if is_masked(array := as_numpy(values, what)):
+        raise TypeError(f"{what} is a masked array, whose mask would be ignored")
+    if array.size and array.dtype.kind != "i":
+        # numpy takes a list with a huge integer for objects or floats.
+        exact = array if array.dtype.kind == "u" else np.asarray(values, object)
+        if exact.dtype.hasobject and not all(type(value) is int for value in exact.flat):
+            raise TypeError(f"{what} has dtype {array.dtype}; it must hold integers")
+        if abs(furthest := max(int(exact.max()), int(exact.min()), key=abs)) > MAX_BYTES:
+            raise IndexError(f"{what} holds {quoted(furthest)}, which is out of range")
+    return np.require(array, np.int64, ["C", "A", "E"])
 
 
 def _offset_function(

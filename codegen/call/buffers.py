@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from codegen.call.arrays import Array, checked_input
-from codegen.call.foreign import in_place
+from codegen.call.memory import new_result
+from codegen.call.operands import checked_input, shared
+from codegen.describe.arguments import Array
 from codegen.describe.layout import Layout, fixed_addressing, order_of
 from codegen.describe.order import logical_order
 
 
 def as_array(buffer: Any, what: str) -> Array:
     """An array over the buffer's own memory."""
-    if not isinstance(array := in_place(buffer, what), np.ndarray):
+    if not isinstance(array := shared(buffer, what), np.ndarray):
         raise TypeError(
             f"{what} is of type {type(buffer).__name__}; it must be a numpy array or a buffer"
         )
@@ -45,6 +46,17 @@ def as_stored(memory: Array, layout: Layout) -> Array:
     own = fixed_addressing(layout)
     start, strides = (layout.base, own.storage_strides) if memory.size else (0, None)
     return np.ndarray(own.storage_shape, layout.dtype, memory, start, strides)
+
+
+def new_storage(layout: Layout) -> Array:
+    addressing = fixed_addressing(layout)
+    if not addressing.is_dense:
+        return np.zeros(layout.nbytes, np.uint8)
+    shape, strides = addressing.storage_shape, addressing.storage_strides
+    if layout.strides:
+        outermost_first = sorted(range(layout.rank), key=lambda axis: -abs(strides[axis]))
+        shape = tuple(shape[axis] for axis in outermost_first)
+    return new_result(shape, layout.dtype)
 
 
 def _behind_strides(array: Array, layout: Layout, what: str) -> Array:

@@ -1,15 +1,25 @@
-"""The same work as numpy does it, for tiny arrays and as the last resort."""
+"""numpy's route: where it is fastest, for arrays with their own rules, and as a last resort."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from math import prod
 from types import EllipsisType
+from typing import Any
 
 import numpy as np
+from numpy import copyto
 
-from codegen.call import reference
-from codegen.call.arrays import Array, checked_input, copy_bytes, opaque
+from codegen.call.operands import (
+    check_output,
+    checked_input,
+    is_masked,
+    may_overlap,
+    opaque,
+    stored_numbers,
+)
+from codegen.describe import reference
+from codegen.describe.arguments import Array
 from codegen.describe.converter import Converter
 from codegen.describe.order import Orders, Stored, logical_order, padded_shape, storage_shape
 
@@ -17,12 +27,38 @@ SLAB_ITEMS = 65_536
 """A conversion takes several passes, whose temporaries stay in the cache at this size."""
 
 
+def assign(dst: Array, src: Array, *_: object) -> None:
+    """With numpy's own cast, if the dtypes differ."""
+    dst[...] = src
+
+
+def assign_records(dst: Array, src: Array, *_: object) -> None:
+    """With the padding between their fields, unless they hold references."""
+    opaque(dst)[...] = opaque(src)
+
+
+def report_overflow(dst: Array, src: Array) -> None:
+    """After C has cast `src` to the floats in `dst`, warn or raise as numpy's own cast would.
+
+    numpy casts again those items that became infinite or NaN. They are found by their bits, since
+    `np.isfinite` takes 16-bit floats one at a time.
+    """
+    for cast, given in (
+        [(dst.real, src.real), (dst.imag, src.imag)] if src.dtype.kind == "c" else [(dst.real, src)]
+    ):
+        bits = np.dtype(f"u{cast.itemsize}").newbyteorder(cast.dtype.byteorder)
+        exponent = np.array(np.inf, cast.dtype).view(bits)
+        slabs = np.nditer(cast.view(bits), ["external_loop", "buffered"], buffersize=SLAB_ITEMS)
+        if any((slab & exponent).max() == exponent for slab in slabs):
+            given[~np.isfinite(cast)].astype(cast.dtype)
+
+
 def convert_into(
     dst: Array, src: Array, converter: Converter, unpadded: tuple[int, ...] | None = None
 ) -> None:
     """The two have one shape, and share no memory. Padding takes the last step's values."""
     if converter.formula is None:
-        copy_bytes(src, dst)
+        assign_records(dst, src)
     elif src.size:
         dst, src = np.atleast_1d(dst, src)
         with np.errstate(all="ignore"):
@@ -69,20 +105,45 @@ def copy_in_numpy(
             convert_into(whole, zeros, converter, shape)
         whole[_corner(shape)] = items
         items = whole
-    np.copyto(digits, items.reshape(digits.shape))
+    digits[...] = items.reshape(digits.shape)
 
 
-def moved_by_methods(a: Array, orders: Orders, shape: tuple[int, ...]) -> Array:
-    """For a subclass, whose own methods keep what it carries. It may be a view."""
+def moved_by_methods(a: Any, orders: Orders, shape: tuple[int, ...]) -> Any:
+    """For an array with its own rules, whose methods keep what it carries. It may be a view."""
     if orders.perm is not None:
         return a.transpose(orders.perm)
-    checked_input(a)  # padding has no right mask, and no right reference
     stored, order = storage_shape(shape, orders.destination), logical_order(orders.destination)
-    items = _logical_items(a, orders.source, shape)
-    whole = np.empty_like(items, shape=padded_shape(stored, orders.destination))
-    whole[...] = np.zeros((), whole.dtype)
-    whole[_corner(shape)] = items
-    return whole.reshape([stored[at] for at in order]).transpose(np.argsort(order))
+    items, padded = (
+        _logical_items(a, orders.source, shape),
+        padded_shape(stored, orders.destination),
+    )
+    if isinstance(a, np.ndarray):  # `np.pad` would drop a subclass
+        checked_input(a)  # Padding has no right mask, and no right reference.
+        whole = np.empty_like(items, shape=padded)
+        whole[...] = np.zeros((), whole.dtype)
+        whole[_corner(shape)] = items
+    else:
+        whole = np.pad(items, [(0, room - n) for room, n in zip(padded, shape)])
+    return whole.reshape([stored[at] for at in order]).transpose(np.argsort(order).tolist())
+
+
+def copied_by_methods(moved: Any, out: Any) -> Any:
+    """`moved.copy()`, or else `np.copyto`, which would leave a mask behind."""
+    if out is None:
+        return moved.copy()
+    if is_masked(moved) != is_masked(out):
+        raise TypeError("only one of a and out is a masked array, so a mask would be lost or stale")
+    if not hasattr(out, "__array_function__"):
+        stored_numbers(out, "out")  # which refuses it
+    check_output(out, moved.shape, moved.dtype)
+    are_numpys = isinstance(moved, np.ndarray) and isinstance(out, np.ndarray)
+    if not are_numpys or may_overlap(np.asarray(moved), np.asarray(out)):
+        moved = moved.copy()
+    if is_masked(out):
+        out[...] = moved
+    else:
+        copyto(out, moved)
+    return out
 
 
 def _logical_items(stored: Array, order: tuple[Stored, ...], shape: tuple[int, ...]) -> Array:

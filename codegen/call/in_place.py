@@ -2,26 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from _thread import allocate_lock, start_new_thread
+from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 from itertools import islice
-from threading import Event, Lock
 from typing import Any
 
 import numpy as np
 
-from codegen.call import lazy
-from codegen.call.arrays import Array, check_packed_axis, checked_input, opaque
-from codegen.call.assign import memory_order
-from codegen.call.foreign import writable
-from codegen.call.reordering import ByCycles, Move, reordering
+from codegen.build.loader import pointer
+from codegen.call.operands import (
+    check_packed_axis,
+    checked_input,
+    has_own_rules,
+    memory_order,
+    opaque,
+    operand,
+    with_attributes_of,
+)
+from codegen.call.reordering import ByCycles, reordering
+from codegen.call.route import choose_route
 from codegen.call.stock import stock
-from codegen.call.subclasses import has_own_rules, with_attributes_of
 from codegen.call.tensors import is_tensor, mark_written
 from codegen.call.threads import thread_count
-from codegen.describe.arguments import Axes, perm_or_reversed
-from codegen.signals import HEED_SECONDS, started
+from codegen.describe.arguments import Array, Axes, perm_or_reversed, plain_dtype
+from codegen.describe.strided import StridedCopy
+from codegen.signals import HEED_SECONDS
 
 SCRATCH_SHARE, SCRATCH_BYTES = 10, 12_000_000
 """The scratch takes at most one part in so many of the array, and so many bytes more."""
@@ -29,22 +35,36 @@ SCRATCH_SHARE, SCRATCH_BYTES = 10, 12_000_000
 
 def transposed_in_place(a: Any, axes: Axes | None, threads: int | None) -> Any:
     """A C-contiguous array on `a`'s memory."""
-    array = own_memory(a)
-    perm = perm_or_reversed(axes, array.ndim)
-    check_packed_axis(array, perm)
+    array = _own_memory(a)
+    check_packed_axis(array, perm := perm_or_reversed(axes, array.ndim))
     view = np.asarray(array).transpose(perm)
-    result = _forwards(view).reshape(view.shape)
-    if not view.flags.c_contiguous and view.nbytes:
-        _reorder(opaque(view).squeeze(), opaque(result).squeeze(), threads)
-        mark_written(a)
-    if is_tensor(a):
-        return a.as_strided(result.shape, [n // result.itemsize for n in result.strides])
-    return with_attributes_of(array, result)
+    dst = _forwards(view).reshape(view.shape)
+    result = _on_tensor(a, dst) if is_tensor(a) else with_attributes_of(array, dst)
+    return _all_or_nothing(a, view, dst, result, threads)
 
 
-def own_memory(a: Any) -> Array:
+def ordered_in_place(a: Any, order: Any, dtype: Any, threads: int | None) -> Any:
+    """An array in C's or Fortran's order on `a`'s memory, with `a`'s shape."""
+    array = np.atleast_1d(np.asarray(_own_memory(a)))
+    if dtype is not None and plain_dtype(dtype) != array.dtype:
+        raise ValueError(f"in_place cannot change the dtype, from {array.dtype} to {dtype}")
+    if array.flags[order]:
+        return (a if a.ndim else a[None]) if is_tensor(a) else array
+    axes = range(array.ndim)[:: 1 if order == "C" else -1]
+    check_packed_axis(array, axes)
+    view = array.transpose(axes)
+    dst = _forwards(view).reshape(view.shape)
+    result = _on_tensor(a, dst.transpose(axes)) if is_tensor(a) else dst.transpose(axes)
+    return _all_or_nothing(a, view, dst, result, threads)
+
+
+def _on_tensor(tensor: Any, like: Array) -> Any:
+    return tensor.as_strided(like.shape, [stride // like.itemsize for stride in like.strides])
+
+
+def _own_memory(a: Any) -> Array:
     """`a` as an array that may be rewritten."""
-    array = None if lazy.chunked(a) is not None else writable(a, "a")
+    array = operand(a, is_written=True)
     if not isinstance(array, np.ndarray):
         raise TypeError(f"a is a {type(a).__name__}, which has no memory for in_place to rewrite")
     plain = checked_input(array)
@@ -64,58 +84,96 @@ def _forwards(array: Array) -> Array:
     return array[(*flips, ...)].transpose(memory_order(array))
 
 
-def _reorder(src: Array, dst: Array, threads: int | None) -> None:
-    """Whatever can be refused is looked at first, and a move then cannot fail."""
-    kernels, most = stock(), thread_count(threads, src.nbytes)
-    plan = reordering(src, dst, src.nbytes // SCRATCH_SHARE + SCRATCH_BYTES, kernels is not None)
-    scratch = np.empty(plan.scratch_bytes, np.uint8)
+def _all_or_nothing(a: Any, src: Array, dst: Array, result: Any, threads: int | None) -> Any:
+    """Give `result`, or else raise with the array as it was.
 
-    def copy(src: Array, dst: Array) -> None:
-        count = thread_count(most, src.nbytes)
-        if kernels and (count > 1 or src.strides != dst.strides):
-            with suppress(MemoryError):  # numpy needs no buffer
-                return kernels.transpose(src, src, dst, count)
-        dst[...] = src
-
-    move = partial(kernels.cycle, scratch) if kernels and isinstance(plan, ByCycles) else copy
-    _all_or_nothing(partial(plan.moves, scratch), move)
-
-
-def _all_or_nothing(
-    moves: Callable[[], Iterator[Move]], move: Callable[[Array, Array], None]
-) -> None:
-    """Ctrl-C comes to the caller, who only waits. The moves so far are then undone."""
-    is_stopped, is_over, at_work, errors = Event(), Event(), Lock(), list[BaseException]()
-
-    def work() -> None:
-        with at_work:
-            done = 0
-            try:
-                for ends in moves():
-                    if is_stopped.is_set():
-                        break
-                    move(*ends)
-                    done += 1
-            except BaseException as error:
-                errors.append(error)
-            if errors or is_stopped.is_set():
-                for src, dst in reversed(list(islice(moves(), done))):
-                    move(dst, src)
-        is_over.set()
-
+    Signal handlers run on the main thread, so another does the work while the caller only waits.
+    Nothing that could be interrupted may follow this in its callers: they return at once.
+    """
+    if src.flags.c_contiguous or not src.nbytes:
+        return result
+    rewrite = _Rewrite(opaque(src).squeeze(), opaque(dst).squeeze(), threads)
+    mark_written(a)
     try:
-        if not started(work, "codegen-in-place"):
-            work()
-        while not is_over.wait(HEED_SECONDS):
-            continue
+        rewrite.run()
+        return result
     except BaseException:
         while True:
             try:
-                is_stopped.set()
-                with at_work:
-                    break
-            except BaseException:  # another Ctrl-C, which has to wait as well
-                continue
+                rewrite.is_stopped = True
+                rewrite.run()
+                break
+            except BaseException as error:  # Another Ctrl-C has to wait as well.
+                if error is rewrite.error:
+                    raise
         raise
-    if errors:
-        raise errors[0]
+
+
+class _Rewrite:
+    """The moves that reorder an array, and how many of them are done."""
+
+    def __init__(self, src: Array, dst: Array, threads: int | None) -> None:
+        self._kernels, self._threads = stock(), thread_count(threads, src.nbytes)
+        budget = src.nbytes // SCRATCH_SHARE + SCRATCH_BYTES
+        self._plan = reordering(src, dst, budget, can_cycle=self._kernels is not None)
+        self._done, self._at_work = 0, allocate_lock()
+        self.is_stopped = False
+        self.error: BaseException | None = None
+
+    def run(self) -> None:
+        """Finish all moves, or undo them if it is stopped. `threading` is not safe to interrupt."""
+        (is_over := allocate_lock()).acquire()
+        try:
+            start_new_thread(self._work, (is_over,))
+        except RuntimeError:  # The system allows no more threads.
+            self._work(is_over)
+        while not is_over.acquire(timeout=HEED_SECONDS):
+            continue
+        if self.error:
+            raise self.error
+
+    def _work(self, is_over: Any) -> None:
+        with self._at_work:
+            self.error = None
+            try:
+                if self._done or not self.is_stopped:
+                    self._move_all(np.empty(self._plan.scratch_bytes, np.uint8))
+            except BaseException as error:
+                self.error = error
+        is_over.release()
+
+    def _move_all(self, scratch: Array) -> None:
+        defer_signals = self._kernels.library.defer_signals if self._kernels else lambda _: 0
+        defer_signals(1)
+        try:
+            for src, dst in self._plan.moves(scratch):
+                if self.is_stopped:
+                    break
+                self._move(src, dst, scratch)
+                self._done += 1
+                if number := defer_signals(0):
+                    raise InterruptedError(f"signal {number} came, so the array is left as it was")
+        except BaseException:
+            self.is_stopped = True
+            raise
+        finally:
+            for src, dst in reversed(
+                list(islice(self._plan.moves(scratch), self._done * self.is_stopped))
+            ):
+                self._move(dst, src, scratch)
+                self._done -= 1
+            defer_signals(-1)
+
+    def _move(self, src: Array, dst: Array, scratch: Array) -> None:
+        if self._kernels and isinstance(self._plan, ByCycles):
+            run, outer = dst.shape[-1] * dst.itemsize, np.argsort(dst.strides[:-1])[::-1]
+            shape, steps = [dst.shape[n] for n in outer], [src.strides[n] // run for n in outer]
+            follow_cycles = self._kernels.library.follow_cycles
+            follow_cycles(pointer(dst), run, len(shape), shape, steps, pointer(scratch))
+            return
+        with suppress(MemoryError):  # numpy needs no buffer
+            strided = StridedCopy(src.dtype, src.shape, src.strides, dst.strides)
+            _, move, _ = choose_route(strided, None, src.nbytes)
+            move(dst, src, (), thread_count(self._threads, src.nbytes))
+            return
+        dst[...] = src

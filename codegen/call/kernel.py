@@ -2,31 +2,54 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
+from math import prod
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
-import numpy as np
+from numpy import ndarray
+from numpy.typing import DTypeLike
 
 from codegen.build.compiler import flags_here
 from codegen.build.host import choose_target, runs
 from codegen.cached import cached_property
-from codegen.call.arrays import Array, copy_bytes
-from codegen.call.export import Exportable
-from codegen.call.foreign import handed_back, in_place, readable, writable
-from codegen.call.program import Program, program_for
-from codegen.call.results import aligned_empty
-from codegen.call.routes import forget_counters
-from codegen.call.tensors import is_tensor, mark_written, untraced, while_in_place
-from codegen.call.threads import thread_count
-from codegen.call.tuning import SECONDS, Track, checked_seconds, remembered, tuned
-from codegen.describe.arguments import Shape, optional_integers
+from codegen.call.buffers import bytes_of, new_storage
+from codegen.call.memory import new_result
+from codegen.call.operands import (
+    as_numpy,
+    check_output,
+    check_packed_axis,
+    checked_input,
+    handed_back,
+    may_overlap,
+    readable,
+    shared,
+    stored_numbers,
+    writable,
+)
+from codegen.call.route import PreparedCall, copy, forget_calls
+from codegen.call.specialised import Program, program_for, remembered
+from codegen.call.tensors import is_tensor, mark_written, refusing_a_resize, untraced
+from codegen.call.threads import checked_threads, thread_count
+from codegen.call.tuning import SECONDS, Track, checked_seconds, tuned
+from codegen.describe.arguments import Array, Axes, Shape, optional_integers, row_major
+from codegen.describe.conversion import Conversion
 from codegen.describe.converter import Converter
 from codegen.describe.copy import Copy, with_strides
+from codegen.describe.layout import Layout, fixed_shape, left_to_run_time
 from codegen.describe.origin import Delivery, origin_of
-from codegen.describe.requests import NO_SIZES, Sizes
+from codegen.describe.requests import (
+    NO_SIZES,
+    Sizes,
+    describe_relayout,
+    describe_transpose,
+    layouts_of_call,
+    transpose_arguments,
+)
+from codegen.export import Exportable
 from codegen.render.export import Extension, Pair
 from codegen.render.templates import render
 from codegen.statements.signature import Signature, Use, signature_of
@@ -38,42 +61,74 @@ if TYPE_CHECKING:
 else:
     Explanation = Report = Any  # for typing.get_type_hints
 
-MAX_VARIANTS = 256
-
 _BASELINES = (TARGETS["sse2"], TARGETS["neon"], TARGETS["portable"])
 """What every CPU of an architecture runs: x86-64, AArch64, and any other."""
 
 
-class Operands(NamedTuple):
-    src: Array
-    dst: Array
-    result: Any
-    inputs: tuple[int, ...] | None = None
-    """For raw buffers. Arrays tell their own extents and strides."""
+@untraced
+def transpose_kernel(
+    perm: Axes,
+    dtype: DTypeLike,
+    shape: Shape | None = None,
+    *,
+    convert: Conversion | None = None,
+    target: str | None = None,
+) -> Kernel:
+    """A kernel for `a.transpose(perm).copy()`. It compiles on its first call or `bind`.
+
+    Args:
+        perm: the input's axes in the order that the output has them.
+        dtype: any dtype that holds no references.
+        shape: the input's extents. `None`, for one extent or all, means known at run time.
+        convert: what to do to each item on its way, such as a `Cast` or a `Normalize`.
+        target: an instruction set; by default the best that this machine runs.
+
+    >>> import numpy as np
+    >>> to_planar = transpose_kernel((2, 0, 1), "uint8", shape=(None, None, 3))
+    >>> to_planar(np.zeros((480, 640, 3), "uint8")).shape
+    (3, 480, 640)
+    """
+    arguments = transpose_arguments(perm, dtype, shape)
+    return _TransposeKernel(*describe_transpose(*arguments, convert), target, arguments)
 
 
-class Front(NamedTuple):
-    """What tells a transpose's kernel from a relayout's."""
+@untraced
+def relayout_kernel(
+    source_layout: Layout,
+    destination_layout: Layout,
+    *,
+    convert: Conversion | None = None,
+    target: str | None = None,
+) -> Kernel:
+    """A kernel that copies between two layouts of one shape.
 
-    kind: str
-    operands: Callable[[Any, Any, Sizes], Operands]
-    """Checks `a` and `out`."""
-    make: Callable[..., Kernel]
-    arguments: tuple[Any, ...]
-    """With `make`, for a pickle."""
+    Axes match by name where both layouts have names, and otherwise by position. Block padding is
+    written as zero, or as the zero point of a `Quantize`. Gaps between strides are never written.
+    The dtypes must agree with each other, or with `convert`. What the layouts leave to run time,
+    each call gives as `shape`, `src_strides` and `dst_strides`.
+
+    >>> from codegen import Layout
+    >>> plain = Layout((2, 3), "uint8", axes="NC")
+    >>> blocked = Layout((2, 3), "uint8", axes="NC", order="NC4c")
+    >>> relayout_kernel(plain, blocked)(b"abcdef").tobytes()
+    b'abc\\x00def\\x00'
+    """
+    layouts = source_layout, destination_layout
+    return _RelayoutKernel(*describe_relayout(*layouts, convert), target, layouts)
 
 
 class Kernel(Exportable):
     """Generated C for one change of layout, from `transpose_kernel` or `relayout_kernel`."""
 
     def __init__(
-        self, request: Copy, converter: Converter, target: str | None, front: Front
+        self, request: Copy, converter: Converter, target: str | None, arguments: Any
     ) -> None:
         self._request, self._target = request, choose_target(target)
-        self._converter, self._named_target, self._front = converter, target, front
+        self._converter, self._named_target, self._arguments = converter, target, arguments
+        self._conversion = None if converter.conversion is None else converter
         self._remembers = target is None
         self._tuned: dict[Copy, Program] = {}
-        self._variants: dict[object, tuple[Program, tuple[int, ...]]] = {}
+        self._calls: dict[object, PreparedCall] = {}
 
     @property
     def source(self) -> str:
@@ -101,11 +156,17 @@ class Kernel(Exportable):
         Where layouts leave an extent or a stride to run time, `shape` (the source's),
         `src_strides` and `dst_strides` list every axis.
         """
-        sizes = _sizes(shape, src_strides, dst_strides)
-        operands = self._front.operands(readable(a), writable(out), sizes)
-        call, _, _held = self._prepare(operands, threads, may_overlap=out is not None)
-        call()
-        return handed_back(operands.result, a, out)
+        if threads is not None:
+            checked_threads(threads)
+        if shape is src_strides is dst_strides is None:
+            sizes = NO_SIZES
+            if self._takes_views and type(a) is ndarray and (out is None or type(out) is ndarray):
+                return copy(out, a, self._conversion, threads, None, None, self)
+        else:
+            sizes = _sizes(shape, src_strides, dst_strides)
+        src, dst, result = self._operands(readable(a), writable(out), sizes)
+        dst = copy(dst, src, self._conversion, threads, None, sizes, self)
+        return handed_back(dst if result is None else result, a, out)
 
     @untraced
     def bind(
@@ -123,13 +184,21 @@ class Kernel(Exportable):
             if value is None or isinstance(value, list | tuple):
                 raise TypeError(f"{name} is of type {type(value).__name__}; bind needs an array")
         sizes = _sizes(shape, src_strides, dst_strides)
-        operands = self._front.operands(in_place(a, "a"), writable(out), sizes)
-        call, program, held = self._prepare(operands, threads, may_overlap=True)
+        given, dst, _ = self._operands(shared(a, "a"), writable(out), sizes)
+        assert dst is not None
+        self._result_shape(dst, given)
+        # Tiles go in any order, so a source that `out` overlaps is read from a copy of it.
+        src = new_result(given.shape, given.dtype) if may_overlap(given, dst) else given
+        program, inputs = self._variant(dst, src, sizes)
+        count = thread_count(threads, max(src.nbytes, dst.nbytes))
+        call = program.bind(src, dst, inputs, self._converter.tables, count)
+        if src is not given:
+            call = partial(_after_saving, given, src, call)
         mark_written(out)
         for name, value in (("a", a), ("out", out)):
-            call = while_in_place(call, value, name) if is_tensor(value) else call
+            call = refusing_a_resize(call, value, name) if is_tensor(value) else call
         bound = BoundKernel(call)
-        bound._kernel, bound._program, bound._held = self, program, (operands, held)
+        bound._kernel, bound._program, bound._held = self, program, (src, dst)
         return bound
 
     @untraced
@@ -157,20 +226,34 @@ class Kernel(Exportable):
 
     def __reduce__(self) -> tuple[Any, ...]:
         options = {"convert": self._converter.conversion, "target": self._named_target}
-        return partial(self._front.make, **options), self._front.arguments
+        make: Any = transpose_kernel if self._takes_views else relayout_kernel
+        return partial(make, **options), self._arguments
+
+    _takes_views: bool
+    """Whether it takes arrays of any strides, and not raw buffers."""
+
+    @abstractmethod
+    def _operands(self, a: Any, out: Any, sizes: Sizes) -> tuple[Array, Array | None, Any]:
+        """The source, the destination unless `copy` is to make it, and the user's result."""
+
+    @abstractmethod
+    def _result_shape(self, dst: Array | None, src: Array) -> tuple[int, ...]:
+        """It checks all that `_operands` has not."""
+
+    @abstractmethod
+    def _variant(
+        self, dst: Array | None, src: Array, sizes: Sizes
+    ) -> tuple[Program, tuple[int, ...]]:
+        """The program for these strides, and its inputs."""
 
     def _prepare(
-        self, operands: Operands, threads: int | None, may_overlap: bool
-    ) -> tuple[Callable[[], None], Program, Array]:
-        """The call, its program, and the array that it reads, which must outlive it."""
-        src, dst, *_ = operands
-        count = thread_count(threads, max(src.nbytes, dst.nbytes))
-        # Tiles go in any order, so a source that `out` overlaps is read from a copy of it.
-        overlaps = may_overlap and np.may_share_memory(src, dst)
-        read = aligned_empty(src.shape, src.dtype) if overlaps else src
-        program, inputs = self._variant(read, dst, operands.inputs)
-        call = program.prepare(read, dst, inputs, self._converter.tables, count)
-        return partial(_after_saving, src, read, call) if overlaps else call, program, read
+        self, dst: Array | None, src: Array, _: Any, __: Any, sizes: Sizes
+    ) -> PreparedCall:
+        """For `copy`, on the first call with arrays like these."""
+        shape, (program, inputs) = self._result_shape(dst, src), self._variant(dst, src, sizes)
+        nbytes = prod(shape) * self._converter.result.itemsize if dst is None else dst.nbytes
+        move = program.prepare(inputs, self._converter.tables)
+        return PreparedCall(shape, max(nbytes, src.nbytes), "a specialised kernel", move)
 
     def _tune(
         self,
@@ -182,17 +265,18 @@ class Kernel(Exportable):
         sizes: Sizes = NO_SIZES,
     ) -> Kernel:
         deadline = perf_counter() + checked_seconds(seconds)
-        converter = self._converter
-        src, dst, _, given = self._front.operands(readable(a), writable(out), sizes)
+        src, dst, _ = self._operands(readable(a), writable(out), sizes)
+        shape = self._result_shape(dst, src)
+        dst = new_result(shape, self._converter.result) if dst is None else dst
         count = thread_count(threads, max(src.nbytes, dst.nbytes))
         kernel = self._estimated()
         kernel._remembers, kernel._tuned = self._remembers, dict(self._tuned)
         if src.nbytes:
-            program, inputs = self._variant(src, dst, given)
-            track = Track(program, (src, dst), inputs, converter.tables, count)
+            program, inputs = self._variant(dst, src, sizes)
+            track = Track(program, (src, dst), inputs, self._converter.tables, count)
             kernel._tuned.pop(program.request, None)
             kernel._tuned[program.request] = tuned(program, track, deadline, report)
-            forget_counters()
+            forget_calls()
         return kernel
 
     @cached_property
@@ -205,34 +289,13 @@ class Kernel(Exportable):
 
     def _estimated(self) -> Kernel:
         """This kernel, without what has been measured."""
-        kernel = Kernel(self._request, self._converter, self._named_target, self._front)
+        kernel = type(self)(self._request, self._converter, self._named_target, self._arguments)
         kernel._remembers = False
         return kernel
 
-    def _variant(
-        self, src: Array, dst: Array, inputs: tuple[int, ...] | None = None
-    ) -> tuple[Program, tuple[int, ...]]:
-        """The program for these strides, and its inputs."""
-        if inputs is not None:
-            return self._program, inputs
-        request, converter = self._request, self._converter
-        # Blocks of values all but fix the shape, and one that is known needs no code for its ends.
-        is_fixed_late = not request.is_fixed and any(f.block > 1 for f in converter.follows)
-        is_dense = src.flags.c_contiguous and dst.flags.c_contiguous
-        if (is_dense and not is_fixed_late) or not src.size:
-            return self._program, src.shape
-        if not (variant := self._variants.get(key := (src.shape, src.strides, dst.strides))):
-            if len(self._variants) >= MAX_VARIANTS:
-                self._variants.clear()
-            shape = converter.unpacked(src.shape)
-            request = replace(request, fixed_shape=shape) if is_fixed_late else request
-            request, inputs = with_strides(request, shape, src.strides, dst.strides)
-            variant = self._variants[key] = self._program_for(request), inputs
-        return variant
-
     @property
     def _kind(self) -> str:
-        return self._front.kind
+        return "transpose" if self._takes_views else "relayout"
 
     def _source(self, delivery: Delivery) -> str:
         program, signature = self._delivered(delivery)
@@ -243,11 +306,11 @@ class Kernel(Exportable):
         return Pair(program.source(signature), program.header(signature))
 
     def _delivered(self, delivery: Delivery) -> tuple[Program, Signature]:
-        program, front, convert = self._program, self._front, self._converter.conversion
+        program, convert = self._program, self._converter.conversion
         if delivery.optimize == "size":
             program = program_for(program.request, TARGETS["portable"])
         origin = origin_of(
-            front.kind, front.arguments, delivery, convert, program.target, program.measured
+            self._kind, self._arguments, delivery, convert, program.target, program.measured
         )
         signature = self._signature(delivery.name, "pair" if delivery.has_header else "file")
         return program, replace(signature, origin=origin, optimize=delivery.optimize)
@@ -261,6 +324,101 @@ class Kernel(Exportable):
 
     def _signature(self, name: str, use: Use = "file") -> Signature:
         return signature_of(self._request, name, self._converter, use)
+
+
+class _TransposeKernel(Kernel):
+    _takes_views = True
+
+    def _operands(self, a: Any, out: Any, sizes: Sizes) -> tuple[Array, Array | None, Any]:
+        if sizes is not NO_SIZES:
+            name = next(name for name, given in sizes._asdict().items() if given is not None)
+            raise TypeError(f"{name} is for a relayout_kernel; this one takes it from its arrays")
+        return (
+            stored_numbers(as_numpy(a)),
+            None if out is None else stored_numbers(out, "out"),
+            None,
+        )
+
+    def _result_shape(self, dst: Array | None, src: Array) -> tuple[int, ...]:
+        (perm, dtype, shape), converter = self._arguments, self._converter
+        if checked_input(src).dtype != dtype:
+            raise TypeError(f"a has dtype {src.dtype}, but this kernel takes {dtype}")
+        if src.ndim != len(shape) or any(n not in (None, m) for n, m in zip(shape, src.shape)):
+            raise ValueError(f"a has shape {src.shape}, but this kernel takes {shape}")
+        if not converter.formula:
+            check_packed_axis(src, perm)
+        converter.check_shape(items := converter.unpacked(src.shape))
+        converter.check_output(dst)
+        stored = converter.packed([items[axis] for axis in perm])
+        if dst is not None:
+            check_output(dst, stored, converter.result)
+        return stored
+
+    def _variant(
+        self, dst: Array | None, src: Array, sizes: Sizes
+    ) -> tuple[Program, tuple[int, ...]]:
+        request, converter = self._request, self._converter
+        # Blocks of values all but fix the shape, and one that is known needs no code for its ends.
+        is_fixed_late = not request.is_fixed and any(f.block > 1 for f in converter.follows)
+        is_dense = src.flags.c_contiguous and (dst is None or dst.flags.c_contiguous)
+        if (is_dense and not is_fixed_late) or not src.size:
+            return self._program, src.shape
+        shape = converter.unpacked(src.shape)
+        request = replace(request, fixed_shape=shape) if is_fixed_late else request
+        dense: Any = row_major(request.storage_shape(1, shape), converter.result.itemsize)
+        request, inputs = with_strides(
+            request, shape, src.strides, dense if dst is None else dst.strides
+        )
+        return self._program_for(request), inputs
+
+
+class _Placed(NamedTuple):
+    source: Layout
+    destination: Layout
+    inputs: tuple[int, ...] = ()
+    have_pitch: tuple[bool, bool] = (False, False)
+    """Whether each buffer may be longer than needed, even if this call's strides leave no gap."""
+
+
+class _RelayoutKernel(Kernel):
+    _takes_views = False
+
+    @cached_property
+    def _placed(self) -> Callable[[Sizes], _Placed]:
+        convert = self._converter.conversion
+        source, destination = self._arguments
+        return lru_cache(maxsize=256)(partial(_placed, self._request, source, destination, convert))
+
+    def _operands(self, a: Any, out: Any, sizes: Sizes) -> tuple[Array, Array | None, Any]:
+        source, destination, _, have_pitch = self._placed(sizes)
+        src = bytes_of(a, source, "a", has_pitch=have_pitch[0])
+        self._converter.check_output(out)
+        result = new_storage(destination) if out is None else out
+        return (
+            src,
+            bytes_of(result, destination, "out", writable=True, has_pitch=have_pitch[1]),
+            result,
+        )
+
+    def _result_shape(self, dst: Array | None, src: Array) -> tuple[int, ...]:
+        return ()
+
+    def _variant(
+        self, dst: Array | None, src: Array, sizes: Sizes
+    ) -> tuple[Program, tuple[int, ...]]:
+        return self._program, self._placed(sizes).inputs
+
+
+def _placed(
+    request: Copy, source: Layout, destination: Layout, convert: Conversion | None, sizes: Sizes
+) -> _Placed:
+    unknown = left_to_run_time(source), left_to_run_time(destination)
+    if sizes == NO_SIZES and not any(unknown):
+        return _Placed(source, destination)
+    src, dst = layouts_of_call(request, source, destination, convert, sizes)
+    shape = fixed_shape(src)
+    inputs = *shape, *(sizes.src_strides or shape), *(sizes.dst_strides or shape)
+    return _Placed(src, dst, inputs, ("strides" in unknown[0], "strides" in unknown[1]))
 
 
 class BoundKernel(partial[None]):
@@ -294,5 +452,5 @@ def _sizes(shape: Shape | None, src_strides: Shape | None, dst_strides: Shape | 
 
 
 def _after_saving(src: Array, saved: Array, call: Callable[[], None]) -> None:
-    copy_bytes(src, saved)
+    copy(saved, src)
     call()

@@ -12,12 +12,19 @@ from typing import Any
 
 import numpy as np
 
-from codegen.call import in_memory
-from codegen.call.arrays import Array, checked_input
-from codegen.call.foreign import as_numpy
-from codegen.call.subclasses import needs_numpy
+from codegen.call.in_numpy import copied_by_methods, moved_by_methods
+from codegen.call.operands import (
+    array_operand,
+    as_numpy,
+    checked_input,
+    has_own_rules,
+    is_lazy,
+    with_attributes_of,
+)
+from codegen.call.route import copy
+from codegen.describe.arguments import Array
 from codegen.describe.conversion import Conversion
-from codegen.describe.converter import converter_for, unpacked_shape
+from codegen.describe.converter import converter_for
 from codegen.describe.order import (
     Orders,
     Stored,
@@ -32,32 +39,27 @@ Span = np.dtype([("start", np.int64), ("stop", np.int64)])
 """The part of a logical axis that one chunk holds."""
 
 
-def chunked(value: Any) -> Any:
-    """The Dask array that it is, or that it wraps as xarray's arrays do; or else `None`."""
-    if (array := getattr(sys.modules.get("dask.array"), "Array", None)) is None:
-        return None
-    if isinstance(value, array):
-        return value
-    is_wrapper = hasattr(value, "__dask_graph__") and value.__dask_graph__() is not None
-    return value.data if is_wrapper and isinstance(getattr(value, "data", None), array) else None
-
-
 def by_chunk(a: Any, front: Callable[..., Array], dtype: np.dtype[Any] | None) -> Any:
     """`front(chunk, dtype)` for each, which keeps its shape. Like numpy, it gives no rank 0."""
     a, call = a if a.ndim else a[np.newaxis], partial(front, dtype=dtype, threads=1)
-    return a.map_blocks(call, meta=call(np.empty((0,) * a.ndim, a.dtype)), token=front.__name__)
+    return a.map_blocks(call, meta=call(np.empty((0,) * a.ndim, a.dtype)))
 
 
-def stacked(arrays: Sequence[Any], axis: int, out: Any, convert: Conversion | None) -> Any:
+def stacked(
+    arrays: Sequence[Any], axis: int, out: Any, dtype: Any, casting: Any, convert: Conversion | None
+) -> Any:
     dask = sys.modules["dask.array"]
-    items = [dask.asarray(as_numpy(one)) if (a := chunked(one)) is None else a for one in arrays]
+    items = [one if is_lazy(one) else dask.asarray(as_numpy(one)) for one in arrays]
+    if convert is None:
+        dtype = np.result_type(*(one.dtype for one in items)) if dtype is None else dtype
+        items = [one.astype(dtype, casting=casting) for one in items]
     if convert is not None or out is not None:
         rank = items[0].ndim
         if axis in (-1, rank) and converter_for(convert, items[0].dtype, rank).per_byte[1] > 1:
             raise ValueError(
                 "a packed byte would hold items of several Dask arrays; stack them first"
             )
-        shapes = (unpacked_shape(convert, a.dtype, a.shape) for a in items)
+        shapes = (converter_for(convert, a.dtype, a.ndim).unpacked(a.shape) for a in items)
         straight = (permuting(tuple(range(a.ndim))) for a in items)
         items = [moved(*each, out, convert) for each in zip(items, straight, shapes)]
     return dask.stack(items, axis)
@@ -66,7 +68,7 @@ def stacked(arrays: Sequence[Any], axis: int, out: Any, convert: Conversion | No
 def moved(
     a: Any, orders: Orders, shape: tuple[int, ...], out: Any, convert: Conversion | None
 ) -> Any:
-    is_plain = isinstance(a._meta, np.ndarray) and not needs_numpy(a._meta, None)
+    is_plain = not (a.dtype.hasobject or has_own_rules(a._meta))
     if orders.perm is not None and convert is None and out is None and not is_plain:
         return a.transpose(orders.perm)
     checked_input(a._meta)
@@ -118,7 +120,6 @@ def moved(
         align_arrays=False,
         concatenate=True,
         meta=np.empty((0,) * len(after), converter.result),
-        token="relayout" if orders.axes else "transpose",
     )
 
 
@@ -131,18 +132,26 @@ def _spans(chunks: Sequence[int], size: int, given: int, *others: int) -> list[t
 
 @dataclass(frozen=True)
 class _MoveChunk:
+    __name__ = "relayout"  # Dask names its tasks by this.
+
     orders: Orders
     placed: tuple[int, ...]
     """The axes whose spans come with the chunk."""
     convert: Conversion | None
     blocks: tuple[int | None, ...]
 
-    def __call__(self, chunk: Array, *spans: Array) -> Array:
-        src, entries = as_numpy(chunk), {}
+    def __call__(self, chunk: Array, *spans: Array) -> Any:
+        src, entries = array_operand(chunk), {}
         shape = padded_shape(src.shape, self.orders.source)
         for axis, (start, stop) in zip(self.placed, (span.item() for span in spans)):
             shape[axis] = stop - start
             if self.blocks and (block := self.blocks[axis]):
                 entries[axis] = slice(start // block, -(-stop // block))
         convert = self.convert._for_part(entries) if self.convert and entries else self.convert
-        return in_memory.moved(src, self.orders, tuple(shape), None, convert, 1)
+        if convert is None and has_own_rules(src):
+            return copied_by_methods(moved_by_methods(src, self.orders, tuple(shape)), None)
+        converter = converter_for(convert, src.dtype, len(shape), self.orders.axes)
+        converter.check_shape(shape)
+        how = converter.for_orders(self.orders), 1, self.orders, tuple(shape)
+        result = copy(None, checked_input(src), *how)
+        return with_attributes_of(src, result) if convert is None else result

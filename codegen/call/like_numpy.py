@@ -1,47 +1,60 @@
-"""numpy's own copying calls. What the engine does not take, mistakes included, goes to numpy."""
+"""numpy's own copying calls. What the engine does not take, mistakes included, goes to numpy.
+
+numpy's functions are imported by name, so that a program may put these in their place.
+"""
 
 from __future__ import annotations
 
-from typing import Any, Literal
+import operator
+from typing import Any
 
 import numpy as np
+from numpy import ascontiguousarray as numpy_ascontiguousarray
+from numpy import asfortranarray as numpy_asfortranarray
+from numpy import copyto as numpy_copyto
+from numpy import ndarray
+from numpy import stack as numpy_stack
 
-from codegen.call import lazy, routes
-from codegen.call.arrays import (
-    Array,
-    apart_from,
+from codegen.call import lazy
+from codegen.call.in_place import ordered_in_place
+from codegen.call.memory import allocating, new_result
+from codegen.call.operands import (
+    as_lazy,
+    check_output,
     check_packed_axis,
     checked_input,
+    handed_back,
+    has_own_rules,
+    is_lazy,
     is_writable,
-    plain_output,
+    operand,
+    operands,
+    stored_numbers,
 )
-from codegen.call.assign import (
-    STRAIGHT_BYTES,
-    assign,
-    converter_between,
-    is_straight,
-    new_array,
+from codegen.call.route import apart_from, copy, numpy_stacks_faster
+from codegen.call.stacking import copy_stacked
+from codegen.call.tensors import (
+    cast_as_torch_does,
+    is_tensor,
+    mark_written,
+    stacked_by_torch,
+    untraced,
 )
-from codegen.call.foreign import handed_back, readable, writable
-from codegen.call.in_place import own_memory, transposed_in_place
-from codegen.call.stacking import converted_stack, is_end_to_end, plain_stack
-from codegen.call.subclasses import is_plain
-from codegen.call.tensors import is_tensor, mark_written, untraced
 from codegen.call.threads import checked_threads
-from codegen.describe.arguments import plain_dtype
+from codegen.describe.arguments import Array, is_dtype_class, plain_dtype
 from codegen.describe.conversion import Conversion
-from codegen.describe.converter import Follow, converter_for
-
-SMALL_ITEMS = routes.TINY_ITEMS // 4
-"""numpy moves fewer, in any order, before the engine's checks are done."""
-
-
-IN_NUMPY = {"C": np.ascontiguousarray, "F": np.asfortranarray}
+from codegen.describe.converter import Converter, Follow, converter_for, numpys_cast
+from codegen.quoting import quoted
 
 
 @untraced
 def ascontiguousarray(
-    a: Any, dtype: Any = None, *, threads: int | None = None, in_place: bool = False
+    a: Any,
+    dtype: Any = None,
+    *,
+    like: Any = None,
+    threads: int | None = None,
+    in_place: bool = False,
 ) -> Any:
     """`np.ascontiguousarray(a, dtype)`. With `in_place`, the result takes over `a`'s memory.
 
@@ -49,15 +62,62 @@ def ascontiguousarray(
     >>> ascontiguousarray(np.arange(6).reshape(2, 3).T).strides == (16, 8)
     True
     """
-    return _in_order(a, dtype, "C", threads, in_place)
+    return _in_order("C", a, dtype, like, threads, in_place)
 
 
 @untraced
 def asfortranarray(
-    a: Any, dtype: Any = None, *, threads: int | None = None, in_place: bool = False
+    a: Any,
+    dtype: Any = None,
+    *,
+    like: Any = None,
+    threads: int | None = None,
+    in_place: bool = False,
 ) -> Any:
     """`np.asfortranarray(a, dtype)`. With `in_place`, the result takes over `a`'s memory."""
-    return _in_order(a, dtype, "F", threads, in_place)
+    return _in_order("F", a, dtype, like, threads, in_place)
+
+
+def _in_order(
+    order: Any, a: Any, dtype: Any, like: Any, threads: int | None, in_place: bool
+) -> Any:
+    in_numpy = numpy_ascontiguousarray if order == "C" else numpy_asfortranarray
+    if threads is not None:
+        checked_threads(threads)
+    if like is not None and type(like) is not ndarray:
+        return in_numpy(a, dtype, like=like)
+    if dtype is not None:
+        dtype = _as_dtype(dtype)
+    if in_place:
+        return ordered_in_place(a, order, dtype, threads)
+    src = a
+    if is_tensor(a):
+        a = a if dtype is None else cast_as_torch_does(a, plain_dtype(dtype))
+        src = operand(a)
+    elif type(a) is not ndarray:
+        if (chunked := as_lazy(a)) is not None:
+            front = ascontiguousarray if order == "C" else asfortranarray
+            return lazy.by_chunk(chunked, front, dtype)
+        if hasattr(a, "__dlpack__") and not hasattr(a, "__array__"):
+            src = operand(a)
+        elif isinstance(a, ndarray):
+            src = np.asarray(a)
+        else:  # It may have its own way to that dtype.
+            src, dtype = np.asarray(a, dtype), None
+    wanted = src.dtype if dtype is None else dtype
+    if src.flags[order] and wanted == src.dtype:
+        result = in_numpy(src, dtype)
+        if is_tensor(a):  # Only torch's own views follow a storage that is resized.
+            return (a if result is src else a.view(result.shape)).resolve_conj().resolve_neg()
+        return result
+    if src.dtype.names:
+        check_packed_axis(src, range(src.ndim)[:: 1 if order == "C" else -1])
+    if src.ndim and (cast := _cast(src.dtype, wanted)):
+        dst = None if order == "C" else new_result(src.shape, wanted, order)
+        result = copy(dst, src, cast, threads)
+    else:
+        result = in_numpy(src, dtype)
+    return result if a is src else handed_back(result, a, None)
 
 
 @untraced
@@ -65,27 +125,86 @@ def copyto(
     dst: Any,
     src: Any,
     casting: Any = "same_kind",
+    where: Any = True,
     *,
     convert: Conversion | None = None,
     threads: int | None = None,
 ) -> None:
-    """`np.copyto(dst, src, casting)`. `convert` must give `dst`'s dtype; its axis is `src`'s."""
+    """`np.copyto(dst, src, casting, where)`. `convert` gives `dst`'s dtype; its axis is `src`'s."""
     if threads is not None:
         checked_threads(threads)
     written, read = dst, src
-    if type(dst) is type(src) is np.ndarray:
-        if convert is None and dst.nbytes < STRAIGHT_BYTES and _are_straight(src, dst):
-            return np.copyto(dst, src, casting)
-    else:
-        if any(lazy.chunked(side) is not None for side in (dst, src)):
+    if not type(dst) is type(src) is ndarray:
+        written = operand(dst, "dst", is_written=True)
+        if convert is None and is_tensor(dst):
+            read = cast_as_torch_does(src, written.dtype, casting)
+        read = src if isinstance(src, bytes) else operand(read, "src")
+        if is_lazy(written) or is_lazy(read):
             raise TypeError("copyto takes no Dask array; use its store method, or compute it")
-        written, read = writable(dst, "dst"), _as_array(src, "src")
+    if where is not True:
+        where = apart_from(operand(where, "where"), written)
     if convert is not None:
-        _convert_to(written, checked_input(read, "src"), convert, threads)
-    elif not _copied(written, read, casting, threads):
-        np.copyto(written, read, casting)
+        _convert_to(stored_numbers(written, "dst"), read, where, convert, threads)
+    elif not (where is True and _cast_to(written, read, casting, threads)):
+        numpy_copyto(written, apart_from(read, written), casting=casting, where=where)
     if written is not dst:
         mark_written(dst)
+
+
+def _cast_to(dst: Any, src: Any, casting: Any, threads: int | None) -> bool:
+    """Whether it could be done without numpy's `copyto`."""
+    if not (_is_plain(dst) and _is_plain(src) and (cast := _cast(src.dtype, dst.dtype, casting))):
+        return False
+    dst, src = np.asarray(dst), np.asarray(src)
+    if not (_broadcasts(src.shape, dst.shape) and is_writable(dst)):
+        return False
+    if cast.formula or not _shifted(dst, src):
+        copy(dst, src if src.shape == dst.shape else _broadcast(src, dst, dst.shape), cast, threads)
+    return True
+
+
+def _shifted(dst: Array, src: Array) -> bool:
+    """Move items along their own memory, where numpy can do that with no temporary copy."""
+    if (dst.shape, dst.strides) != (src.shape, src.strides) or not np.may_share_memory(dst, src):
+        return False
+    distance = abs(dst.ctypes.data - src.ctypes.data)
+    if distance and (distance < dst.itemsize or not (dst.ndim == 1 or dst.flags.forc)):
+        return False
+    if distance:
+        numpy_copyto(dst.reshape(-1, order="A"), src.reshape(-1, order="A"))
+    return True
+
+
+def _convert_to(dst: Array, src: Any, where: Any, convert: Conversion, threads: int | None) -> None:
+    src = checked_input(src if has_own_rules(src) else np.asarray(src), "src")
+    converter = converter_for(convert, src.dtype, src.ndim)
+    converter.check_shape(items := converter.unpacked(src.shape))
+    check_output(dst, dst.shape, converter.result, "dst")
+    gives, is_packed = converter.packed(items), converter.per_byte != (1, 1)
+    if not _broadcasts(gives, dst.shape) or (is_packed and gives[-1:] != dst.shape[-1:]):
+        becomes = f", which becomes {gives}," * is_packed
+        raise ValueError(
+            f"could not broadcast src of shape {src.shape}{becomes} to dst's, {dst.shape}"
+        )
+    follows = (Follow(),) * dst.ndim + converter.follows
+    converter = converter.following(follows[len(follows) - dst.ndim :]).for_orders(None)
+    src = _broadcast(src, dst, (*dst.shape[:-1], src.shape[-1]) if is_packed else dst.shape)
+    if where is True:
+        copy(dst, src, converter, threads)
+    else:
+        numpy_copyto(dst, copy(dst.copy(), src, converter, threads), where=where)
+
+
+def _broadcasts(shape: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
+    padded = (1,) * (len(shape) - len(wanted)) + wanted
+    return shape == wanted or all(n in (1, m) for n, m in zip(shape[::-1], padded[::-1]))
+
+
+def _broadcast(src: Array, dst: Array, shape: tuple[int, ...]) -> Array:
+    """If `dst` overlaps it, it is copied before it grows."""
+    if src.shape == shape:
+        return src
+    return np.broadcast_to(apart_from(src, dst).squeeze(tuple(range(src.ndim - len(shape)))), shape)
 
 
 @untraced
@@ -94,6 +213,8 @@ def stack(
     axis: int = 0,
     out: Any = None,
     *,
+    dtype: Any = None,
+    casting: Any = "same_kind",
     convert: Conversion | None = None,
     threads: int | None = None,
 ) -> Any:
@@ -105,128 +226,115 @@ def stack(
     """
     if threads is not None:
         checked_threads(threads)
-    if not hasattr(arrays, "__getitem__"):
-        return np.stack(arrays)  # which says what is wrong
-    items = given = list(arrays)
-    if any(type(one) is not np.ndarray for one in given):
-        if any(lazy.chunked(one) is not None for one in given):
-            return lazy.stacked(given, axis, out, convert)
-        items = [_as_array(one, "an array to stack") for one in given]
-    elif convert is None and type(out) in (type(None), np.ndarray) and is_end_to_end(given, axis):
-        return np.stack(given, axis, out)
-    written = writable(out)
-    result: Array | None
+    dtype = None if dtype is None else _as_dtype(dtype)
+    if convert is not None and dtype is not None:
+        raise TypeError(f"stack takes dtype {dtype} or convert {quoted(convert)}, but not both")
+    if not hasattr(arrays, "__getitem__") or not (given := list(arrays)):
+        return numpy_stack(arrays)  # which says what is wrong
+    items, written = given, operand(out, "out", is_written=True)
+    if convert is None and is_tensor(given[0]):
+        if out is None and dtype is None:
+            if casting == "same_kind" and (result := stacked_by_torch(given, axis)) is not None:
+                return result
+        elif out is None or is_tensor(out):
+            wanted = plain_dtype(dtype if out is None else written.dtype)
+            items = [cast_as_torch_does(one, wanted, casting) for one in given]
+    items = operands(items, "an array to stack")
+    kinds = set(map(type, items))
+    if any(map(is_lazy, items if kinds != {ndarray} else ())):
+        return lazy.stacked(items, axis, out, dtype, casting, convert)
+    if out is not None:
+        items = [apart_from(one, written) for one in items]
     if convert is not None:
-        result = converted_stack(items, axis, written, convert, threads)
-    elif (result := plain_stack(items, axis, written, threads)) is None:
-        result = np.stack(items, axis, written)
+        result = _converted_stack(items, axis, written, convert, threads)
+    elif (
+        not kinds <= {ndarray, np.memmap}
+        or (result := _plain_stack(items, axis, written, dtype, casting, threads)) is None
+    ):
+        result = numpy_stack(items, axis, written, dtype=dtype, casting=casting)
     return handed_back(result, given[0], out)
 
 
-def _as_array(value: Any, what: str) -> Any:
-    """Lists, text and scalars stay as they are, since numpy reads them by the dtype wanted."""
-    return value if isinstance(value, bytes) else readable(value, what)
+def _plain_stack(
+    arrays: list[Array], axis: Any, out: Any, dtype: Any, casting: Any, threads: int | None
+) -> Array | None:
+    """`None` if it is for numpy."""
+    first = arrays[0]
+    if type(axis) is int and numpy_stacks_faster(first, len(arrays), axis % (first.ndim + 1)):
+        return None
+    kinds = {(one.shape, one.strides, id(one.dtype)): one for one in arrays}.values()
+    if any(one.shape != first.shape or one.dtype != first.dtype for one in kinds):
+        return None
+    shape, axis = _stacked_shape(first.shape, len(arrays), axis)
+    # numpy keeps the arrays' own order in memory where they agree. A miniature shows how.
+    corners = [one[(slice(2),) * first.ndim] for one in kinds]
+    is_usual = len(corners) == 1 and first.flags.c_contiguous and first.dtype.isbuiltin == 1
+    model = first if is_usual else numpy_stack(2 * corners, axis)
+    if out is not None:
+        if not (dtype is None and _is_plain(out) and out.shape == shape and is_writable(out)):
+            return None
+        dtype = out.dtype
+    if not (cast := _cast(first.dtype, model.dtype if dtype is None else dtype, casting)):
+        return None
+    if out is None:
+        allocate = allocating(np.empty_like, first.size * len(arrays) * cast.result.itemsize)
+        out = allocate(model, cast.result, "C" if is_usual else "K", False, shape)
+    copy_stacked(list(map(np.asarray, arrays)), _list_first(np.asarray(out), axis), cast, threads)
+    return out  # type: ignore[no-any-return]
 
 
-def _in_order(
-    a: Any, dtype: Any, order: Literal["C", "F"], threads: int | None, in_place: bool
-) -> Any:
-    if threads is not None:
-        checked_threads(threads)
-    if dtype is not None:
-        dtype = plain_dtype(dtype) if type(dtype).__module__ == "torch" else np.dtype(dtype)
-    if in_place:
-        return _in_order_in_place(a, dtype, order, threads)
-    if type(a) is np.ndarray:
-        return _copied_in_order(a, dtype, order, threads)
-    if (chunked := lazy.chunked(a)) is not None:
-        front = ascontiguousarray if order == "C" else asfortranarray
-        return lazy.by_chunk(chunked, front, dtype)
-    if not hasattr(src := _as_array(a, "a"), "__array__"):
-        return IN_NUMPY[order](src, dtype)
-    result = _copied_in_order(src := np.asarray(src), dtype, order, threads)
-    is_itself = result is src and is_tensor(a) and not (a.is_conj() or a.is_neg())
-    return a if is_itself else handed_back(result, a, None)
-
-
-def _copied_in_order(
-    src: Array, dtype: np.dtype[Any] | None, order: Literal["C", "F"], threads: int | None
+def _converted_stack(
+    items: list[Any], axis: Any, out: Any, convert: Conversion, threads: int | None
 ) -> Array:
-    wanted = src.dtype if dtype is None else dtype
-    view = src if order == "C" else src.T
-    if view.flags.c_contiguous and wanted == src.dtype:
-        return IN_NUMPY[order](src, dtype)
-    if src.dtype.names:
-        check_packed_axis(src, range(src.ndim)[:: 1 if order == "C" else -1])
-    is_quick = src.size * wanted.itemsize < STRAIGHT_BYTES and is_straight(view, None, wanted)
-    if (
-        is_quick
-        or src.size < SMALL_ITEMS
-        or not (converter := converter_between(src.dtype, wanted))
-    ):
-        return IN_NUMPY[order](src, dtype)
-    result = new_array(view.shape, wanted)
-    assign(result, view, converter, threads)
-    return result if order == "C" else result.T
+    what = "an array to stack"
+    arrays = [checked_input(one if has_own_rules(one) else np.asarray(one), what) for one in items]
+    if len(shapes := {one.shape for one in arrays}) > 1:
+        raise ValueError(f"all input arrays must have the same shape, not {quoted(sorted(shapes))}")
+    if len(dtypes := {one.dtype for one in arrays}) > 1:
+        names = quoted(sorted(map(str, dtypes)))
+        raise TypeError(f"a conversion takes arrays of one dtype, and not {names}")
+    converter = converter_for(convert, arrays[0].dtype, arrays[0].ndim)
+    converter.check_shape(each := converter.unpacked(arrays[0].shape))
+    converter.check_output(out)
+    shape, axis = _stacked_shape(each, len(arrays), axis)
+    stored = converter.packed(shape)
+    result = new_result(stored, converter.result) if out is None else stored_numbers(out, "out")
+    check_output(result, stored, converter.result)
+    converter = converter.following((Follow(), *converter.follows))
+    if converter.per_byte[1] > 1 and axis == len(each):  # A byte has items of several arrays.
+        first, packing = converter.packing_apart()
+        loose = new_result(shape, first.result)
+        copy_stacked(arrays, _list_first(loose, axis), first, threads)
+        return copy(result, loose, packing, threads)
+    copy_stacked(arrays, _list_first(result, axis), converter, threads)
+    return result
 
 
-def _in_order_in_place(
-    a: Any, dtype: np.dtype[Any] | None, order: Literal["C", "F"], threads: int | None
-) -> Any:
-    array = np.asarray(own_memory(a))
-    if dtype is not None and dtype != array.dtype:
-        raise ValueError(f"in_place cannot change the dtype, from {array.dtype} to {dtype}")
-    if array.flags[order]:
-        return _in_order(a, dtype, order, threads, in_place=False)
-    axes = list(range(array.ndim))[:: 1 if order == "C" else -1]
-    result = transposed_in_place(a if is_tensor(a) else array, axes, threads)
-    return result.permute(axes) if is_tensor(a) else result.transpose(axes)
+def _stacked_shape(each: tuple[int, ...], count: int, axis: Any) -> tuple[tuple[int, ...], int]:
+    """And the new axis, counted from the start."""
+    axis = np.lib.array_utils.normalize_axis_index(operator.index(axis), len(each) + 1)
+    return (*each[:axis], count, *each[axis:]), axis
 
 
-def _are_straight(src: Array, dst: Array) -> bool:
-    if is_straight(src, dst, dst.dtype):
-        return True
-    return src.ndim == dst.ndim and is_straight(src.T, dst.T, dst.dtype)
+def _list_first(stacked: Array, axis: int) -> Array:
+    """`np.moveaxis(stacked, axis, 0)`, whose checks take as long as a small stack."""
+    return stacked.transpose(axis, *range(axis), *range(axis + 1, stacked.ndim))
 
 
-def _copied(dst: Any, src: Any, casting: Any, threads: int | None) -> bool:
-    """Whether the engine took it."""
-    if not (is_plain(dst) and is_plain(src) and dst.size >= SMALL_ITEMS):
-        return False
-    converter = converter_between(src.dtype, dst.dtype)
-    if not (converter and np.can_cast(src.dtype, dst.dtype, casting) and is_writable(dst)):
-        return False
-    dst, src = np.asarray(dst), np.asarray(src)
-    if src.size == 1 or not _broadcasts(src.shape, dst.shape):  # numpy fills as fast as can be
-        return False
-    assign(dst, _broadcast(apart_from(src, dst), dst.shape), converter, threads)
-    return True
+def _as_dtype(dtype: Any) -> Any:
+    """A class of dtypes stays one, since numpy may need the items to choose among them."""
+    if type(dtype).__module__ == "torch":
+        return plain_dtype(dtype)
+    return dtype if is_dtype_class(dtype) else np.dtype(dtype)
 
 
-def _convert_to(dst: Any, src: Array, convert: Conversion, threads: int | None) -> None:
-    converter = converter_for(convert, src.dtype, src.ndim)
-    converter.check_shape(items := converter.unpacked(src.shape))
-    if not isinstance(dst, np.ndarray):
-        raise TypeError(f"dst is of type {type(dst).__name__}; it must be an array")
-    dst, gives = plain_output(dst, dst.shape, converter.result, "dst"), converter.packed(items)
-    is_packed = converter.per_byte != (1, 1)
-    if not _broadcasts(gives, dst.shape) or (is_packed and gives[-1:] != dst.shape[-1:]):
-        becomes = f", which becomes {gives}," * is_packed
-        raise ValueError(
-            f"could not broadcast src of shape {src.shape}{becomes} to dst's, {dst.shape}"
-        )
-    follows = (Follow(),) * dst.ndim + converter.follows
-    converter = converter.following(follows[len(follows) - dst.ndim :])
-    shape = (*dst.shape[:-1], src.shape[-1]) if is_packed else dst.shape
-    assign(dst, _broadcast(apart_from(src, dst), shape), converter, threads)
+def _cast(src: np.dtype[Any], dst: Any, casting: Any = "unsafe") -> Converter | None:
+    """`None` if the cast is for numpy, to carry out or to refuse."""
+    cast = numpys_cast(src, dst) if isinstance(dst, np.dtype) else None
+    if cast is None or not (casting == "unsafe" or np.can_cast(src, dst, casting)):
+        return None
+    return cast if cast.result is dst else cast._replace(result=dst)  # `==` ignores metadata
 
 
-def _broadcasts(shape: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
-    padded = (1,) * (len(shape) - len(wanted)) + wanted
-    return shape == wanted or all(n in (1, m) for n, m in zip(shape[::-1], padded[::-1]))
-
-
-def _broadcast(src: Array, shape: tuple[int, ...]) -> Array:
-    if src.shape == shape:
-        return src
-    return np.broadcast_to(src.squeeze(tuple(range(src.ndim - len(shape)))), shape)
+def _is_plain(value: object) -> bool:
+    return isinstance(value, ndarray) and not has_own_rules(value)

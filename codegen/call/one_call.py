@@ -1,32 +1,54 @@
-"""The one-call functions, which take any kind of array."""
+"""`transpose`, `relayout` and `rearrange`, which take any kind of array."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from itertools import accumulate
+from operator import mul
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
-from codegen.call import lazy, routes
-from codegen.call.arrays import is_plain_output
-from codegen.call.foreign import as_numpy, handed_back, readable, writable
-from codegen.call.in_memory import (
-    are_alike,
-    items_in,
-    moved,
-    moved_between,
-    rearranged,
-    rearranged_list,
-)
+from codegen.call import lazy
+from codegen.call.buffers import as_stored, bytes_of, new_storage
+from codegen.call.in_numpy import copied_by_methods, moved_by_methods
 from codegen.call.in_place import transposed_in_place
+from codegen.call.memory import new_result
+from codegen.call.operands import (
+    array_operand,
+    as_numpy,
+    check_output,
+    check_packed_axis,
+    handed_back,
+    has_own_rules,
+    is_lazy,
+    operand,
+    operands,
+    stored_numbers,
+    with_attributes_of,
+)
+from codegen.call.route import apart_from, copy
+from codegen.call.stacking import copy_stacked
 from codegen.call.tensors import untraced
 from codegen.call.threads import checked_threads
-from codegen.describe.arguments import Axes, perm_or_reversed
+from codegen.describe.arguments import Array, Axes, NamedSizes, named_sizes
 from codegen.describe.conversion import Conversion
-from codegen.describe.converter import unpacked_shape
+from codegen.describe.converter import Converter, axis_named, converter_for
 from codegen.describe.layout import Layout
-from codegen.describe.order import parse_orders, permuting
+from codegen.describe.order import (
+    Orders,
+    bytes_shape,
+    logical_shape,
+    parse_orders,
+    permuting,
+    transposing,
+)
+from codegen.describe.pattern import Steps, describe_pattern, ungrouped
+from codegen.describe.requests import describe_relayout
 from codegen.quoting import quoted
+from codegen.symbolic import typical
 
 
 @untraced
@@ -56,22 +78,18 @@ def transpose(
             given = "out" if convert is None else f"convert {quoted(convert)}"
             raise ValueError(f"in_place writes to a's own memory, so it cannot take {given}")
         return transposed_in_place(a, axes, threads)
-    # The checks below take as long as a small copy, so plain arguments go round them.
-    if type(a) is np.ndarray and convert is None and a.dtype.names is None:
+    src = a if type(a) is ndarray else array_operand(a)
+    if convert is None and type(src) is ndarray and src.dtype.names is None:
         try:
-            view = a.transpose(axes)  # type: ignore[arg-type]
+            view = src.transpose(axes)  # type: ignore[arg-type]
         except (TypeError, ValueError, OverflowError):
-            pass  # they take an iterator, and quote bad axes
+            pass  # The check below takes an iterator too, and quotes bad axes.
         else:
-            is_uncounted = a.nbytes < routes.COUNTED_BYTES or routes.is_new(view)
-            if is_uncounted and (out is None or is_plain_output(out, view)):
-                return routes.uncounted(a, view, out, threads)
-    if (chunked := lazy.chunked(a)) is not None:
-        shape = unpacked_shape(convert, chunked.dtype, chunked.shape)
-        return lazy.moved(chunked, permuting(perm_or_reversed(axes, a.ndim)), shape, out, convert)
-    src = as_numpy(a)
-    perm, shape = perm_or_reversed(axes, src.ndim), unpacked_shape(convert, src.dtype, src.shape)
-    return handed_back(moved(src, permuting(perm), shape, writable(out), convert, threads), a, out)
+            if a is src and (out is None or type(out) is ndarray):
+                return copy(out, view, None, threads)
+            return _moved(a, view, out, None, threads)
+    orders, converter = transposing(axes, src.ndim), converter_for(convert, src.dtype, src.ndim)
+    return _moved(a, src, out, converter, threads, orders, converter.unpacked(src.shape))
 
 
 @untraced
@@ -99,20 +117,78 @@ def relayout(
     """
     if threads is not None:
         checked_threads(threads)
-    if isinstance(source, Layout) or isinstance(destination, Layout):
-        if not (isinstance(source, Layout) and isinstance(destination, Layout) and sizes is None):
-            raise TypeError(
-                f"source {quoted(source)} and destination {quoted(destination)} must be two "
-                "orders, "
-                "or two Layouts with no sizes"
-            )
-        return moved_between(a, source, destination, out, convert, threads)
-    orders, sizes = parse_orders(source, destination), {} if sizes is None else sizes
-    if (chunked := lazy.chunked(a)) is not None:
-        return lazy.moved(chunked, orders, items_in(chunked, orders, sizes, convert), out, convert)
-    src = as_numpy(a)
-    shape = items_in(src, orders, sizes, convert)
-    return handed_back(moved(src, orders, shape, writable(out), convert, threads), a, out)
+    if type(source) is not str or type(destination) is not str:
+        if isinstance(source, Layout) or isinstance(destination, Layout):
+            return _moved_between(a, source, destination, sizes, out, convert, threads)
+        parse_orders(source, destination)  # which refuses all but text
+    src = a if type(a) is ndarray else array_operand(a)
+    extents = () if sizes is None else named_sizes(sizes)
+    if convert is None:
+        orders, shape, perm = _stored_items(src.shape, source, destination, extents, 1)
+        if perm and a is src and out is None and type(a) is ndarray and a.dtype.names is None:
+            return copy(None, a.transpose(perm), None, threads)
+        return _moved(a, src, out, None, threads, orders, shape)
+    names = parse_orders(source, destination).axes
+    converter = converter_for(convert, src.dtype, len(names), names)
+    orders, shape, _ = _stored_items(src.shape, source, destination, extents, converter.per_byte[0])
+    return _moved(a, src, out, converter, threads, orders, shape)
+
+
+@lru_cache(maxsize=256)
+def _stored_items(
+    stored: tuple[int, ...], source: str, destination: str, sizes: NamedSizes, per_byte: int
+) -> tuple[Orders, tuple[int, ...], tuple[int, ...] | None]:
+    """The orders, the shape without padding, and the transpose that it is if it has no blocks."""
+    orders = parse_orders(source, destination)
+    return orders, logical_shape(stored, orders, sizes, per_byte), orders.perm
+
+
+def _moved(
+    a: Any,
+    src: Any,
+    out: Any,
+    converter: Converter | None,
+    threads: int | None,
+    orders: Orders | None = None,
+    shape: Any = None,
+) -> Any:
+    """`copy` for any kind of array. `src` is the operand of the user's `a`, or a view of it."""
+    convert = converter and converter.conversion
+    if converter and convert and not is_lazy(src):
+        converter.check_shape(shape)
+        converter = converter.for_orders(orders)
+    if orders and src.dtype.names and not (converter and converter.formula):
+        check_packed_axis(src, orders.nearest_perm)
+    if type(a) is ndarray and (out is None or type(out) is ndarray):
+        return copy(out, src, converter, threads, orders, shape)
+    if orders and is_lazy(src):
+        return lazy.moved(src, orders, shape, out, convert)
+    dst = None if out is None else operand(out, "out", is_written=True)
+    if convert is None and (has_own_rules(src) or has_own_rules(dst)):
+        result = copied_by_methods(moved_by_methods(src, orders, shape) if orders else src, dst)
+    else:
+        dst = None if dst is None else stored_numbers(dst, "out")
+        result = copy(dst, stored_numbers(src), converter, threads, orders, shape)
+        result = with_attributes_of(src, result) if convert is None else result
+    return handed_back(result, a, out)
+
+
+def _moved_between(
+    a: Any, source: Any, destination: Any, sizes: Any, out: Any, convert: Any, threads: int | None
+) -> Any:
+    if not (isinstance(source, Layout) and isinstance(destination, Layout) and sizes is None):
+        raise TypeError(
+            f"source {quoted(source)} and destination {quoted(destination)} must be two orders, "
+            "or two Layouts with no sizes"
+        )
+    request, converter = describe_relayout(source, destination, convert)
+    src = bytes_of(stored_numbers(operand(a)), source, "a")
+    converter.check_output(out)
+    result = new_storage(destination) if out is None else operand(out, "out", is_written=True)
+    dst = bytes_of(stored_numbers(result, "out"), destination, "out", writable=True)
+    stored, shape = as_stored(dst, destination), tuple(map(typical, request.shape))
+    copy(stored, as_stored(src, source), converter, threads, request.orders, shape)
+    return handed_back(result, a, out)
 
 
 @untraced
@@ -125,17 +201,127 @@ def rearrange(
     out: Any = None,
     convert: Conversion | None = None,
     threads: int | None = None,
+    **axis_sizes: int,
 ) -> Any:
     """`einops.rearrange(a, pattern, **sizes)` in one pass, as a new C-contiguous array or in `out`.
 
-    A conversion's `axis` is one of `a`'s own, before the pattern splits it.
+    A conversion's `axis` is the number of one of `a`'s own axes, or any name in the pattern.
     """
     if threads is not None:
         checked_threads(threads)
-    if lazy.chunked(a) is not None:
-        raise TypeError("a is a Dask array, or wraps one; reshape that, and give it to transpose")
-    items = a if isinstance(a, list | tuple) and a and hasattr(a[0], "shape") else [a]
-    how = pattern, {} if sizes is None else sizes, writable(out), convert, threads
-    arrays = [readable(item) for item in items] if items[1:] else []
-    result = rearranged_list(arrays, *how) if are_alike(arrays) else rearranged(as_numpy(a), *how)
-    return handed_back(result, items[0], out)
+    extents = () if sizes is None else named_sizes(sizes)
+    if axis_sizes:
+        if twice := sorted(axis_sizes.keys() & dict(extents)):
+            raise TypeError(f"the size of {quoted(twice[0])} is both a keyword and in sizes")
+        extents += named_sizes(axis_sizes)
+    if type(a) is ndarray and out is None and convert is None and a.dtype.names is None:
+        steps = describe_pattern(a.shape, pattern, extents)
+        result = copy(None, a.reshape(steps.split).transpose(steps.perm), None, threads)
+        result.resize(steps.shape, refcheck=False)  # This only merges axes, and makes no view.
+        return result
+
+    is_list = isinstance(a, list | tuple) and a and hasattr(a[0], "shape")
+    first, dst = a[0] if is_list else a, operand(out, "out", is_written=True)
+    arrays = operands(a, "a") if is_list else []
+    has_blocks = any(getattr(convert, option, None) for option in ("block_size", "packed"))
+    if has_blocks or has_own_rules(dst) or not _are_alike(arrays):
+        src, arrays = as_numpy(arrays) if is_list else array_operand(a), []
+        if is_lazy(src):
+            raise TypeError(
+                "a is a Dask array, or wraps one; reshape that, and give it to transpose"
+            )
+    else:
+        src = np.broadcast_to(arrays[0], (len(arrays), *arrays[0].shape))  # to stand for the stack
+    if convert is None and (has_own_rules(src) or has_own_rules(dst)):
+        steps = describe_pattern(src.shape, pattern, extents)
+        moved = src.reshape(steps.split).transpose(steps.perm).reshape(steps.shape)
+        return handed_back(copied_by_methods(moved, dst), first, out)
+
+    converter, shape, steps = _described(stored_numbers(src), pattern, extents, convert)
+    converter.check_output(out)
+    stored = converter.packed(steps.shape)
+    result = new_result(stored, converter.result) if dst is None else stored_numbers(dst, "out")
+    check_output(result, stored, converter.result)
+    if arrays:
+        _rearrange_list(result, arrays, converter.split(shape, steps.split), steps, threads)
+    else:
+        _rearrange(result, np.asarray(src), converter, shape, steps, threads)
+    return handed_back(with_attributes_of(src, result) if convert is None else result, first, out)
+
+
+def _described(
+    src: Array, pattern: str, sizes: NamedSizes, convert: Conversion | None
+) -> tuple[Converter, tuple[int, ...], Steps]:
+    """The converter, the shape of the items whose axes its values follow, and the steps."""
+    shape = src.shape
+    if isinstance(convert, Conversion) and (src.dtype.names or getattr(convert, "packed", None)):
+        shape = Converter(src.dtype, convert._formula(src.dtype), conversion=convert).unpacked(
+            shape
+        )
+    steps, axis = describe_pattern(shape, pattern, sizes), getattr(convert, "_axis", None)
+    if isinstance(axis, str) and axis not in steps.names:
+        parts, flat_pattern = ungrouped(shape, pattern, sizes)
+        flat = describe_pattern(parts, flat_pattern, sizes)
+        if axis in flat.names or axis_named(axis, steps.names) is None:
+            shape, steps = parts, flat
+    converter = converter_for(convert, src.dtype, len(shape), steps.names)
+    converter.packed(shape)
+    converter.check_shape(shape)
+    return converter, shape, steps
+
+
+def _rearrange(
+    dst: Array,
+    src: Array,
+    converter: Converter,
+    shape: tuple[int, ...],
+    steps: Steps,
+    threads: int | None,
+) -> None:
+    """Where the pattern parts the items of a packed byte, packing takes a pass of its own."""
+    orders, (given, made) = permuting(steps.perm), converter.per_byte
+    if given > 1 and steps.split[-1] % given:
+        if shape != converter.unpacked(src.shape):
+            raise ValueError(
+                f"{quoted(converter.conversion)} follows a part of an axis, and the pattern parts "
+                "packed bytes; unpack them first"
+            )
+        items = copy(None, src, converter.for_orders(None), threads)
+        _rearrange(dst, items, Converter(dst.dtype), shape, steps, threads)
+    elif made > 1 and (not steps.permuted or steps.permuted[-1] % made or steps.shape[-1] % made):
+        first, packing = converter.packing_apart()
+        items = new_result(steps.shape, first.result)
+        _rearrange(items, src, first, shape, steps, threads)
+        copy(dst, items, packing, threads)
+    else:  # Splitting an axis never needs a copy, whatever its stride.
+        src = src.reshape(bytes_shape(steps.split, orders.source, given))
+        dst = dst.reshape(bytes_shape(steps.split, orders.destination, made))
+        if src.dtype.names and not converter.formula:
+            check_packed_axis(src, steps.perm)
+        split = converter.split(shape, steps.split).for_orders(orders)
+        copy(dst, src, split, threads, orders, steps.split)
+
+
+def _are_alike(arrays: Sequence[Any]) -> bool:
+    """Whether they are plain arrays of one shape and dtype, which can be read where they lie."""
+    if len(arrays) < 2 or set(map(type, arrays)) != {ndarray}:
+        return False
+    first, kinds = arrays[0], {(one.shape, one.dtype) for one in arrays}
+    is_plain = first.dtype.isnative and not (first.dtype.hasobject or first.dtype.names)
+    return len(kinds) == 1 and is_plain and first.nbytes > 0
+
+
+def _rearrange_list(
+    result: Array, arrays: Sequence[Array], split: Converter, steps: Steps, threads: int | None
+) -> None:
+    dst = result.reshape(steps.permuted).transpose(np.argsort(steps.perm))
+    # The pattern may split the list too. Of those axes, the nearest in `dst` is moved together.
+    listed = list(accumulate(steps.split, mul)).index(len(arrays)) + 1
+    near = min(range(listed), key=lambda axis: (dst.shape[axis] == 1, abs(dst.strides[axis])))
+    numbers = np.moveaxis(np.arange(len(arrays)).reshape(steps.split[:listed]), near, -1)
+    dst = np.moveaxis(dst, near, listed - 1)
+    items = [apart_from(one, result).reshape(steps.split[listed:]) for one in arrays]
+    for index in np.ndindex(numbers.shape[:-1]):
+        values = split.starting_at((*index[:near], 0, *index[near:]))
+        values = values.following(split.follows[near : near + 1] + split.follows[listed:])
+        copy_stacked([items[n] for n in numbers[index]], dst[index], values, threads)

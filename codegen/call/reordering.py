@@ -22,8 +22,8 @@ from typing import TypeAlias
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from codegen.call.arrays import Array
-from codegen.call.assign import memory_order
+from codegen.call.operands import memory_order
+from codegen.describe.arguments import Array
 from codegen.targets import KIB
 
 Move: TypeAlias = tuple[Array, Array]
@@ -68,7 +68,7 @@ def reordering(
 
 
 class ByCycles:
-    """Both orders end with the same axes. Its one move is for `Stock.cycle`."""
+    """Both orders end with the same axes. Its one move follows cycles, in C."""
 
     def __init__(self, src: Array, dst: Array) -> None:
         outer = 1 + max(n for n in range(src.ndim) if src.strides[n] != dst.strides[n])

@@ -2,39 +2,40 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
-from functools import wraps
+from contextlib import suppress
+from functools import cache, wraps
+from sys import modules
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from codegen.call.arrays import Array
-from codegen.describe.arguments import plain_dtype
+from codegen.describe.arguments import Array, plain_dtype
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+
+SHORT_TENSOR = 32_768
+"""torch stacks a tensor of fewer bytes in less time than it takes to view it as an array."""
 
 _untraced_call: list[Callable[..., Any]] = []
 """Made on first use. torch warns of a `functools.cache` in code that it traces."""
 
 
 def is_tensor(value: object) -> bool:
-    tensor = getattr(sys.modules.get("torch"), "Tensor", None)
-    return tensor is not None and isinstance(value, tensor)
+    return isinstance(value, getattr(modules.get("torch"), "Tensor", ()))
 
 
 def untraced(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Keep `torch.compile` out. It would take our numpy calls for its own, and our C for none."""
 
     @wraps(function)
-    def call(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
-        if "torch._dynamo" not in sys.modules:
+    def call(*arguments: Arguments.args, **options: Arguments.kwargs) -> Any:
+        if "torch._dynamo" not in modules:
             return function(*arguments, **options)
         if not _untraced_call:
-            _untraced_call.append(sys.modules["torch"].compiler.disable(_call))
-        result: Result = _untraced_call[0](function, arguments, options)
-        return result
+            _untraced_call.append(modules["torch"].compiler.disable(_call))
+        return _untraced_call[0](function, arguments, options)
 
     return call
 
@@ -43,36 +44,90 @@ def _call(function: Callable[..., Any], arguments: Any, options: Any) -> Any:
     return function(*arguments, **options)
 
 
-def resolved(tensor: Any, what: str) -> Any:
-    """A tensor whose memory holds its values, which may take a copy."""
-    _check(tensor, what)
-    return tensor.resolve_conj().resolve_neg()
+class _Memory:
+    """Describes a tensor's items to numpy, and keeps its storage alive."""
+
+    __slots__ = ("__array_interface__", "storage")
+    __array_interface__: dict[str, Any]
+    storage: Any
 
 
-def memory_of(tensor: Any, what: str) -> Array:
-    """It is good until the tensor's storage is resized."""
+def as_array(tensor: Any, what: str, may_copy: bool = False) -> Array:
+    """It is good until the storage is resized, which `tensor.numpy()` would forbid for good."""
     _check(tensor, what)
     if tensor.is_conj() or tensor.is_neg():
-        raise ValueError(
-            f"{what} has its conjugate or negative bit set, so its memory does not hold its "
-            f"values; use {what}.resolve_conj().resolve_neg()"
-        )
-    torch, dtype = sys.modules["torch"], plain_dtype(tensor.dtype)
-    items = tensor.detach()
-    if not _is_numpys(dtype):
-        items = items.view(getattr(torch, f"int{8 * dtype.itemsize}"))
-    # `numpy()` makes a storage unresizable for good, so it gets a second one on the same memory.
-    array: Array = torch.from_dlpack(torch.utils.dlpack.to_dlpack(items)).numpy()
-    return array.view(dtype)
+        if not may_copy:
+            raise ValueError(
+                f"{what} has its conjugate or negative bit set, so its memory does not hold its "
+                f"values; use {what}.resolve_conj().resolve_neg()"
+            )
+        tensor = tensor.resolve_conj().resolve_neg()
+    memory = _Memory()
+    memory.storage = tensor.untyped_storage()
+    if not memory.storage.data_ptr() and tensor.numel():
+        raise ValueError(f"{what} has shape {tuple(tensor.shape)}, but its storage was freed")
+    size, code = tensor.itemsize, _numpys_code(tensor.dtype)
+    memory.__array_interface__ = {
+        "version": 3,
+        "data": (tensor.data_ptr(), False),
+        "shape": tensor.shape,
+        "strides": None if tensor.is_contiguous() else tuple([n * size for n in tensor.stride()]),
+        "typestr": code or f"V{size}",
+    }
+    return np.asarray(memory) if code else np.asarray(memory).view(plain_dtype(tensor.dtype))
+
+
+@cache
+def _numpys_code(torch_dtype: Any) -> str | None:
+    return dtype.str if _is_numpys(dtype := plain_dtype(torch_dtype)) else None
+
+
+def as_tensor(array: Array) -> Any:
+    """For a new result. It must not lie in another tensor's storage, which may move."""
+    if _is_numpys(array.dtype):
+        return modules["torch"].from_numpy(array)
+    dtype = _torch_dtype(array.dtype)
+    return modules["torch"].from_numpy(array.view(f"i{array.itemsize}")).view(dtype)
+
+
+def cast_as_torch_does(value: Any, dtype: np.dtype[Any], casting: Any = "unsafe") -> Any:
+    """Cast a tensor where either dtype is not numpy's own. torch's rule then holds, by which 900
+    is 448 as a float8. The engine follows the same rule between float32 and bfloat16."""
+    if is_tensor(value):
+        _check(value, "the input")
+        given = plain_dtype(value.dtype)
+        is_ours = {given.type.__name__, dtype.type.__name__} == {"float32", "bfloat16"}
+        if not (is_ours or (_is_numpys(given) and _is_numpys(dtype))) and np.can_cast(
+            given, dtype, casting
+        ):
+            return value.to(_torch_dtype(dtype))
+    return value
+
+
+def stacked_by_torch(items: list[Any], axis: Any) -> Any:
+    """The stack of short tensors, where torch gives what numpy would. Otherwise `None`."""
+    if is_tensor(first := items[0]):
+        # Whatever torch refuses is tried again item by item, which gives our own errors.
+        with suppress(AttributeError, IndexError, RuntimeError, TypeError):
+            torch, is_short = (
+                modules["torch"],
+                first.nbytes < SHORT_TENSOR and first.is_contiguous(),
+            )
+            # torch would crash on a storage that was freed, and mixes dtypes by other rules.
+            addresses = map(torch.UntypedStorage.data_ptr, map(torch.Tensor.untyped_storage, items))
+            if is_short and all(addresses) and len({one.dtype for one in items}) == 1:
+                _check(whole := torch.stack(items, axis), "a tensor to stack")
+                return whole.contiguous()
+    return None
 
 
 def pin(tensor: Any) -> None:
     """Make torch refuse to resize the storage, under arrays that outlive a call."""
-    torch = sys.modules["torch"]
+    torch = modules["torch"]
     torch.empty(0, dtype=torch.uint8).set_(tensor.untyped_storage()).numpy()
 
 
-def while_in_place(call: Callable[[], None], tensor: Any, what: str) -> Callable[[], None]:
+def refusing_a_resize(call: Callable[[], None], tensor: Any, what: str) -> Callable[[], None]:
     """`call`, which has the tensor's address, refused once its storage has moved."""
     storage = tensor.untyped_storage()
     address, nbytes = storage.data_ptr(), storage.nbytes()
@@ -85,30 +140,27 @@ def while_in_place(call: Callable[[], None], tensor: Any, what: str) -> Callable
     return checked_call
 
 
-def as_tensor(array: Array) -> Any:
-    torch = sys.modules["torch"]
-    if _is_numpys(array.dtype):
-        return torch.from_numpy(array)
-    name = array.dtype.names[0] if array.dtype.names else array.dtype.name
-    if not isinstance(dtype := getattr(torch, name, None), torch.dtype):
-        raise TypeError(f"torch has no dtype {name}; give a numpy array, or an out of that dtype")
-    return torch.from_numpy(array.view(f"i{array.itemsize}")).view(dtype)
-
-
 def mark_written(out: Any) -> None:
     """Autograd has to know, in case it saved the old values for a backward pass."""
-    if type(out) is not np.ndarray and is_tensor(out) and not out.is_inference():
-        sys.modules["torch"].autograd.graph.increment_version(out)
+    if is_tensor(out) and not out.is_inference():
+        modules["torch"].autograd.graph.increment_version(out)
 
 
 def _is_numpys(dtype: np.dtype[Any]) -> bool:
     """Not bfloat16 and the 8-bit floats, which numpy has only through ml_dtypes."""
-    return dtype.type.__module__ == "numpy" and dtype.names is None
+    return dtype.isbuiltin != 2 and dtype.names is None
+
+
+def _torch_dtype(dtype: np.dtype[Any]) -> Any:
+    torch, name = modules["torch"], dtype.names[0] if dtype.names else dtype.name
+    if not isinstance(found := getattr(torch, name, None), torch.dtype):
+        raise TypeError(f"torch has no dtype {name}; give a numpy array, or an out of that dtype")
+    return found
 
 
 def _check(tensor: Any, what: str) -> None:
-    torch = sys.modules["torch"]
-    if tensor.device.type != "cpu":
+    torch = modules["torch"]
+    if not tensor.is_cpu:
         raise ValueError(f"{what} is on device {str(tensor.device)!r}; use {what}.cpu()")
     if tensor.requires_grad and torch.is_grad_enabled():
         raise ValueError(
@@ -119,11 +171,11 @@ def _check(tensor: Any, what: str) -> None:
         raise TypeError(
             f"{what} has dtype {tensor.dtype}, whose scale would be lost; use int_repr()"
         )
-    if tensor.is_nested or tensor.layout != torch.strided:
+    if tensor.is_nested or tensor.layout is not torch.strided:
         raise TypeError(
             f"{what} is nested or has layout {tensor.layout}; it must be a dense tensor"
         )
     if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
         raise TypeError(f"{what} is a {type(tensor).__name__}, whose memory is not its values")
-    if tensor.numel() and not tensor.untyped_storage().data_ptr():
-        raise ValueError(f"{what} has shape {tuple(tensor.shape)}, but its storage was freed")
+    if torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
+        raise ValueError(f"{what} has a tangent, which would be lost; use {what}.detach()")

@@ -1,19 +1,38 @@
-"""How many threads a copy gets."""
+"""How many threads a copy gets, and the pool whose helpers share it with the caller.
+
+Each thread has several parts of a copy, and goes on to any of the others' that are unclaimed, so a
+helper that wakes late costs nothing. Helpers wait in C for a moment after each copy, and then sleep
+here. The C is templates/pool.c.j2.
+"""
 
 from __future__ import annotations
 
 import operator
 import os
-from typing import SupportsIndex
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from queue import SimpleQueue
+from typing import Any, SupportsIndex, TypeAlias
 
-from codegen.call.cpus import usable_cpus
+from codegen.build.loader import ffi
+from codegen.forks import after_fork
 from codegen.quoting import quoted
+from codegen.signals import started
+from codegen.system.cpus import usable_cpus
 from codegen.targets import KIB
 
 MAX_THREADS = 1024
 
 BYTES_PER_THREAD = 512 * KIB
 """Waking a helper costs about as much as copying a tenth of this."""
+
+PART = 128 * KIB
+"""Threads take turns to claim parts of at least this size. Smaller ones balance no better."""
+
+PARTS_PER_THREAD = 16
+"""Nothing prefetches a part's first panel, so large copies get large parts."""
+
+Help: TypeAlias = Callable[[Any, int], None]
 
 
 def checked_threads(threads: SupportsIndex, given_as: str = "threads") -> int:
@@ -43,3 +62,47 @@ def thread_count(threads: SupportsIndex | None, nbytes: int) -> int:
     if threads is None:
         return 1 if worthwhile == 1 else min(default_threads(), worthwhile)
     return min(checked_threads(threads), worthwhile)
+
+
+class ThreadPool:
+    """It has no lock, which an interrupt could leave taken."""
+
+    def __init__(self) -> None:
+        self.state = ffi.new("int64_t[]", 8 + MAX_THREADS)  # room for a `struct pool`
+        self._inboxes: dict[int, SimpleQueue[Help]] = {}
+
+    def wake(self, helpers: int, function: Help) -> None:
+        for number in range(1, helpers + 1):
+            if (inbox := self._inboxes.get(number)) is None:
+                # Two callers may each start this helper. One of the two then just sleeps.
+                inbox = SimpleQueue()
+                if not started(partial(self._serve, inbox, number), f"codegen-{number}"):
+                    return
+                self._inboxes[number] = inbox
+            if inbox.empty():
+                inbox.put(function)
+
+    def _serve(self, inbox: SimpleQueue[Help], number: int) -> None:
+        while True:
+            inbox.get()(self.state, number)
+
+
+def threaded_call(
+    library: Any, name: str, arguments: Sequence[Any], threads: int, nbytes: int
+) -> Callable[[], None]:
+    """A call of `name`, in a library that has the pool's C."""
+    if threads == 1:
+        return partial(getattr(library, name), *arguments)
+    each = min(max(nbytes // threads // PART, 1), PARTS_PER_THREAD)
+    lead = partial(getattr(library, f"{name}_lead"), *arguments)
+    return partial(_lead, lead, library.pool_help, threads, each)
+
+
+def _lead(lead: Callable[..., None], function: Help, threads: int, each: int) -> None:
+    pool = _pool()
+    pool.wake(threads - 1, function)
+    lead(pool.state, threads, each)
+
+
+_pool = cache(ThreadPool)
+after_fork(_pool.cache_clear)  # a child has none of the threads

@@ -14,22 +14,21 @@ from numpy.lib.array_utils import byte_bounds
 from codegen.build import log
 from codegen.build.cache import disk_cache
 from codegen.build.errors import CompileError
-from codegen.build.records import read_record, write_record
-from codegen.call.arrays import Array
-from codegen.call.cpus import usable_cpus
-from codegen.call.program import Program, program_for
-from codegen.call.results import aligned_empty, require_memory
+from codegen.build.records import write_record
+from codegen.call.memory import PAGE, on_a_page, require_memory
+from codegen.call.specialised import Program, program_for, read_measured, tuning_subject
+from codegen.describe.arguments import Array
 from codegen.describe.copy import Copy
-from codegen.describe.measured import Measured, Settings
+from codegen.describe.measured import Measured
 from codegen.quoting import quoted
-from codegen.targets import LINE, Target
+from codegen.system.cpus import usable_cpus
+from codegen.targets import LINE
 
 if TYPE_CHECKING:
     from codegen.measure.search import Report
     from codegen.measure.turns import Contender
 
 SECONDS = 10
-PAGE = 4096
 MOST_COMPILERS = 4
 
 PATTERN_ITEMS = 262_139
@@ -37,12 +36,6 @@ PATTERN_ITEMS = 262_139
 
 FILL = 0x3C
 """The destination's bytes before a check. In any type, they make an ordinary number."""
-
-
-def remembered(request: Copy, target: Target) -> Program:
-    """With whatever has been measured for it on this machine."""
-    found = (_read(request, target, is_aligned) for is_aligned in (False, True))
-    return program_for(request, target, tuple(filter(None, found)))
 
 
 def checked_seconds(seconds: Any, given_as: str = "seconds") -> float:
@@ -58,11 +51,15 @@ def tuned(program: Program, track: Track, deadline: float, report: Report) -> Pr
     from codegen.measure.search import Search  # here, to keep `import codegen` quick
 
     request, target, arrays = program.request, program.target, track.arrays
-    earlier = _read(request, target, arrays.is_aligned)
+    earlier = read_measured(request, target, arrays.is_aligned)
     search = Search(request, target, arrays, track.kernels, report)
     winner = search.winner(deadline, min(usable_cpus(), MOST_COMPILERS), earlier)
-    if winner.settings or _read(request, target, arrays.is_aligned) == earlier:  # else another won
-        write_record(_subject(request, target, arrays.is_aligned), [winner.inputs, winner.settings])
+    if (
+        winner.settings or read_measured(request, target, arrays.is_aligned) == earlier
+    ):  # else another won
+        write_record(
+            tuning_subject(request, target, arrays.is_aligned), [winner.inputs, winner.settings]
+        )
     others = (one for one in program.measured if one.is_aligned != arrays.is_aligned)
     return program_for(
         request, target, tuple(sorted([*others, winner], key=lambda m: m.is_aligned))
@@ -99,13 +96,13 @@ class Track:
     def _compiled(self, plan: Measured) -> Contender | None:
         program = replace(self._program, measured=(plan,))
         if not plan.is_trial:
-            return program.prepare(*self._call)
+            return program.bind(*self._call)
         try:
             vars(program)["library"] = disk_cache().load_once(program.recipe)
         except CompileError as error:
             log.warning("leaving out %s: %s", plan, error.in_one_line())
             return None
-        return program.prepare(*self._call)
+        return program.bind(*self._call)
 
     def _is_right(self, kernel: Contender, plan: Measured) -> bool:
         self._written.fill(FILL)
@@ -126,7 +123,7 @@ class Track:
 def _like(array: Array) -> tuple[Array, Array]:
     """One with the same strides and the same place in a page, and the bytes that it spans."""
     low, high = byte_bounds(array)
-    memory = aligned_empty([low % PAGE + high - low], np.dtype(np.uint8), PAGE)[low % PAGE :]
+    memory = on_a_page(high - low, low % PAGE)
     start = array.ctypes.data - low
     return np.ndarray(array.shape, array.dtype, memory, start, array.strides), memory
 
@@ -140,14 +137,3 @@ def _randomise(memory: Array, request: Copy) -> None:
         pattern = random.integers(256, size=PATTERN_ITEMS, dtype=np.uint8)
     for start in range(0, len(memory), len(pattern)):
         memory[start : start + len(pattern)] = pattern[: len(memory) - start]
-
-
-def _read(request: Copy, target: Target, is_aligned: bool) -> Measured | None:
-    if (record := read_record(_subject(request, target, is_aligned))) is None:
-        return None
-    inputs, nests = record
-    return Measured(tuple(inputs), is_aligned, tuple(one and Settings(*one) for one in nests))
-
-
-def _subject(request: Copy, target: Target, is_aligned: bool) -> object:
-    return disk_cache().context, target.name, request.identity, is_aligned

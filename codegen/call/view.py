@@ -7,14 +7,13 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from codegen.call.access import AccessFunctions
-from codegen.call.arrays import Array, is_masked
+from codegen.call.access import AccessFunctions, index_rows
 from codegen.call.buffers import as_array, as_stored, bytes_of
-from codegen.call.foreign import readable, writable
-from codegen.call.indices import index_rows
 from codegen.call.one_call import relayout
+from codegen.call.operands import is_masked, readable, writable
 from codegen.call.tensors import is_tensor, pin, untraced
 from codegen.describe.access import describe_run_time_access
+from codegen.describe.arguments import Array
 from codegen.describe.index import IndexLike
 from codegen.describe.layout import Layout, checked_layout, order_of, reindexed
 from codegen.describe.order import logical_order
@@ -119,7 +118,7 @@ class View(Reader):
         items = np.asarray(readable(values, "values"), self.dtype)
         if items.shape not in ((), (1,), (len(rows),)):
             raise ValueError(f"values has shape {items.shape}, but there are {len(rows)} indices")
-        items = np.ascontiguousarray(np.broadcast_to(items, len(rows)))
+        items = np.asarray(np.broadcast_to(items, len(rows)), order="C")
         self._functions.scatter(self._memory, rows, items)
 
 

@@ -9,12 +9,12 @@ import typer
 
 from codegen.bench.cases import Case
 from codegen.bench.copies import MALLOC_OFFSET
+from codegen.bench.fitting import fit_machine
 from codegen.build.host import target_setting
-from codegen.call.fitting import fit_machine
-from codegen.call.kernels import transpose_kernel
-from codegen.call.results import aligned_empty, require_memory
+from codegen.call.kernel import transpose_kernel
+from codegen.call.memory import on_a_page, require_memory
 from codegen.call.threads import checked_threads
-from codegen.call.tuning import PAGE, SECONDS, checked_seconds
+from codegen.call.tuning import SECONDS, checked_seconds
 from codegen.cli.cases import CasesOption, ShapeOption, chosen_cases, given
 from codegen.cli.conversions import with_conversion
 from codegen.cli.options import DTYPE, PERM
@@ -66,9 +66,9 @@ def _tune(case: Case, seconds: float, threads: int | None, past_line: int) -> No
     kernel = transpose_kernel(case.perm, case.dtype, case.shape, convert=case.convert)
     nbytes = kernel._request.dst.nbytes
     require_memory(case.nbytes + 2 * nbytes, f"tuning on shape {case.shape} of {case.dtype}")
-    memory = aligned_empty([past_line + nbytes], np.dtype(np.uint8), PAGE)
+    memory = on_a_page(nbytes, past_line)
     shape = [case.shape[axis] for axis in case.perm]
-    out = np.ndarray(shape, kernel._converter.result, memory, past_line)
+    out = np.ndarray(shape, kernel._converter.result, memory)
     print(f"{case.name}: {case.dtype} {case.shape}, perm {case.perm}", flush=True)
     a = np.empty(case.shape, case.dtype)
     print(kernel._tune(a, out, seconds, threads, partial(_show, "plans")).plan, end="\n\n")

@@ -4,30 +4,32 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
 from importlib import import_module
 from math import prod
 from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from codegen.describe.numbers import NARROW
 from codegen.quoting import quoted, shortened
 from codegen.symbolic import Size
 
+Array: TypeAlias = NDArray[Any]
 Axes: TypeAlias = Iterable[SupportsIndex]
 Shape: TypeAlias = Iterable[SupportsIndex | None]
+
+NamedSizes: TypeAlias = tuple[tuple[str, int], ...]
 
 MAX_RANK = 64
 MAX_BYTES = 2**63 - 1
 
+_ML_DTYPES = re.compile(r"bfloat16|float[468]_\w+|u?int[24]")
+
 
 def perm_or_reversed(axes: Axes | None, rank: int) -> tuple[int, ...]:
-    if type(axes) is tuple and _ONLY_INT.issuperset(map(type, axes)):
-        return _known_perm(axes, rank)
     return tuple(reversed(range(rank))) if axes is None else checked_perm(axes, rank)
 
 
@@ -48,10 +50,6 @@ def checked_perm(perm: Axes, rank: int | None = None) -> tuple[int, ...]:
         if axis in axes[:position]:
             raise ValueError(f"perm {quoted(given)} names axis {quoted(axis)} twice; {rule}")
     return axes
-
-
-_known_perm = lru_cache(maxsize=256)(checked_perm)
-_ONLY_INT = frozenset([int])  # or (1.0, 0.0) would find the entry of (1, 0)
 
 
 def partly_known(values: Shape, what: str) -> tuple[int | None, ...]:
@@ -91,13 +89,20 @@ def plain_dtype(dtype: DTypeLike) -> np.dtype[Any]:
 
 def _named(dtype: Any) -> np.dtype[Any] | None:
     """numpy knows the names of ml_dtypes only once that is imported."""
-    if isinstance(dtype, str) and re.fullmatch(r"bfloat16|float[468]_\w+|u?int[24]", dtype):
+    if isinstance(dtype, str) and _ML_DTYPES.fullmatch(dtype):
         import_module("ml_dtypes")
     try:
-        known: np.dtype[Any] = np.dtype(dtype)
+        known: np.dtype[Any] = (
+            np.empty(0, dtype).dtype if is_dtype_class(dtype) else np.dtype(dtype)
+        )
     except (TypeError, ValueError, SyntaxError):
         return None
     return known
+
+
+def is_dtype_class(dtype: object) -> bool:
+    """Whether it is one such as `np.dtypes.Float64DType`, which `np.dtype` takes for `object`."""
+    return isinstance(dtype, type) and issubclass(dtype, np.dtype)
 
 
 def _from_torch(dtype: Any) -> np.dtype[Any]:
@@ -131,9 +136,15 @@ def entries(values: Any, what: str) -> tuple[Any, ...]:
 
 
 def integer(value: Any, what: str, whole: object) -> int:
-    if isinstance(value, bool | np.bool_) or not hasattr(value, "__index__"):
+    if isinstance(value, (bool, np.bool_)) or not hasattr(value, "__index__"):
         raise TypeError(f"{what} {quoted(whole)} holds {quoted(value)}, which is not an integer")
     return operator.index(value)
+
+
+def named_sizes(sizes: Mapping[str, int]) -> NamedSizes:
+    if not (isinstance(sizes, dict | Mapping) and all(isinstance(name, str) for name in sizes)):
+        raise TypeError(f"sizes {quoted(sizes)} is not a dict of extents, such as {{'C': 3}}")
+    return tuple([(name, integer(size, "sizes", sizes)) for name, size in sizes.items()])
 
 
 def dtype_label(dtype: np.dtype[Any]) -> str:
@@ -155,5 +166,5 @@ def integers(values: Any, what: str) -> tuple[int, ...]:
 
 def optional_integers(values: Any, what: str) -> tuple[int, ...] | None:
     """A plain tuple, as a repeated call gives, is spared the slower check."""
-    is_plain = values is None or (type(values) is tuple and set(map(type, values)) <= _ONLY_INT)
+    is_plain = values is None or (type(values) is tuple and set(map(type, values)) <= {int})
     return values if is_plain else integers(values, what)

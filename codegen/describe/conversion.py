@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from codegen.describe.formula import Formula
-from codegen.describe.numbers import Number
-from codegen.describe.values import Table, in_precision
+from codegen.describe.values import Axis, Table, checked_axis, in_precision
 from codegen.pickling import as_call
 
 DType: TypeAlias = np.dtype[Any]
@@ -26,6 +25,10 @@ class Conversion(ABC):
 
     if TYPE_CHECKING:
         _tables: dict[str, Table]
+        _structure: tuple[object, ...]
+        """All that its formula depends on. Conversions that differ only in values share it."""
+        _axis: int | str | None
+        _converters: dict[object, Any]
     else:
 
         def __getattr__(self, name):
@@ -42,27 +45,38 @@ class Conversion(ABC):
         """`None` if items of `src` stay as they are."""
 
     def _result(self, src: DType) -> DType:
-        return getattr(self, "dtype", src)
+        result: DType = vars(self).get("dtype", src)
+        return result
 
-    def _values(self, src: DType, work: Number) -> dict[str, Table]:
+    def _values(self, src: DType, formula: Formula) -> dict[str, Table]:
         """All that the formula's stages may name."""
+        work = formula.work
         return {name: in_precision(table, name, work) for name, table in self._tables.items()}
 
     @property
     def _block_size(self) -> int | tuple[int, ...] | None:
         return vars(self).get("block_size")
 
-    def _set(self, **checked: Any) -> None:
-        tables = {name: v for name, v in checked.items() if isinstance(v, np.ndarray)}
-        vars(self).update({k: v for k, v in checked.items() if k not in tables}, _tables=tables)
-        shapes = {name: table.shape for name, table in tables.items() if table.ndim}
-        if self._block_size:
-            return  # the input's shape tells which of them is wrong
-        counts = " and ".join(f"{name} has {length} values" for name, (length,) in shapes.items())
-        if checked.get("axis") is None and set(shapes.values()) - {(1,)}:
+    def _set(self, tables: dict[str, Table], axis: Axis = None, **options: Any) -> None:
+        """Store the checked arguments."""
+        shapes, along = [table.shape for table in tables.values()], checked_axis(axis)
+        structure = type(self), along, *options.values(), *shapes
+        # A layout's letters have no case, but the names in a pattern for `rearrange` do.
+        shown = along.upper() if isinstance(along, str) and len(along) == 1 else along
+        vars(self).update(
+            options, axis=shown, _axis=along, _tables=tables, _structure=structure, _converters={}
+        )
+        lengths = {*shapes} - {()}
+        if (
+            options.get("block_size")
+            or lengths <= {(1,)}
+            or (axis is not None and len(lengths) < 2)
+        ):
+            return  # With blocks, only the input's shape can tell which table is wrong.
+        counts = " and ".join(f"{name} has {len(t)} values" for name, t in tables.items() if t.ndim)
+        if axis is None:
             raise ValueError(f"{counts}; say with axis= which axis of the input they follow")
-        if len(set(shapes.values())) > 1:
-            raise ValueError(f"{counts}; give each one for every step of the axis, or one number")
+        raise ValueError(f"{counts}; give each one for every step of the axis, or one number")
 
     def _arguments(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}

@@ -51,6 +51,7 @@ class Cast(Conversion):
 
     def __init__(self, dtype: DTypeLike, *, saturate: bool = False) -> None:
         self._set(
+            {},
             dtype=dtype_among(dtype, (*_ANY_REAL, *COMPLEX), "Cast gives"),
             saturate=values.checked_flag(saturate, "saturate"),
         )
@@ -97,18 +98,20 @@ class Normalize(Conversion):
     def __init__(
         self, mean: ArrayLike, std: ArrayLike, *, axis: Axis = None, dtype: DTypeLike = "float32"
     ) -> None:
-        self._set(
-            mean=checked_table(mean, "mean"),
-            std=checked_table(std, "std"),
-            axis=values.checked_axis(axis),
-            dtype=dtype_among(dtype, FLOATS, "Normalize gives"),
-        )
-        in_precision(self._tables["mean"], "mean", self._work)
-        in_precision(self._tables["std"], "std", self._work, may_be_zero=False)
+        tables = {"mean": checked_table(mean, "mean"), "std": checked_table(std, "std")}
+        self._set(tables, axis, dtype=dtype_among(dtype, FLOATS, "Normalize gives"))
+        vars(self)["_rounded"] = {
+            "mean": in_precision(tables["mean"], "mean", self._work),
+            "std": in_precision(tables["std"], "std", self._work, may_be_zero=False),
+        }
 
     @property
     def _work(self) -> Number:
         return FLOAT64 if self.dtype.itemsize == 8 else FLOAT32
+
+    def _values(self, src: DType, formula: Formula) -> dict[str, Table]:
+        rounded: dict[str, Table] = vars(self)["_rounded"]
+        return rounded
 
     def _formula(self, src: DType) -> Formula:
         takes = Number.of(dtype_among(src, _ANY_REAL, "Normalize takes"))
@@ -145,9 +148,8 @@ class Affine(Conversion):
         rounding: str = "even",
     ) -> None:
         self._set(
-            scale=checked_table(scale, "scale"),
-            offset=checked_table(offset, "offset"),
-            axis=values.checked_axis(axis),
+            {"scale": checked_table(scale, "scale"), "offset": checked_table(offset, "offset")},
+            axis,
             dtype=dtype_among(dtype, _ANY_REAL[1:], "Affine gives"),
             clip=values.checked_clip(clip),
             rounding=values.checked_rounding(rounding),
@@ -158,7 +160,16 @@ class Affine(Conversion):
     def _formula(self, src: DType) -> Formula:
         takes = Number.of(dtype_among(src, _ANY_REAL, "Affine takes"))
         formula = Formula.between(takes, Number.of(self.dtype)).then(affine)
-        return rounded(clipped(formula, *self.clip) if self.clip else formula, self.rounding)
+        if self.clip:
+            formula = clipped(formula, *self.clip, are_values=True)
+        return rounded(formula, self.rounding)
+
+    def _values(self, src: DType, formula: Formula) -> dict[str, Table]:
+        bounds = zip(("low", "high"), self.clip or ())
+        used = {
+            name: np.array(n, formula.work.name) for name, n in bounds if name in formula.values
+        }
+        return super()._values(src, formula) | used
 
 
 @Stage
@@ -218,6 +229,12 @@ class Quantize(Conversion):
         values.check_range(self._tables["zero_point"], self._number)
         if self.rounding == "away" and not self._number.is_integer:
             raise ValueError(f"rounding 'away' is for integers; {self._number} rounds ties to even")
+        vars(self)["_structure"] += (self._pads_with_zeros,)
+
+    @property
+    def _pads_with_zeros(self) -> bool:
+        """Whether padding is written as zero bytes. A negative scale would convert 0 to -0."""
+        return self._number.name.startswith("float8") and not self._tables["zero_point"].any()
 
     @property
     def _number(self) -> Number:
@@ -230,16 +247,21 @@ class Quantize(Conversion):
 
     def _formula(self, src: DType) -> Formula:
         takes, gives = Number.of(dtype_among(src, FLOATS, "Quantize takes")), self._number
-        formula = replace(Formula.between(takes, gives), converts_padding=True)
+        formula = replace(Formula.between(takes, gives), converts_padding=not self._pads_with_zeros)
         if not gives.is_integer:
             return clipped(formula.then(quantize_to_float), *gives.limits)
         return formula.then(quantize if self.rounding == "even" else quantize_away, *gives.limits)
 
-    def _values(self, src: DType, work: Number) -> dict[str, Table]:
-        scale = in_precision(self._tables["scale"], "scale", work, may_be_zero=False)
-        zero_point = self._tables["zero_point"].astype(work.name)
-        if self._number.name.startswith("float8"):  # ONNX keeps -0 there, as adding -0 does
-            zero_point[zero_point == 0] = -0.0
+    def _values(self, src: DType, formula: Formula) -> dict[str, Table]:
+        scale = in_precision(self._tables["scale"], "scale", formula.work, may_be_zero=False)
+        zero_point = self._tables["zero_point"].astype(formula.work.name)
+        if formula.dst.name.startswith("float8"):
+            # ONNX keeps a quotient of -0, as adding -0 does. Where padding is converted too, a
+            # negative scale must add +0 instead, or the padding would hold -0.
+            is_zero = zero_point == 0
+            if formula.converts_padding and zero_point.ndim:
+                is_zero &= scale > 0
+            zero_point[is_zero] = -0.0
         return {"scale": scale, "zero_point": zero_point}
 
 
@@ -284,6 +306,12 @@ class Dequantize(Conversion):
             packed=_packed_items(packed),
         )
         in_precision(self._tables["scale"], "scale")
+        vars(self)["_structure"] += (self._stage,)
+
+    @property
+    def _stage(self) -> Stage:
+        zero_point = self._tables["zero_point"]
+        return dequantize if zero_point.ndim or zero_point else dequantize_symmetric
 
     def _formula(self, src: DType) -> Formula:
         if _is_torch_pairs(src) and self.packed in (None, "float4_e2m1fn"):
@@ -293,9 +321,11 @@ class Dequantize(Conversion):
             takes = Number.named(self.packed, is_packed=True)
         else:
             takes = Number.of(dtype_among(src, (*QUANTISED, "int32"), "Dequantize takes"))
-        values.check_range(zero_point := self._tables["zero_point"], takes)
-        stage = dequantize if zero_point.ndim or zero_point else dequantize_symmetric
-        return Formula.between(takes, Number.of(self.dtype)).then(stage)
+        return Formula.between(takes, Number.of(self.dtype)).then(self._stage)
+
+    def _values(self, src: DType, formula: Formula) -> dict[str, Table]:
+        values.check_range(self._tables["zero_point"], formula.src)
+        return super()._values(src, formula)
 
 
 def _scaling(
@@ -306,8 +336,8 @@ def _scaling(
     zero_points = values.checked_zero_point(zero_point, bool(blocks))
     if axis is not None and not scales.ndim and zero_points.size == 1:  # as ONNX models have it
         zero_points = zero_points.reshape(())
-    along = values.checked_axis(axis)
-    return {"scale": scales, "zero_point": zero_points, "axis": along, "block_size": blocks}
+    tables = {"scale": scales, "zero_point": zero_points}
+    return {"tables": tables, "axis": axis, "block_size": blocks}
 
 
 def _is_torch_pairs(dtype: DTypeLike) -> bool:
@@ -359,15 +389,16 @@ class Accumulate(Conversion):
     beta: float | complex
 
     def __init__(self, alpha: complex = 1, beta: complex = 0) -> None:
-        factors = {"alpha": alpha, "beta": beta}
-        self._set(**{name: values.checked_factor(given, name) for name, given in factors.items()})
+        alpha, beta = values.checked_factor(alpha, "alpha"), values.checked_factor(beta, "beta")
+        self._set({}, _reads_dst=beta != 0)
+        vars(self).update(alpha=alpha, beta=beta)
 
     def _formula(self, src: DType) -> Formula:
         number = Number.of(dtype_among(src, (*FLOATS, *COMPLEX), "Accumulate takes"))
         stage = UPDATES[2 * (src.kind == "c") + (self.beta != 0)]
         return Formula.between(number, number).then(stage)
 
-    def _values(self, src: DType, work: Number) -> dict[str, Table]:
+    def _values(self, src: DType, formula: Formula) -> dict[str, Table]:
         found: dict[str, float] = {}
         for name, factor in [("alpha", self.alpha), ("beta", self.beta)]:
             if factor.imag and src.kind != "c":
@@ -377,4 +408,4 @@ class Accumulate(Conversion):
             if not np.isfinite(stored):
                 raise ValueError(f"{name} {factor} is too large for the input's dtype, {src}")
             found |= {name: stored.real, f"{name}_imag": stored.imag}
-        return {name: np.array(value, work.name) for name, value in found.items()}
+        return {name: np.array(value, formula.work.name) for name, value in found.items()}

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from math import prod
+from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from codegen.describe.arguments import row_major
 from codegen.describe.conversion import Conversion
+from codegen.describe.conversions import Cast
 from codegen.describe.formula import Formula
-from codegen.describe.numbers import Number
+from codegen.describe.numbers import COMPLEX, REALS, Number
 from codegen.describe.order import Orders, packed_axis
 from codegen.describe.values import Table
 from codegen.quoting import quoted
@@ -29,16 +32,23 @@ class Follow(NamedTuple):
 
 
 class Converter(NamedTuple):
-    """With no formula, items move as they are. Shapes count items, and not packed bytes."""
+    """With no formula, items move as they are. Shapes count items, and not packed bytes.
+
+    The first four fields say all that a prepared call depends on, and hold no values.
+    """
 
     result: np.dtype[Any]
-    conversion: Conversion | None = None
     formula: Formula | None = None
-    tables: tuple[Table, ...] = ()
     follows: tuple[Follow, ...] = ()
     """For each axis. Empty if the tables hold one value each."""
+    warns: bool = False
+    """Whether it stands for numpy's own cast, which reports an overflow as `np.errstate` says."""
     blocks: tuple[int | None, ...] = ()
     """For each axis of the input as it was given: how many steps share a value, if not all."""
+    fitting: tuple[tuple[int, range], ...] = ()
+    """Each axis that the values follow, with the extents that they fit."""
+    conversion: Conversion | None = None
+    tables: tuple[Table, ...] = ()
 
     @property
     def steps(self) -> tuple[int, ...]:
@@ -63,15 +73,16 @@ class Converter(NamedTuple):
 
     def extents(self) -> dict[int, range]:
         """Those that the values fit, for each axis that they follow."""
-        if not (self.blocks and self.conversion):
-            return {}
-        counts = iter(next(table.shape for table in self.conversion._tables.values() if table.ndim))
-        fits = ((axis, block, next(counts)) for axis, block in enumerate(self.blocks) if block)
-        return {axis: range(max(b * (n - 1) + 1, 0), b * n + 1) for axis, b, n in fits}
+        return dict(self.fitting)
 
     def check_shape(self, shape: Sequence[int | None]) -> None:
-        if not (self.blocks and (convert := self.conversion)):
-            return
+        for axis, extents in self.fitting:
+            if (extent := shape[axis]) is None or extent not in extents:
+                self._refuse_misfits(shape)
+
+    def _refuse_misfits(self, shape: Sequence[int | None]) -> None:
+        convert = self.conversion
+        assert convert is not None
         wanted = tuple(n and -(-n // block) for n, block in zip(shape, self.blocks) if block)
         for name, table in convert._tables.items():
             has_rank = table.ndim == len(wanted)
@@ -96,9 +107,11 @@ class Converter(NamedTuple):
         if out is None and self.formula and self.formula.reads_dst:
             raise ValueError(f"{quoted(self.conversion)} adds to what out holds, so it needs out")
 
-    def for_orders(self, orders: Orders) -> Converter:
-        """With no block of values that ends inside a packed byte."""
-        axis = packed_axis(orders, self.per_byte)
+    def for_orders(self, orders: Orders | None) -> Converter:
+        """With no block of values that ends inside a packed byte. `None` keeps the axes' order."""
+        if self.per_byte == (1, 1):
+            return self
+        axis = packed_axis(orders, self.per_byte) if orders else len(self.follows) - 1
         is_whole = axis is None or not self.follows
         if is_whole or self.follows[axis or 0].block % max(self.per_byte) == 0:
             return self
@@ -110,7 +123,7 @@ class Converter(NamedTuple):
         loose, byte = replace(self.formula.dst, is_packed=False), np.dtype(np.uint8)
         first = self._replace(result=byte, formula=replace(self.formula, dst=loose))
         bits = Number.named(f"uint{loose.bits}", is_packed=True)
-        return first, Converter(self.result, formula=Formula(Number.of(byte), bits))
+        return first, Converter(self.result, Formula(Number.of(byte), bits))
 
     def split(self, shape: Sequence[int], into: Sequence[int]) -> Converter:
         """For the input once a reshape has split its axes."""
@@ -135,9 +148,9 @@ class Converter(NamedTuple):
     def following(self, follows: Sequence[Follow]) -> Converter:
         return self._replace(follows=tuple(follows) if any(f.step for f in follows) else ())
 
-    def from_step(self, start: int) -> Converter:
-        """For the input's part that begins at this step of its first axis, which has no blocks."""
-        first = start * self.follows[0].step if self.follows else 0
+    def starting_at(self, corner: Sequence[int]) -> Converter:
+        """For the part that begins at these steps of the first axes, which have no blocks."""
+        first = sum(at * follow.step for at, follow in zip(corner, self.follows))
         return self._with_tables(lambda table: table[first:]) if first else self
 
     def values_at(self, positions: Sequence[Any]) -> list[Table]:
@@ -169,52 +182,100 @@ def _with_last(shape: Sequence[Any], times: int, over: int, convert: object) -> 
     return *shape[:-1], shape[-1] and -(-shape[-1] * times // over)
 
 
-def unpacked_shape(
-    convert: object, dtype: np.dtype[Any], stored: tuple[int, ...]
-) -> tuple[int, ...]:
-    """`Converter.unpacked`, for when the letters of the axes are not known yet."""
-    if not (isinstance(convert, Conversion) and (dtype.names or getattr(convert, "packed", None))):
-        return stored
-    return Converter(dtype, convert, convert._formula(dtype)).unpacked(stored)
-
-
 def converter_for(
-    convert: Conversion | None, dtype: np.dtype[Any], rank: int, names: str | None = None
+    convert: Conversion | None,
+    dtype: np.dtype[Any],
+    rank: int,
+    names: Sequence[str] | None = None,
 ) -> Converter:
-    """`names` has a letter for each axis of the input, where they are known."""
+    """`names` has one for each axis of the input, where they are known."""
     if convert is None:
         return Converter(dtype)
-    if not isinstance(convert, Conversion):
+    try:
+        known = convert._converters
+    except AttributeError:
         kinds = ", ".join(kind.__name__ for kind in Conversion.__subclasses__())
-        raise TypeError(f"convert {quoted(convert)} is not a conversion; make one of {kinds}")
-    # Kept with the conversion itself: equal ones may differ in the sign of a zero.
-    known: dict[object, Converter] = vars(convert).setdefault("_converters", {})
-    if (converter := known.get((dtype, rank, names))) is None:
-        converter = known[dtype, rank, names] = _converter(convert, dtype, rank, names)
+        raise TypeError(
+            f"convert {quoted(convert)} is not a conversion; make one of {kinds}"
+        ) from None
+    # Kept with the conversion itself, since equal ones may differ in the sign of a zero.
+    converter: Converter | None = known.get(key := (dtype, rank, names))
+    if converter is None or converter.result.metadata or dtype.metadata:  # `==` ignores metadata
+        converter = known[key] = _with_values(convert, *key)
     return converter
 
 
-def _converter(
-    convert: Conversion, dtype: np.dtype[Any], rank: int, names: str | None
+_structures: dict[object, Converter] = {}
+"""Converters without their values, so that new values cost only their own checks."""
+
+MAX_STRUCTURES = 256
+
+
+def _with_values(
+    convert: Conversion, dtype: np.dtype[Any], rank: int, names: Sequence[str] | None
+) -> Converter:
+    if (bare := _structures.get(key := (convert._structure, dtype, rank, names))) is None:
+        if len(_structures) >= MAX_STRUCTURES:
+            _structures.clear()
+        bare = _structures[key] = _without_values(convert, dtype, rank, names)
+    tables = []
+    if formula := bare.formula:
+        given = convert._values(dtype, formula)
+        tables = [given[name].reshape(-1) for name in formula.values]
+    return Converter._make((convert._result(dtype), *bare[1:-2], convert, tuple(tables)))
+
+
+def _without_values(
+    convert: Conversion, dtype: np.dtype[Any], rank: int, names: Sequence[str] | None
 ) -> Converter:
     if (formula := convert._formula(dtype)) is None:
-        return Converter(dtype, convert)
-    blocks, given = _blocks(convert, rank, names), convert._values(dtype, formula.work)
-    tables = {name: given[name] for name in formula.values}
-    counts = next((table.shape for table in tables.values() if table.ndim), ())
-    if not (counts or convert._block_size):
-        blocks = ()
-    # An axis with a single entry needs no block. Where the ranks differ, `check_shape` says so.
-    strides = iter(zip(map(typical, row_major(counts, 1)), counts))
-    pairs = [(*next(strides, (0, 0)), block) if block else (0, 0, 1) for block in blocks]
-    follows = [Follow(step, block) if count > 1 else Follow() for step, count, block in pairs]
-    varying = tuple(name for name, table in tables.items() if table.size > 1)
-    formula, flat = replace(formula, varying=varying), tuple(t.reshape(-1) for t in tables.values())
-    return Converter(convert._result(dtype), convert, formula, flat, (), blocks).following(follows)
+        return Converter(dtype)
+    blocks, tables = _blocks(convert, rank, names), convert._tables
+    shapes = [table.shape for table in tables.values() if table.ndim]
+    if not (blocks and (shapes or convert._block_size)):
+        return Converter(dtype, formula)
+    followed = [(axis, block) for axis, block in enumerate(blocks) if block]
+    counts, has_scales = next(iter(shapes), ()), not convert._block_size or tables["scale"].ndim
+    if len(set(shapes)) > 1 or len(counts) != len(followed) or not has_scales:
+        # No shape fits such tables, and `check_shape` says what is wrong with them.
+        return Converter(dtype, formula, blocks=blocks, fitting=((0, range(0)),))
+    follows, fitting = [Follow()] * rank, []
+    for (axis, block), count, step in zip(followed, counts, row_major(counts, 1)):
+        fitting.append((axis, range(max(block * (count - 1) + 1, 0), block * count + 1)))
+        if count > 1:
+            follows[axis] = Follow(typical(step), block)
+    varying = tuple(name for name in formula.values if name in tables and tables[name].size > 1)
+    bare = Converter(dtype, replace(formula, varying=varying), blocks=blocks, fitting=(*fitting,))
+    return bare.following(follows)
 
 
-def _blocks(convert: Conversion, rank: int, names: str | None) -> tuple[int | None, ...]:
-    axis, size = _position(getattr(convert, "axis", None), rank, names), convert._block_size
+@lru_cache(maxsize=256)
+def numpys_cast(src: np.dtype[Any], dst: np.dtype[Any]) -> Converter | None:
+    """What numpy's assignment does to an item. `None` where the engine may not do the same."""
+    if src == dst:
+        return Converter(dst) if _is_all_data(src) else None
+    is_undefined = src.kind not in "iub" and dst.kind in "iu"  # out of range
+    takes = (*REALS, *COMPLEX) if dst.kind == "c" else REALS
+    if is_undefined or src.name not in takes or dst.name not in takes:
+        return None
+    return Converter(dst, Cast(dst)._formula(src), warns=True)
+
+
+def _is_all_data(dtype: np.dtype[Any]) -> bool:
+    """numpy counts references, and leaves a record's padding as it is."""
+    fields: Any = dtype.fields
+    end = 0 if dtype.names else dtype.itemsize
+    for field, offset, *_ in sorted(
+        (fields[name] for name in dtype.names or ()), key=itemgetter(1)
+    ):
+        if offset != end or not _is_all_data(field.base):
+            return False
+        end += field.itemsize
+    return end == dtype.itemsize > 0 and not dtype.hasobject and dtype.names != ()
+
+
+def _blocks(convert: Conversion, rank: int, names: Sequence[str] | None) -> tuple[int | None, ...]:
+    axis, size = _position(convert._axis, rank, names), convert._block_size
     if isinstance(size, tuple):
         if len(size) != rank:
             raise ValueError(
@@ -226,18 +287,22 @@ def _blocks(convert: Conversion, rank: int, names: str | None) -> tuple[int | No
     return tuple((size or 1) if other == axis else size and 1 for other in range(rank))
 
 
-def _position(axis: int | str | None, rank: int, names: str | None) -> int | None:
+def axis_named(name: str, names: Sequence[str]) -> int | None:
+    """A name in another case will do, if only one axis has it."""
+    exact = [axis for axis, known in enumerate(names) if known == name]
+    found = exact or [axis for axis, known in enumerate(names) if known.upper() == name.upper()]
+    return found[0] if len(found) == 1 else None
+
+
+def _position(axis: int | str | None, rank: int, names: Sequence[str] | None) -> int | None:
     if isinstance(axis, str):
-        if not names or not names.strip("?"):
+        if not (named := ", ".join(filter(None, names or ()))):
             raise ValueError(
-                f"axis {quoted(axis)} is a letter, but these axes have none; give its number"
+                f"axis {quoted(axis)} is a name, but these axes have none; give its number"
             )
-        if axis not in names:
-            lettered = ", ".join(filter(str.isalpha, names))
-            raise ValueError(
-                f"axis {quoted(axis)} is none of the input's axes with a letter: {lettered}"
-            )
-        return names.index(axis)
+        if (position := axis_named(axis, names or ())) is None:
+            raise ValueError(f"axis {quoted(axis)} is none of the input's named axes: {named}")
+        return position
     if axis is not None and not -rank <= axis < rank:
         raise np.exceptions.AxisError(
             f"axis {quoted(axis)} is out of range for an input of {rank} axes"

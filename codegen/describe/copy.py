@@ -50,20 +50,6 @@ class Copy:
     All extents and strides must be fixed, no axis blocked, and any conversion linear.
     """
 
-    @property
-    def identity(self) -> str:
-        """What its C depends on, but for comments."""
-        items = self.formula or f"{self.dtype.itemsize}-byte items"
-        places = (
-            self.orders.source,
-            self.orders.destination,
-            self.spacings,
-            self.bases,
-            self.channels,
-            self.is_listed,
-        )
-        return f"{self.fixed_shape} of {items!r}, {self.follows}, {places}"
-
     @cached_property
     def strides_from(self) -> frozenset[str]:
         """The arguments that hold strides. For a transpose of views, they end `shape`."""

@@ -47,14 +47,17 @@ def round_wide_away(x: Any) -> Any:
     return arithmetic.plus_half(x)
 
 
-def clipped(formula: Formula, low: float, high: float) -> Formula:
-    """A bound that is infinite in the working precision is none."""
+def clipped(formula: Formula, low: float, high: float, are_values: bool = False) -> Formula:
+    """A bound that is infinite in the working precision is none.
+
+    The others are compiled in, unless `are_values` leaves them to each call.
+    """
     with np.errstate(over="ignore"):
         bounds = np.array([low, high], formula.work.name).tolist()
     if bounds[0] == np.inf or bounds[1] == -np.inf:
         raise ValueError(f"clip {(low, high)} holds no number that is finite as a {formula.work}")
     for stage, bound in zip((clip_low, clip_high), bounds):
-        formula = formula if isinf(bound) else formula.then(stage, bound)
+        formula = formula if isinf(bound) else formula.then(stage, *() if are_values else [bound])
     return formula
 
 

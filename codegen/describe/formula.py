@@ -68,13 +68,25 @@ class Formula:
         """Whether it updates the destination. It then keeps the dtype, and no value varies."""
         return "y" in self.parameters
 
-    @property
+    @cached_property
+    def may_overflow(self) -> bool:
+        """Whether a plain cast could take a finite number past the destination's range."""
+        return self.src.name != "bool" and self.src.part.limits[1] > self.dst.part.limits[1]
+
+    @cached_property
     def per_byte(self) -> tuple[int, int]:
         return self.src.per_byte, self.dst.per_byte
 
     @property
     def is_packed(self) -> bool:
         return self.src.is_packed or self.dst.is_packed
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.src, self.dst, self.stages, self.constants, self.varying))
+
+    def __hash__(self) -> int:
+        return self._hash  # Each call with a conversion looks it up.
 
     def __str__(self) -> str:
         constants = "".join(f", {name} {value}" for name, value in self.constants)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,6 +53,12 @@ NARROW = (*(name for name in SMALL_FLOATS if name.startswith("float8")), *PACKAB
 QUANTISED = ("uint8", "int8", "uint16", "int16", *NARROW)
 
 
+@lru_cache(maxsize=256)
+def name_of(dtype: np.dtype[Any]) -> str:
+    """`dtype.name`, which numpy works out in Python each time."""
+    return dtype.name
+
+
 @dataclass(frozen=True)
 class Number:
     """A numeric dtype."""
@@ -64,7 +71,7 @@ class Number:
 
     @classmethod
     def of(cls, dtype: np.dtype[Any]) -> Number:
-        return cls(dtype.name, dtype.itemsize, not dtype.isnative and dtype.itemsize > 1)
+        return cls(name_of(dtype), dtype.itemsize, not dtype.isnative and dtype.itemsize > 1)
 
     @classmethod
     def named(cls, name: str, is_packed: bool = False) -> Number:

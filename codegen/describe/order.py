@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from math import prod
 from typing import NamedTuple, NoReturn, TypeVar, cast
 
-from codegen.describe.arguments import MAX_RANK, integer
+from codegen.describe.arguments import MAX_RANK, Axes, NamedSizes, checked_perm, perm_or_reversed
 from codegen.quoting import quoted
 from codegen.symbolic import Size, ceil_divide
 
@@ -57,6 +57,21 @@ class Orders(NamedTuple):
 @lru_cache(maxsize=256)
 def permuting(perm: tuple[int, ...]) -> Orders:
     return Orders("", tuple(map(Stored, range(len(perm)))), tuple(map(Stored, perm)))
+
+
+def transposing(axes: Axes | None, rank: int) -> Orders:
+    """The orders of a transpose by the user's `axes`, which are checked once."""
+    if type(axes) is tuple or type(axes) is list:
+        try:
+            return _transposing(rank, *axes)
+        except TypeError:  # An entry may be unhashable, and the check below quotes it.
+            pass
+    return permuting(perm_or_reversed(axes, rank))
+
+
+@lru_cache(maxsize=256, typed=True)  # Without types, 1.0 and True would find the entry of 1.
+def _transposing(rank: int, *axes: int) -> Orders:
+    return permuting(checked_perm(axes, rank))
 
 
 def parse_orders(source: str, destination: str) -> Orders:
@@ -189,7 +204,7 @@ def spelled(axes: str, order: Sequence[Stored]) -> str:
 
 
 def logical_shape(
-    stored: tuple[int, ...], orders: Orders, sizes: Mapping[str, int], per_byte: int = 1
+    stored: tuple[int, ...], orders: Orders, sizes: NamedSizes, per_byte: int = 1
 ) -> tuple[int, ...]:
     """Each axis's extent in a source of shape `stored`, less the padding that `sizes` drops."""
     axes, order, _ = orders
@@ -202,17 +217,15 @@ def logical_shape(
         expected = ", ".join(str(part.block or axes[part.axis]) for part in parts)
         raise ValueError(f"a has shape {stored}, but {quoted(text)} is stored as ({expected})")
     shape = padded_shape((*stored, per_byte), order)
-    if not isinstance(sizes, Mapping):
-        raise TypeError(f"sizes {quoted(sizes)} is not a dict of extents, such as {{'C': 3}}")
     unnamed = {letter: axis for axis, letter in enumerate(axes)}
-    for name, size in sizes.items():
-        if (axis := unnamed.pop(str(name).upper(), None)) is None:
+    for name, size in sizes:
+        if (axis := unnamed.pop(name.upper(), None)) is None:
             raise ValueError(
                 f"sizes has {quoted(name)}, but it may name each of the axes {quoted(axes)} once"
             )
         most = shape[axis]
         least = max(most - block_of(order, axis) + 1, 0)
-        shape[axis] = integer(size, "sizes", sizes)
+        shape[axis] = size
         if not least <= shape[axis] <= most:
             held = most if least == most else f"from {least} to {most}"
             raise ValueError(

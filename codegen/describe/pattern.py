@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from importlib import import_module
 from itertools import accumulate, pairwise
 from operator import mul
 
-from codegen.describe.arguments import MAX_RANK, integer
+from codegen.cached import cached_property
+from codegen.describe.arguments import MAX_RANK, NamedSizes
 from codegen.quoting import quoted, shortened
 
 
@@ -22,10 +23,10 @@ class Steps:
     perm: tuple[int, ...]
     shape: tuple[int, ...]
     is_permuted: bool = False
-    letters: str = ""
-    """For each axis of the input, its name if that is one letter."""
+    names: tuple[str, ...] = ()
+    """For each axis of the input. A group, or an axis under the ellipsis, has an empty one."""
 
-    @property
+    @cached_property
     def permuted(self) -> tuple[int, ...]:
         return tuple(self.split[axis] for axis in self.perm)
 
@@ -44,25 +45,31 @@ class Steps:
         return Steps(self.shape, tuple(axes), tuple(self.shape[n] for n in axes), is_permuted=True)
 
 
-def describe_pattern(shape: tuple[int, ...], pattern: str, sizes: Mapping[str, int]) -> Steps:
+def describe_pattern(shape: tuple[int, ...], pattern: str, sizes: NamedSizes) -> Steps:
     if not isinstance(pattern, str):
         raise TypeError(f"pattern {quoted(pattern)} is not a string, such as 'b c h w -> b h w c'")
-    if not (isinstance(sizes, Mapping) and all(isinstance(name, str) for name in sizes)):
-        raise TypeError(f"sizes {quoted(sizes)} is not a dict of extents, such as {{'p': 16}}")
-    extents = tuple((name, integer(size, "sizes", sizes)) for name, size in sizes.items())
-    if any(extent < 0 for _, extent in extents):
-        raise ValueError(f"sizes {quoted(sizes)} has a negative extent")
-    return _recorded(shape, pattern, extents)
+    return _recorded(shape, pattern, sizes)
+
+
+def ungrouped(
+    shape: tuple[int, ...], pattern: str, sizes: NamedSizes
+) -> tuple[tuple[int, ...], str]:
+    """The same pattern with no groups on its left, after the shape that the input then has."""
+    left, _, right = pattern.partition("->")
+    parts = re.sub(r"[()]", " ", left)
+    return _recorded(shape, f"{left} -> {parts}", sizes).shape, f"{parts} -> {right}"
 
 
 @lru_cache(maxsize=256)
-def _recorded(shape: tuple[int, ...], pattern: str, sizes: tuple[tuple[str, int], ...]) -> Steps:
+def _recorded(shape: tuple[int, ...], pattern: str, sizes: NamedSizes) -> Steps:
     try:
         einops, array_api = import_module("einops"), import_module("einops.array_api")
     except ImportError as error:
         raise ImportError("rearrange needs a package: pip install einops") from error
     if pattern.count("->") != 1:
         raise ValueError(f"pattern {quoted(pattern)} needs one '->', as in 'b c h w -> b h w c'")
+    if any(extent < 0 for _, extent in sizes):
+        raise ValueError(f"sizes {quoted(dict(sizes))} has a negative extent")
     try:
         steps: Steps = array_api.rearrange(_unpermuted(shape), pattern, **dict(sizes))
     except (einops.EinopsError, TypeError, ZeroDivisionError) as error:
@@ -73,7 +80,7 @@ def _recorded(shape: tuple[int, ...], pattern: str, sizes: tuple[tuple[str, int]
         steps = replace(_unpermuted(_common_split(shape, steps.shape)), shape=steps.shape)
     if max(len(steps.split), steps.ndim) > MAX_RANK:
         raise ValueError(f"pattern {quoted(pattern)} has more than {MAX_RANK} axes, numpy's limit")
-    return replace(steps, letters=_letters(pattern, len(shape)))
+    return replace(steps, names=_names(pattern, len(shape)))
 
 
 def _common_split(before: Sequence[int], after: Sequence[int]) -> tuple[int, ...]:
@@ -88,10 +95,10 @@ def _unpermuted(shape: tuple[int, ...]) -> Steps:
     return Steps(shape, tuple(range(len(shape))), shape)
 
 
-def _letters(pattern: str, rank: int) -> str:
-    names = re.findall(r"\(.*?\)|\.\.\.|\w+", pattern.partition("->")[0])
-    letters = "".join(
-        "?" * (rank + 1 - len(names)) if name == "..." else name if len(name) == 1 else "?"
-        for name in names
-    ).upper()
-    return "".join(letter if letters.count(letter) == 1 else "?" for letter in letters)
+def _names(pattern: str, rank: int) -> tuple[str, ...]:
+    parts = re.findall(r"\(.*?\)|\.\.\.|\w+", pattern.partition("->")[0])
+    return tuple(
+        part if part.isidentifier() else ""
+        for part in parts
+        for _ in range(rank + 1 - len(parts) if part == "..." else 1)
+    )

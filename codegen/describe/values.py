@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from codegen.describe.arguments import integers, plain_dtype
-from codegen.describe.numbers import FLOATS, INTEGERS, NARROW, REALS, Number
+from codegen.describe.numbers import FLOATS, INTEGERS, NARROW, REALS, Number, name_of
 from codegen.quoting import quoted
 
 Table: TypeAlias = NDArray[Any]
@@ -21,12 +21,15 @@ BlockSize: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | None
 _NUMBERS = (*INTEGERS, *FLOATS, *NARROW, "float8_e8m0fnu")
 """The last is the powers of two, which microscaling formats have for scales."""
 
+FEW_VALUES = 32
+"""A Python loop checks so many values before numpy's functions would have started."""
+
 
 def dtype_among(dtype: DTypeLike, names: Sequence[str], rule: str) -> np.dtype[Any]:
     plain = plain_dtype(dtype)
     if plain.names and len(plain.names) == 1 and plain.names[0] in ("bfloat16", *NARROW):
         plain_dtype(plain.names[0])  # a tensor's items have no name in numpy: say what is missing
-    if plain.name not in names:
+    if name_of(plain) not in names:
         raise TypeError(f"{rule} {', '.join(names[:-1])} or {names[-1]}, not {plain}")
     return plain
 
@@ -37,15 +40,14 @@ def checked_table(given: ArrayLike, what: str, has_blocks: bool = False) -> Tabl
         array = _as_array(given)
     except ValueError:
         array = np.asarray(None)
-    if array.dtype.name not in _NUMBERS:
+    if (name := name_of(array.dtype)) not in _NUMBERS:
         raise TypeError(f"{what} {quoted(given)} is not a real number, or a list of them")
     if not has_blocks and array.ndim > 1:
         if sum(extent != 1 for extent in array.shape) > 1:
             raise ValueError(f"{what} has shape {array.shape}; give one value, or a flat list")
         array = array.reshape(-1)
-    is_kept = array.dtype.name in (*INTEGERS, "float64")
-    table = np.array(array, array.dtype.name if is_kept else np.float32, order="C")
-    table.flags.writeable = False
+    table = array.astype(name if name == "float64" or name in INTEGERS else np.float32, order="C")
+    table.setflags(write=False)
     return table
 
 
@@ -53,7 +55,7 @@ def _as_array(given: Any) -> NDArray[Any]:
     if type(given).__module__.startswith("torch") and hasattr(given, "detach"):
         given = given.detach().cpu()  # numpy takes none of its floats but the usual three
         given = given.float() if given.is_floating_point() and given.itemsize < 4 else given
-    if np.ndim(getattr(given, "mask", False)) and given.mask.any():
+    if hasattr(given, "mask") and np.ndim(given.mask) and given.mask.any():
         raise ValueError("what lies under a mask is no value")
     array = np.asarray(given)
     return np.asarray(array.tolist()) if array.dtype.hasobject else array
@@ -63,6 +65,12 @@ def in_precision(
     table: Table, what: str, work: Number | None = None, may_be_zero: bool = True
 ) -> Table:
     """`table` as the arithmetic takes it, where each value must still be finite."""
+    if table.size <= FEW_VALUES:
+        for value in table.ravel().tolist():
+            if not (1e-30 < abs(value) < 1e30 or (value == 0 and may_be_zero)):
+                break
+        else:  # Each is far inside the range of any precision.
+            return table.astype(work.name) if work else table
     with np.errstate(all="ignore"):
         rounded = table.astype(work.name, copy=False) if work else table
         is_fit = np.isfinite(rounded) if may_be_zero else np.isfinite(rounded) & (rounded != 0)
@@ -139,15 +147,17 @@ def checked_flag(flag: object, what: str) -> bool:
 
 
 def checked_axis(axis: Axis) -> int | str | None:
+    if axis is None or type(axis) is int:
+        return axis
     if isinstance(axis, str):
-        if not (len(letter := axis.strip()) == 1 and letter.isascii() and letter.isalpha()):
+        if not axis.strip().isidentifier():
             raise ValueError(
-                f"axis {quoted(axis)} is not one letter, such as 'C'; a number needs no quotes"
+                f"axis {quoted(axis)} is not a name, such as 'C'; a number needs no quotes"
             )
-        return letter.upper()
-    if isinstance(axis, bool | np.bool_) or not isinstance(axis, SupportsIndex | None):
-        raise TypeError(f"axis {quoted(axis)} is neither an integer nor a letter")
-    return None if axis is None else axis.__index__()
+        return axis.strip()
+    if isinstance(axis, bool | np.bool_) or not hasattr(axis, "__index__"):
+        raise TypeError(f"axis {quoted(axis)} is neither an integer nor a name")
+    return axis.__index__()
 
 
 def checked_block_size(given: BlockSize, axis: Axis) -> int | tuple[int, ...] | None:

@@ -11,8 +11,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from codegen.call.memory import new_result
 from codegen.call.one_call import transpose
-from codegen.call.results import aligned_empty
 from codegen.call.threads import checked_threads
 from codegen.describe.arguments import Axes, perm_or_reversed
 from codegen.files.header import Header, read_header
@@ -70,7 +70,7 @@ def _copy_slabs(
     """Yields the bytes done so far."""
     largest = slab_shape(src.shape, perm, dtype.itemsize, memory // 2)
     room = prod(largest) * dtype.itemsize
-    before, after = (aligned_empty([room], np.dtype(np.uint8)) for _ in range(2))
+    before, after = (new_result([room], np.dtype(np.uint8)) for _ in range(2))
     done = 0
     for slab in slabs(src.shape, perm, largest):
         turned = slab.transposed(perm)

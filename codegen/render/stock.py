@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from codegen.describe.arguments import MAX_RANK
 from codegen.describe.formula import Formula
+from codegen.describe.spacing import LISTED_STRIDE
 from codegen.estimate import tuning
 from codegen.lower.passes import (
     MOST_PASSES,
@@ -21,7 +22,7 @@ from codegen.render.helpers import Helpers
 from codegen.render.templates import render
 from codegen.statements import nodes
 from codegen.statements.nodes import Body, Pointer, Statement
-from codegen.statements.signature import LISTED_STRIDE, STOCK, Signature
+from codegen.statements.signature import STOCK, Signature
 from codegen.statements.strategy import COMBINER_ROWS
 from codegen.statements.tile import is_kept, shuffles_of, structure_loads, structure_stores
 from codegen.symbolic import Variable

@@ -9,7 +9,6 @@ from codegen.describe.converter import Converter
 from codegen.describe.copy import Copy
 from codegen.describe.numbers import literal
 from codegen.describe.origin import UNKNOWN, Optimize, Origin
-from codegen.describe.spacing import LISTED_STRIDE as LISTED_STRIDE
 from codegen.symbolic import coefficient
 
 Use: TypeAlias = Literal["file", "pair", "python"]
@@ -58,25 +57,9 @@ class StockSignature(NamedTuple):
 
 
 STOCK = StockSignature(
-    "stock",
-    (
-        ("src", "reads"),
-        ("dst", "writes"),
-        ("item_bytes", "size"),
-        ("rank", "size"),
-        ("shape", "shape"),
-        ("src_strides", "shape"),
-        ("dst_strides", "shape"),
-        ("src_offsets", "shape"),
-        ("dst_zeros", "size"),
-        ("conversion", "reads"),
-        ("value_strides", "shape"),
-        ("first_value", "size"),
-        ("machine", "shape"),
-        ("failures", "writes"),
-    ),
+    "stock", (("src", "reads"), ("dst", "writes"), ("request", "writes"), ("tables", "pointers"))
 )
-"""`dst_zeros` items of padding follow each run of dst. With no conversion, pointers are NULL."""
+"""templates/stock/request.h.j2 describes the request."""
 
 
 def signature_of(

@@ -10,7 +10,6 @@ import stat
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from ctypes import addressof, c_char
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
@@ -30,8 +29,6 @@ STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
 
 APART: dict[str, Any] = {"start_new_session": True}
 """Options for `Popen`. Ctrl-C does not reach such a process, and `kill_tree` takes its children."""
-
-NICENESS = 5
 
 
 def which(name: str) -> str | None:
@@ -55,15 +52,6 @@ def join_command(words: Sequence[str]) -> str:
 def kill_tree(process: int) -> None:
     with suppress(ProcessLookupError, PermissionError):  # macOS gives either, once it ended
         os.killpg(process, 9)
-
-
-def stop_python(process: Any) -> None:
-    """End a `Popen` of ours, whose handler for SIGTERM ends what it started."""
-    process.terminate()
-
-
-def lower_priority() -> None:
-    os.nice(NICENESS)
 
 
 def run_for_peak_memory(command: list[str]) -> tuple[int, int]:
@@ -150,35 +138,6 @@ def inherit_permissions(file: BinaryIO, old: os.stat_result) -> None:
 
 
 # Memory
-
-
-class Mapping(mmap.mmap):
-    """A range of addresses, whose pages come as they are touched. It ends with this object."""
-
-    address: int
-
-    def __new__(cls, size: int) -> Mapping:
-        mapping = super().__new__(cls, -1, size, flags=mmap.MAP_PRIVATE)
-        mapping.address = addressof(c_char.from_buffer(mapping))
-        return mapping
-
-    def commit(self, start: int, length: int) -> None:
-        """Comes before the first use of these bytes. `OSError` if there is no memory for them."""
-
-    def prefer_huge_pages(self, start: int, length: int) -> None:
-        self._advise("MADV_HUGEPAGE", start, length)
-
-    def offer(self, start: int, length: int) -> None:
-        """The system may take each page until it is written again."""
-        self._advise("MADV_FREE", start, length)
-
-    def release(self, start: int, length: int) -> None:
-        """These bytes will not be used again."""
-        self._advise("MADV_DONTNEED", start, length)
-
-    def _advise(self, advice: str, start: int, length: int) -> None:
-        with suppress(AttributeError, OSError):  # not every system has each kind
-            self.madvise(getattr(mmap, advice), start, length)
 
 
 def memory_bytes() -> int:

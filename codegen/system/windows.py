@@ -9,10 +9,9 @@ import struct
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from ctypes import c_size_t, c_ulong, c_void_p
+from ctypes import c_ulong
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
-from weakref import finalize
 
 assert sys.platform == "win32"
 
@@ -66,16 +65,6 @@ def kill_tree(process: int) -> None:
         for member in (root, *root.children(recursive=True)):
             with suppress(psutil.Error):
                 member.kill()
-
-
-def stop_python(process: Any) -> None:
-    kill_tree(process.pid)  # no handler would run
-
-
-def lower_priority() -> None:
-    import psutil
-
-    psutil.Process().nice(psutil.BELOW_NORMAL_PRIORITY_CLASS)
 
 
 def run_for_peak_memory(command: list[str]) -> tuple[int, int]:
@@ -162,36 +151,6 @@ def inherit_permissions(file: BinaryIO, old: os.stat_result) -> None:
 
 
 # Memory
-
-_COMMIT, _RESERVE, _DECOMMIT, _RELEASE, _RESET = 0x1000, 0x2000, 0x4000, 0x8000, 0x80000
-_READ_WRITE = 4
-
-_allocate, _free = _kernel32.VirtualAlloc, _kernel32.VirtualFree
-_allocate.argtypes, _allocate.restype = (c_void_p, c_size_t, c_ulong, c_ulong), c_void_p
-_free.argtypes = c_void_p, c_size_t, c_ulong
-
-
-class Mapping:
-    """`mmap` would charge the whole range against the machine's memory, for as long as it lasts."""
-
-    def __init__(self, size: int) -> None:
-        self.address: int = _allocate(None, size, _RESERVE, _READ_WRITE)
-        if not self.address:
-            raise ctypes.WinError(ctypes.get_last_error())
-        finalize(self, _free, self.address, 0, _RELEASE).atexit = False  # results outlive that
-
-    def commit(self, start: int, length: int) -> None:
-        if not _allocate(self.address + start, length, _COMMIT, _READ_WRITE):
-            raise ctypes.WinError(ctypes.get_last_error())
-
-    def prefer_huge_pages(self, start: int, length: int) -> None:
-        """They take a privilege that users lack."""
-
-    def offer(self, start: int, length: int) -> None:
-        _allocate(self.address + start, length, _RESET, _READ_WRITE)
-
-    def release(self, start: int, length: int) -> None:
-        _free(self.address + start, length, _DECOMMIT)
 
 
 def memory_bytes() -> int:

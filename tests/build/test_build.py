@@ -11,7 +11,7 @@ import pytest
 import codegen as cg
 from codegen.build import compiler
 from codegen.build.cache import Recipe
-from codegen.call.library import is_built, load_described, load_library
+from codegen.build.library import is_built, load_described, load_library
 from codegen.targets import TARGETS
 from tests.support.processes import eventually, has_ended, output_of
 from tests.support.sandbox import ANSWER, Sandbox

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import codegen as cg
 from codegen.call.in_numpy import copy_in_numpy
-from codegen.call.program import Program
+from codegen.call.specialised import Program
 from codegen.call.stock import Stock, stock
 from codegen.describe.converter import converter_for
 from codegen.describe.numbers import REALS
@@ -34,6 +34,7 @@ from tests.support.conversions import (
 from tests.support.effort import HOST_TARGETS, examples
 from tests.support.layouts import stored
 from tests.support.plans import shrunken
+from tests.support.routes import move_with
 from tests.support.strided import SMALL_CACHES
 
 
@@ -61,13 +62,13 @@ def test_numpy_and_the_stock_kernels_take_any_strides(data, threads):
     convert, x, perm = draw_case(data)
     request, converter = describe_transpose(perm, x.dtype, x.shape, convert)
     how = converter, request.orders, request.fixed_shape
-    past_cache = Stock(stock()._library, SMALL_CACHES)
+    past_cache = Stock(stock().library, SMALL_CACHES)
     check_with_strides(
         data,
         x,
         transposed(x, perm, convert),
         lambda a, out: copy_in_numpy(a, out, *how),
-        lambda a, out: past_cache.move(a, out, *how, threads),
+        lambda a, out: move_with(past_cache, a, out, *how, threads),
         lambda a, out: cg.transpose(a, perm, out=out, convert=convert),
     )
 
@@ -95,7 +96,7 @@ def test_stages_shares_and_run_time_extents_keep_bytes_whole(data, threads):
     wanted = transposed(x, perm, convert)
     out = np.full(wanted.shape, 99, "u1").astype(wanted.dtype)
     program = Program(request, shrunken(TARGETS[HOST_TARGETS[0]]))
-    program.prepare(x, out, x.shape, converter.tables, threads)()
+    program.bind(x, out, x.shape, converter.tables, threads)()
     assert_bit_equal(out, wanted)
 
 

@@ -5,15 +5,13 @@ import re
 from itertools import product
 
 import numpy as np
-import onnx
-import onnxruntime
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import codegen as cg
 from codegen.call.in_numpy import convert_into
-from codegen.call.program import Program
+from codegen.call.specialised import Program
 from codegen.call.stock import stock
 from codegen.describe.converter import converter_for
 from codegen.describe.copy import short_axes_only, with_strides
@@ -36,6 +34,7 @@ from tests.support.conversions import (
 )
 from tests.support.effort import HOST_TARGETS, each_host_target, examples, slow_but
 from tests.support.plans import chosen, shrunken
+from tests.support.routes import move_with
 
 
 def in_numpy(convert, x):
@@ -48,7 +47,7 @@ def in_numpy(convert, x):
 def in_stock(convert, x):
     converter = converter_for(convert, x.dtype, x.ndim)
     result = np.empty(x.shape, converter.result)
-    stock().move(x, result, converter, permuting((0,)), x.shape, 1)
+    move_with(stock(), x, result, converter, permuting((0,)), x.shape, 1)
     return result
 
 
@@ -178,6 +177,7 @@ def test_ties_may_go_away_from_zero(src):
 
 
 def in_onnxruntime(operator, x, scale, zero_point, result):
+    onnx, onnxruntime = map(pytest.importorskip, ["onnx", "onnxruntime"])
     make, kind = onnx.helper, lambda dtype: onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
     inputs = {"x": x, "scale": scale, "zero_point": zero_point}
     graph = make.make_graph(
@@ -237,7 +237,7 @@ def test_each_item_is_converted_once_in_stages_and_shares(data, shape, threads):
     a, old = hard_array(shape, dtype), hard_array(shape, converter.result)[::-1]
     out = old.transpose(perm).copy()
     program = Program(request, shrunken(TARGETS[HOST_TARGETS[0]]))
-    program.prepare(a, out, shape, converter.tables, threads)()
+    program.bind(a, out, shape, converter.tables, threads)()
     assert_bit_equal(out, expected(convert, a, old).transpose(perm))
 
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import codegen as cg
 from tests.support.arrays import assert_same, random_array
 from tests.support.effort import examples
+from tests.support.processes import output_of
 
 
 @st.composite
@@ -140,3 +141,16 @@ def test_an_xarray_in_memory_is_read_as_it_is():
     whole = random_array((20, 30, 8), "u1")
     assert_same(cg.transpose(xr.DataArray(whole)), whole.T)
     assert cg.ascontiguousarray(xr.DataArray(whole)) is whole
+
+
+def test_query_planning_gives_no_warning():
+    script = """
+import dask
+dask.config.set({"array.query-planning": True})
+import dask.array as da, numpy as np, codegen as cg, warnings
+warnings.simplefilter("error")
+a = da.ones((4, 6), chunks=2)
+for result in cg.transpose(a), cg.asfortranarray(a), cg.stack([a, a], dtype="f4"):
+    print(result.compute().sum())
+"""
+    assert output_of(script).split() == ["24.0", "24.0", "48.0"]

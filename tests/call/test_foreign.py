@@ -1,6 +1,7 @@
 """Arrays that are known only by DLPack or by the buffer protocol."""
 
 import array
+from datetime import datetime
 
 import numpy as np
 import pytest
@@ -109,3 +110,41 @@ def test_what_numpy_can_only_wrap_whole_is_refused(a):
     for run in (cg.transpose, lambda a: cg.relayout(a, "", ""), lambda a: cg.rearrange(a, "->")):
         with pytest.raises(TypeError, match=f"a is a {type(a).__name__}, which numpy cannot read"):
             run(a)
+
+
+@pytest.mark.parametrize("items", [[1, None, 3], [True, False], [datetime(2020, 1, 2)], ["a"]])
+def test_an_arrow_array_that_dlpack_refuses_is_what_numpy_makes_of_it(items):
+    a = pytest.importorskip("pyarrow").array(items)
+    cg.copyto(out := np.empty_like(np.asarray(a)), a)
+    for result in cg.ascontiguousarray(a), cg.transpose(a), cg.stack([a, a])[1], out:
+        np.testing.assert_array_equal(result, np.asarray(a), strict=True)
+
+
+@pytest.mark.parametrize("rows", [2, 2000])
+def test_a_quantity_keeps_its_unit_in_every_function(rows):
+    quantity = pytest.importorskip("pint").get_application_registry().Quantity
+    km = quantity(np.full((rows, 3), 3.0), "km")
+
+    def metres(*shape):
+        return quantity(np.zeros(shape), "m")
+
+    cg.copyto(copied := metres(rows, 3), km)
+    for result in [
+        copied,
+        cg.stack([copied, km], -1),
+        cg.transpose(km),
+        cg.transpose(km, out=metres(3, rows)),
+        cg.transpose([copied, km]),
+        cg.relayout(km, "HW", "WH", out=metres(3, rows)),
+        cg.relayout(km, "HW", "HW2w")[:, 0],
+        cg.rearrange(km, "h w -> (w h)"),
+        cg.rearrange([copied, km], "n h w -> h (w n)"),
+    ]:
+        assert (result.m_as("m") == 3000).all()
+    for call in [
+        lambda: cg.copyto(copied, km, convert=cg.Cast("f8")),
+        lambda: cg.transpose(km, convert=cg.Cast("f4")),
+        lambda: cg.transpose(km, in_place=True),
+    ]:
+        with pytest.raises(TypeError, match="Quantity"):
+            call()

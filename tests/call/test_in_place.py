@@ -13,9 +13,10 @@ import pytest
 import codegen as cg
 from codegen.call import in_place
 from codegen.call.reordering import ByCells, reordering
-from codegen.call.stock import Stock
 from tests.support.arrays import assert_same, random_array
 from tests.support.effort import examples
+from tests.support.interrupts import interrupted_at_each_line
+from tests.support.processes import run_python
 
 
 @pytest.fixture
@@ -128,7 +129,7 @@ def test_what_cannot_be_done_is_refused_before_a_byte_moves(view, options, error
 @pytest.mark.parametrize("shape", [(131, 149), (3, 9001), (9001, 3)])
 @pytest.mark.parametrize("share", [0, 0.3, 0.6, 0.9])
 def test_ctrl_c_leaves_the_array_as_it_was(monkeypatch, shape, share):
-    a, calls, when, original = random_array(shape, "u4"), [], -1, Stock.transpose
+    a, calls, when, original = random_array(shape, "u4"), [], -1, in_place._Rewrite._move
 
     def interrupted(*arguments):
         if when >= 0 and len(calls) in (when, when + 2):  # the second comes during the undoing
@@ -136,7 +137,7 @@ def test_ctrl_c_leaves_the_array_as_it_was(monkeypatch, shape, share):
             time.sleep(0.1)
         calls.append(original(*arguments))
 
-    monkeypatch.setattr(Stock, "transpose", interrupted)
+    monkeypatch.setattr(in_place._Rewrite, "_move", interrupted)
     cg.transpose(a.copy(), in_place=True)
     before, when, calls = a.copy(), int(share * len(calls)), []
     with pytest.raises(KeyboardInterrupt):
@@ -146,7 +147,7 @@ def test_ctrl_c_leaves_the_array_as_it_was(monkeypatch, shape, share):
 
 
 def test_ctrl_c_undoes_the_cycles_of_long_runs(monkeypatch):
-    a, calls, original = random_array((5, 7, 11, 300), "u1"), [], Stock.cycle
+    a, calls, original = random_array((5, 7, 11, 300), "u1"), [], in_place._Rewrite._move
 
     def interrupted(*arguments):
         calls.append(original(*arguments))
@@ -156,11 +157,84 @@ def test_ctrl_c_undoes_the_cycles_of_long_runs(monkeypatch):
             time.sleep(0.1)
 
     before = a.copy()
-    monkeypatch.setattr(Stock, "cycle", interrupted)
+    monkeypatch.setattr(in_place._Rewrite, "_move", interrupted)
     with pytest.raises(KeyboardInterrupt):
         cg.transpose(a, (1, 2, 0, 3), in_place=True)
     assert len(calls) == 2
     assert_same(a, before)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda a: cg.transpose(a, (2, 0, 1), in_place=True),
+        lambda a: cg.transpose(a, (1, 0, 2), in_place=True),
+        lambda a: cg.asfortranarray(a, in_place=True),
+    ],
+)
+def test_ctrl_c_at_any_line_leaves_the_array_as_it_was(call):
+    a = random_array((5, 7, 300), "u2")
+    before = a.copy()
+    wanted = call(a.copy())
+    for _ in interrupted_at_each_line(lambda: call(a)):
+        assert_same(a, before)
+        assert_same(call(a.copy()), wanted)
+    assert a.tobytes() == wanted.tobytes("A")
+
+
+def test_a_handler_that_raises_after_the_work_is_done_has_it_undone(monkeypatch):
+    a, original = random_array((30, 40, 50), "u2"), in_place._Rewrite._move_all
+
+    def slow_handler(*_):
+        time.sleep(0.3)
+        raise TimeoutError
+
+    def signalling(rewrite, scratch):
+        if not rewrite.is_stopped:
+            os.kill(os.getpid(), signal.SIGUSR1)
+        original(rewrite, scratch)
+
+    before, old = a.copy(), signal.signal(signal.SIGUSR1, slow_handler)
+    monkeypatch.setattr(in_place._Rewrite, "_move_all", signalling)
+    try:
+        with pytest.raises(TimeoutError):
+            cg.transpose(a, (2, 0, 1), in_place=True)
+    finally:
+        signal.signal(signal.SIGUSR1, old)
+    assert_same(a, before)
+
+
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+@pytest.mark.parametrize("start", ["work()", "threading.Thread(target=work).start()"])
+def test_a_mapped_file_is_restored_before_a_signal_ends_the_process(tmp_path, name, start):
+    np.save(path := tmp_path / "a.npy", before := random_array((300, 401), "u4"))
+    script = f"""
+import itertools, os, signal, threading, time, numpy as np, codegen as cg
+from codegen.call import in_place
+signal.signal(signal.{name}, signal.SIG_DFL)
+in_place.SCRATCH_BYTES, moves, move = 2000, itertools.count(), in_place._Rewrite._move
+
+def signalling(*arguments):
+    move(*arguments)
+    if next(moves) == 100:
+        os.kill(os.getpid(), signal.{name})
+        time.sleep(0.1)
+
+in_place._Rewrite._move = signalling
+work = lambda: cg.transpose(np.load({str(path)!r}, "r+"), in_place=True)
+{start}
+"""
+    assert run_python("-c", script).returncode == -getattr(signal, name)
+    assert_same(np.load(path), before)
+
+
+def test_signals_act_at_once_after_a_call():
+    script = """
+import os, signal, numpy as np, codegen as cg
+cg.transpose(np.zeros((30, 40)), in_place=True)
+os.kill(os.getpid(), signal.SIGTERM)
+"""
+    assert run_python("-c", script).returncode == -signal.SIGTERM
 
 
 def test_a_lack_of_memory_loses_nothing(monkeypatch):
@@ -174,5 +248,5 @@ def test_a_lack_of_memory_loses_nothing(monkeypatch):
         with pytest.raises(MemoryError):
             cg.transpose(a, in_place=True)
     assert_same(a, before)
-    monkeypatch.setattr(Stock, "transpose", lacking)
+    monkeypatch.setattr(in_place, "choose_route", lacking)
     assert_same(cg.transpose(a, in_place=True), before.T)

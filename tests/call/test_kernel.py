@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import codegen as cg
-from codegen.call.program import Program
+from codegen.call.specialised import Program
 from codegen.describe.copy import short_axes_only
 from codegen.describe.requests import describe_transpose
 from codegen.targets import TARGETS
@@ -102,7 +102,7 @@ def test_panels_stages_and_shares_past_the_cache(target, data, dtype, shape, thr
     a = random_array(shape, dtype)
     for offset in (0, 1, 16):
         check_writes(
-            lambda out: program.prepare(a, out, shape, (), threads)(), a.transpose(perm), offset
+            lambda out: program.bind(a, out, shape, (), threads)(), a.transpose(perm), offset
         )
 
 
@@ -124,7 +124,7 @@ def test_arrays_past_the_cache(perm, dtype, shape):
 
 def test_a_new_result_is_contiguous_aligned_and_writable():
     for extent in range(1, 9):
-        result = cg.transpose_kernel((1, 0), "float32")(np.zeros((extent, 3), "float32"))
+        result = cg.transpose_kernel((1, 0), "float32")(np.zeros((extent, 3000), "float32"))
         assert result.flags.c_contiguous
         assert result.flags.writeable
         assert result.ctypes.data % 64 == 0

@@ -1,6 +1,8 @@
 """The stand-ins against numpy's own calls: values, dtype, flags, identity and errors."""
 
 import tracemalloc
+import warnings
+from itertools import product
 
 import einops
 import numpy as np
@@ -9,11 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import codegen as cg
-from codegen.call import like_numpy, routes, stacking
-from codegen.call.stock import Stock
+from codegen.call import stacking
 from tests.support.arrays import assert_same, random_array, raw, shapes, views
 from tests.support.conversions import assert_bit_equal, expected
 from tests.support.effort import each_host_target, examples
+from tests.support.routes import set_thresholds_to_zero
 
 PADDED = np.dtype([("a", "u1"), ("b", "i4")], align=True)
 dtypes = st.sampled_from(
@@ -29,19 +31,19 @@ pytestmark = pytest.mark.filterwarnings(
 
 @pytest.fixture
 def _engine(monkeypatch):
-    """Small arrays take the ways of large ones."""
-    for module, limit in [
-        (like_numpy, "SMALL_ITEMS"),
-        (like_numpy, "STRAIGHT_BYTES"),
-        (stacking, "STRAIGHT_BYTES"),
-        (routes, "TINY_ITEMS"),
-        (routes, "TINY_CONVERSION"),
-    ]:
-        monkeypatch.setattr(module, limit, 1)
-    monkeypatch.setattr("codegen.call.threads.BYTES_PER_THREAD", 1000)
+    set_thresholds_to_zero(monkeypatch)
 
 
 engine = pytest.mark.usefixtures("_engine")
+
+
+@pytest.fixture(params=["usual", "zero"])
+def _thresholds(request, monkeypatch):
+    if request.param == "zero":
+        set_thresholds_to_zero(monkeypatch)
+
+
+at_any_threshold = pytest.mark.usefixtures("_thresholds")
 
 
 def outcome(function, *arguments, **options):
@@ -99,10 +101,143 @@ def test_odd_input_goes_as_in_numpy(name, a, dtype):
     assert_like(*(outcome(getattr(module, name), a, dtype) for module in (cg, np)))
 
 
-def test_a_cast_that_overflows_raises_if_numpy_is_told_to():
-    a = np.full((200, 300), 1e30, "f4").T
-    with np.errstate(over="raise"), pytest.raises(FloatingPointError):
-        cg.ascontiguousarray(a, "f2")
+def copied_into(a, dtype, module):
+    module.copyto(result := np.empty(a.shape, dtype), a)
+    return result
+
+
+CASTING_CALLS = {
+    "ascontiguousarray": lambda a, dtype, module: module.ascontiguousarray(a, dtype),
+    "asfortranarray": lambda a, dtype, module: module.asfortranarray(a.T, dtype),
+    "copyto": copied_into,
+    "stack": lambda a, dtype, module: module.stack([a, a], -1, dtype=dtype),
+}
+
+
+@pytest.mark.parametrize("call", CASTING_CALLS.values(), ids=CASTING_CALLS)
+@pytest.mark.parametrize("side", [3, 300])
+@pytest.mark.parametrize(
+    ("value", "given", "wanted"),
+    [
+        (1e6, "f4", "f2"),
+        (-65520, "f8", ">f2"),
+        (65519, "f4", "f2"),
+        (np.inf, "f4", "f2"),
+        (np.nan, "f8", "f4"),
+        (1e300, "f8", "f4"),
+        (1e300, "f8", "c8"),
+        (1e300j, "c16", "c8"),
+        (70_000, "i4", "f2"),
+        (65_535, "u2", "f2"),
+        (1e-9, "f4", "f2"),
+    ],
+)
+def test_a_cast_warns_and_raises_as_numpys_does(call, side, value, given, wanted):
+    a = np.ones((side, side + 1), given).T
+    a[-1, -2] = value
+
+    def reports(module, **state):
+        with warnings.catch_warnings(record=True) as caught, np.errstate(**state):
+            warnings.simplefilter("always")
+            error = outcome(call, a, wanted, module)
+        return error is FloatingPointError, {(w.category, str(w.message)) for w in caught}
+
+    for state in {}, {"over": "ignore"}, {"over": "raise"}, {"all": "raise"}, {"under": "warn"}:
+        assert reports(cg, **state) == reports(np, **state), state
+    assert_like(call(a, wanted, cg), call(a, wanted, np))
+
+
+@at_any_threshold
+@pytest.mark.parametrize("call", CASTING_CALLS.values(), ids=CASTING_CALLS)
+@pytest.mark.parametrize("dtype", [np.dtypes.Float64DType, np.dtypes.StrDType, np.longlong])
+def test_a_class_of_dtypes_means_what_it_does_to_numpy(call, dtype):
+    a = np.arange(9000).reshape(90, 100).T
+    assert_like(*(outcome(call, a, dtype, module) for module in (cg, np)))
+
+
+@at_any_threshold
+def test_metadata_is_numpys():
+    plain = np.ones((90, 100), "f4").T
+    tagged = plain.view(np.dtype("f4", metadata={"unit": "m"}))
+    cast, doubling = cg.Cast("f4"), cg.Accumulate(2)
+    for a in tagged, plain, tagged:
+        assert cg.transpose(a, convert=cast).dtype.metadata == a.astype("f4").dtype.metadata
+        for result in cg.transpose(a.T), cg.ascontiguousarray(a), cg.transpose(a, convert=doubling):
+            assert result.dtype.metadata == a.dtype.metadata
+        assert cg.ascontiguousarray(plain, a.dtype).dtype.metadata == a.dtype.metadata
+        for arrays in [a, plain], [a, tagged]:
+            assert cg.stack(arrays, -1).dtype.metadata == np.stack(arrays, -1).dtype.metadata
+
+
+@pytest.mark.parametrize("name", ORDERED)
+def test_an_object_is_asked_for_the_dtype_that_is_wanted(name):
+    class Exact:
+        def __array__(self, dtype=None, copy=None):
+            return np.full((90, 100), 2**53 + 1, dtype or "f8")
+
+    assert int(getattr(cg, name)(Exact(), "i8")[0, 0]) == 2**53 + 1
+
+
+@at_any_threshold
+def test_numpys_further_keywords():
+    a, mask = random_array((90, 100), "u1").T, random_array((90,), "u1") > 99
+    for convert in None, cg.Cast("f4"):
+        cg.copyto(result := np.zeros(a.shape, "f4"), a, where=mask, convert=convert)
+        assert_same(result, np.where(mask, a, 0).astype("f4"))
+    for options in [
+        {"dtype": "f4"},
+        {"dtype": "i1"},
+        {"dtype": "i1", "casting": "safe"},
+        {"casting": "any"},
+        {"dtype": "u1", "out": np.empty((100, 90, 2), "u1")},
+    ]:
+        assert_like(*(outcome(module.stack, [a, a], -1, **options) for module in (cg, np)))
+    for name, like in product(ORDERED, [a, [1]]):
+        assert_like(*(outcome(getattr(module, name), a, like=like) for module in (cg, np)))
+
+
+@pytest.mark.parametrize("side", [3, 300])
+def test_they_can_take_the_place_of_numpys_own(monkeypatch, side):
+    a = random_array((side, side), "u2")
+    for name in [*ORDERED, "copyto", "stack", "transpose"]:
+        monkeypatch.setattr(np, name, getattr(cg, name))
+    np.copyto(result := np.ones_like(a), np.asfortranarray(a))
+    assert_same(np.ascontiguousarray(np.stack([a, result], -1)[..., 1].T), np.transpose(a))
+
+
+@at_any_threshold
+def test_an_empty_stack_writes_nothing():
+    memory = np.zeros(99, "u1")
+    cg.stack([np.ones(0, "u1")] * 6, 0, np.ndarray((6, 0), "u1", memory, 8, (1, 6)))
+    assert not memory.any()
+
+
+def test_the_padding_of_records_whose_fields_overlap_is_untouched():
+    dtype = np.dtype({"names": ["a", "b"], "formats": ["u2"] * 2, "offsets": [0, 0], "itemsize": 4})
+    dst = np.zeros((100, 90), "u4")
+    cg.copyto(dst.view(dtype), np.full((90, 100), 0x01010101, "u4").view(dtype).T)
+    assert (dst == 0x0101).all()
+
+
+@pytest.mark.parametrize("count", [130, 13_000, 1_300_000])
+@pytest.mark.parametrize("where", [True, np.True_])
+def test_copyto_reads_an_overlap_of_another_dtype_as_it_was(count, where):
+    src = np.arange(count, dtype="i8")
+    cg.copyto(dst := src.view("i4")[16 : count + 16], src, where=where)
+    assert_same(dst, np.arange(count, dtype="i4"))
+
+
+@pytest.mark.parametrize("shape", [(2_000_000,), (2000, 1000)])
+@pytest.mark.parametrize("ends", [(np.s_[:], np.s_[:]), np.s_[:-1, 1:], np.s_[3:, :-3]])
+def test_a_shift_along_one_memory_takes_no_temporary(shape, ends):
+    a = random_array(shape, "u4")
+    wanted = a[ends[1]].copy()
+    tracemalloc.start()
+    cg.copyto(a[ends[0]], a[ends[1]])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 100_000
+    assert_same(a[ends[0]], wanted)
 
 
 @engine
@@ -210,8 +345,8 @@ def test_stack_converts_along_each_arrays_own_axis(data):
 @pytest.mark.parametrize(("count", "dtype"), [(3, "u1"), (8, "f4"), (200, "i2"), (700, "u1")])
 def test_a_large_stack_takes_no_temporary_and_few_calls(monkeypatch, count, dtype):
     arrays = [random_array((12_000_000 // count // 97, 97), dtype, n) for n in range(count)]
-    wanted, calls, original = np.stack(arrays, -1), [], Stock.stack
-    monkeypatch.setattr(Stock, "stack", lambda *given: calls.append(original(*given)))
+    wanted, calls, original = np.stack(arrays, -1), [], stacking.copy
+    monkeypatch.setattr(stacking, "copy", lambda *given: calls.append(original(*given).shape))
     out = np.empty_like(wanted)
     tracemalloc.start()
     cg.stack(arrays, -1, out)
@@ -270,6 +405,6 @@ def test_a_list_is_rearranged_as_its_stack(monkeypatch, pattern, sizes, axis, ro
     if axis is not None:
         convert = cg.Normalize(np.arange(whole.shape[axis]), 3, axis=axis)
         whole = expected(convert, whole)
-    monkeypatch.setattr("codegen.call.foreign._stacked", None)
+    monkeypatch.setattr("codegen.call.one_call.as_numpy", None)
     result = cg.rearrange(arrays, pattern, sizes=sizes, convert=convert)
     assert_same(result, einops.rearrange(whole, pattern, **sizes))

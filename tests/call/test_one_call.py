@@ -1,7 +1,10 @@
 """When the one-call functions compile, and what they do when they cannot."""
 
+import gc
 import tracemalloc
+import weakref
 from itertools import groupby
+from mmap import mmap
 
 import numpy as np
 import pytest
@@ -9,19 +12,20 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import codegen as cg
-from codegen.call import routes
+from codegen.call import route
+from codegen.call.operands import may_overlap
 from tests.support.arrays import assert_same, random_array, views
 from tests.support.conversions import assert_bit_equal, conversions, hard_array
 from tests.support.processes import eventually, has_ended
-from tests.support.routes import ROUTES, by_route
+from tests.support.routes import ROUTES, by_route, recording_routes
 from tests.support.sandbox import Sandbox
 
 PRELUDE = """
 import itertools, warnings, numpy as np, codegen as cg
-from codegen.call import background, routes
+from codegen.call import route, specialised
 
-# By this clock a copy takes 0.3 s, so that four repeats pay for a compile.
-routes.perf_counter = itertools.count(0, 0.3).__next__
+# By this clock a copy takes 0.06 s, so that four repeats pay for a compile.
+route.perf_counter = itertools.count(0, 0.06).__next__
 
 def image(rows=1200, columns=300):
     return (np.arange(rows * columns * 3) % 251).astype("u1").reshape(rows, columns, 3)
@@ -31,8 +35,8 @@ def check(a, times=1, **options):
         assert (cg.transpose(a, (2, 0, 1), **options) == a.transpose(2, 0, 1)).all()
 
 def wait_for_background():
-    with background._busy:
-        pass
+    if thread := specialised.TieringCounter._compiling:
+        thread.join()
 """
 LOGGED = "logging.getLogger('codegen').setLevel('DEBUG')\n"
 
@@ -51,7 +55,7 @@ def choices(log):
 
 def test_a_shape_seen_once_compiles_nothing_however_long_it_takes(sandbox):
     script = """
-routes.perf_counter = itertools.count(0, 1000).__next__
+route.perf_counter = itertools.count(0, 1000).__next__
 for rows in range(1200, 1220): check(image(rows))
 print("jinja2" in sys.modules)
 """
@@ -61,9 +65,9 @@ print("jinja2" in sys.modules)
 
 def test_a_repeated_shape_gets_a_kernel_which_later_processes_find(sandbox):
     log = sandbox.run(PRELUDE + LOGGED + "check(image(), 9)", CODEGEN_COMPILE=" Wait ")
-    assert choices(log) == [("stock", 6), ("kernel", 3)]
+    assert choices(log) == [("stock", 5), ("kernel", 4)]
     log = sandbox.run(PRELUDE + LOGGED + "check(image(), 9)", CODEGEN_COMPILE="never")
-    assert (sandbox.compiles, choices(log)) == (1, [("stock", 3), ("kernel", 6)])
+    assert (sandbox.compiles, choices(log)) == (1, [("stock", 2), ("kernel", 7)])
 
 
 def test_never_means_never(sandbox):
@@ -79,7 +83,7 @@ def test_an_unknown_mode_is_quoted(monkeypatch):
 
 def test_an_explicit_kernel_warms_the_one_call_functions(sandbox):
     script = "cg.transpose_kernel((2, 0, 1), 'u1', (1200, 300, 3))(image()); check(image(), 4)"
-    assert choices(sandbox.run(PRELUDE + LOGGED + script)) == [("stock", 3), ("kernel", 1)]
+    assert choices(sandbox.run(PRELUDE + LOGGED + script))[1:] == [("stock", 2), ("kernel", 2)]
 
 
 def test_new_values_share_a_kernel(sandbox):
@@ -111,7 +115,7 @@ check(image(), 2)
     sandbox.hold_first_compile()
     log = sandbox.run(PRELUDE + LOGGED + script, PYTHONWARNINGS="ignore")
     assert "True" in log.split()
-    assert (sandbox.compiles, choices(log)) == (2, [("stock", 18), ("kernel", 2)])
+    assert (sandbox.compiles, choices(log)) == (2, [("stock", 19), ("kernel", 1)])
 
 
 def test_exit_ends_a_compile_and_does_not_wait_for_it(sandbox):
@@ -144,11 +148,141 @@ def test_a_machine_with_no_compiler_hears_nothing_of_it(sandbox):
     assert choices(log) == [("stock", 12)]
 
 
-def test_many_shapes_leave_a_bounded_number_of_counters():
-    a = np.zeros(2 * routes.COUNTED_BYTES, "u1")
-    for extra in range(routes.MAX_COUNTERS + 9):
-        cg.transpose(a[extra:]), cg.transpose(a[extra:])
-    assert routes._counter.cache_info().currsize == routes.MAX_COUNTERS >= len(routes._seen)
+def test_prepared_calls_are_bounded_and_hold_no_arrays():
+    convert, a = cg.Normalize([1, 2], 3, axis=1), np.zeros((2000, 2), "u1")
+    for rows in range(1, 2 * route.MAX_CALLS):
+        cg.transpose(a[:rows], convert=convert)
+    assert 0 < len(route._calls) <= route.MAX_CALLS
+    held = [weakref.ref(one) for one in (a, convert, convert._rounded["mean"])]
+    del a, convert
+    gc.collect()
+    assert [reference() for reference in held] == [None] * 3
+
+
+def test_a_repeat_is_not_prepared_again_even_with_new_values():
+    a = random_array((32, 32, 3), "u1")
+    with recording_routes() as calls:
+        for mean in range(3):
+            result = cg.transpose(a.copy(), (2, 0, 1), convert=cg.Normalize([mean] * 3, 1, axis=2))
+            assert_same(result, a.transpose(2, 0, 1) - np.float32(mean))
+    assert [call.route for call in calls] == ["the stock kernels"]
+
+
+NAMES = [
+    lambda a: cg.transpose(a, (2, 0, 1)),
+    lambda a: cg.transpose(a.reshape(-1, a.shape[2])),
+    lambda a: cg.relayout(a, "HWC", "CHW"),
+    lambda a: cg.rearrange(a, "h w c -> c (h w)"),
+    lambda a: cg.ascontiguousarray(a.transpose(2, 0, 1)),
+    lambda a: cg.asfortranarray(a.reshape(-1, a.shape[2])),
+    lambda a: cg.copyto(
+        np.empty_like(a[None].transpose(3, 0, 1, 2), order="C"), a[None].transpose(3, 0, 1, 2)
+    ),
+]
+
+
+@pytest.mark.parametrize(
+    ("shape", "wanted"),
+    [
+        ((8, 8, 3), "numpy"),
+        ((40, 40, 3), "the stock kernels"),
+        ((900, 900, 3), "the stock kernels"),
+        ((900, 900, 1), "numpy"),
+        ((4100, 4100, 1), "the stock kernels"),
+    ],
+)
+def test_an_equal_copy_takes_an_equal_route_by_any_name(shape, wanted):
+    with recording_routes() as calls:
+        for call in NAMES:
+            call(np.empty(shape, "u1"))
+    assert {call.route for call in calls} == {wanted}
+
+
+def test_equal_copies_count_together_and_share_one_compile(sandbox):
+    script = """
+a = image()
+for _ in range(4):
+    cg.transpose(a, (2, 0, 1)), cg.asfortranarray(a.view("i1").reshape(-1, 3))
+cg.transpose_kernel((1, 0), "?", (360_000, 3))(a.view("?").reshape(-1, 3))
+"""
+    log = sandbox.run(PRELUDE + LOGGED + script, CODEGEN_COMPILE="wait")
+    assert (sandbox.compiles, choices(log)) == (1, [("stock", 4)])
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "cg.transpose(image(4, 5), (2, 0, 1))",
+        "cg.transpose(image(32, 32), (2, 0, 1), convert=cg.Affine(clip=(0, 99 + number)))",
+        "cg.stack([image(40, 40)[..., n].copy() for n in range(3)], -1)",
+    ],
+)
+def test_a_small_call_gets_its_kernel_too(sandbox, call):
+    script = f"""
+for number in range(6):
+    result = {call}
+print(*(call.route for call in route._calls.values()))
+route._calls.clear(), specialised.counter_for.cache_clear()
+print((result == {call}).all())
+"""
+    log = sandbox.run(PRELUDE + script, CODEGEN_COMPILE="wait")
+    assert (sandbox.compiles, log) == (1, "a specialised kernel\nTrue")
+
+
+def test_the_background_starts_the_compiler_and_no_other_program(sandbox):
+    script = """
+sys.executable, sys.frozen, programs = "false", True, []
+sys.addaudithook(lambda event, given: event == "subprocess.Popen" and programs.append(given[0]))
+check(image(), 5), wait_for_background(), check(image(), 2)
+print(programs == [os.environ["CC"]])
+"""
+    log = sandbox.run(PRELUDE + LOGGED + script)
+    assert (choices(log), log.split()[-1]) == ([("stock", 6), ("kernel", 1)], "True")
+
+
+def test_a_passing_failure_to_load_the_stock_kernels_is_not_remembered(sandbox):
+    script = """
+from codegen.call import stock
+load = stock.load_stock
+def failing_once(_):
+    stock.load_stock = load
+    raise MemoryError
+stock.load_stock = failing_once
+check(image(), 2)
+"""
+    log = sandbox.run(PRELUDE + LOGGED + script, PYTHONWARNINGS="ignore")
+    assert choices(log) == [("numpy", 1), ("stock", 1)]
+
+
+@pytest.mark.parametrize("rows", [3, 700])
+@pytest.mark.parametrize(
+    "run",
+    [
+        lambda a, out: cg.transpose(a, out=out),
+        lambda a, out: cg.copyto(np.asarray(out), np.asarray(a).T),
+        lambda a, out: cg.copyto(out, a.T, where=np.True_),
+        lambda a, out: cg.stack(list(a), -1, out),
+        lambda a, out: cg.transpose_kernel((1, 0), "u4").bind(a, out)(),
+    ],
+)
+def test_two_maps_of_one_file_overlap(tmp_path, rows, run):
+    np.save(tmp_path / "a.npy", before := random_array((rows, rows), "u4"))
+    (tmp_path / "link.npy").hardlink_to(tmp_path / "a.npy")
+    run(np.load(tmp_path / "a.npy", "r"), np.load(tmp_path / "link.npy", "r+"))
+    assert_same(np.load(tmp_path / "a.npy"), before.T)
+
+
+def test_only_maps_of_the_same_bytes_overlap(tmp_path):
+    def mapped(name, offset):
+        return np.memmap(tmp_path / name, "u1", "r+", offset, 5000)
+
+    for name in "ab":
+        (tmp_path / name).write_bytes(bytes(20_000))
+    assert may_overlap(mapped("a", 4999)[:1], mapped("a", 0))
+    assert not may_overlap(mapped("a", 4999)[1:], mapped("a", 0))
+    assert not may_overlap(mapped("b", 0), mapped("a", 0))
+    with open(tmp_path / "a", "r+b") as file:
+        assert may_overlap(*(np.frombuffer(mmap(file.fileno(), 0)) for _ in range(2)))
 
 
 ORDERS = st.sampled_from(["NCHW", "NHWC", "NCHW16c", "NCHW3c", "NCHW8c2n", "NHCW4c"])

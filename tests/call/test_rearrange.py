@@ -87,3 +87,37 @@ def test_a_bad_pattern_is_quoted(pattern, sizes, error):
     with pytest.raises(error) as caught:
         cg.rearrange(np.ones((4, 2)), pattern, sizes=sizes)
     assert repr(pattern) in str(caught.value)
+
+
+def test_sizes_may_be_keywords():
+    a = np.arange(24).reshape(4, 6)
+    wanted = einops.rearrange(a, "(h p) (w q) -> h w p q", p=2, q=3)
+    assert np.array_equal(cg.rearrange(a, "(h p) (w q) -> h w p q", p=2, sizes={"q": 3}), wanted)
+    with pytest.raises(TypeError, match="'p' is both"):
+        cg.rearrange(a, "(h p) w -> h w p", p=2, sizes={"p": 2})
+    with pytest.raises(TypeError, match=r"2\.0"):
+        cg.rearrange(a, "(h p) (w q) -> h w p q", p=2.0, q=3)
+
+
+@pytest.mark.parametrize("as_given", [np.asarray, list])
+@pytest.mark.parametrize(("name", "axis"), [("n", 0), ("N", 1), ("chan", 2), ("w", 3), ("P", 4)])
+def test_values_follow_any_name_in_the_pattern(as_given, name, axis):
+    a = np.arange(720, dtype="f4").reshape(2, 3, 4, 5, 6)
+    means = np.arange(a.shape[axis], dtype="f4") * 1000
+    wanted = (a - means.reshape(-1, *[1] * (4 - axis))).transpose(4, 2, 0, 1, 3).reshape(6, 4, 30)
+    given, convert = as_given(a.reshape(6, 4, 30)), cg.Normalize(means, 1, axis=name)
+    result = cg.rearrange(given, "(n N) chan (w p) -> p chan (n N w)", n=2, p=6, convert=convert)
+    assert np.array_equal(result, wanted)
+
+
+def test_an_unknown_name_is_quoted_beside_the_known_ones():
+    with pytest.raises(ValueError, match=r"'c' is none of .*: h, p, chan"):
+        cg.rearrange(np.ones((4, 3)), "(h p) chan -> h p chan", p=2, convert=cg.Affine(axis="c"))
+
+
+@pytest.mark.parametrize("pattern", ["a b -> (a b) 1", "a b -> b a 1", "a b -> 1 (b a)"])
+def test_packing_is_along_the_results_last_axis_even_if_that_is_new(pattern):
+    a, packing = np.arange(8, dtype="f4").reshape(2, 4), cg.Quantize(1, dtype="uint4", packed=True)
+    loose = einops.rearrange(a, pattern)
+    wanted = cg.transpose(loose, range(loose.ndim), convert=packing)
+    assert np.array_equal(cg.rearrange(a, pattern, convert=packing), wanted)

@@ -143,4 +143,15 @@ def test_c_is_never_given_a_short_table():
     kernel = cg.transpose_kernel((1, 0), "u1", convert=cg.Normalize([1] * 20, 1, axis=1))
     a, out = np.zeros((4, 21), "u1"), np.zeros((21, 4), "f4")
     with pytest.raises(ValueError, match="reads 21 values, but was given 20"):
-        kernel._program.prepare(a, out, a.shape, kernel._converter.tables, 1)
+        kernel._program.bind(a, out, a.shape, kernel._converter.tables, 1)
+
+
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("dtype", ["float8_e4m3fn", "float8_e5m2", "float4_e2m1fn"])
+@pytest.mark.parametrize("zero_points", [0, [0, 0], [1, 0]])
+def test_a_negative_scale_leaves_no_sign_in_the_padding(route, dtype, zero_points):
+    convert = cg.Quantize(-0.5, zero_points, dtype=dtype, axis="N")
+    with by_route(route):
+        result = cg.relayout(np.ones((2, 3), "f4"), "NC", "NC16c", convert=convert)
+    assert result[1, 0, :3].tolist() == [-2] * 3
+    assert not result[1, 0, 3:].view("u1").any()

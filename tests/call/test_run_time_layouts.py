@@ -12,8 +12,9 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import codegen as cg
+from codegen.build.library import load_library
+from codegen.build.loader import ffi
 from codegen.call.buffers import as_stored
-from codegen.call.library import ffi, load_library
 from codegen.describe.access import describe_access
 from codegen.describe.converter import converter_for
 from codegen.describe.layout import reindexed
@@ -285,7 +286,7 @@ def test_the_inverse_takes_any_extent_and_stride():
     """Python refuses a layout that repeats items, but exported C is called with no such check."""
     request = describe_access(cg.Layout((None, None), "u1", strides=(None, None), base=9))
     texts = (render_access(request, "access", f"access.{kind}.j2") for kind in "ch")
-    library, index = load_library(*texts, TARGETS["portable"]), ffi().new("int64_t[2]")
+    library, index = load_library(*texts, TARGETS["portable"]), ffi.new("int64_t[2]")
     for shape, strides in product(product((0, 1, 3), repeat=2), product((0, 1, -3), repeat=2)):
         reached = {9 + np.dot(at, strides) for at in np.ndindex(shape)}
         for offset in range(-5, 20):

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 
 import codegen as cg
 from codegen.build.stock import load_stock
-from codegen.call import routes
-from codegen.call.stock import Stock
+from codegen.call import route
+from codegen.call.stock import Stock, stock
+from codegen.describe.strided import StridedCopy
 from codegen.targets import TARGETS
 from tests.support.arrays import assert_same, random_array, raw, shapes, spread, views
 from tests.support.conversions import (
@@ -35,9 +36,9 @@ def kernels_for(target):
 
 @pytest.fixture
 def through_stock(target, monkeypatch):
-    monkeypatch.setattr(routes, "stock", lambda: kernels_for(target))
-    monkeypatch.setattr("codegen.call.threads.BYTES_PER_THREAD", 1)
-    with by_route("stock"):
+    monkeypatch.setattr(route, "stock", lambda: kernels_for(target))
+    with by_route("stock"), pytest.MonkeyPatch.context() as patch:
+        patch.setattr("codegen.call.threads.BYTES_PER_THREAD", 1)
         yield
 
 
@@ -83,6 +84,14 @@ def test_small_arrays_go_the_short_way():
         a, _ = spread(shape, dtype, strides[0])
         assert_same(result := cg.transpose(a, perm), a.transpose(perm))
         assert result.flags.carray
+
+
+@pytest.mark.parametrize("shape", [(6, 0), (0, 6), (0,)])
+def test_the_c_itself_writes_nothing_for_an_empty_copy(shape):
+    src, memory = np.ones(64, "u1"), np.zeros(64, "u1")
+    strided = StridedCopy(src.dtype, shape, (1, 6)[: len(shape)], (8, 1)[: len(shape)])
+    stock().prepare(strided)(memory, src, (), 1)
+    assert not memory.any()
 
 
 def test_every_axis_that_numpy_allows():

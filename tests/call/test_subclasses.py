@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import codegen as cg
-from codegen.call import in_memory
+from codegen.call import one_call
 from tests.support.arrays import assert_same
 
 
@@ -67,7 +67,7 @@ def test_blocks_are_padded_in_the_arrays_own_unit():
 
 @every_way
 def test_attributes_and_memory_maps_keep_the_fast_way(run, tmp_path, monkeypatch):
-    monkeypatch.setattr(in_memory, "copied_by_numpy", None)
+    monkeypatch.setattr(one_call, "copied_by_methods", None)
     mapped = np.memmap(tmp_path / "a", "f8", "w+", shape=(2, 3))
     mapped[:] = [[1, 2, 3], [4, 5, 6]]
     assert type(run(mapped)) is np.ndarray

@@ -5,15 +5,16 @@ import numpy as np
 import pytest
 
 import codegen as cg
-from codegen.call import cpus
 from codegen.call.threads import default_threads, thread_count
+from codegen.system import cpus
 from tests.support.arrays import assert_same, random_array
 from tests.support.processes import output_of
 from tests.support.sandbox import Sandbox
 from tests.support.small_stacks import ON_A_SMALL_STACK
 
 MEETING = """
-from codegen.call.pool import threaded_call
+from codegen.build.loader import ffi
+from codegen.call.threads import threaded_call
 from codegen.statements.signature import Signature
 from codegen.render.templates import render
 values = {"signature": Signature("", ()), "names": ["meet"]}
@@ -26,8 +27,8 @@ void meet_part(const void *wanted, void *met, int64_t part, int64_t parts) {
 ''' + render("pool.c.j2", **values).replace("< 200;", "< 1 << 30;")
 meeting = library.load_library(source, render("pool.h.j2", **values), PORTABLE)
 def meet(threads, wanted):
-    met = library.ffi().new("int *")
-    threaded_call(meeting, "meet", [library.ffi().new("int *", wanted), met], threads, 0)()
+    met = ffi.new("int *")
+    threaded_call(meeting, "meet", [ffi.new("int *", wanted), met], threads, 0)()
     print(bin(met[0]))
 """
 
@@ -147,9 +148,10 @@ def test_the_quota_is_the_tightest_above_the_process(tmp_path, membership, root,
 def test_python_runs_during_a_call(tmp_path):
     """The C returns only once Python has answered it, which takes the GIL."""
     script = """
+from codegen.build.loader import ffi
 source = "void meet(volatile int *flag) { *flag = 1; while (*flag != 2) {} }"
 meet = library.load_library(source, "void meet(int *flag);", PORTABLE).meet
-flag = library.ffi().new("int *")
+flag = ffi.new("int *")
 caller = threading.Thread(target=meet, args=[flag])
 caller.start()
 while flag[0] != 1:

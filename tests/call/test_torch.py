@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import codegen as cg
+from codegen.call import tensors
 from tests.support.processes import output_of
 
 torch = pytest.importorskip("torch", reason="pip install torch==2.13.0")
@@ -243,3 +244,50 @@ def test_a_tensor_in_place_keeps_its_storage():
     assert torch.equal(whole[:5], before[:5])
     with pytest.raises(ValueError, match="requires grad"):
         cg.transpose(whole.requires_grad_(), in_place=True)
+
+
+@pytest.mark.parametrize("order", [cg.ascontiguousarray, cg.asfortranarray])
+@pytest.mark.parametrize(("value", "dtype"), [(5.0, None), ([5], np.longlong), (5, torch.int64)])
+def test_a_result_that_needs_no_copy_follows_a_resized_storage(order, value, dtype):
+    result = order(tensor := torch.tensor(value), dtype)
+    tensor.resize_(10**7)
+    assert (result.data_ptr(), result.tolist()) == (tensor.data_ptr(), [5])
+
+
+@pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.float8_e5m2, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("given", [torch.float32, torch.float64], ids=str)
+def test_numpys_names_cast_to_torchs_own_dtypes_as_torch_does(given, dtype):
+    a = torch.tensor([900, 1 + 2**-8 + 2**-30, 1e6], dtype=given).repeat(2000, 1).T
+    cg.copyto(out := torch.empty(a.shape, dtype=dtype), a, "unsafe")
+    stacked = cg.stack([a, a], -1, dtype=dtype, casting="unsafe")[..., 0]
+    for result in cg.ascontiguousarray(a, dtype), out, stacked:
+        assert result.dtype == dtype
+        assert torch.equal(result.float(), a.to(dtype).float())
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+@pytest.mark.parametrize("run", [in_one_call, cg.ascontiguousarray, lambda a: cg.stack([a, a])])
+def test_a_tangent_is_refused(run):
+    with torch.autograd.forward_ad.dual_level():
+        dual = torch.autograd.forward_ad.make_dual(counting(), counting())
+        with pytest.raises(ValueError, match="tangent"):
+            run(dual)
+
+
+def test_short_tensors_are_stacked_by_torch_with_our_meaning(monkeypatch):
+    items, viewed, as_array = list(counting()), [], tensors.as_array
+    monkeypatch.setattr(tensors, "as_array", lambda *a, **k: viewed.append(1) or as_array(*a, **k))
+    assert torch.equal(cg.stack(items, -1), torch.stack(items, -1))
+    assert torch.equal(cg.stack(items, convert=cg.Cast("f8")), counting().double())
+    assert torch.equal(cg.rearrange(items, "h w c -> c h w"), counting().permute(PERM))
+    assert len(viewed) == 2
+    assert cg.stack([items[0], items[1].int()]).dtype == torch.float64
+    freed = items[0].clone()
+    freed.untyped_storage().resize_(0)
+    for odd, message in [
+        (items[0][1:], "same shape"),
+        (items[0].clone().requires_grad_(), "grad"),
+        (freed, "freed"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            cg.stack([*items, odd])

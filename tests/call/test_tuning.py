@@ -11,8 +11,8 @@ import codegen as cg
 from codegen.build import records
 from codegen.build.cpu import host_cpu
 from codegen.build.host import host_target, remember_machine
-from codegen.call import routes, tuning
-from codegen.call.program import Program
+from codegen.call import route, specialised, tuning
+from codegen.call.specialised import Program
 from codegen.measure import search
 from codegen.targets import INTEL_SERVER, MIB
 from tests.support.arrays import assert_same, random_array
@@ -60,10 +60,10 @@ def test_the_winner_shows_everywhere_and_is_remembered(own_records, tmp_path, mo
 
     ran, prepare = [], Program.prepare
     monkeypatch.setattr(Program, "prepare", lambda *given: ran.append(given[0]) or prepare(*given))
-    monkeypatch.setattr(routes, "COUNTED_BYTES", 0)
-    monkeypatch.setattr(routes, "FIRST_LOOK_SECONDS", 0)
-    for _ in range(4):
-        assert_same(cg.transpose(a), a.T)
+    monkeypatch.setattr(route, "COUNTED_SECONDS", 0)
+    monkeypatch.setattr(specialised, "FIRST_LOOK_SECONDS", 0)
+    for _ in range(4):  # The same copy, by another name, rank and dtype.
+        assert_same(cg.ascontiguousarray(a.view("i4").T[None]), a.view("i4").T[None])
     assert ran[-1].measured == tuned._program.measured
 
 

@@ -27,7 +27,7 @@ class Call:
     is_converted: bool = False
     """If so, any NaN will do for another."""
     arguments: tuple = ()
-    """For a copy, what `Stock.move` would take."""
+    """For a copy, what `move_with` would take."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from codegen.call.cpus import usable_cpus
+from codegen.system.cpus import usable_cpus
 from tests.support.conversions import assert_bit_equal
 
 DRIVER = Path(__file__).with_name("driver.c")

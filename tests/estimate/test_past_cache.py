@@ -5,7 +5,7 @@ import pytest
 
 import codegen as cg
 from codegen.build.host import runs
-from codegen.call.results import aligned_empty
+from codegen.call.memory import on_a_page
 from codegen.describe.copy import with_strides
 from codegen.describe.requests import describe_transpose
 from codegen.driver import plan
@@ -257,7 +257,7 @@ def test_any_alignment_gets_the_result_and_no_more(
     src = np.random.default_rng(0).integers(256, size=nbytes, dtype="u1").view(dtype).reshape(shape)
     expected = src.transpose(perm)
     for offset in range(LINE, 2 * LINE):
-        memory = aligned_empty([nbytes + 3 * LINE], np.dtype("u1"), LINE)
+        memory = on_a_page(nbytes + 3 * LINE)
         memory[:] = 7
         kernel(src, out=np.ndarray(expected.shape, dtype, memory, offset))
         assert memory[offset : offset + nbytes].tobytes() == expected.tobytes()

@@ -77,7 +77,7 @@ def test_copies_that_differ_have_different_keys():
         cg.Affine([1, 2, 3], axis=0),
         cg.Affine([1, 2, 3], axis=1),
         cg.Affine(2, clip=(0, 1234567)),
-        cg.Affine(2, clip=(0, 1234568)),
+        cg.Affine(2, clip=(0, None)),
     ]
     requests = [
         MATRIX,

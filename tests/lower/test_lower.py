@@ -1,5 +1,6 @@
 from codegen.describe.layout import Layout
 from codegen.describe.requests import describe_relayout, describe_transpose
+from codegen.lower.key import nest_key
 from codegen.lower.nest import Loop
 from codegen.lower.pieces import lower
 
@@ -14,4 +15,4 @@ def test_axes_that_stay_together_merge():
 def test_a_transpose_and_the_same_relayout_are_one_kernel():
     pair = (Layout((5, 6, 3), "u1", axes="HWC", order=order) for order in ("HWC", "CHW"))
     transpose, _ = describe_transpose((2, 0, 1), "i1", (5, 6, 3))
-    assert describe_relayout(*pair)[0].identity == transpose.identity
+    assert nest_key(describe_relayout(*pair)[0]) == nest_key(transpose)

@@ -8,7 +8,7 @@ import pytest
 PROJECT = Path(__file__).parents[2]
 STAGES = """
     version quoting cached forks system signals pickling whole_output symbolic targets
-    describe lower tiles strategies estimate statements render driver measure build call
+    describe lower tiles strategies estimate statements render driver measure build export call
     files bench cli
 """.split()  # noqa: SIM905
 

@@ -32,8 +32,8 @@ def test_print_options_change_no_constant_value_or_command():
             (1, 0), "f4", (2, 3), convert=convert, target="portable"
         ).source
     assert "{1.2345678f, 3.0f}" in source
-    assert "low = 0.7654321f" in source
-    assert "high = 7654321.0f" in source
+    assert "low[] = {0.7654321f}" in source
+    assert "high[] = {7654321.0f}" in source
     assert repr(float(np.float32(1.2345678))) in source.partition("*/")[0]
 
 

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 import codegen as cg
-from codegen.call.library import ffi, pointer
-from codegen.call.program import Program
+from codegen.build.loader import ffi, pointer
+from codegen.call.specialised import Program
 from codegen.describe.converter import converter_for
 from codegen.describe.copy import Copy, with_strides
 from codegen.describe.order import permuting
@@ -137,7 +137,7 @@ def test_compiled_kernels_between_unreadable_pages(batch):
             address = ctypes.c_void_p(stack.memory.ctypes.data + at)
             assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(stack.slot), 0) == 0
         library = Program(stack.request, stack.target(HOST_TARGETS)).library
-        tables = [ffi().from_buffer("float[]", table) for table in stack.converter.tables]
+        tables = [ffi.from_buffer("float[]", table) for table in stack.converter.tables]
         library.kernel(pointer(stack.arrays[0]), pointer(stack.dst), stack.offsets, *tables)
         assert_same(stack.dst, stack.wanted)
 

@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 import codegen as cg
-from codegen.call.library import ffi, load_library, pointer
+from codegen.build.library import load_library
+from codegen.build.loader import ffi, pointer
 from codegen.describe.converter import converter_for
 from codegen.describe.copy import Copy, short_axes_only, with_strides
 from codegen.describe.order import parse_orders, storage_shape
@@ -154,7 +155,7 @@ class Case:
         source = render_copy(module, self.request, self.plans, self.target, signature)
         library = load_library(source, render("copy.h.j2", signature=signature), self.target)
         shape = [] if self.request.is_fixed else [list(self.inputs)]
-        tables = [ffi().from_buffer("float[]", table) for table in self.converter.tables]
+        tables = [ffi.from_buffer("float[]", table) for table in self.converter.tables]
         for part in range(self.parts):
             library.kernel_part(
                 pointer(self.src), pointer(self.dst), *shape, *tables, part, self.parts

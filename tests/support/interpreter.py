@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from codegen.call.reference import evaluate
+from codegen.describe.reference import evaluate
 from codegen.describe.spacing import SIZE_ARRAYS, size_arrays
 from codegen.statements import nodes
 from codegen.statements.nodes import Pointer, Storage, Way

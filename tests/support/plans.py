@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from codegen.call.program import Program
+from codegen.call.specialised import Program
 from codegen.describe.requests import describe_transpose
 from codegen.driver import plan
 from codegen.statements.expand import expand

@@ -1,38 +1,70 @@
 """Send the one-call functions down one route, whatever the size of the arrays."""
 
 from contextlib import contextmanager
+from types import SimpleNamespace
 
-import numpy as np
 import pytest
 
-from codegen.call import routes
-from codegen.call.program import Program
-from codegen.call.stock import Stock
+from codegen.call import memory, route, specialised, tensors, threads
+from codegen.describe.strided import StridedCopy
 
-ROUTES = ("numpy", "stock", "specialised")
+NAMES = {"numpy": "numpy", "stock": "the stock kernels", "specialised": "a specialised kernel"}
+ROUTES = tuple(NAMES)
+
+
+def set_thresholds_to_zero(patch):
+    """Small arrays then take the ways of large ones, so nothing is kept safe by its size."""
+    for name in ("TINY_ITEMS", "LARGE_BYTES", "STRAIGHT_BYTES"):
+        patch.setattr(route, name, 0)
+    patch.setattr(route, "_calls", {})
+    patch.setattr(memory, "ALIGNED_BYTES", 0)
+    patch.setattr(tensors, "SHORT_TENSOR", 0)
+    patch.setattr(threads, "BYTES_PER_THREAD", 1000)
+
+
+def move_with(kernels, src, dst, converter, orders, shape, threads=1):
+    """Copy by these very stock kernels."""
+    how = src.strides, dst.strides, converter.formula, converter.follows, orders
+    kernels.prepare(StridedCopy(src.dtype, tuple(shape), *how))(dst, src, converter.tables, threads)
 
 
 @contextmanager
-def by_route(route):
-    """Also checks that no C ran but the route's own."""
-    taken = set()
+def recording_routes():
+    """Give the list of calls that are prepared meanwhile. Each has its `route`."""
+    calls, prepare = [], route._prepare
 
-    def noted(name, function):
-        return lambda *given: taken.add(name) or function(*given)
-
-    def new_counter(*what):
-        counter = routes.TieringCounter(*what[:-1])
-        if route == "specialised":
-            counter._finish(None)
-        return counter
+    def recorded(*arguments):
+        calls.append(prepare(*arguments))
+        return calls[-1]
 
     with pytest.MonkeyPatch.context() as patch:
-        for limit in ("TINY_ITEMS", "TINY_CONVERSION"):
-            patch.setattr(routes, limit, np.inf if route == "numpy" else 0)
-        patch.setattr(routes, "COUNTED_BYTES", 0)
-        patch.setattr(routes, "is_new", lambda _: False)
-        patch.setattr(routes, "_counter", new_counter)
-        patch.setattr(Program, "prepare", noted("specialised", Program.prepare))
-        patch.setattr(Stock, "move", noted("stock", Stock.move))
-        yield
-        assert taken == {route} - {"numpy"}
+        patch.setattr(route, "_calls", {})
+        patch.setattr(route, "_prepare", recorded)
+        yield calls
+
+
+def _compiled(seconds, request, target):
+    return specialised.remembered(request, target)
+
+
+@contextmanager
+def by_route(name):
+    """Also check that every copy with bytes to move took it. A failed build raises."""
+    prepare = route._prepare
+
+    def specialised_at_once(dst, src, converter, *others):
+        call = prepare(dst, src, converter, *others)
+        call.count(converter)
+        return call
+
+    with pytest.MonkeyPatch.context() as patch:
+        set_thresholds_to_zero(patch)
+        if name == "numpy":
+            patch.setattr(route, "stock", lambda: None)
+        elif name == "specialised":
+            patch.setattr(route, "counter_for", lambda *_: SimpleNamespace(add=_compiled))
+            patch.setattr(route, "_prepare", specialised_at_once)
+        with recording_routes() as calls:
+            yield
+    assert calls
+    assert {call.route.partition(",")[0] for call in calls if call.nbytes} <= {NAMES[name]}

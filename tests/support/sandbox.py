@@ -10,7 +10,7 @@ import logging, os, signal, sys, threading, time
 from codegen import CompileError
 from codegen.build import compiler, eviction
 from codegen.build.cache import Recipe
-from codegen.call import library
+from codegen.build import library
 from codegen.targets import TARGETS
 
 signal.alarm(120)  # a deadlock fails the test

@@ -5,6 +5,7 @@ must say that the stock kernels took each call.
 """
 
 import logging
+import os
 import platform
 import threading
 from itertools import cycle
@@ -17,8 +18,8 @@ import codegen as cg
 ROUNDS = 24
 LEAST_ITEMS = 2**16
 LEAST_BYTES = 1_200_000
-UNLOGGED = "in place", "stack"
-"""These calls log no route. They warn if the stock kernels cannot be loaded."""
+UNLOGGED = "in place"
+"""Such a call logs no route. It warns if the stock kernels cannot be loaded."""
 
 random = np.random.default_rng(0)
 noise = random.bytes(32 * 2**20)
@@ -80,6 +81,7 @@ def converting_calls():
 
 
 def main():
+    os.environ["CODEGEN_COMPILE"] = "never"
     messages, count = [], 0
     logger = logging.getLogger("codegen")
     logger.setLevel(logging.DEBUG)
@@ -91,7 +93,7 @@ def main():
                 assert (result.dtype, result.shape) == (expected.dtype, expected.shape), case
                 assert result.tobytes() == expected.tobytes(), case
                 assert all("the stock kernels" in text for text in messages), (case, messages)
-                assert messages or name in UNLOGGED, case
+                assert messages or name == UNLOGGED, case
                 messages.clear()
                 count += 1
     assert threading.active_count() > 1, "no call used a second thread"

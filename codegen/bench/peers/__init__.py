@@ -12,7 +12,7 @@ from math import inf
 from codegen.bench.harness import Contender, check_result, least_seconds
 from codegen.bench.job import Job, SetUp, as_bytes
 from codegen.bench.peers import set_ups
-from codegen.call.arrays import Array
+from codegen.describe.arguments import Array
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from codegen.bench.job import Job
-from codegen.call.arrays import Array
+from codegen.describe.arguments import Array
 
 
 def onnx_model(job: Job) -> bytes:

@@ -12,7 +12,7 @@ from typing import Any
 from cffi import FFI
 
 from codegen.bench.harness import Contender
-from codegen.call.arrays import Array
+from codegen.describe.arguments import Array
 from codegen.describe.layout import Layout, fixed_shape
 from codegen.render.templates import render
 

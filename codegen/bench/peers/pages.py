@@ -6,7 +6,7 @@ from ctypes import CDLL, c_size_t, c_ubyte, c_void_p
 
 import numpy as np
 
-from codegen.call.arrays import Array
+from codegen.describe.arguments import Array
 
 HUGE_FROM = 4 << 20
 """The size from which numpy asks for huge pages."""

@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from codegen.bench.harness import PAGE, Contender
+from codegen.bench.harness import Contender
 from codegen.bench.job import Job, SetUp
 from codegen.bench.peers.models import litert_model, onnx_model
 from codegen.bench.peers.pages import bytes_at, renew_in_huge_pages
 from codegen.bench.pool import pooled_threads, run_together, shared_out
-from codegen.call.arrays import Array
+from codegen.call.memory import PAGE
+from codegen.describe.arguments import Array
 
 XNNPACK_MAX_RANK = 6
 OPENCV_MAX_CHANNELS = 128

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from codegen.call.arrays import Array
-from codegen.describe.arguments import plain_dtype
+from codegen.describe.arguments import Array, plain_dtype
 from codegen.describe.formula import Formula
 from codegen.describe.numbers import NARROW, Number
 
@@ -24,7 +23,7 @@ def evaluate(formula: Formula, dst: Array, src: Array, values: Sequence[Array]) 
         for name, items in [("x", x), ("y", dst)][: 1 + formula.reads_dst]:
             if formula.src.parts > 1:  # numpy's own complex product is fused on some CPUs
                 real, imag = items.real.astype(work).ravel(), items.imag.astype(work).ravel()
-                known |= {name: np.stack([real, imag]), f"i{name}": np.stack([-imag, real])}
+                known |= {name: np.array([real, imag]), f"i{name}": np.array([-imag, real])}
             else:
                 known[name] = items.astype(work)
         x = formula.applied(known)
@@ -65,7 +64,7 @@ def _store(dst: Array, x: Array, number: Number) -> None:
     if number.is_integer and x.dtype.kind not in "biu":
         x = _saturated(x, number)
     if number.name not in NARROW:
-        np.copyto(dst, x, casting="unsafe")
+        dst[...] = x
     elif number.is_integer:
         dst.view(np.uint8)[...] = x.astype(np.uint8) & (1 << number.bits) - 1
     else:

@@ -14,16 +14,15 @@ import numpy as np
 from codegen.build.cache import Recipe, disk_cache
 from codegen.build.cpu import host_cpu
 from codegen.build.host import host_target, remember_machine
-from codegen.build.loader import Library
-from codegen.call.cpus import usable_cpus
-from codegen.call.library import pointer
-from codegen.call.program import NAME, Program
-from codegen.call.results import aligned_empty, require_memory
-from codegen.call.tuning import MOST_COMPILERS, PAGE
+from codegen.build.loader import Library, pointer
+from codegen.call.memory import on_a_page, require_memory
+from codegen.call.specialised import NAME, Program
+from codegen.call.tuning import MOST_COMPILERS
 from codegen.describe.requests import describe_transpose
 from codegen.measure.fit import fitted
 from codegen.measure.search import Report
 from codegen.measure.turns import gains
+from codegen.system.cpus import usable_cpus
 from codegen.targets import Machine
 
 PROBES = (
@@ -55,7 +54,7 @@ class _Probes:
     def __init__(self) -> None:
         nbytes = max(prod(shape) * np.dtype(dtype).itemsize for _, dtype, shape in PROBES)
         require_memory(2 * nbytes, "fitting the default plans")
-        self._buffers = [aligned_empty([nbytes], np.dtype(np.uint8), PAGE) for _ in range(2)]
+        self._buffers = [on_a_page(nbytes) for _ in range(2)]
         for buffer in self._buffers:
             buffer.fill(1)
         self._recipes: dict[Machine, list[Recipe]] = {}

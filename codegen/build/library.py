@@ -4,16 +4,12 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from codegen.build.cache import Recipe, disk_cache, is_on_disk
 from codegen.build.host import require_runnable, runs
 from codegen.build.loader import Library
-from codegen.build.loader import ffi as ffi
 from codegen.targets import Target
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 MAX_LIBRARIES = 256
 
@@ -45,10 +41,3 @@ def is_built(description: str, target: Target) -> bool:
     """Whether `load_described` can do without a compile. It is quick, and never raises."""
     in_memory = (description, repr(target)) in _recent
     return in_memory or (runs(target) and is_on_disk(description, target))
-
-
-def pointer(array: NDArray[Any]) -> Any:
-    """The address of the first item. Its user must hold the array."""
-    if array.flags.c_contiguous:  # five times as quick
-        return ffi().from_buffer("void *", array)
-    return ffi().cast("void *", array.ctypes.data)

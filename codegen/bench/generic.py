@@ -7,11 +7,21 @@ from functools import cache, partial
 from typing import Any
 
 from codegen.build.host import choose_target
-from codegen.call.arrays import Array, apart_from, check_packed_axis, checked_input, plain_output
-from codegen.call.foreign import as_numpy, handed_back, writable
-from codegen.call.library import ffi, load_library, pointer
+from codegen.build.library import load_library
+from codegen.build.loader import ffi, pointer
+from codegen.call.memory import new_result
+from codegen.call.operands import (
+    as_numpy,
+    check_output,
+    check_packed_axis,
+    checked_input,
+    handed_back,
+    stored_numbers,
+    writable,
+)
+from codegen.call.route import apart_from
 from codegen.call.tensors import untraced
-from codegen.describe.arguments import MAX_RANK, Axes, perm_or_reversed
+from codegen.describe.arguments import MAX_RANK, Array, Axes, perm_or_reversed
 from codegen.render.templates import render
 from codegen.targets import Target
 
@@ -28,7 +38,12 @@ def generic_transpose(a: Any, axes: Axes | None = None, *, out: Any = None) -> A
     perm = perm_or_reversed(axes, src.ndim)
     check_packed_axis(src, perm)
     permuted = src.transpose(perm)
-    dst = plain_output(writable(out), permuted.shape, src.dtype)
+    dst = (
+        new_result(permuted.shape, src.dtype)
+        if out is None
+        else stored_numbers(writable(out), "out")
+    )
+    check_output(dst, permuted.shape, src.dtype)
     permuted = apart_from(permuted, dst)
     prepare_generic_copy(permuted, dst)()
     return handed_back(dst, a, out)
@@ -36,7 +51,7 @@ def generic_transpose(a: Any, axes: Axes | None = None, *, out: Any = None) -> A
 
 def prepare_generic_copy(src: Array, dst: Array) -> Callable[[], None]:
     """The call that copies between arrays of one shape. Its user must hold them."""
-    lists = (ffi().new("int64_t[]", values) for values in (src.shape, src.strides, dst.strides))
+    lists = (ffi.new("int64_t[]", values) for values in (src.shape, src.strides, dst.strides))
     function = _library(choose_target(None)).generic_copy
     return partial(function, pointer(src), pointer(dst), src.itemsize, src.ndim, *lists)
 

@@ -1,0 +1,284 @@
+"""`copy`, which every public function ends in, and the choice between numpy and C.
+
+All that does not depend on where the arrays are is done once, and kept as a prepared call. A repeat
+looks that up, checks the addresses, allocates the result and moves the bytes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from math import prod
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from codegen.build import log
+from codegen.build.host import choose_target, target_setting
+from codegen.build.loader import pointer
+from codegen.cached import cached_property
+from codegen.call import in_numpy
+from codegen.call.memory import allocating
+from codegen.call.operands import check_output, checked_input, has_own_rules, may_overlap
+from codegen.call.specialised import compile_mode, counter_for
+from codegen.call.stock import Move, stock
+from codegen.call.threads import thread_count
+from codegen.describe.arguments import Array, row_major
+from codegen.describe.converter import Converter
+from codegen.describe.order import Orders, bytes_shape, permuting
+from codegen.describe.strided import StridedCopy
+from codegen.lower.key import nest_key
+from codegen.targets import KIB, MIB
+
+TINY_ITEMS = 3_000
+"""numpy moves fewer, one at a time, in about the time that it takes to call C."""
+
+NUMPY_ROW = 16
+"""It takes as long to start a row as to move this many items."""
+
+LONG_ROW = 1 * KIB
+"""It copies or casts a run of so many bytes, unbroken on both sides, at the speed of the cache."""
+
+LARGE_BYTES = 1 * MIB
+"""From here on a copy may get threads. It is also long enough to log, and to read settings for."""
+
+STRAIGHT_BYTES = 16 * MIB
+"""A single run of less is left to numpy. One of more gains from threads and non-temporal stores."""
+
+CALL_SECONDS = 2e-6
+"""What a call takes outside the part that is timed."""
+
+COUNTED_SECONDS = 0.002
+"""A prepared call tells its counter each time that it has used so much. Finding the counter takes a
+tenth of this, since the copy must be lowered."""
+
+MAX_CALLS = 512
+
+_QUICK = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
+"""numpy casts between these in vector loops."""
+
+
+class Listed(NamedTuple):
+    """Separate arrays of one shape, dtype and strides, as one source whose first axis counts them.
+
+    They must share no memory with the destination.
+    """
+
+    arrays: Sequence[Array]
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+
+class PreparedCall:
+    """It holds no array and no table of values, so it keeps none of the user's memory."""
+
+    strided: StridedCopy | None = None
+    """Set while its repeats are counted towards a specialised kernel."""
+    seconds = 0.0
+    target: str | None = None
+    """For a large copy, the value of `CODEGEN_TARGET` that it was prepared for."""
+
+    def __init__(self, shape: tuple[int, ...], nbytes: int, route: str, move: Move) -> None:
+        self.shape, self.nbytes, self.route, self.move = shape, nbytes, route, move
+        self.allocate = allocating(np.empty, nbytes)
+
+    def count(self, converter: Converter | None) -> None:
+        """Pass its time on, and swap in the specialised kernel if that is ready."""
+        seconds, self.seconds = self.seconds, 0.0
+        if (strided := self.strided) and (program := self._counter(seconds)):
+            move = program.prepare(strided.shape, converter.tables if converter else ())
+            self.move = _adapted(move, strided, converter)
+            self.route, self.strided = "a specialised kernel", None
+
+    @cached_property
+    def _counter(self) -> Any:
+        assert self.strided is not None
+        request, target = self.strided.request, choose_target(None)
+        return partial(counter_for(nest_key(request), target).add, request=request, target=target)
+
+
+_calls: dict[object, PreparedCall] = {}
+
+
+def copy(
+    dst: Array | None,
+    src: Any,
+    converter: Converter | None = None,
+    threads: int | None = None,
+    orders: Orders | None = None,
+    shape: Any = None,
+    kernel: Any = None,
+) -> Array:
+    """Copy the plain numpy array `src` to `dst`, or to a new C-contiguous array, and give that.
+
+    The two have one shape, unless `orders` says how each stores the items of `shape`. The converter
+    has been checked against the source. A `kernel` prepares and keeps its own calls.
+    """
+    calls = _calls if kernel is None else kernel._calls
+    written = dst is None or (dst.shape, dst.strides, dst.dtype)
+    key = src.shape, src.strides, src.dtype, written, converter and converter[:4], orders, shape
+    call = calls.get(key)
+    if is_new := call is None or (call.target is not None and call.target != target_setting()):
+        call = (_prepare if kernel is None else kernel._prepare)(dst, src, converter, orders, shape)
+        if len(calls) >= MAX_CALLS:
+            calls.clear()
+        if call.route != _LAST_RESORT:
+            calls[key] = call
+    assert call is not None
+
+    if dst is None:
+        dst = call.allocate(call.shape, src.dtype if converter is None else converter.result)
+    elif not dst.flags.writeable:
+        check_output(dst, dst.shape, dst.dtype)
+    elif type(src) is not Listed and may_overlap(src, dst):  # Tiles go in any order.
+        return copy(dst, copy(None, src, None, threads), converter, threads, orders, shape, kernel)
+    count, tables = 1, () if converter is None else converter.tables
+    if call.nbytes >= LARGE_BYTES:
+        log.debug("%s %s: %s", src.dtype, src.shape, call.route)
+        count = thread_count(threads, call.nbytes)
+    if call.strided is None or is_new:
+        call.move(dst, src, tables, count)
+    else:
+        start = perf_counter()
+        call.move(dst, src, tables, count)
+        call.seconds += perf_counter() - start + CALL_SECONDS
+        if call.seconds >= COUNTED_SECONDS:
+            call.count(converter)
+    return dst
+
+
+def apart_from(array: Any, written: Any) -> Any:
+    """`array`, or a copy of it if both are numpy's and writing to `written` might change it."""
+    are_numpys = isinstance(array, np.ndarray) and isinstance(written, np.ndarray)
+    if not (are_numpys and may_overlap(np.asarray(array), np.asarray(written))):
+        return array
+    return array.copy() if has_own_rules(array) else copy(None, np.asarray(array))
+
+
+def forget_calls() -> None:
+    """So that each copy looks for its kernel again."""
+    _calls.clear()
+    counter_for.cache_clear()
+
+
+def _prepare(
+    dst: Array | None, src: Any, converter: Converter | None, orders: Orders | None, shape: Any
+) -> PreparedCall:
+    dtype, formula, follows = (src.dtype, None, ()) if converter is None else converter[:3]
+    if formula and formula.is_packed and not orders:
+        orders, shape = permuting(tuple(range(len(src.shape)))), converter.unpacked(src.shape)  # type: ignore[union-attr]
+    stored = src.shape
+    if orders:
+        stored = bytes_shape(shape, orders.destination, formula.per_byte[1] if formula else 1)
+        if src.dtype.hasobject and orders.blocked:
+            checked_input(src)  # Padding has no right reference.
+    if dst is not None:
+        check_output(dst, stored, dtype)
+    elif converter:
+        converter.check_output(dst)
+    dst_strides: Any = row_major(stored, dtype.itemsize) if dst is None else dst.strides
+    sizes = shape if orders else stored, src.strides, dst_strides
+    strided = StridedCopy(src.dtype, *sizes, formula, follows, orders, type(src) is Listed)
+    nbytes = max(prod(stored) * dtype.itemsize, prod(src.shape) * src.dtype.itemsize)
+    route, move, may_gain = choose_route(strided, converter, nbytes)
+    call = PreparedCall(stored, nbytes, route, move)
+    if may_gain:
+        call.strided = strided
+    if nbytes >= LARGE_BYTES:
+        compile_mode()  # A mistake in that setting shows at once, and not at the first compile.
+        call.target = target_setting()
+    return call
+
+
+_LAST_RESORT = "numpy, for lack of the stock kernels"
+
+
+def choose_route(
+    strided: StridedCopy, converter: Converter | None, nbytes: int
+) -> tuple[str, Move, bool]:
+    """The route's name, its move, and whether a specialised kernel could be faster."""
+    dtype, shape, *_, formula, _, orders, is_listed = strided
+    may_gain = bool(nbytes) and not dtype.hasobject
+    if not (orders or is_listed or (formula and converter and not converter.warns)):
+        # numpy's assignment does just this copy.
+        is_straight, work = _numpys_work(strided, converter, nbytes)
+        if is_straight or work < TINY_ITEMS or not may_gain:
+            move = in_numpy.assign if dtype.names is None else in_numpy.assign_records
+            return "numpy", move, may_gain and not is_straight
+    if may_gain and (kernels := stock()):
+        return "the stock kernels", _adapted(kernels.prepare(strided), strided, converter), True
+
+    def in_general(dst: Array, src: Any, *_: object) -> None:
+        whole = np.array(src.arrays) if is_listed else src
+        if converter and converter.warns:
+            return in_numpy.assign(dst, whole)
+        how = converter or Converter(dtype), orders or permuting(tuple(range(len(shape)))), shape
+        in_numpy.copy_in_numpy(whole, dst, *how)
+
+    return _LAST_RESORT, in_general, False
+
+
+def numpy_stacks_faster(first: Array, count: int, axis: int) -> bool:
+    """Whether to hand a stack to numpy before even looking at each of its arrays."""
+    if first.size * count < TINY_ITEMS:
+        return True
+    is_end_to_end = axis == 0 or prod(first.shape[axis:]) * first.itemsize >= LONG_ROW
+    is_large = first.nbytes >= LARGE_BYTES and first.nbytes * count >= STRAIGHT_BYTES
+    return is_end_to_end and first.flags.c_contiguous and not is_large
+
+
+def _numpys_work(
+    strided: StridedCopy, converter: Converter | None, nbytes: int
+) -> tuple[bool, int]:
+    """Whether numpy runs at the speed of a straight copy, and its time in items.
+
+    Its inner loop takes the destination's nearest axis, with those that continue it on both sides.
+    """
+    dtype, shape, src_strides, dst_strides = strided[:4]
+    result = dtype if converter is None else converter.result
+    run, src_step, dst_step = 1, dtype.itemsize, result.itemsize
+    for dst_stride, src_stride, extent in sorted(zip(map(abs, dst_strides), src_strides, shape)):
+        if run == 1 and extent > 1:
+            src_step, dst_step = src_stride, dst_stride
+        if (src_stride, dst_stride) == (run * src_step, run * dst_step):
+            run *= extent
+        elif extent > 1:
+            break
+    items = prod(shape)
+    is_dense = dst_step == result.itemsize and src_step in (0, dtype.itemsize)
+    if not (is_dense and (dtype == result or (dtype in _QUICK and result in _QUICK))):
+        return False, items + items // (run or 1) * NUMPY_ROW
+    if run == items:
+        return nbytes < STRAIGHT_BYTES, TINY_ITEMS
+    return run * dst_step >= LONG_ROW and nbytes < LARGE_BYTES, items // (
+        run or 1
+    ) * NUMPY_ROW + nbytes // 64
+
+
+def _adapted(move: Move, strided: StridedCopy, converter: Converter | None) -> Move:
+    """C's move, with what Python must add for separate arrays and for numpy's own casts."""
+
+    def move_listed(dst: Array, src: Listed, tables: Sequence[Array], threads: int) -> None:
+        first = pointer(src.arrays[0])
+        offsets = np.array([pointer(array) - first for array in src.arrays], np.int64)
+        move(dst, src.arrays[0], (offsets, *tables), threads)
+
+    in_c = move_listed if strided.is_listed else move
+    if not (converter and converter.warns and converter.result.kind not in "biu"):
+        return in_c
+    may_overflow = strided.formula and strided.formula.may_overflow
+
+    def cast(dst: Array, src: Any, tables: Sequence[Array], threads: int) -> None:
+        errors = np.geterr()
+        pairs = zip(dst, src.arrays) if strided.is_listed else [(dst, src)]
+        if errors["under"] != "ignore" or errors["invalid"] not in ("ignore", "warn"):
+            for pair in pairs:  # Only numpy can tell of these.
+                in_numpy.assign(*pair)
+            return
+        in_c(dst, src, tables, threads)
+        for pair in pairs if may_overflow and errors["over"] != "ignore" else ():
+            in_numpy.report_overflow(*pair)
+
+    return cast

@@ -1,0 +1,217 @@
+"""The route through a specialised kernel, and when a one-call function gets one.
+
+A copy starts on numpy or the stock kernels. As in a tiered JIT, a counter adds up the time that its
+repeats take, and it gets a specialised kernel once that would have repaid the compile.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from threading import Thread
+from typing import TYPE_CHECKING, Any
+
+from codegen.build import log
+from codegen.build.cache import Recipe, disk_cache, has_compiler
+from codegen.build.library import is_built, load_described
+from codegen.build.loader import ffi, pointer
+from codegen.build.records import read_record
+from codegen.cached import cached_property
+from codegen.call.stock import Move
+from codegen.call.threads import threaded_call
+from codegen.describe.arguments import Array
+from codegen.describe.copy import Copy
+from codegen.describe.measured import Measured, Settings
+from codegen.describe.spacing import SIZE_ARRAYS, size_arrays
+from codegen.lower.key import nest_key
+from codegen.quoting import quoted
+from codegen.render.templates import render
+from codegen.signals import started, undisturbed
+from codegen.statements.signature import Signature, signature_of
+from codegen.symbolic import coefficient
+from codegen.targets import Target
+
+if TYPE_CHECKING:
+    from codegen.strategies.explain import Explanation
+
+NAME = "kernel"
+
+COMPILE_AFTER_SECONDS = 0.2
+"""A compile takes about as long, and by default on another core."""
+
+FIRST_LOOK_SECONDS = 0.02
+"""The kernel may be in the cache, which takes half as long to open. Another process may build it,
+so the disk is asked again each time that a counter doubles."""
+
+MODES = ("background", "wait", "never")
+
+
+@dataclass(frozen=True)
+class Program:
+    """One copy for one target: its plans, its C and its library, each made when first needed."""
+
+    request: Copy
+    target: Target
+    measured: tuple[Measured, ...] = ()
+
+    @property
+    @undisturbed
+    def explanation(self) -> Explanation:
+        from codegen.driver import plan
+        from codegen.strategies.explain import Explanation
+
+        return Explanation(
+            plan(self.request, self.target, self.measured), self.target, bool(self.measured)
+        )
+
+    @undisturbed
+    def source(self, signature: Signature) -> str:
+        from codegen.driver import generate
+
+        return generate(self.request, self.target, signature, self.measured)
+
+    @undisturbed
+    def header(self, signature: Signature) -> str:
+        from codegen.driver import header
+
+        return header(self.request, self.target, signature, self.measured)
+
+    @property
+    def is_built(self) -> bool:
+        return is_built(self._identity, self.target)
+
+    @property
+    def recipe(self) -> Recipe:
+        signature = signature_of(self.request, NAME, use="python")
+        declarations = partial(render, "pool.h.j2", signature=signature, names=[NAME])
+        return Recipe(self._identity, self.target, partial(self.source, signature), declarations)
+
+    @cached_property
+    def library(self) -> Any:
+        return load_described(self.recipe)
+
+    def prepare(self, inputs: Sequence[int], tables: Sequence[Array]) -> Move:
+        """For arrays of these sizes, and tables as long as these."""
+        sizes = self._size_arguments(inputs, tables)
+        library, kernel = self.library, getattr(self.library, NAME)
+
+        def move(dst: Array, src: Array, tables: Sequence[Array], threads: int) -> Any:
+            others = (*sizes, *map(pointer, tables)) if tables else sizes
+            if threads == 1:
+                return kernel(pointer(src), pointer(dst), *others)
+            arguments = pointer(src), pointer(dst), *others
+            return threaded_call(library, NAME, arguments, threads, dst.nbytes)()
+
+        return move
+
+    def bind(
+        self, src: Array, dst: Array, inputs: Sequence[int], tables: Sequence[Array], threads: int
+    ) -> Callable[[], None]:
+        """The call, with all its arguments converted. Its user must hold the arrays."""
+        sizes = self._size_arguments(inputs, tables)
+        arguments = pointer(src), pointer(dst), *sizes, *map(pointer, tables)
+        return threaded_call(self.library, NAME, arguments, threads, dst.nbytes)
+
+    @cached_property
+    def _identity(self) -> str:
+        measured = (str(one) for one in self.measured if any(one.settings))
+        return "; ".join([nest_key(self.request), *measured])
+
+    def _size_arguments(self, inputs: Sequence[int], tables: Sequence[Array]) -> list[Any]:
+        request, needed = self.request, 1
+        extents = [
+            inputs[axis] * coefficient(request.shape[axis]) if n is None else n
+            for axis, n in enumerate(request.fixed_shape)
+        ]
+        # The C trusts its tables, so a fault in the steps must stop here.
+        if (formula := request.formula) and all(extents):
+            for extent, (step, block) in zip(extents, request.follows):
+                needed += step * ((extent - 1) // block)
+            varying = [len(t) for name, t in zip(formula.values, tables) if name in formula.varying]
+            if (given := min(varying, default=1)) < needed:
+                raise ValueError(f"{request} reads {needed} values, but was given {given}")
+        arrays = size_arrays(inputs)  # The offsets of separate arrays come with the tables.
+        return [
+            ffi.new("int64_t[]", arrays[name])
+            for name in request.size_arrays
+            if name in SIZE_ARRAYS
+        ]
+
+
+program_for = lru_cache(maxsize=256)(Program)
+"""Equal requests share a program, so a kernel that is made again is ready at once."""
+
+
+def remembered(request: Copy, target: Target) -> Program:
+    """With whatever has been measured for it on this machine."""
+    found = (read_measured(request, target, is_aligned) for is_aligned in (False, True))
+    return program_for(request, target, tuple(filter(None, found)))
+
+
+def read_measured(request: Copy, target: Target, is_aligned: bool) -> Measured | None:
+    if (record := read_record(tuning_subject(request, target, is_aligned))) is None:
+        return None
+    inputs, nests = record
+    return Measured(tuple(inputs), is_aligned, tuple(one and Settings(*one) for one in nests))
+
+
+def tuning_subject(request: Copy, target: Target, is_aligned: bool) -> object:
+    return disk_cache().context, target.name, nest_key(request), is_aligned
+
+
+class TieringCounter:
+    """The time that all repeats of one lowered nest have taken."""
+
+    _compiling: Thread | None = None
+    """Only one kernel compiles in the background at a time."""
+
+    def __init__(self) -> None:
+        self._seconds, self._next_look, self._has_warned = 0.0, FIRST_LOOK_SECONDS, False
+        self._outcome: Program | Exception | None = None
+
+    def add(self, seconds: float, request: Copy, target: Target) -> Program | None:
+        """Give the specialised kernel if it is loaded. Start on it once the repeats pay for it."""
+        self._seconds += seconds
+        if self._outcome is None and self._seconds >= self._next_look:
+            self._look(remembered(request, target))
+        if not isinstance(outcome := self._outcome, Exception):
+            return outcome
+        if not self._has_warned:
+            self._has_warned = True
+            log.warn_once("tensor-codegen goes on without a specialised kernel", outcome)
+        return None
+
+    def _look(self, program: Program) -> None:
+        mode, is_due = compile_mode(), self._seconds >= COMPILE_AFTER_SECONDS
+        self._next_look = 2 * self._seconds
+        if not is_due:
+            self._next_look = min(self._next_look, COMPILE_AFTER_SECONDS)
+        is_due = is_due and mode != "never" and has_compiler()
+        if program.is_built or (is_due and mode == "wait"):
+            self._load(program)
+        elif is_due and self._compiling and self._compiling.is_alive():
+            self._next_look = self._seconds + FIRST_LOOK_SECONDS
+        elif is_due:
+            TieringCounter._compiling = started(partial(self._load, program), "codegen-compile")
+
+    def _load(self, program: Program) -> None:
+        try:
+            self._outcome = program.library and program
+        except Exception as error:  # even a fault of ours: the stock kernels give the result
+            self._outcome = error
+
+
+@lru_cache(maxsize=256)
+def counter_for(key: str, target: Target) -> TieringCounter:
+    return TieringCounter()
+
+
+def compile_mode() -> str:
+    setting = os.environ.get("CODEGEN_COMPILE", "")
+    if (mode := setting.strip().lower() or MODES[0]) not in MODES:
+        raise ValueError(
+            f"CODEGEN_COMPILE {quoted(setting)} is unknown; choose from {', '.join(MODES)}"
+        )
+    return mode
