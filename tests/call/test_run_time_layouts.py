@@ -78,7 +78,7 @@ def sizes_of(source, destination):
 
 
 def with_source_axes(destination, source):
-    return reindexed(destination, source.axes) if destination.strides else destination
+    return destination if destination.axes == source.axes else reindexed(destination, source.axes)
 
 
 @pytest.mark.parametrize("target", slow_but(["avx2"], TARGETS))
