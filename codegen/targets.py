@@ -105,6 +105,27 @@ class Machine:
         return self.private_cache // 8
 
     @property
+    def window(self) -> int:
+        """The bytes of a row that the stock kernels write past the cache in one go.
+
+        Short runs leave memory banks half used. But each item of the run comes from another
+        source row, and behind a far cache only those that the hardware follows arrive in time.
+        """
+        return 128 if self.has_far_cache else 256
+
+    @property
+    def piece(self) -> int:
+        """The bytes of each source row that the stock kernels prefetch together. Behind a far
+        cache the hardware has already brought them near, and only the last step is left."""
+        return 128 if self.has_far_cache else 1 * KIB
+
+    @property
+    def stage(self) -> int:
+        """The bytes that they put together before writing any. Shuffling overlaps with the stores
+        only if it is small, but a far cache takes those so slowly that it may be larger."""
+        return 8 * KIB if self.has_far_cache else 4 * KIB
+
+    @property
     def past_cache_from(self) -> int:
         """Two arrays of this size fill the shared cache, so the result would not stay there."""
         return self.shared_cache // 2

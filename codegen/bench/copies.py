@@ -89,7 +89,7 @@ class Buffers:
                 request.follows,
                 request.orders,
             )
-            move = kernels.prepare(StridedCopy(self.src.dtype, shape, *what))
+            move = kernels.prepare(kernels.plan(StridedCopy(self.src.dtype, shape, *what)))
             call = partial(move, self.dst, self.src, kernel._converter.tables, threads)
             yield "stock", self.checked("stock", call)
 

@@ -26,16 +26,15 @@ from codegen.call.stock import Move, stock
 from codegen.call.threads import thread_count
 from codegen.describe.arguments import Array, row_major
 from codegen.describe.converter import Converter
+from codegen.describe.formula import Formula
+from codegen.describe.numbers import SMALL_FLOATS
 from codegen.describe.order import Orders, bytes_shape, permuting
 from codegen.describe.strided import StridedCopy
 from codegen.lower.key import nest_key
 from codegen.targets import KIB, MIB
 
-TINY_ITEMS = 3_000
+TINY_ITEMS = 2_000
 """numpy moves fewer, one at a time, in about the time that it takes to call C."""
-
-NUMPY_ROW = 16
-"""It takes as long to start a row as to move this many items."""
 
 LONG_ROW = 1 * KIB
 """It copies or casts a run of so many bytes, unbroken on both sides, at the speed of the cache."""
@@ -54,9 +53,6 @@ COUNTED_SECONDS = 0.002
 tenth of this, since the copy must be lowered."""
 
 MAX_CALLS = 512
-
-_QUICK = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
-"""numpy casts between these in vector loops."""
 
 
 class Listed(NamedTuple):
@@ -199,16 +195,26 @@ def choose_route(
     strided: StridedCopy, converter: Converter | None, nbytes: int
 ) -> tuple[str, Move, bool]:
     """The route's name, its move, and whether a specialised kernel could be faster."""
-    dtype, shape, *_, formula, _, orders, is_listed = strided
-    may_gain = bool(nbytes) and not dtype.hasobject
-    if not (orders or is_listed or (formula and converter and not converter.warns)):
-        # numpy's assignment does just this copy.
-        is_straight, work = _numpys_work(strided, converter, nbytes)
-        if is_straight or work < TINY_ITEMS or not may_gain:
-            move = in_numpy.assign if dtype.names is None else in_numpy.assign_records
-            return "numpy", move, may_gain and not is_straight
+    dtype, shape, src_strides, dst_strides, formula, _, orders, is_listed = strided
+    # Where numpy's assignment does just this copy, it may be the faster.
+    is_assignment = not (orders or is_listed) and (not formula or (converter and converter.warns))
+    assign = in_numpy.assign if dtype.names is None else in_numpy.assign_records
+    items, may_gain = prod(shape), nbytes > 0 and not dtype.hasobject
+    if is_assignment and (items < TINY_ITEMS or not may_gain):
+        return "numpy", assign, may_gain and src_strides != dst_strides
     if may_gain and (kernels := stock()):
-        return "the stock kernels", _adapted(kernels.prepare(strided), strided, converter), True
+        plans = kernels.plan(strided)
+        if is_assignment and (plan := plans[0].plan).is_inner_dense and _has_vector_loop(formula):
+            run = plan.inner_items
+            is_long = run * nbytes >= items * LONG_ROW and nbytes < LARGE_BYTES
+            if is_long or (run == items and nbytes < STRAIGHT_BYTES):
+                return "numpy", assign, False
+        move = kernels.prepare(plans)
+        return (
+            "the stock kernels",
+            _adapted(move, strided, converter) if converter or is_listed else move,
+            True,
+        )
 
     def in_general(dst: Array, src: Any, *_: object) -> None:
         whole = np.array(src.arrays) if is_listed else src
@@ -229,32 +235,10 @@ def numpy_stacks_faster(first: Array, count: int, axis: int) -> bool:
     return is_end_to_end and first.flags.c_contiguous and not is_large
 
 
-def _numpys_work(
-    strided: StridedCopy, converter: Converter | None, nbytes: int
-) -> tuple[bool, int]:
-    """Whether numpy runs at the speed of a straight copy, and its time in items.
-
-    Its inner loop takes the destination's nearest axis, with those that continue it on both sides.
-    """
-    dtype, shape, src_strides, dst_strides = strided[:4]
-    result = dtype if converter is None else converter.result
-    run, src_step, dst_step = 1, dtype.itemsize, result.itemsize
-    for dst_stride, src_stride, extent in sorted(zip(map(abs, dst_strides), src_strides, shape)):
-        if run == 1 and extent > 1:
-            src_step, dst_step = src_stride, dst_stride
-        if (src_stride, dst_stride) == (run * src_step, run * dst_step):
-            run *= extent
-        elif extent > 1:
-            break
-    items = prod(shape)
-    is_dense = dst_step == result.itemsize and src_step in (0, dtype.itemsize)
-    if not (is_dense and (dtype == result or (dtype in _QUICK and result in _QUICK))):
-        return False, items + items // (run or 1) * NUMPY_ROW
-    if run == items:
-        return nbytes < STRAIGHT_BYTES, TINY_ITEMS
-    return run * dst_step >= LONG_ROW and nbytes < LARGE_BYTES, items // (
-        run or 1
-    ) * NUMPY_ROW + nbytes // 64
+def _has_vector_loop(formula: Formula | None) -> bool:
+    """Whether numpy casts at the speed of a copy. It takes other types an item at a time."""
+    ends = (formula.src, formula.dst) if formula else ()
+    return all(not n.is_swapped and n.parts == 1 and n.name not in SMALL_FLOATS for n in ends)
 
 
 def _adapted(move: Move, strided: StridedCopy, converter: Converter | None) -> Move:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import accumulate
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from codegen.lower.nest import Loop, Nest, zeros_apart
 from codegen.lower.passes import pass_name, passes_of
 from codegen.lower.pieces import lower
 from codegen.symbolic import typical
-from codegen.targets import Machine
+from codegen.targets import SEGMENT, Machine
 
 Move: TypeAlias = Callable[[Any, Any, Sequence[Array], int], object]
 """A route, prepared for one copy. It takes `dst`, `src`, the tables and a count of threads."""
@@ -34,83 +34,108 @@ _NO_FIELDS = -1, (), 1, 0
 """The end of a `struct conversion` that has no packed bytes on either side."""
 
 
+class Planned(NamedTuple):
+    """One call of the stock kernels."""
+
+    plan: Any
+    """A `struct plan`."""
+    src_base: int
+    dst_base: int
+    zeros: Array | None
+    """For a nest of padding, what it reads in place of the source."""
+    constants: Any
+    """Pointers to a formula's constants, which follow the call's own tables."""
+    conversion: Any
+    """What the plan points to, which must outlive it."""
+
+
 class Stock:
     def __init__(self, library: Library, machine: Machine) -> None:
-        sizes = machine.prefetched_from, machine.past_cache_from
         self.library = library
-        self._machine = ffi.new(
-            "int64_t[]", [*sizes, machine.prefetch_level, machine.has_far_cache]
+        level = 1 if machine.has_far_cache else machine.prefetch_level  # Its pieces are small.
+        sizes = machine.prefetched_from, machine.past_cache_from, level
+        self.machine = library.new(
+            "struct machine *", (*sizes, machine.window, machine.piece, machine.stage)
         )
         self._conversion = lru_cache(maxsize=256)(self._new_conversion)
 
-    def prepare(self, copy: StridedCopy) -> Move:
-        """One request serves a copy with no blocks. Any other takes one for each of its nests."""
+    def plan(self, copy: StridedCopy) -> list[Planned]:
+        """One plan serves a copy with no blocks. Any other takes one for each of its nests."""
         dtype, shape, src_strides, dst_strides, formula, follows, orders, is_listed = copy
         if formula and (formula.is_packed or any(follow.block > 1 for follow in follows)):
-            return self._prepare_nests(copy)
+            return self._plan_nests(copy)
         if orders:
             if len(src_strides) + len(dst_strides) > 2 * len(shape):
-                return self._prepare_nests(copy)
+                return self._plan_nests(copy)
             src_strides = tuple([src_strides[n] for n in logical_order(orders.source)])
             dst_strides = tuple([dst_strides[n] for n in logical_order(orders.destination)])
-        steps = [step for step, _ in follows] if follows else (0,) * len(shape)
-        axes = *shape, *src_strides, *dst_strides, *(steps if formula else ())
-        return self._request((dtype.itemsize, len(shape), 0, 0, is_listed), axes, formula)
+        steps = ([step for step, _ in follows] or [0] * len(shape)) if formula else ffi.NULL
+        request = dtype.itemsize, len(shape), is_listed
+        return [self._planned(request, (shape, src_strides, dst_strides, steps), formula)]
 
-    def _prepare_nests(self, copy: StridedCopy) -> Move:
-        """The stage holds zeros for padding, which is then converted with the items."""
-        formula, moves = copy.formula, list[Move]()
-        keeps_zeros = not formula or not formula.stages or formula.converts_padding
-        for nest in lower(copy.request):
-            runs = [typical(loop.extent) + loop.dst_zeros for loop in nest.loops if loop.dst_zeros]
-            is_together = not runs or (keeps_zeros and runs[0] <= PADDED_RUN)
-            moves += map(self._prepare_nest, [nest] if is_together else zeros_apart(nest))
-        return lambda *arguments: [move(*arguments) for move in moves]
-
-    def _prepare_nest(self, nest: Nest) -> Move:
-        loops, fields = nest.loops, _packed_fields(nest)
-        axes = (
-            *(loop.extent for loop in loops),
-            *(0 if nest.is_zeros else loop.src_stride for loop in loops),
-            *(loop.dst_stride * fields[2] or loop.field_stride for loop in loops),
-            *(loop.value_stride for loop in loops),
-        )
-        sizes = nest.item_bytes, len(loops), sum(n.dst_zeros for n in loops), nest.value_base, 0
-        move = self._request(sizes, axes, nest.formula, fields, (nest.src_base, nest.dst_base))
-        zeros = np.zeros(nest.item_bytes, np.uint8) if nest.is_zeros else None
-        return move if zeros is None else lambda dst, _, *others: move(dst, zeros, *others)
-
-    def _request(
-        self,
-        sizes: tuple[Any, ...],
-        axes: Sequence[Any],
-        formula: Formula | None,
-        fields: tuple[Any, ...] = _NO_FIELDS,
-        bases: tuple[Any, Any] = (0, 0),
-    ) -> Move:
-        """Fill in a `struct request`. `bases` are the offsets of the first items."""
-        conversion, constants = self._conversion(formula, fields) if formula else (ffi.NULL, ())
-        library, (src_base, dst_base) = self.library, bases
-        request = library.new("struct request *", (*sizes, 0, self._machine, conversion, axes))
+    def prepare(self, plans: Sequence[Planned]) -> Move:
+        library, run = self.library, self.library.stock
 
         def move(dst: Array, src: Array, tables: Sequence[Array], threads: int) -> None:
-            failures = request.failures
-            read, written = pointer(src) + src_base, pointer(dst) + dst_base
-            # Naming `conversion` here also keeps it alive, which the request's pointer does not.
-            values = (
-                [*map(pointer, tables), *map(pointer, constants)] if conversion or tables else ()
-            )
-            if threads == 1:
-                library.stock(read, written, request, values)
-            else:
-                arguments = read, written, request, values
-                threaded_call(library, "stock", arguments, threads, dst.nbytes)()
-            if request.failures != failures:
-                raise MemoryError("there is no memory for the buffers of a copy, some 100 KiB")
+            for plan, src_base, dst_base, zeros, constants, _ in plans:
+                failures = plan.failures
+                read, written = pointer(src if zeros is None else zeros), pointer(dst)
+                if src_base or dst_base:
+                    read, written = read + src_base, written + dst_base
+                values = [*map(pointer, tables), *constants] if tables else constants
+                if threads == 1:
+                    run(read, written, plan, values)
+                else:
+                    threaded_call(
+                        library, "stock", (read, written, plan, values), threads, dst.nbytes
+                    )()
+                if plan.failures != failures:
+                    raise MemoryError("there is no memory for the buffers of a copy, some 100 KiB")
 
         return move
 
-    def _new_conversion(self, formula: Formula, fields: tuple[Any, ...]) -> tuple[Any, list[Array]]:
+    def _plan_nests(self, copy: StridedCopy) -> list[Planned]:
+        """Where padding converts to what it should hold, it goes with the items beside it."""
+        formula, nests = copy.formula, list[Nest]()
+        keeps_zeros = not formula or not formula.stages or formula.converts_padding
+        for nest in lower(copy.request):
+            runs = [typical(loop.extent) + loop.dst_zeros for loop in nest.loops if loop.dst_zeros]
+            is_short = all(run <= PADDED_RUN and nest.item_bytes <= SEGMENT for run in runs)
+            nests += [nest] if not runs or (keeps_zeros and is_short) else zeros_apart(nest)
+        return list(map(self._plan_nest, nests))
+
+    def _plan_nest(self, nest: Nest) -> Planned:
+        loops, fields = nest.loops, _packed_fields(nest)
+        axes = (
+            [loop.extent for loop in loops],
+            [0 if nest.is_zeros else loop.src_stride for loop in loops],
+            [loop.dst_stride * fields[2] or loop.field_stride for loop in loops],
+            [loop.value_stride for loop in loops],
+        )
+        padding = next(((at, n.dst_zeros) for at, n in enumerate(loops) if n.dst_zeros), ())
+        request = nest.item_bytes, len(loops), False, nest.value_base, *padding
+        return self._planned(request, axes, nest.formula, fields)._replace(
+            src_base=typical(nest.src_base),
+            dst_base=typical(nest.dst_base),
+            zeros=np.zeros(nest.item_bytes, np.uint8) if nest.is_zeros else None,
+        )
+
+    def _planned(
+        self,
+        request: tuple[Any, ...],
+        axes: tuple[Any, ...],
+        formula: Formula | None,
+        fields: tuple[Any, ...] = _NO_FIELDS,
+    ) -> Planned:
+        """`request` ends a `struct request`, and `axes` are the lists that `plan_copy` takes."""
+        conversion, constants = self._conversion(formula, fields) if formula else (ffi.NULL, ())
+        plan = self.library.new(
+            "struct plan *", ((self.machine, conversion, *request), (), 0, 0, 0, request[1] + 1)
+        )
+        self.library.plan_copy(plan, *axes)
+        return Planned(plan, 0, 0, None, constants, conversion)
+
+    def _new_conversion(self, formula: Formula, fields: tuple[Any, ...]) -> tuple[Any, list[Any]]:
         """A `struct conversion`, and the tables of the formula's constants."""
         passes, given = passes_of(formula), [*formula.values, *dict(formula.constants)]
         tables = [(name, name in one.varying) for one in passes for name in one.values]
@@ -123,7 +148,9 @@ class Stock:
             [int(name in formula.varying) for name, _ in tables],
             *(formula.work.size, formula.dst.size, formula.reads_dst, *fields),
         )
-        constants = [np.array([text], formula.work.name) for _, text in formula.constants]
+        constants = [
+            ffi.from_buffer(np.array([n], formula.work.name)) for _, n in formula.constants
+        ]
         return self.library.new("struct conversion *", conversion), constants
 
 

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from importlib import import_module
+from itertools import accumulate
 from math import prod
 from typing import Any, SupportsIndex, TypeAlias
 
@@ -115,10 +116,7 @@ def _from_torch(dtype: Any) -> np.dtype[Any]:
 
 
 def row_major(shape: Sequence[Size], item_bytes: int) -> tuple[Size, ...]:
-    strides: list[Size] = [item_bytes]
-    for extent in reversed(shape):
-        strides.insert(0, strides[0] * extent)
-    return tuple(strides[1:])
+    return (*accumulate(shape[::-1], operator.mul, initial=item_bytes),)[-2::-1]
 
 
 def entries(values: Any, what: str) -> tuple[Any, ...]:

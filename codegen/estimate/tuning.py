@@ -76,38 +76,44 @@ LONG_EXTENT = 1024
 
 # For the stock kernels, whose plans are made in C.
 
-LISTED_LINES = 2048
-"""Of a panel, for prefetching. It has more only where its items lie lines apart."""
+MOST_COLUMNS = 1024
+"""In a panel. Each column has a place in a few tables, which must stay in the private cache."""
 
-GATHERED_VECTORS = 16
-"""Enough for 15 channels of whole vectors. A longer tile takes too long to derive."""
+BYTES_PER_COLUMN = 512
+"""A small array gets a panel in proportion, or its tables would take too long to fill."""
+
+FOLLOWED_ROWS = 32
+"""Hardware prefetchers follow about so many rows at once."""
+
+CONFLICT_CYCLES = 2.0
+"""To load a line again, after others in its cache set have pushed it out."""
+
+MOST_LOADS = 16
+"""A gather that needs more for one vector is no faster than moving an item at a time."""
+
+AHEAD = 1 * KIB
+"""A mover that follows a few long runs prefetches this far on, which covers memory's latency."""
+
+UNSTAGED_BLOCK = 32 * KIB
+"""Enough to spread the cost of a call to the mover."""
+
+PEELED_ROW = 512
+"""In a shorter row, the extra tile that brings the others onto lines costs more than it saves."""
+
+ZEROS = 32 * KIB
+"""The source of padding. It is read at each column's offset, so it limits a padded panel."""
 
 PICK_CYCLES = 3.0
 """To derive one lane of a gather's load, which only a long enough copy repays."""
 
-ITEM_CYCLES = 1.5
+ITEM_CYCLES = 2.0
 """For each move of the mover that takes an item at a time."""
 
-COUNTED_STEPS = 8
-"""That mover follows the destination, unless this few steps leave its inner loop too short."""
+ROW_CYCLES = 12.0
+"""For a mover to start on a row."""
 
-CONVERTED_CHUNK = 512
+CONVERTED_CHUNK = 256
 """Items that go through all passes together: enough to spread the cost of the calls."""
 
-KEPT_RUN = 1 * KIB
-"""A run of the destination up to this long is not cut unevenly."""
-
-STAGED_STRIP = 4 * KIB
-"""At 16 KiB, shuffling no longer overlaps with the stores: 512 x 512 x 3 x 3 loses a third."""
-
-DIRECT_STRIP = 8 * KIB
-"""Enough to spread the cost of a call to the mover."""
-
-SHORT_PANEL = 16 * KIB
-"""Lines are best asked for just ahead: NCHW to NHWC gains a quarter over a long panel."""
-
-LONG_PANEL = 64 * KIB
-"""Panels in the destination's order want long runs: 3000 x 4000 x 3 bytes gains a fifth."""
-
-LISTED_TILE_CYCLES = 4.0
+LISTED_TILE_CYCLES = 6.0
 """What finding a matrix tile's place in the lists adds to it."""

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from codegen.describe.arguments import MAX_RANK
 from codegen.describe.formula import Formula
-from codegen.describe.spacing import LISTED_STRIDE
 from codegen.estimate import tuning
 from codegen.lower.passes import (
     MOST_PASSES,
@@ -23,13 +23,12 @@ from codegen.render.templates import render
 from codegen.statements import nodes
 from codegen.statements.nodes import Body, Pointer, Statement
 from codegen.statements.signature import STOCK, Signature
-from codegen.statements.strategy import COMBINER_ROWS
 from codegen.statements.tile import is_kept, shuffles_of, structure_loads, structure_stores
 from codegen.symbolic import Variable
-from codegen.targets import SEGMENT, InstructionSet
+from codegen.targets import LINE, SEGMENT, InstructionSet
 from codegen.tiles.casts import items_per_group, size_of
 from codegen.tiles.choose import LOAD_COST, cycles_of
-from codegen.tiles.stock import StockTile, gather_kinds, stock_tiles
+from codegen.tiles.stock import PIXELS, StockTile, gather_kinds, stock_tiles
 from codegen.tiles.tile import Index
 
 
@@ -37,10 +36,23 @@ class Mover(NamedTuple):
     name: str
     form: str
     item_bytes: int
-    counts: tuple[int, ...]
+    rows: int
+    columns: int
     cycles: float
     """For each byte."""
     body: Body
+    past_cache: Body = ()
+    """The same with non-temporal stores, if each of them is a whole line."""
+
+    @property
+    def in_line(self) -> int:
+        """The columns, in whole tiles, that a line of the source holds."""
+        return max(LINE // (self.columns * self.item_bytes), 1) * self.columns
+
+    @property
+    def lines(self) -> int:
+        """How many it writes in each column."""
+        return max(self.rows * self.item_bytes // LINE, 1)
 
 
 class Pass(NamedTuple):
@@ -70,9 +82,7 @@ def render_stock(instructions: InstructionSet) -> tuple[str, str]:
         "tuning": tuning,
         "size_of": size_of,
         "shuffled_as": LaneType.for_shuffle,
-        "combiner_rows": COMBINER_ROWS,
         "LOCALITIES": LOCALITIES,
-        "LISTED_STRIDE": LISTED_STRIDE,
         "MAX_RANK": MAX_RANK,
         "MOST_PASSES": MOST_PASSES,
         "MOST_TABLES": MOST_TABLES,
@@ -84,35 +94,46 @@ def render_stock(instructions: InstructionSet) -> tuple[str, str]:
 
 def _mover(stock_tile: StockTile, instructions: InstructionSet) -> Mover:
     form, item, tile = stock_tile
-    rows, columns = tile.counts
+    rows, columns = tile.counts[-2:]
     cycles = cycles_of(tile, instructions)
     if form == "matrix":
         cycles += tuning.LISTED_TILE_CYCLES + LOAD_COST * (rows + columns)
     name, body = f"{form}_{rows}x{columns}_of_{item}", tuple(_statements(stock_tile))
-    return Mover(name, form, item, tile.counts, cycles / (rows * columns * item), body)
+    mover = Mover(name, form, item, rows, columns, cycles / (rows * columns * item), body)
+    stores_lines = tile.width == LINE and len(tile.stores[0]) == 1 and item not in PIXELS
+    if form == "matrix" and stores_lines and instructions.has_nontemporal_stores:
+        bypassing = (
+            replace(s, is_nontemporal=True) if isinstance(s, nodes.Store) else s for s in body
+        )
+        return mover._replace(past_cache=tuple(bypassing))
+    return mover
 
 
 def _statements(stock_tile: StockTile) -> Iterator[Statement]:
     """Unless a side is one run, each of its rows has its offset in a list."""
     form, item, tile = stock_tile
-    rows, columns = tile.counts
+    rows, columns = tile.counts[-2:]
+    lane = item & -item  # An item of three lanes has a loop of its own, before the two.
 
     def read(cell: Index) -> Pointer:
-        a, b = cell
-        row = a * columns * item if form == "split" else Variable(f"src_rows[{a}].from")
-        return Pointer("src", row + b * item)
+        *within, a, b = cell
+        row = a * columns * item if form == "split" else Variable(f"rows[{a}]")
+        return Pointer("src", row + b * item + sum(within) * lane)
 
     def written(cell: Index) -> Pointer:
-        a, b = cell
-        row = b * rows * item if form == "merge" else Variable(f"dst_rows[{b}].to")
-        return Pointer("dst", row + a * item)
+        *within, a, b = cell
+        row = b * rows * item if form == "merge" else Variable(f"to[{b}]")
+        return Pointer("dst", row + a * item + sum(within) * lane)
 
-    yield from structure_loads(tile, item, read)
+    yield from structure_loads(tile, lane, read)
     for number, pieces in enumerate(tile.loads if tile.unzips == 1 else ()):
         yield nodes.Load(f"v{number}", tile.width, tuple(map(read, pieces)), is_kept(tile, number))
     yield from shuffles_of(tile)
-    yield from structure_stores(tile, item, written)
-    for vector, pieces in zip(tile.network.results, tile.stores if tile.zips == 1 else ()):
+    yield from structure_stores(tile, lane, written)
+    stores = list(zip(tile.network.results, tile.stores if tile.zips == 1 else ()))
+    if form == "split":  # The first channel must come last, since gaps are stored in its row.
+        stores.sort(key=lambda store: -store[1][0][-1])
+    for vector, pieces in stores:
         yield nodes.Store(Variable(f"v{vector}"), tile.width, tuple(map(written, pieces)))
 
 

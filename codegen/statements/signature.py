@@ -57,9 +57,9 @@ class StockSignature(NamedTuple):
 
 
 STOCK = StockSignature(
-    "stock", (("src", "reads"), ("dst", "writes"), ("request", "writes"), ("tables", "pointers"))
+    "stock", (("src", "reads"), ("dst", "writes"), ("plan", "writes"), ("tables", "pointers"))
 )
-"""templates/stock/request.h.j2 describes the request."""
+"""templates/stock/plan.h.j2 describes the plan."""
 
 
 def signature_of(

@@ -17,6 +17,9 @@ FEW_CHANNELS = 4
 """Up to so many, or as many as are too few for a matrix tile, get tiles of their own. A gather
 takes twice as long for RGB, and twenty times for 15 planes of bytes."""
 
+PIXELS = 3, 6, 12
+"""The bytes of three channels. These odd items get matrix tiles too, for turning images."""
+
 _LONG, _WIDE = Variable("rows", 1024), Variable("columns", 1024)
 
 Form: TypeAlias = Literal["matrix", "split", "merge"]
@@ -45,7 +48,7 @@ class GatherKind(NamedTuple):
     @property
     def cycles(self) -> float:
         """For each load. A wide one mostly spans two lines, and a wide lookup needs a mask."""
-        return (LOAD_COST + SHUFFLE_COST) * (1 if self.width == SEGMENT else 1.5)
+        return (LOAD_COST + SHUFFLE_COST) * (1 if self.width == SEGMENT else 2)
 
 
 def gather_kinds(instructions: InstructionSet) -> Iterator[GatherKind]:
@@ -60,8 +63,14 @@ def gather_kinds(instructions: InstructionSet) -> Iterator[GatherKind]:
 def stock_tiles(instructions: InstructionSet) -> Iterator[StockTile]:
     for item in 1, 2, 4, 8:
         yield from _matrix_tiles(item, instructions)
-        for channels in range(2, max(FEW_CHANNELS + 1, SEGMENT // item)):
+        # A block of channels, as in NCHW16c, may be too short to fill the widest vector.
+        blocks = (width // item for width in instructions.widths[1:])
+        for channels in sorted({*range(2, max(FEW_CHANNELS + 1, SEGMENT // item)), *blocks}):
             yield from _channel_tiles(item, channels, instructions)
+    for item in PIXELS:
+        tile = choose_tiles(_matrix(item), instructions)[0].once
+        if not tile.is_scalar and tile.counts[0] == 3:
+            yield StockTile("matrix", item, tile)
 
 
 def _channel_tiles(item: int, channels: int, instructions: InstructionSet) -> Iterator[StockTile]:
@@ -81,14 +90,18 @@ def _matrix_tiles(item: int, instructions: InstructionSet) -> Iterator[StockTile
 
     Wide items get a square tile too, which halves the time on 96 x 80 float64.
     """
-    loops = Loop(_LONG, _WIDE * item, item), Loop(_WIDE, item, _LONG * item)
-    tiles = list(vector_tiles(_of(item, loops), instructions))
+    tiles = list(vector_tiles(_matrix(item), instructions))
     for width in instructions.widths:
-        for row in {SEGMENT, width if item >= 4 else SEGMENT}:
-            wanted = (width // item, row // item), width
+        other = (width, width) if item >= 4 else (SEGMENT, width)
+        for stored, loaded in dict.fromkeys([(width, SEGMENT), other]):
+            wanted = (stored // item, loaded // item), width
             if fitting := [tile for tile in tiles if (tile.counts, tile.width) == wanted]:
                 best = min(fitting, key=lambda tile: cycles_of(tile, instructions))
                 yield StockTile("matrix", item, best)
+
+
+def _matrix(item: int) -> Geometry:
+    return _of(item, (Loop(_LONG, _WIDE * item, item), Loop(_WIDE, item, _LONG * item)))
 
 
 def _of(item: int, loops: tuple[Loop, ...]) -> Geometry:

@@ -79,6 +79,14 @@ def test_any_conversion(target, data, shape, threads):
     assert_bit_equal(out, expected(convert, a, old).transpose(perm))
 
 
+@each_host_target
+@pytest.mark.usefixtures("through_stock")
+def test_the_last_panel_holds_a_whole_tile(target):
+    for inner, outer, rows in product((*range(20, 34), 43, 50, 65), range(3, 14), (16, 84)):
+        a = random_array((rows, outer, inner), "u1")
+        assert_same(cg.transpose(a), a.T)
+
+
 def test_small_arrays_go_the_short_way():
     for dtype, shape, perm, strides in random_copies(400, 900_000, seed=1):
         a, _ = spread(shape, dtype, strides[0])
@@ -90,7 +98,7 @@ def test_small_arrays_go_the_short_way():
 def test_the_c_itself_writes_nothing_for_an_empty_copy(shape):
     src, memory = np.ones(64, "u1"), np.zeros(64, "u1")
     strided = StridedCopy(src.dtype, shape, (1, 6)[: len(shape)], (8, 1)[: len(shape)])
-    stock().prepare(strided)(memory, src, (), 1)
+    stock().prepare(stock().plan(strided))(memory, src, (), 1)
     assert not memory.any()
 
 

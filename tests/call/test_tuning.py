@@ -145,7 +145,7 @@ import codegen as cg
 from codegen.call.stock import stock
 for target in None, "avx2":
     print("past the cache" in cg.transpose_kernel((1, 0), "f4", (600, 600), target=target).source)
-print(stock()._machine[1])
+print(stock().machine.past_cache_from)
 """
     bypasses = host_target().instructions.has_nontemporal_stores
     assert output_of(code).split() == [str(bypasses), "False", str(MIB)]

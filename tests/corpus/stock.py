@@ -1,10 +1,9 @@
 """The stock kernels as one case. Its calls are those that Python would make, written as C."""
 
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 
@@ -34,7 +33,8 @@ def _stacks():
         listed, offsets = dst.swapaxes(0, 1), (order - order[0]) * planes.strides[0]
         strides = (LISTED_STRIDE, *planes.strides[1:]), listed.strides
         strided = StridedCopy(planes.dtype, planes.shape, *strides, is_listed=True)
-        Stock(recorder, SMALL_CACHES).prepare(strided)(listed, planes[order[0]], [offsets], 1)
+        kernels = Stock(recorder, SMALL_CACHES)
+        kernels.prepare(kernels.plan(strided))(listed, planes[order[0]], [offsets], 1)
         buffers = Buffer(dst), Buffer(planes), aligned(offsets)
         label = f"stock, stacking {planes.shape} of {dtype}"
         yield Call(label, "\n".join(recorder.statements), buffers, wanted)
@@ -71,9 +71,11 @@ def _through_stock(call):
     )
 
 
-class _Struct(NamedTuple):
+@dataclass
+class _Struct:
     type: str
     fields: tuple
+    axes: tuple = ()
     failures = 0
 
 
@@ -89,20 +91,23 @@ class _Recorder:
     def new(self, pointer_type, fields):
         return _Struct(pointer_type.removesuffix(" *"), fields)
 
-    def stock(self, src, dst, request, tables):
+    def plan_copy(self, plan, *axes):
+        plan.axes = axes
+
+    def stock(self, src, dst, plan, tables):
         src, dst = _offset(src, self.src), _offset(dst, self.dst)
-        *fixed, axes = request.fields
-        rank = fixed[1]
-        reads_zeros = not any(axes[rank : 2 * rank]) and not 0 <= src < self.src.nbytes
+        reads_zeros = not any(plan.axes[1]) and not 0 <= src < self.src.nbytes
         read = "(double[2]){0}" if reads_zeros else f"(char *)buffers[1] + {src}"
         pointers = _spelled([f"buffers[{2 + n}]" for n in range(len(tables))])
-        # A compound literal cannot fill a flexible array, so the axes are copied in.
+        request, *_, loops = plan.fields
+        axes = (f"(const int64_t[]){_spelled(values or [])}" for values in plan.axes)
         self.statements.append(
-            f"{{ union {{ struct request head; int64_t room[{20 + len(axes)}]; }} request;"
-            f" request.head = (struct request){_spelled(fixed)};"
-            f" const int64_t axes[] = {_spelled(axes)};"
-            f" for (int n = 0; n < {len(axes)}; n++) request.head.axes[n] = axes[n];"
-            f" stock_part({read}, (char *)buffers[0] + {dst}, &request.head,"
+            f"{{ union {{ struct plan plan;"
+            f" char room[sizeof(struct plan) + {loops} * sizeof(struct loop)]; }}"
+            f" made = {{.room = {{0}}}};"
+            f" made.plan.request = (struct request){_spelled(request)};"
+            f" plan_copy(&made.plan, {', '.join(axes)});"
+            f" stock_part({read}, (char *)buffers[0] + {dst}, &made.plan,"
             f" (const void *const[]){pointers}, part, parts); }}"
         )
 
@@ -115,7 +120,7 @@ def _spelled(value):
     if isinstance(value, _Struct):
         return f"&({value.type}){_spelled(value.fields)}"
     if isinstance(value, ffi.CData):
-        return f"(const int64_t[]){_spelled(list(value))}" if value else "NULL"
+        return "NULL"
     if isinstance(value, tuple | list):
         return "{" + ", ".join(map(_spelled, value or [0])) + "}"
     return value if isinstance(value, str) else str(int(value))

@@ -25,7 +25,8 @@ def set_thresholds_to_zero(patch):
 def move_with(kernels, src, dst, converter, orders, shape, threads=1):
     """Copy by these very stock kernels."""
     how = src.strides, dst.strides, converter.formula, converter.follows, orders
-    kernels.prepare(StridedCopy(src.dtype, tuple(shape), *how))(dst, src, converter.tables, threads)
+    plans = kernels.plan(StridedCopy(src.dtype, tuple(shape), *how))
+    kernels.prepare(plans)(dst, src, converter.tables, threads)
 
 
 @contextmanager
