@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import prod
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,17 +24,17 @@ from codegen.bench.harness import (
 from codegen.bench.job import Job, as_bytes
 from codegen.bench.limit import straight_copies
 from codegen.bench.pool import shared_out
-from codegen.bench.results import OURS, TUNED
+from codegen.bench.results import OURS, PLAIN, TUNED
 from codegen.call.in_numpy import copy_in_numpy
 from codegen.call.kernel import Kernel, relayout_kernel, transpose_kernel
 from codegen.call.memory import require_memory
+from codegen.call.one_call import relayout, transpose
 from codegen.call.operands import opaque
-from codegen.call.stock import stock
+from codegen.call.route import forget_calls, stop_counting
 from codegen.call.threads import thread_count
 from codegen.describe.arguments import Array
 from codegen.describe.conversions import Cast
 from codegen.describe.copy import short_axes_only
-from codegen.describe.strided import StridedCopy
 
 if TYPE_CHECKING:
     from codegen.bench.peers import Peer
@@ -78,20 +78,12 @@ class Buffers:
     def bound(self, name: str, kernel: Kernel, threads: int) -> Contender:
         return self.checked(name, kernel.bind(self.src, self.dst, threads))
 
-    def in_stock(self, kernel: Kernel, threads: int) -> Iterator[tuple[str, Contender]]:
-        if kernels := stock():
-            request = kernel._request
-            shape = tuple(n or 0 for n in request.fixed_shape)
-            what = (
-                self.src.strides,
-                self.dst.strides,
-                request.formula,
-                request.follows,
-                request.orders,
-            )
-            move = kernels.prepare(kernels.plan(StridedCopy(self.src.dtype, shape, *what)))
-            call = partial(move, self.dst, self.src, kernel._converter.tables, threads)
-            yield "stock", self.checked("stock", call)
+    def plain(self, call: Contender) -> Contender:
+        """A one-call function, held to the route of its first call however often it is repeated."""
+        forget_calls()
+        self.checked(PLAIN, call)
+        stop_counting()
+        return call
 
     def checked(self, name: str, contender: Contender, may_round: bool = False) -> Contender:
         """Once it has put right a wrong result."""
@@ -125,20 +117,20 @@ def copy_race(
     needed = widest * (ARRAYS_WITH_SCRATCH if peers or case.convert else ARRAYS)
     require_memory(needed, f"timing shape {case.shape} of {case.dtype}")
     memory = [random_bytes(max(sides) + MALLOC_OFFSET) for _ in range(2)]
-    buffers, threads = Buffers.of(case, kernel, memory), thread_count(threads, max(sides))
+    threads = thread_count(threads, max(sides))
+    shifted = Buffers.of(case, kernel, memory, MALLOC_OFFSET)
+    contenders: dict[str, Contender | None] = {
+        PLAIN: shifted.plain(_one_call(case, shifted, threads))
+    }
 
-    places = [(OURS, TUNED, buffers)]
-    if unaligned:
-        shifted = Buffers.of(case, kernel, memory, MALLOC_OFFSET)
-        places.append(("unaligned", "tuned_unaligned", shifted))
-    contenders: dict[str, Contender | None] = {}
+    buffers = Buffers.of(case, kernel, memory)
+    places = [(OURS, TUNED, buffers), *[("unaligned", "tuned_unaligned", shifted)] * unaligned]
     for name, tuned_name, place in places:
         contenders[name] = place.bound(name, kernel._estimated(), threads)
         if tuning_seconds:
             ends = place.src, place.dst
             tuned = kernel._estimated().tune(*ends, seconds=tuning_seconds, threads=threads)
             contenders[tuned_name] = place.bound(tuned_name, tuned, threads)
-    contenders |= buffers.in_stock(kernel, threads)
     if case.convert:
         contenders |= _in_passes(case, kernel, buffers, threads, [peer.name for peer in peers])
     elif case.layouts:
@@ -163,6 +155,16 @@ def copy_race(
         limits=straight_copies(memory[0][:nbytes], memory[1][:nbytes], threads),
         before_turn=wait_for_idle_threads if peers and threads > 1 else int,
     )
+
+
+def _one_call(case: Case, buffers: Buffers, threads: int) -> Contender:
+    options: dict[str, Any] = {"out": buffers.dst, "convert": case.convert, "threads": threads}
+    if not case.layouts:
+        return partial(transpose, buffers.src, case.perm, **options)
+    source, destination = case.layouts
+    orders = source.order or source.axes or "", destination.order or destination.axes or ""
+    sizes = dict(zip(source.axes or "", source.shape))
+    return partial(relayout, buffers.src, *orders, sizes=sizes, **options)
 
 
 def _transposing(case: Case, buffers: Buffers, threads: int) -> Iterator[tuple[str, Contender]]:

@@ -10,16 +10,16 @@ from statistics import geometric_mean
 from typing import Any
 
 from codegen.bench.outputs import check_writable, write_whole
-from codegen.bench.results import COPY, NAMES, OURS, TUNED, Report, Results
+from codegen.bench.results import COPY, NAMES, OURS, PLAIN, TUNED, Report, Results
 
 INCHES_WIDE, INCHES_A_CASE, INCHES_A_SUITE = 9, 0.165, 1.3
 LABELS = NAMES | {"unaligned": "specialised, on np.empty", "tuned_unaligned": "tuned, on np.empty"}
 BLUE, NAVY = "#0b57d0", "#041e49"
 OUR_MARKS: dict[str, dict[str, object]] = {
-    OURS: {"marker": "o", "color": BLUE, "markersize": 6.5, "zorder": 4},
+    PLAIN: {"marker": "o", "color": BLUE, "markersize": 6.5, "zorder": 4},
     TUNED: {"marker": "*", "color": NAVY, "markersize": 7.5, "zorder": 5},
     "tuned_unaligned": {"marker": "|", "color": NAVY, "markersize": 8},
-    "stock": {"marker": "+", "color": BLUE, "markersize": 6},
+    OURS: {"marker": "+", "color": BLUE, "markersize": 6},
     "unaligned": {"marker": "|", "color": BLUE, "markersize": 8},
     "runtime_extents": {"marker": "o", "color": BLUE, "markerfacecolor": "none"},
     "generic": {"marker": ".", "color": "#7fa8e8"},
@@ -85,7 +85,7 @@ def _draw(panel: Any, suite: Results) -> None:
         label = f"{LABELS.get(contender, contender)}  {geometric_mean(taken):.2f}"
         label += f" ({len(taken)} of {len(rows)})" if len(taken) < len(rows) else ""
         panel.plot(shares, rows, linestyle="none", label=label, **marks)
-        if contender == OURS:
+        if contender == PLAIN and taken == shares:
             panel.barh(rows, shares, height=0.7, color="#e3ecfb", zorder=0)
     panel.axvline(1, color="black", linewidth=0.8)
     panel.set_yticks(rows, [case.name for case in suite.timings])

@@ -19,8 +19,9 @@ class Benchmark:
     """The timings of one case.
 
     Attributes:
-        seconds: the median time of a call, for `"specialised"`, `"stock"`, `"runtime_extents"`,
-            `"generic"`, `"numpy"` and `"copy"`, the fastest straight copy of the same bytes.
+        seconds: the median time of a call, for `"stock"`, which is the plain call,
+            `"specialised"`, `"runtime_extents"`, `"generic"`, `"numpy"` and `"copy"`, the fastest
+            straight copy of the same bytes.
         threads: how many were used. Under 4 MiB, numpy and the generic kernel keep to one.
     """
 

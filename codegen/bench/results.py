@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+PLAIN = "stock"
+"""A one-call function with nothing compiled, on buffers aligned as `np.empty` aligns them."""
 OURS = "specialised"
 TUNED = "tuned"
 COPY = "copy"
 NAMES = {
+    PLAIN: "plain call",
     "unaligned": "np.empty",
     "tuned_unaligned": "tuned empty",
     "runtime_extents": "run-time",

@@ -9,12 +9,18 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from codegen.bench.harness import Race
-from codegen.bench.results import COPY, NAMES, OURS, TUNED, Results, Setting, Timing
+from codegen.bench.results import COPY, NAMES, OURS, PLAIN, TUNED, Results, Setting, Timing
 
 WIDTH, LABEL, ROOMY, FIGURE = 100, 16, 12, 5
 """In characters: a line, its label, a column where there is room, and the longest figure."""
-SHORT_NAMES = NAMES | {"onnxruntime": "ORT", COPY: "copy"}
+SHORT_NAMES = NAMES | {PLAIN: "plain", "onnxruntime": "ORT", COPY: "copy"}
 CASES_A_HEADING = 10
+SUBJECTS = {PLAIN: "The plain call", OURS: "The specialised kernel", TUNED: "The tuned kernel"}
+COMPARISONS = (
+    (PLAIN, OURS, "The plain call, against the specialised kernel"),
+    ("unaligned", OURS, "On arrays from np.empty, against page-aligned"),
+    (TUNED, OURS, "Tuned, against the default plan"),
+)
 
 
 class Columns:
@@ -106,34 +112,32 @@ def _print_shares(results: Results) -> None:
         columns.print_figures("worst", (min(column, default=None) for column in shares))
         if any(len(column) < count for column in shares):
             columns.print_row("cases taken", (str(len(column)) for column in shares))
-    print(f"\nThe specialised kernel's worst case: {results.speeds(OURS)[0][1].name}.")
+    print()
+    for name, subject in SUBJECTS.items():
+        if speeds := results.speeds(name):
+            print(f"{subject}'s worst case: {speeds[0][1].name}.")
 
 
 def _findings(results: Results) -> Iterator[str]:
-    gains = [
-        f"{geometric_mean(speed for speed, _ in speeds):.1f}x {name}"
-        for name in ("generic", "numpy")
-        if (speeds := results.speeds(OURS, over=[name]))
-    ]
-    if gains:
-        yield f"The specialised kernel's speed is {' and '.join(gains)}."
-    if speeds := results.speeds("stock", over=[OURS]):
-        yield f"The stock kernels, against it: {mean_and_worst(speeds)}."
-    if speeds := results.speeds("stock", over=results.peers):
-        yield f"The stock kernels, against the best peer of each case: {mean_and_worst(speeds)}."
-    if speeds := results.speeds("unaligned", over=[OURS]):
-        yield f"On arrays from np.empty, against page-aligned: {mean_and_worst(speeds)}."
-    if speeds := results.speeds(TUNED, over=[OURS]):
-        yield f"Tuned, against the default plan: {mean_and_worst(speeds)}."
-    for ours, start in (OURS, "Speed-up"), (TUNED, "Tuned, the speed-up"):
-        if speeds := results.speeds(ours, over=results.peers):
-            yield f"{start} over the best peer of each case: {mean_and_worst(speeds)}."
+    for name, subject in SUBJECTS.items():
+        gains = [
+            f"{geometric_mean(speed for speed, _ in speeds):.1f}x {rival}"
+            for rival in ("generic", "numpy")
+            if (speeds := results.speeds(name, over=[rival]))
+        ]
+        if gains:
+            yield f"{subject}'s speed is {' and '.join(gains)}."
+        if speeds := results.speeds(name, over=results.peers):
+            yield f"{subject}, over the best peer of each case: {mean_and_worst(speeds)}."
             losses = [
                 f"{case.name} ({speed:.2f}x {case.fastest(results.peers)})"
                 for speed, case in speeds
                 if speed < 1
             ]
             yield f"Cases lost: {', '.join(losses) or 'none'}."
+    for name, rival, words in COMPARISONS:
+        if speeds := results.speeds(name, over=[rival]):
+            yield f"{words}: {mean_and_worst(speeds)}."
     if any(None in case.seconds.values() for case in results.timings):
         yield "n/a: the contender cannot take the case."
 

@@ -1,4 +1,4 @@
-"""The races for views whose items have small gaps between them."""
+"""The races for channels that are reordered, split or merged, and for items with gaps between."""
 
 from __future__ import annotations
 
@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from codegen.bench.copies import Buffers
+from codegen.bench.copies import MALLOC_OFFSET, Buffers
 from codegen.bench.harness import Contender, Race, least_seconds, random_bytes
 from codegen.bench.job import as_bytes
 from codegen.bench.limit import straight_copies
-from codegen.bench.results import OURS
+from codegen.bench.results import OURS, PLAIN
 from codegen.call.kernel import transpose_kernel
+from codegen.call.like_numpy import copyto
 from codegen.call.threads import thread_count
 from codegen.describe.arguments import Array
 
@@ -36,6 +37,27 @@ def _halved(cv2: Any, volume: Array, out: Array) -> None:
 
 
 VIEWS = (
+    View(
+        "BGR as RGB",
+        (1080, 1920, 3),
+        "u1",
+        lambda a: a[..., ::-1],
+        lambda cv2, a, out: cv2.cvtColor(a, cv2.COLOR_BGR2RGB, out),
+    ),
+    View(
+        "RGB split into planes",
+        (1080, 1920, 3),
+        "u1",
+        lambda a: a.transpose(2, 0, 1),
+        lambda cv2, a, out: cv2.split(a, list(out)),
+    ),
+    View(
+        "three planes merged",
+        (3, 1080, 1920),
+        "u1",
+        lambda a: a.transpose(1, 2, 0),
+        lambda cv2, a, out: cv2.merge(list(a), out),
+    ),
     View(
         "BGRA as RGB",
         (1080, 1920, 4),
@@ -90,20 +112,26 @@ VIEWS = (
 
 
 def view_races(threads: int, has_opencv: bool) -> Iterator[Race]:
-    """The limit is a copy of the view's own bytes, though its gaps have to be read too."""
+    """The limit is a copy of the view's own bytes, though its gaps have to be read too.
+
+    Every contender has the same buffers, aligned as `np.empty` aligns them.
+    """
     for case in VIEWS:
         yield _race(case, threads, has_opencv)
 
 
 def _race(case: View, threads: int, has_opencv: bool) -> Race:
     nbytes = np.empty(case.shape, case.dtype).nbytes
-    whole, memory = np.ndarray(case.shape, case.dtype, random_bytes(nbytes)), random_bytes(nbytes)
+    whole, room = (random_bytes(MALLOC_OFFSET + nbytes)[MALLOC_OFFSET:] for _ in range(2))
+    whole = np.ndarray(case.shape, case.dtype, whole)
     src = case.of(whole)
-    dst, threads = np.ndarray(src.shape, src.dtype, memory), thread_count(threads, src.nbytes)
+    dst, threads = np.ndarray(src.shape, src.dtype, room), thread_count(threads, src.nbytes)
     buffers = Buffers(src, dst, partial(np.copyto, dst, src), as_bytes(src.copy()), False)
     kernel = transpose_kernel(range(src.ndim), src.dtype, src.shape)
-    contenders = {OURS: buffers.bound(OURS, kernel._estimated(), threads)}
-    contenders |= buffers.in_stock(kernel, threads)
+    contenders = {
+        PLAIN: buffers.plain(partial(copyto, dst, src, threads=threads)),
+        OURS: buffers.bound(OURS, kernel._estimated(), threads),
+    }
     ways = [buffers.in_numpy, *_by_channel(src, dst)]
     contenders["numpy"] = min((buffers.checked("numpy", way) for way in ways), key=least_seconds)
     if has_opencv:

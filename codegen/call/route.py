@@ -159,6 +159,12 @@ def forget_calls() -> None:
     counter_for.cache_clear()
 
 
+def stop_counting() -> None:
+    """Keep the calls that are prepared so far on their present route, for timing it."""
+    for call in _calls.values():
+        call.strided = None
+
+
 def _prepare(
     dst: Array | None, src: Any, converter: Converter | None, orders: Orders | None, shape: Any
 ) -> PreparedCall:
