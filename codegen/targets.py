@@ -66,6 +66,32 @@ class InstructionSet:
         }.get(self.name)
 
 
+class StockMachine(NamedTuple):
+    """What the stock kernels know of a machine: a `struct machine`. Sizes are in bytes."""
+
+    prefetched_from: int
+    past_cache_from: int
+    followed_below: int
+    """In a smaller copy, the hardware alone fetches a few long runs in time."""
+    prefetch_level: int
+    """Behind a far cache the pieces are small, so they fit the first level."""
+    window: int
+    """How much of a row is written past the cache in one go.
+
+    Short runs leave memory banks half used. But each item of the run comes from another source
+    row, and behind a far cache only those rows that the hardware follows arrive in time.
+    """
+    piece: int
+    """How much of each source row is prefetched together. Behind a far cache the hardware has
+    already brought it near, and only the last step is left."""
+    stage: int
+    """How much is put together before any is written. Shuffling overlaps with the stores only if
+    this is small, but a far cache takes stores so slowly that it may be larger."""
+    streams_from_registers: bool
+    banked_stride: int
+    """Rows a multiple of this apart share a few memory banks. A far cache hides that, and has 0."""
+
+
 @dataclass(frozen=True)
 class Machine:
     private_cache: int = 512 * KIB
@@ -105,25 +131,19 @@ class Machine:
         return self.private_cache // 8
 
     @property
-    def window(self) -> int:
-        """The bytes of a row that the stock kernels write past the cache in one go.
-
-        Short runs leave memory banks half used. But each item of the run comes from another
-        source row, and behind a far cache only those that the hardware follows arrive in time.
-        """
-        return 128 if self.has_far_cache else 256
-
-    @property
-    def piece(self) -> int:
-        """The bytes of each source row that the stock kernels prefetch together. Behind a far
-        cache the hardware has already brought them near, and only the last step is left."""
-        return 128 if self.has_far_cache else 1 * KIB
-
-    @property
-    def stage(self) -> int:
-        """The bytes that they put together before writing any. Shuffling overlaps with the stores
-        only if it is small, but a far cache takes those so slowly that it may be larger."""
-        return 8 * KIB if self.has_far_cache else 4 * KIB
+    def for_stock(self) -> "StockMachine":
+        is_far = self.has_far_cache
+        return StockMachine(
+            self.prefetched_from,
+            self.past_cache_from,
+            followed_below=self.prefetched_from if is_far else self.past_cache_from,
+            prefetch_level=1 if is_far else self.prefetch_level,
+            window=128 if is_far else 256,
+            piece=128 if is_far else 1 * KIB,
+            stage=8 * KIB if is_far else 4 * KIB,
+            streams_from_registers=self.streams_from_registers,
+            banked_stride=0 if is_far else 512,
+        )
 
     @property
     def past_cache_from(self) -> int:

@@ -31,7 +31,7 @@ from codegen.call.operands import (
 )
 from codegen.call.route import apart_from, copy
 from codegen.call.stacking import copy_stacked
-from codegen.call.tensors import untraced
+from codegen.call.tensors import permuted_by_torch, untraced
 from codegen.call.threads import checked_threads
 from codegen.describe.arguments import Array, Axes, NamedSizes, named_sizes
 from codegen.describe.conversion import Conversion
@@ -78,7 +78,10 @@ def transpose(
             given = "out" if convert is None else f"convert {quoted(convert)}"
             raise ValueError(f"in_place writes to a's own memory, so it cannot take {given}")
         return transposed_in_place(a, axes, threads)
-    src = a if type(a) is ndarray else array_operand(a)
+    if type(src := a) is not ndarray:
+        if convert is None and out is None and (result := permuted_by_torch(a, axes)) is not None:
+            return result
+        src = array_operand(a)
     if convert is None and type(src) is ndarray and src.dtype.names is None:
         try:
             view = src.transpose(axes)  # type: ignore[arg-type]
@@ -89,6 +92,10 @@ def transpose(
                 return copy(out, view, None, threads)
             return _moved(a, view, out, None, threads)
     orders, converter = transposing(axes, src.ndim), converter_for(convert, src.dtype, src.ndim)
+    is_plain = type(a) is ndarray and (out is None or type(out) is ndarray)
+    if is_plain and converter.formula and converter.formula.per_byte == (1, 1):
+        converter.check_shape(shape := src.shape)
+        return copy(out, src, converter, threads, orders, shape)
     return _moved(a, src, out, converter, threads, orders, converter.unpacked(src.shape))
 
 

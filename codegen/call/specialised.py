@@ -98,7 +98,7 @@ class Program:
         library, kernel = self.library, getattr(self.library, NAME)
 
         def move(dst: Array, src: Array, tables: Sequence[Array], threads: int) -> Any:
-            others = (*sizes, *map(pointer, tables)) if tables else sizes
+            others = [*sizes, *map(pointer, tables)] if tables else sizes
             if threads == 1:
                 return kernel(pointer(src), pointer(dst), *others)
             arguments = pointer(src), pointer(dst), *others

@@ -52,11 +52,7 @@ class Planned(NamedTuple):
 class Stock:
     def __init__(self, library: Library, machine: Machine) -> None:
         self.library = library
-        level = 1 if machine.has_far_cache else machine.prefetch_level  # Its pieces are small.
-        sizes = machine.prefetched_from, machine.past_cache_from, level
-        self.machine = library.new(
-            "struct machine *", (*sizes, machine.window, machine.piece, machine.stage)
-        )
+        self.machine = library.new("struct machine *", machine.for_stock)
         self._conversion = lru_cache(maxsize=256)(self._new_conversion)
 
     def plan(self, copy: StridedCopy) -> list[Planned]:

@@ -18,6 +18,9 @@ Result = TypeVar("Result")
 SHORT_TENSOR = 32_768
 """torch stacks a tensor of fewer bytes in less time than it takes to view it as an array."""
 
+FEW_ITEMS = 6_000
+"""torch permutes fewer in less time than it takes to view a tensor as an array, and back."""
+
 _untraced_call: list[Callable[..., Any]] = []
 """Made on first use. torch warns of a `functools.cache` in code that it traces."""
 
@@ -102,6 +105,25 @@ def cast_as_torch_does(value: Any, dtype: np.dtype[Any], casting: Any = "unsafe"
         ):
             return value.to(_torch_dtype(dtype))
     return value
+
+
+def permuted_by_torch(value: Any, axes: Any) -> Any:
+    """The transpose of a short tensor, where torch gives what numpy would. Otherwise `None`."""
+    torch: Any = modules.get("torch")
+    if type(value) is getattr(torch, "Tensor", None) and value.numel() < FEW_ITEMS:
+        _check(value, "a")
+        # torch would crash on a storage that was freed, and may change the bits of other dtypes.
+        if _moves_as_bits(value.dtype) and value.untyped_storage().data_ptr():
+            try:
+                return torch.permute_copy(value, axes)
+            except (IndexError, RuntimeError, TypeError):
+                pass  # Our own route takes other ways to give axes, and quotes bad ones.
+    return None
+
+
+@cache
+def _moves_as_bits(torch_dtype: Any) -> bool:
+    return plain_dtype(torch_dtype).kind in "iuf" and bool(_numpys_code(torch_dtype))
 
 
 def stacked_by_torch(items: list[Any], axis: Any) -> Any:

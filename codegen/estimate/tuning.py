@@ -88,6 +88,9 @@ FOLLOWED_ROWS = 32
 CONFLICT_CYCLES = 2.0
 """To load a line again, after others in its cache set have pushed it out."""
 
+OPEN_LINES = 8
+"""The write-combining buffers hold so many half-written lines until their other halves come."""
+
 MOST_LOADS = 16
 """A gather that needs more for one vector is no faster than moving an item at a time."""
 

@@ -25,7 +25,7 @@ from codegen.statements.nodes import Body, Pointer, Statement
 from codegen.statements.signature import STOCK, Signature
 from codegen.statements.tile import is_kept, shuffles_of, structure_loads, structure_stores
 from codegen.symbolic import Variable
-from codegen.targets import LINE, SEGMENT, InstructionSet
+from codegen.targets import LINE, SEGMENT, InstructionSet, StockMachine
 from codegen.tiles.casts import items_per_group, size_of
 from codegen.tiles.choose import LOAD_COST, cycles_of
 from codegen.tiles.stock import PIXELS, StockTile, gather_kinds, stock_tiles
@@ -42,7 +42,12 @@ class Mover(NamedTuple):
     """For each byte."""
     body: Body
     past_cache: Body = ()
-    """The same with non-temporal stores, if each of them is a whole line."""
+    """The same with non-temporal stores, if a few tiles make whole lines of them."""
+
+    @property
+    def to_a_line(self) -> int:
+        """How many tiles along a row make a line of it."""
+        return LINE // (self.rows * self.item_bytes) or 1
 
     @property
     def in_line(self) -> int:
@@ -83,6 +88,7 @@ def render_stock(instructions: InstructionSet) -> tuple[str, str]:
         "size_of": size_of,
         "shuffled_as": LaneType.for_shuffle,
         "LOCALITIES": LOCALITIES,
+        "MACHINE_FIELDS": StockMachine._fields,
         "MAX_RANK": MAX_RANK,
         "MOST_PASSES": MOST_PASSES,
         "MOST_TABLES": MOST_TABLES,
@@ -100,7 +106,8 @@ def _mover(stock_tile: StockTile, instructions: InstructionSet) -> Mover:
         cycles += tuning.LISTED_TILE_CYCLES + LOAD_COST * (rows + columns)
     name, body = f"{form}_{rows}x{columns}_of_{item}", tuple(_statements(stock_tile))
     mover = Mover(name, form, item, rows, columns, cycles / (rows * columns * item), body)
-    stores_lines = tile.width == LINE and len(tile.stores[0]) == 1 and item not in PIXELS
+    is_combined = tile.width == LINE or columns <= tuning.OPEN_LINES
+    stores_lines = is_combined and tile.width == instructions.widths[0] and len(tile.stores[0]) == 1 and item not in PIXELS
     if form == "matrix" and stores_lines and instructions.has_nontemporal_stores:
         bypassing = (
             replace(s, is_nontemporal=True) if isinstance(s, nodes.Store) else s for s in body
@@ -117,12 +124,13 @@ def _statements(stock_tile: StockTile) -> Iterator[Statement]:
 
     def read(cell: Index) -> Pointer:
         *within, a, b = cell
-        row = a * columns * item if form == "split" else Variable(f"rows[{a}]")
+        listed = Variable(f"rows[{a}]" if form == "matrix" else f"row{a}")
+        row = a * columns * item if form == "split" else listed
         return Pointer("src", row + b * item + sum(within) * lane)
 
     def written(cell: Index) -> Pointer:
         *within, a, b = cell
-        row = b * rows * item if form == "merge" else Variable(f"to[{b}]")
+        row = b * rows * item if form == "merge" else Variable(f"to[{b}]" if form == "matrix" else f"to{b}")
         return Pointer("dst", row + a * item + sum(within) * lane)
 
     yield from structure_loads(tile, lane, read)

@@ -17,6 +17,9 @@ FEW_CHANNELS = 4
 """Up to so many, or as many as are too few for a matrix tile, get tiles of their own. A gather
 takes twice as long for RGB, and twenty times for 15 planes of bytes."""
 
+TAPS = 9
+"""A 3 x 3 filter, which most convolutions have. A matrix tile would do a quarter of it twice."""
+
 PIXELS = 3, 6, 12
 """The bytes of three channels. These odd items get matrix tiles too, for turning images."""
 
@@ -65,7 +68,8 @@ def stock_tiles(instructions: InstructionSet) -> Iterator[StockTile]:
         yield from _matrix_tiles(item, instructions)
         # A block of channels, as in NCHW16c, may be too short to fill the widest vector.
         blocks = (width // item for width in instructions.widths[1:])
-        for channels in sorted({*range(2, max(FEW_CHANNELS + 1, SEGMENT // item)), *blocks}):
+        few = range(2, max(FEW_CHANNELS + 1, SEGMENT // item))
+        for channels in sorted({*few, *blocks, *[TAPS] * (item < 8)}):
             yield from _channel_tiles(item, channels, instructions)
     for item in PIXELS:
         tile = choose_tiles(_matrix(item), instructions)[0].once

@@ -19,6 +19,7 @@ def set_thresholds_to_zero(patch):
     patch.setattr(route, "_calls", {})
     patch.setattr(memory, "ALIGNED_BYTES", 0)
     patch.setattr(tensors, "SHORT_TENSOR", 0)
+    patch.setattr(tensors, "FEW_ITEMS", 0)
     patch.setattr(threads, "BYTES_PER_THREAD", 1000)
 
 
