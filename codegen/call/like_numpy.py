@@ -90,11 +90,13 @@ def _in_order(
         dtype = _as_dtype(dtype)
     if in_place:
         return ordered_in_place(a, order, dtype, threads)
-    src = a
-    if is_tensor(a):
+    if type(src := a) is ndarray:
+        if dtype is None and order == "C" and a.dtype.isbuiltin == 1 and not a.flags.c_contiguous:
+            return copy(None, a, None, threads)
+    elif is_tensor(a):
         a = a if dtype is None else cast_as_torch_does(a, plain_dtype(dtype))
         src = operand(a)
-    elif type(a) is not ndarray:
+    else:
         if (chunked := as_lazy(a)) is not None:
             front = ascontiguousarray if order == "C" else asfortranarray
             return lazy.by_chunk(chunked, front, dtype)
@@ -141,6 +143,9 @@ def copyto(
         read = src if isinstance(src, bytes) else operand(read, "src")
         if is_lazy(written) or is_lazy(read):
             raise TypeError("copyto takes no Dask array; use its store method, or compute it")
+    elif convert is None and where is True and casting == "same_kind" and _reorders(dst, src):
+        copy(dst, src, None, threads)
+        return
     if where is not True:
         where = apart_from(operand(where, "where"), written)
     if convert is not None:
@@ -149,6 +154,12 @@ def copyto(
         numpy_copyto(written, apart_from(read, written), casting=casting, where=where)
     if written is not dst:
         mark_written(dst)
+
+
+def _reorders(dst: Array, src: Array) -> bool:
+    """Whether it is the usual call, which needs none of numpy's rules for casts and broadcasts."""
+    is_alike = dst.dtype is src.dtype and dst.dtype.isbuiltin == 1 and dst.shape == src.shape
+    return is_alike and dst.flags.carray and dst.strides != src.strides
 
 
 def _cast_to(dst: Any, src: Any, casting: Any, threads: int | None) -> bool:

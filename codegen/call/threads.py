@@ -36,6 +36,8 @@ Help: TypeAlias = Callable[[Any, int], None]
 
 
 def checked_threads(threads: SupportsIndex, given_as: str = "threads") -> int:
+    if type(threads) is int and 1 <= threads <= MAX_THREADS:
+        return threads
     if isinstance(threads, bool) or not hasattr(threads, "__index__"):
         raise TypeError(f"{given_as} {quoted(threads)} is not an integer")
     count = operator.index(threads)

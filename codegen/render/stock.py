@@ -41,6 +41,7 @@ class Mover(NamedTuple):
     cycles: float
     """For each byte."""
     body: Body
+    src_strides: tuple[int, int]
     past_cache: Body = ()
     """The same with non-temporal stores, if a few tiles make whole lines of them."""
 
@@ -99,13 +100,15 @@ def render_stock(instructions: InstructionSet) -> tuple[str, str]:
 
 
 def _mover(stock_tile: StockTile, instructions: InstructionSet) -> Mover:
-    form, item, tile = stock_tile
+    form, item, tile, strides = stock_tile
     rows, columns = tile.counts[-2:]
     cycles = cycles_of(tile, instructions)
     if form == "matrix":
         cycles += tuning.LISTED_TILE_CYCLES + LOAD_COST * (rows + columns)
     name, body = f"{form}_{rows}x{columns}_of_{item}", tuple(_statements(stock_tile))
-    mover = Mover(name, form, item, rows, columns, cycles / (rows * columns * item), body)
+    if form == "colours":
+        name = f"rgb_from_{'rgb'[:: strides[0]]}{'a' * (strides[1] - 3)}"
+    mover = Mover(name, form, item, rows, columns, cycles / (rows * columns * item), body, strides)
     is_combined = tile.width == LINE or columns <= tuning.OPEN_LINES
     stores_lines = is_combined and tile.width == instructions.widths[0] and len(tile.stores[0]) == 1 and item not in PIXELS
     if form == "matrix" and stores_lines and instructions.has_nontemporal_stores:
@@ -118,19 +121,22 @@ def _mover(stock_tile: StockTile, instructions: InstructionSet) -> Mover:
 
 def _statements(stock_tile: StockTile) -> Iterator[Statement]:
     """Unless a side is one run, each of its rows has its offset in a list."""
-    form, item, tile = stock_tile
+    form, item, tile, strides = stock_tile
     rows, columns = tile.counts[-2:]
     lane = item & -item  # An item of three lanes has a loop of its own, before the two.
 
     def read(cell: Index) -> Pointer:
         *within, a, b = cell
+        if form == "colours":
+            return Pointer("src", a * strides[0] + b * strides[1])
         listed = Variable(f"rows[{a}]" if form == "matrix" else f"row{a}")
         row = a * columns * item if form == "split" else listed
         return Pointer("src", row + b * item + sum(within) * lane)
 
     def written(cell: Index) -> Pointer:
         *within, a, b = cell
-        row = b * rows * item if form == "merge" else Variable(f"to[{b}]" if form == "matrix" else f"to{b}")
+        listed = Variable(f"to[{b}]" if form == "matrix" else f"to{b}")
+        row = b * rows * item if form in ("merge", "colours") else listed
         return Pointer("dst", row + a * item + sum(within) * lane)
 
     yield from structure_loads(tile, lane, read)

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from codegen.lower.geometry import Geometry
 from codegen.lower.nest import Loop, Nest
 from codegen.symbolic import Variable
-from codegen.targets import SEGMENT, InstructionSet
+from codegen.targets import LINE, SEGMENT, InstructionSet
 from codegen.tiles.choose import LOAD_COST, SHUFFLE_COST, choose_tiles, cycles_of
 from codegen.tiles.tile import Tile
 from codegen.tiles.vector_tiles import vector_tiles
@@ -17,16 +17,23 @@ FEW_CHANNELS = 4
 """Up to so many, or as many as are too few for a matrix tile, get tiles of their own. A gather
 takes twice as long for RGB, and twenty times for 15 planes of bytes."""
 
+BLOCKS = 8, 16, 32
+"""The channels in a block, as in NCHW16c. One side of their tiles then needs no table."""
+
 TAPS = 9
 """A 3 x 3 filter, which most convolutions have. A matrix tile would do a quarter of it twice."""
 
 PIXELS = 3, 6, 12
 """The bytes of three channels. These odd items get matrix tiles too, for turning images."""
 
+COLOURS = (-1, 3), (-1, 4), (1, 4)
+"""The source strides of BGR, BGRA and RGBA bytes that are read as RGB. A gather's vectors hold
+whole pixels, so half of its stores span two cache lines. These tiles store aligned vectors."""
+
 _LONG, _WIDE = Variable("rows", 1024), Variable("columns", 1024)
 
-Form: TypeAlias = Literal["matrix", "split", "merge"]
-"""A split reads one run of pixels, and a merge writes one."""
+Form: TypeAlias = Literal["matrix", "split", "merge", "colours"]
+"""A split reads one run of pixels, a merge writes one, and a change of colours does both."""
 
 
 class StockTile(NamedTuple):
@@ -35,6 +42,8 @@ class StockTile(NamedTuple):
     form: Form
     item_bytes: int
     tile: Tile
+    src_strides: tuple[int, int] = 0, 0
+    """For a change of colours, those of a channel and of a pixel."""
 
 
 class GatherKind(NamedTuple):
@@ -66,8 +75,7 @@ def gather_kinds(instructions: InstructionSet) -> Iterator[GatherKind]:
 def stock_tiles(instructions: InstructionSet) -> Iterator[StockTile]:
     for item in 1, 2, 4, 8:
         yield from _matrix_tiles(item, instructions)
-        # A block of channels, as in NCHW16c, may be too short to fill the widest vector.
-        blocks = (width // item for width in instructions.widths[1:])
+        blocks = (count for count in BLOCKS if count * item <= LINE)
         few = range(2, max(FEW_CHANNELS + 1, SEGMENT // item))
         for channels in sorted({*few, *blocks, *[TAPS] * (item < 8)}):
             yield from _channel_tiles(item, channels, instructions)
@@ -75,6 +83,10 @@ def stock_tiles(instructions: InstructionSet) -> Iterator[StockTile]:
         tile = choose_tiles(_matrix(item), instructions)[0].once
         if not tile.is_scalar and tile.counts[0] == 3:
             yield StockTile("matrix", item, tile)
+    for channel, pixel in COLOURS:
+        tile = choose_tiles(_of(1, (Loop(3, channel, 1), Loop(_LONG, pixel, 3))), instructions)[0]
+        if not tile.is_scalar and tile.counts[0] == 3:
+            yield StockTile("colours", 1, tile.once, (channel, pixel))
 
 
 def _channel_tiles(item: int, channels: int, instructions: InstructionSet) -> Iterator[StockTile]:
