@@ -16,7 +16,7 @@ NEWEST_PYTHON ?= $(PYTHON)
 
 demo: .venv/runtime
 	$(BIN)/python -c "from codegen.bench.first_call import print_first_calls as race; race(['whole jobs'])"
-	$(BIN)/python -m codegen explain --perm 2,0,1 --shape 1080,1920,3 --dtype uint8
+	$(BIN)/python -m codegen explain --stock --perm 2,0,1 --shape 1080,1920,3 --dtype uint8
 	$(BIN)/python -m codegen bench --perm 2,0,1 --shape 1080,1920,3 --dtype uint8
 
 # QUICK_TESTS=tests/cli runs only those.

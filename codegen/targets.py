@@ -70,9 +70,8 @@ class StockMachine(NamedTuple):
     """What the stock kernels know of a machine: a `struct machine`. Sizes are in bytes."""
 
     prefetched_from: int
+    """It is low, since a plain call's arrays are often in no cache at all."""
     past_cache_from: int
-    followed_below: int
-    """In a smaller copy, the hardware alone fetches a few long runs in time."""
     prefetch_level: int
     """Behind a far cache the pieces are small, so they fit the first level."""
     window: int
@@ -134,9 +133,8 @@ class Machine:
     def for_stock(self) -> "StockMachine":
         is_far = self.has_far_cache
         return StockMachine(
-            self.prefetched_from,
+            min(self.prefetched_from, 3 * self.private_cache),
             self.past_cache_from,
-            followed_below=self.prefetched_from if is_far else self.past_cache_from,
             prefetch_level=1 if is_far else self.prefetch_level,
             window=128 if is_far else 256,
             piece=128 if is_far else 1 * KIB,

@@ -163,7 +163,7 @@ def _one_call(case: Case, buffers: Buffers, threads: int) -> Contender:
         return partial(transpose, buffers.src, case.perm, **options)
     source, destination = case.layouts
     orders = source.order or source.axes or "", destination.order or destination.axes or ""
-    sizes = dict(zip(source.axes or "", source.shape))
+    sizes: Any = dict(zip(source.axes or "", source.shape))
     return partial(relayout, buffers.src, *orders, sizes=sizes, **options)
 
 

@@ -21,8 +21,11 @@ from codegen.signals import undisturbed
 ffi: Any = _cffi_backend.FFI()
 """cffi's `new`, `cast` and so on."""
 
+HEADER = object.__basicsize__
+"""The bytes at the start of every Python object, before its own fields."""
+
 _WORD = ffi.sizeof("void *")
-_FIRST_FIELDS = ffi.cast("void **", object.__basicsize__)
+_FIRST_FIELDS = ffi.cast("void **", HEADER)
 
 
 def pointer(array: NDArray[Any]) -> Any:

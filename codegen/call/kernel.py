@@ -30,7 +30,7 @@ from codegen.call.operands import (
     stored_numbers,
     writable,
 )
-from codegen.call.route import PreparedCall, copy, forget_calls
+from codegen.call.route import SPECIALISED, PreparedCall, copy, forget_calls
 from codegen.call.specialised import Program, program_for, remembered
 from codegen.call.tensors import is_tensor, mark_written, refusing_a_resize, untraced
 from codegen.call.threads import checked_threads, thread_count
@@ -253,7 +253,7 @@ class Kernel(Exportable):
         shape, (program, inputs) = self._result_shape(dst, src), self._variant(dst, src, sizes)
         nbytes = prod(shape) * self._converter.result.itemsize if dst is None else dst.nbytes
         move = program.prepare(inputs, self._converter.tables)
-        return PreparedCall(shape, max(nbytes, src.nbytes), "a specialised kernel", move)
+        return PreparedCall(shape, max(nbytes, src.nbytes), SPECIALISED, move)
 
     def _tune(
         self,

@@ -14,7 +14,7 @@ import numpy as np
 
 from codegen import system
 from codegen.build.loader import ffi
-from codegen.call.stock import Stock, stock
+from codegen.call.stock import Stock, loaded_stock
 from codegen.describe.arguments import Array
 from codegen.targets import KIB
 
@@ -35,7 +35,7 @@ def new_result(shape: Sequence[int], dtype: np.dtype[Any], order: Any = "C") -> 
 
 def allocating(make: Callable[..., Array], nbytes: int) -> Callable[..., Array]:
     """numpy's function `make`, with our allocator if a result of this size gains from it."""
-    if nbytes < ALIGNED_BYTES or not (kernels := stock()):
+    if nbytes < ALIGNED_BYTES or not (kernels := loaded_stock()):
         return make
     context = _context_with_allocator(kernels)
     return lambda *arguments: context.copy().run(make, *arguments)

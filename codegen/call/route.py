@@ -22,7 +22,7 @@ from codegen.call import in_numpy
 from codegen.call.memory import allocating
 from codegen.call.operands import check_output, checked_input, has_own_rules, may_overlap
 from codegen.call.specialised import compile_mode, counter_for
-from codegen.call.stock import Move, stock
+from codegen.call.stock import Move, loaded_stock, stock
 from codegen.call.threads import thread_count
 from codegen.describe.arguments import Array, row_major
 from codegen.describe.converter import Converter
@@ -52,7 +52,12 @@ COUNTED_SECONDS = 0.002
 """A prepared call tells its counter each time that it has used so much. Finding the counter takes a
 tenth of this, since the copy must be lowered."""
 
+TRIAL_CALLS = 9
+"""So many calls on each route decide between a new specialised kernel and the route before it."""
+
 MAX_CALLS = 512
+
+SPECIALISED = "a specialised kernel"
 
 
 class Listed(NamedTuple):
@@ -81,12 +86,27 @@ class PreparedCall:
         self.allocate = allocating(np.empty, nbytes)
 
     def count(self, converter: Converter | None) -> None:
-        """Pass its time on, and swap in the specialised kernel if that is ready."""
+        """Pass its time on, and try the specialised kernel if that is ready."""
         seconds, self.seconds = self.seconds, 0.0
         if (strided := self.strided) and (program := self._counter(seconds)):
             move = program.prepare(strided.shape, converter.tables if converter else ())
-            self.move = _adapted(move, strided, converter)
-            self.route, self.strided = "a specialised kernel", None
+            self.strided = None
+            self._keep_the_faster(_adapted(move, strided, converter))
+
+    def _keep_the_faster(self, specialised: Move) -> None:
+        """The next calls take turns on both routes, since the stock kernels win on some shapes."""
+        moves, times = (specialised, self.move), (list[float](), list[float]())
+
+        def take_turn(*arguments: Any) -> None:
+            turn, start = len(times[0]) > len(times[1]), perf_counter()
+            moves[turn](*arguments)
+            times[turn].append(perf_counter() - start)
+            if len(times[1]) >= TRIAL_CALLS:
+                ours, theirs = (sorted(each)[len(each) // 2] for each in times)
+                self.move = moves[ours > theirs]
+                self.route = self.route if ours > theirs else SPECIALISED
+
+        self.move = take_turn
 
     @cached_property
     def _counter(self) -> Any:
@@ -95,7 +115,8 @@ class PreparedCall:
         return partial(counter_for(nest_key(request), target).add, request=request, target=target)
 
 
-_calls: dict[object, PreparedCall] = {}
+_calls: dict[object, PreparedCall | None] = {}
+"""`None` marks a copy that has been seen once, and is prepared if it comes again."""
 
 
 def copy(
@@ -117,9 +138,13 @@ def copy(
     key = src.shape, src.strides, src.dtype, written, converter and converter[:4], orders, shape
     call = calls.get(key)
     if is_new := call is None or (call.target is not None and call.target != target_setting()):
-        call = (_prepare if kernel is None else kernel._prepare)(dst, src, converter, orders, shape)
         if len(calls) >= MAX_CALLS:
             calls.clear()
+        is_plain = dst is None and not (converter or orders or kernel) and src.dtype.isbuiltin == 1
+        if is_plain and key not in calls and src.nbytes < LARGE_BYTES:
+            calls[key] = None
+            return _copy_unprepared(src)
+        call = (_prepare if kernel is None else kernel._prepare)(dst, src, converter, orders, shape)
         if call.route != _LAST_RESORT:
             calls[key] = call
     assert call is not None
@@ -161,8 +186,17 @@ def forget_calls() -> None:
 
 def stop_counting() -> None:
     """Keep the calls that are prepared so far on their present route, for timing it."""
-    for call in _calls.values():
+    for call in filter(None, _calls.values()):
         call.strided = None
+
+
+def _copy_unprepared(src: Array) -> Array:
+    """Many programs never repeat a shape, and preparing a small copy takes longer than doing it."""
+    if src.size < TINY_ITEMS or src.dtype.hasobject or not (kernels := loaded_stock()):
+        return src.copy()
+    dst = allocating(np.empty, src.nbytes)(src.shape, src.dtype)
+    kernels.copy_unplanned(dst, src)
+    return dst
 
 
 def _prepare(

@@ -11,7 +11,7 @@ import numpy as np
 
 from codegen.build import log
 from codegen.build.host import choose_target, require_runnable, target_setting
-from codegen.build.loader import Library, ffi, pointer
+from codegen.build.loader import HEADER, Library, ffi, pointer
 from codegen.build.stock import load_stock
 from codegen.call.threads import threaded_call
 from codegen.describe.arguments import Array
@@ -29,6 +29,8 @@ Move: TypeAlias = Callable[[Any, Any, Sequence[Array], int], object]
 
 PADDED_RUN = 256
 """Up to so many items, a run and the padding after it are written together."""
+
+_NO_MEMORY = "there is no memory for the buffers of a copy, some 100 KiB"
 
 _NO_FIELDS = -1, (), 1, 0
 """The end of a `struct conversion` that has no packed bytes on either side."""
@@ -54,6 +56,12 @@ class Stock:
         self.library = library
         self.machine = library.new("struct machine *", machine.for_stock)
         self._conversion = lru_cache(maxsize=256)(self._new_conversion)
+
+    def copy_unplanned(self, dst: Array, src: Array) -> None:
+        """C reads the arrays' own shape and strides, and keeps no plan."""
+        fields = id(dst) + HEADER, id(src) + HEADER
+        if not self.library.copy_arrays(self.machine, *fields, src.itemsize):
+            raise MemoryError(_NO_MEMORY)
 
     def plan(self, copy: StridedCopy) -> list[Planned]:
         """One plan serves a copy with no blocks. Any other takes one for each of its nests."""
@@ -86,7 +94,7 @@ class Stock:
                         library, "stock", (read, written, plan, values), threads, dst.nbytes
                     )()
                 if plan.failures != failures:
-                    raise MemoryError("there is no memory for the buffers of a copy, some 100 KiB")
+                    raise MemoryError(_NO_MEMORY)
 
         return move
 
@@ -166,6 +174,11 @@ _loaded: dict[str, Stock] = {}
 """For each value of `CODEGEN_TARGET`."""
 
 _misses, _next_try = 0, 0
+
+
+def loaded_stock() -> Stock | None:
+    """The last that were loaded. Reading `CODEGEN_TARGET` takes as long as a small copy."""
+    return next(reversed(_loaded.values()), None) or stock()
 
 
 def stock() -> Stock | None:

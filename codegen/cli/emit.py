@@ -18,6 +18,7 @@ from codegen.cli.options import (
     parse_shape,
     parse_strides,
 )
+from codegen.cli.stock_plan import explain_stock
 from codegen.describe.conversion import Conversion
 from codegen.describe.converter import converter_for
 from codegen.describe.layout import Layout, reindexed
@@ -115,11 +116,14 @@ def explain(
     dtype: Annotated[str, DTYPE],
     shape: Annotated[str | None, SHAPE] = None,
     target: TargetOption = None,
+    stock: Annotated[
+        bool, typer.Option("--stock", help="Explain the plain call, and not a specialised kernel.")
+    ] = False,
     convert: Conversion | None = None,
 ) -> None:
     """Print how a transpose is done: its loops, tile, stores and thread split."""
     kernel = _transpose(perm, dtype, shape, convert, target)
-    print(kernel._program.request, kernel.plan, sep="\n")
+    print(kernel._request, *explain_stock(kernel) if stock else [kernel.plan], sep="\n")
 
 
 def _placed(

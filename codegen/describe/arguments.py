@@ -140,7 +140,10 @@ def integer(value: Any, what: str, whole: object) -> int:
 
 
 def named_sizes(sizes: Mapping[str, int]) -> NamedSizes:
-    if not ((type(sizes) is dict or isinstance(sizes, Mapping)) and all(isinstance(name, str) for name in sizes)):
+    if not (
+        (type(sizes) is dict or isinstance(sizes, Mapping))
+        and all(isinstance(name, str) for name in sizes)
+    ):
         raise TypeError(f"sizes {quoted(sizes)} is not a dict of extents, such as {{'C': 3}}")
     return tuple([(name, integer(size, "sizes", sizes)) for name, size in sizes.items()])
 

@@ -110,7 +110,12 @@ def _mover(stock_tile: StockTile, instructions: InstructionSet) -> Mover:
         name = f"rgb_from_{'rgb'[:: strides[0]]}{'a' * (strides[1] - 3)}"
     mover = Mover(name, form, item, rows, columns, cycles / (rows * columns * item), body, strides)
     is_combined = tile.width == LINE or columns <= tuning.OPEN_LINES
-    stores_lines = is_combined and tile.width == instructions.widths[0] and len(tile.stores[0]) == 1 and item not in PIXELS
+    stores_lines = (
+        is_combined
+        and tile.width == instructions.widths[0]
+        and len(tile.stores[0]) == 1
+        and item not in PIXELS
+    )
     if form == "matrix" and stores_lines and instructions.has_nontemporal_stores:
         bypassing = (
             replace(s, is_nontemporal=True) if isinstance(s, nodes.Store) else s for s in body

@@ -49,7 +49,7 @@ def saved(tmp_path):
 @pytest.mark.parametrize(("shape", "threads"), [((20, 30, 3), 1), ((1201, 1200, 3), 2)])
 def test_a_benchmark_times_every_contender(shape, threads):
     result = cg.benchmark((2, 0, 1), "uint8", shape, threads=2)
-    assert " ".join(result.seconds) == "specialised stock runtime_extents generic numpy copy"
+    assert " ".join(result.seconds) == "stock specialised runtime_extents generic numpy copy"
     assert min(result.seconds.values()) > 0
     assert (result.threads, result.nbytes) == (threads, np.prod(shape))
 
@@ -57,7 +57,7 @@ def test_a_benchmark_times_every_contender(shape, threads):
 def test_a_relayout_is_timed_against_a_copy_of_its_mean_bytes():
     timing = copies.copy_race(next(relayout_cases()), threads=1).timed()
     assert timing.nbytes == (3 + 16) * 224 * 224 * 4 // 2
-    assert list(timing.seconds) == ["specialised", "stock", "numpy", "copy"]
+    assert list(timing.seconds) == ["stock", "specialised", "numpy", "copy"]
 
 
 def test_figures_follow_from_the_times():
@@ -147,7 +147,7 @@ def test_a_race_is_saved_and_shown_again(tmp_path, monkeypatch, capsys):
     report = read_report(tmp_path / "run.json")
     seconds = report.suites[0].timings[0].seconds
     assert (
-        " ".join(seconds) == "specialised unaligned stock runtime_extents generic numpy picky copy"
+        " ".join(seconds) == "stock specialised unaligned runtime_extents generic numpy picky copy"
     )
     assert (seconds["picky"], report.setting.versions["rival"]) == (None, None)
     assert "private-host" not in repr(report)
@@ -256,7 +256,7 @@ def test_tuning_adds_columns_and_leaves_the_default_plans_alone(monkeypatch):
 
     monkeypatch.setattr(kernel, "bind", noting)
     race = copies.copy_race(make_case((1, 0), "u4", (6, 7)), 1, [], True, tuning_seconds=0.01)
-    assert list(race.contenders)[:4] == ["specialised", "tuned", "unaligned", "tuned_unaligned"]
+    assert list(race.contenders)[1:5] == ["specialised", "tuned", "unaligned", "tuned_unaligned"]
     assert plans[:4] == [False, True, False, True]
 
 

@@ -27,6 +27,11 @@ from codegen.call import route, specialised
 # By this clock a copy takes 0.06 s, so that four repeats pay for a compile.
 route.perf_counter = itertools.count(0, 0.06).__next__
 
+# Such a clock cannot tell which route is faster, so a kernel is taken as soon as it is ready.
+def swap_in(call, move):
+    call.move, call.route = move, route.SPECIALISED
+route.PreparedCall._keep_the_faster = swap_in
+
 def image(rows=1200, columns=300):
     return (np.arange(rows * columns * 3) % 251).astype("u1").reshape(rows, columns, 3)
 
@@ -219,7 +224,7 @@ cg.transpose_kernel((1, 0), "?", (360_000, 3))(a.view("?").reshape(-1, 3))
 )
 def test_a_small_call_gets_its_kernel_too(sandbox, call):
     script = f"""
-for number in range(6):
+for number in range(7):
     result = {call}
 print(*(call.route for call in route._calls.values()))
 route._calls.clear(), specialised.counter_for.cache_clear()
@@ -227,6 +232,22 @@ print((result == {call}).all())
 """
     log = sandbox.run(PRELUDE + script, CODEGEN_COMPILE="wait")
     assert (sandbox.compiles, log) == (1, "a specialised kernel\nTrue")
+
+
+@pytest.mark.parametrize(("seconds", "wins"), [(0.9, True), (1.1, False)])
+def test_a_kernel_stays_only_if_it_is_the_faster(monkeypatch, seconds, wins):
+    clock, taken = [0], []
+
+    def move_taking(time):
+        return lambda *_: (clock.append(clock[-1] + time), taken.append(time))
+
+    monkeypatch.setattr(route, "perf_counter", lambda: clock[-1])
+    call = route.PreparedCall((1,), 1, "the stock kernels", move_taking(1))
+    call._keep_the_faster(move_taking(seconds))
+    for _ in range(2 * route.TRIAL_CALLS + 3):
+        call.move()
+    assert taken == [seconds, 1] * route.TRIAL_CALLS + [seconds if wins else 1] * 3
+    assert (call.route == route.SPECIALISED) == wins
 
 
 def test_the_background_starts_the_compiler_and_no_other_program(sandbox):

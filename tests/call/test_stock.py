@@ -2,6 +2,7 @@
 
 from functools import cache
 from itertools import product
+from math import prod
 
 import numpy as np
 import pytest
@@ -9,11 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import codegen as cg
+from codegen.build.loader import ffi
 from codegen.build.stock import load_stock
 from codegen.call import route
 from codegen.call.stock import Stock, stock
 from codegen.describe.strided import StridedCopy
-from codegen.targets import TARGETS
+from codegen.targets import LINE, TARGETS, ZEN_3
 from tests.support.arrays import assert_same, random_array, raw, shapes, spread, views
 from tests.support.conversions import (
     REALS,
@@ -23,15 +25,15 @@ from tests.support.conversions import (
     hard_array,
     hard_values,
 )
-from tests.support.effort import each_host_target, examples
+from tests.support.effort import HOST_TARGETS, each_host_target, examples
 from tests.support.processes import output_of
-from tests.support.routes import by_route
-from tests.support.strided import SMALL_CACHES, random_copies
+from tests.support.routes import by_route, recording_routes
+from tests.support.strided import STREAMING, random_copies
 
 
 @cache
 def kernels_for(target):
-    return Stock(load_stock(TARGETS[target]), SMALL_CACHES)
+    return Stock(load_stock(TARGETS[target]), STREAMING)
 
 
 @pytest.fixture
@@ -87,11 +89,76 @@ def test_the_last_panel_holds_a_whole_tile(target):
         assert_same(cg.transpose(a), a.T)
 
 
-def test_small_arrays_go_the_short_way():
-    for dtype, shape, perm, strides in random_copies(400, 900_000, seed=1):
-        a, _ = spread(shape, dtype, strides[0])
-        assert_same(result := cg.transpose(a, perm), a.transpose(perm))
-        assert result.flags.carray
+@each_host_target
+@pytest.mark.usefixtures("through_stock")
+@pytest.mark.parametrize("width", [1, 32, 33, 65, 200, 40_000])
+def test_colours_in_any_order_with_or_without_alpha(target, width):
+    for channels, taken in product((3, 4), (slice(2, None, -1), slice(3), slice(None, 0, -1))):
+        a = random_array((3, width + 5, channels), "u1")[:, :width, taken]
+        assert_same(cg.transpose(a, (0, 1, 2)), a)
+
+
+@each_host_target
+@pytest.mark.usefixtures("through_stock")
+def test_rows_of_whole_lines_from_any_alignment(target):
+    for dtype, rows, offset in product(("u2", "u4", "u8"), (32, 96, 416), (0, 8, 16, 48)):
+        a = random_array((rows, 523), dtype)
+        out, _ = spread(a.T.shape, a.dtype, (rows, 1), offset=offset)
+        assert_same(cg.transpose(a, out=out), a.T)
+
+
+def test_a_small_copy_is_prepared_only_when_it_comes_again():
+    for _, shape, perm, strides in random_copies(400, 100_000, seed=1):
+        a, _ = spread(shape, np.dtype("u2"), strides[0])
+        with recording_routes() as calls:
+            for prepared in 0, 1, 1:
+                assert_same(result := cg.transpose(a, perm), a.transpose(perm))
+                assert result.flags.carray
+                assert len(calls) == prepared
+
+
+def plan_of(view, target=HOST_TARGETS[0]):
+    """On a named machine, so that the plan is the same everywhere."""
+    strides = np.empty(view.shape, view.dtype).strides
+    kernels = Stock(kernels_for(target).library, ZEN_3)
+    return kernels.plan(StridedCopy(view.dtype, view.shape, view.strides, strides))[0].plan
+
+
+@each_host_target
+def test_a_plan_shares_out_every_byte_once(target):
+    for dtype, shape, perm, _ in random_copies(300, 30_000_000, seed=3):
+        plan = plan_of(view := np.empty(shape, dtype).transpose(perm), target)
+        s = plan.schedule
+        assert 0 <= s.first_row <= s.first_column <= s.first_outer <= s.rank
+        rows = prod(loop.extent for loop in plan.loop[s.first_column : s.rank])
+        assert s.unit_lanes * s.row_units * rows == view.nbytes
+        assert s.least_window <= s.window <= s.row_units or s.window == s.row_units
+
+
+@pytest.mark.skipif("avx2" not in HOST_TARGETS, reason="these are AVX2's movers")
+@pytest.mark.parametrize(
+    ("view", "mover"),
+    [
+        (np.empty((480, 640, 3), "u1").transpose(2, 0, 1), "split"),
+        (np.empty((3, 480, 640), "u1").transpose(1, 2, 0), "merge"),
+        (np.empty((480, 640, 4), "u1")[..., 2::-1], "rgb_from_bgra"),
+        (np.empty((480, 640, 3), "u1")[..., 1], "gather"),
+        (np.empty((500, 700), "f4").T, "matrix"),
+        (np.empty((50, 70, 16), "f4").swapaxes(0, 1), "items"),
+        (np.empty((50, 70, 600), "f4").swapaxes(0, 1), "runs"),
+        (np.broadcast_to(np.empty((500, 1), "f4"), (500, 700)), "fill"),
+    ],
+)
+def test_each_kind_of_copy_gets_its_mover(view, mover):
+    assert ffi.string(plan_of(view, "avx2").schedule.mover).decode().startswith(mover)
+
+
+@pytest.mark.skipif("avx2" not in HOST_TARGETS, reason="it needs non-temporal stores")
+def test_only_a_large_copy_goes_past_the_cache_and_then_in_whole_lines():
+    plans = [plan_of(np.empty((rows, 2000), "f4").T, "avx2") for rows in (48, 4000, 4096, 4001)]
+    schedules = [plan.schedule for plan in plans]
+    assert [(s.is_nontemporal, s.is_direct) for s in schedules] == [(0, 0), (1, 1), (1, 0), (1, 0)]
+    assert all(s.piece and 4 * s.window % LINE == 0 for s in schedules[1:])
 
 
 @pytest.mark.parametrize("shape", [(6, 0), (0, 6), (0,)])

@@ -291,3 +291,14 @@ def test_short_tensors_are_stacked_by_torch_with_our_meaning(monkeypatch):
     ]:
         with pytest.raises(ValueError, match=message):
             cg.stack([*items, odd])
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int64, torch.float16, torch.float32])
+@pytest.mark.parametrize("axes", [(2, 0, 1), [0, 1, 2], (-1, 1, 0), None, np.array([1, 0, 2])])
+def test_a_short_tensor_gets_the_same_bits_in_a_tensor_of_its_own(dtype, axes):
+    bits = np.random.default_rng(0).integers(256, size=(5, 6, 64), dtype="u1")
+    tensor = torch.from_numpy(bits).view(dtype)[:, ::2]
+    result = cg.transpose(tensor, axes)
+    assert result.numpy().tobytes() == tensor.numpy().transpose(axes).tobytes()
+    assert result.is_contiguous()
+    assert not np.shares_memory(result.numpy(), bits)

@@ -167,9 +167,25 @@ def test_explain_prints_the_plan():
         assert f"\n{heading} " in printed
 
 
+def test_explain_prints_the_stock_plan():
+    printed = run("explain --stock --perm 1,0 --shape 300,500 --dtype float32").stdout
+    assert ["row", "300", "2000", "4"] in map(str.split, printed.splitlines())
+    for heading in ("loops", "mover", "window", "panel", "stores"):
+        assert f"\n{heading} " in printed
+
+
 def test_bench_shows_every_contender_for_one_case():
     printed = run("bench --perm 1,0 --shape 30,50 --dtype float32").stdout
-    for word in ("specialised", "run-time", "generic", "numpy", "copy limit", "time", "GB/s"):
+    for word in (
+        "plain call",
+        "specialised",
+        "run-time",
+        "generic",
+        "numpy",
+        "copy limit",
+        "time",
+        "GB/s",
+    ):
         assert word in printed
 
 

@@ -35,6 +35,10 @@ def _copies():
 
 def _for_stock_alone():
     """These cost no compile."""
+    for pixel, channel in (3, -1), (4, -1), (4, 1):
+        steps = [(pixel, channel), (3, 1)]
+        yield transpose("colours", (0, 1), "u1", (333, 3), strides=lambda *_, s=steps: s)
+    yield transpose("direct", (1, 0), "f4", (208, 75))
     for number, (dtype, shape, perm, strides) in enumerate(random_copies(120, 100_000, seed=2)):
         if all(strides[0]):
             yield transpose(f"random_{number}", perm, dtype, shape, strides=lambda *_, s=strides: s)

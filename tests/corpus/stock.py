@@ -15,7 +15,7 @@ from codegen.render.stock import render_stock
 from tests.corpus.case import Buffer, Call, Case, aligned, poisoned
 from tests.support.arrays import random_array
 from tests.support.routes import move_with
-from tests.support.strided import SMALL_CACHES
+from tests.support.strided import STREAMING
 
 
 def stock_case(cases):
@@ -33,7 +33,7 @@ def _stacks():
         listed, offsets = dst.swapaxes(0, 1), (order - order[0]) * planes.strides[0]
         strides = (LISTED_STRIDE, *planes.strides[1:]), listed.strides
         strided = StridedCopy(planes.dtype, planes.shape, *strides, is_listed=True)
-        kernels = Stock(recorder, SMALL_CACHES)
+        kernels = Stock(recorder, STREAMING)
         kernels.prepare(kernels.plan(strided))(listed, planes[order[0]], [offsets], 1)
         buffers = Buffer(dst), Buffer(planes), aligned(offsets)
         label = f"stock, stacking {planes.shape} of {dtype}"
@@ -57,7 +57,7 @@ def _declarations(target):
 def _through_stock(call):
     src, dst, converter, orders, shape = call.arguments
     recorder = _Recorder(src, dst)
-    move_with(Stock(recorder, SMALL_CACHES), src, dst, converter, orders, shape)
+    move_with(Stock(recorder, STREAMING), src, dst, converter, orders, shape)
     constants = converter.formula.constants if converter.formula else ()
     tables = [
         *converter.tables,

@@ -45,6 +45,11 @@ def recording_routes():
         yield calls
 
 
+def swap_in_untried(call, specialised):
+    """Stands in for the trial, whose outcome depends on the clock."""
+    call.move, call.route = specialised, route.SPECIALISED
+
+
 def _compiled(seconds, request, target):
     return specialised.remembered(request, target)
 
@@ -66,6 +71,7 @@ def by_route(name):
         elif name == "specialised":
             patch.setattr(route, "counter_for", lambda *_: SimpleNamespace(add=_compiled))
             patch.setattr(route, "_prepare", specialised_at_once)
+            patch.setattr(route.PreparedCall, "_keep_the_faster", swap_in_untried)
         with recording_routes() as calls:
             yield
     assert calls
