@@ -7,9 +7,12 @@ from codegen.bench.generic import generic_transpose
 from codegen.bench.public import Benchmark, benchmark
 from codegen.build.errors import CompileError
 from codegen.call.access import access_kernel
+from codegen.call.joining import concatenate, stack
 from codegen.call.kernel import Kernel, relayout_kernel, transpose_kernel
-from codegen.call.like_numpy import ascontiguousarray, asfortranarray, copyto, stack
+from codegen.call.like_numpy import ascontiguousarray, asfortranarray, copyto
 from codegen.call.one_call import rearrange, relayout, transpose
+from codegen.call.picking import repeat, take
+from codegen.call.records import to_columns, to_records
 from codegen.call.view import FeatureView, Reader, View
 from codegen.describe.conversions import Accumulate, Affine, Cast, Dequantize, Normalize, Quantize
 from codegen.describe.index import Index
@@ -35,12 +38,17 @@ __all__ = [
     "ascontiguousarray",
     "asfortranarray",
     "benchmark",
+    "concatenate",
     "copyto",
     "generic_transpose",
     "rearrange",
     "relayout",
     "relayout_kernel",
+    "repeat",
     "stack",
+    "take",
+    "to_columns",
+    "to_records",
     "transpose",
     "transpose_kernel",
 ]

@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -19,6 +20,7 @@ settings.load_profile("seeded")
 def pytest_configure(config):
     for name in ("CODEGEN_TARGET", "CODEGEN_NUM_THREADS", "CODEGEN_COMPILE"):
         os.environ.pop(name, None)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores Ctrl-C.
 
 
 @pytest.fixture(autouse=True)

@@ -35,6 +35,11 @@ from codegen.describe.order import (
     with_fields,
 )
 
+_NO_OUT = (
+    "a is a Dask array, so the result is lazy and there is no out to write or to add to; "
+    "use the result's store method"
+)
+
 Span = np.dtype([("start", np.int64), ("stop", np.int64)])
 """The part of a logical axis that one chunk holds."""
 
@@ -48,11 +53,7 @@ def by_chunk(a: Any, front: Callable[..., Array], dtype: np.dtype[Any] | None) -
 def stacked(
     arrays: Sequence[Any], axis: int, out: Any, dtype: Any, casting: Any, convert: Conversion | None
 ) -> Any:
-    dask = sys.modules["dask.array"]
-    items = [one if is_lazy(one) else dask.asarray(as_numpy(one)) for one in arrays]
-    if convert is None:
-        dtype = np.result_type(*(one.dtype for one in items)) if dtype is None else dtype
-        items = [one.astype(dtype, casting=casting) for one in items]
+    items = _chunked(arrays, dtype, casting) if convert is None else list(map(_as_dask, arrays))
     if convert is not None or out is not None:
         rank = items[0].ndim
         if axis in (-1, rank) and converter_for(convert, items[0].dtype, rank).per_byte[1] > 1:
@@ -62,7 +63,28 @@ def stacked(
         shapes = (converter_for(convert, a.dtype, a.ndim).unpacked(a.shape) for a in items)
         straight = (permuting(tuple(range(a.ndim))) for a in items)
         items = [moved(*each, out, convert) for each in zip(items, straight, shapes)]
-    return dask.stack(items, axis)
+    return sys.modules["dask.array"].stack(items, axis)
+
+
+def concatenated(arrays: Sequence[Any], axis: Any, out: Any, dtype: Any, casting: Any) -> Any:
+    refuse_out(out)
+    return sys.modules["dask.array"].concatenate(_chunked(arrays, dtype, casting), axis)
+
+
+def refuse_out(out: Any) -> None:
+    if out is not None:
+        raise TypeError(_NO_OUT)
+
+
+def _as_dask(array: Any) -> Any:
+    return array if is_lazy(array) else sys.modules["dask.array"].asarray(as_numpy(array))
+
+
+def _chunked(arrays: Sequence[Any], dtype: Any, casting: Any) -> list[Any]:
+    """As Dask arrays of one dtype."""
+    items = list(map(_as_dask, arrays))
+    dtype = np.result_type(*(one.dtype for one in items)) if dtype is None else dtype
+    return [one.astype(dtype, casting=casting) for one in items]
 
 
 def moved(
@@ -74,10 +96,7 @@ def moved(
     checked_input(a._meta)
     converter = converter_for(convert, a.dtype, len(shape), orders.axes)
     if out is not None or (converter.formula and converter.formula.reads_dst):
-        raise TypeError(
-            "a is a Dask array, so the result is lazy and there is no out to write or to add to; "
-            "use the result's store method"
-        )
+        raise TypeError(_NO_OUT)
     # A chunk must know where it lies along an axis with blocks or values.
     converter.packed(shape)
     blocks = {axis: block for axis, block in enumerate(converter.blocks) if block}

@@ -1,11 +1,10 @@
-"""numpy's own copying calls. What the engine does not take, mistakes included, goes to numpy.
+"""numpy's calls that copy one array. What the engine does not take, mistakes too, goes to numpy.
 
 numpy's functions are imported by name, so that a program may put these in their place.
 """
 
 from __future__ import annotations
 
-import operator
 from typing import Any
 
 import numpy as np
@@ -13,11 +12,10 @@ from numpy import ascontiguousarray as numpy_ascontiguousarray
 from numpy import asfortranarray as numpy_asfortranarray
 from numpy import copyto as numpy_copyto
 from numpy import ndarray
-from numpy import stack as numpy_stack
 
 from codegen.call import lazy
 from codegen.call.in_place import ordered_in_place
-from codegen.call.memory import allocating, new_result
+from codegen.call.memory import new_result
 from codegen.call.operands import (
     as_lazy,
     check_output,
@@ -28,23 +26,19 @@ from codegen.call.operands import (
     is_lazy,
     is_writable,
     operand,
-    operands,
     stored_numbers,
 )
-from codegen.call.route import apart_from, copy, numpy_stacks_faster
-from codegen.call.stacking import copy_stacked
+from codegen.call.route import apart_from, copy
 from codegen.call.tensors import (
     cast_as_torch_does,
     is_tensor,
     mark_written,
-    stacked_by_torch,
     untraced,
 )
 from codegen.call.threads import checked_threads
 from codegen.describe.arguments import Array, is_dtype_class, plain_dtype
 from codegen.describe.conversion import Conversion
 from codegen.describe.converter import Converter, Follow, converter_for, numpys_cast
-from codegen.quoting import quoted
 
 
 @untraced
@@ -87,7 +81,7 @@ def _in_order(
     if like is not None and type(like) is not ndarray:
         return in_numpy(a, dtype, like=like)
     if dtype is not None:
-        dtype = _as_dtype(dtype)
+        dtype = as_dtype(dtype)
     if in_place:
         return ordered_in_place(a, order, dtype, threads)
     if type(src := a) is ndarray:
@@ -114,7 +108,7 @@ def _in_order(
         return result
     if src.dtype.names:
         check_packed_axis(src, range(src.ndim)[:: 1 if order == "C" else -1])
-    if src.ndim and (cast := _cast(src.dtype, wanted)):
+    if src.ndim and (cast := allowed_cast(src.dtype, wanted)):
         dst = None if order == "C" else new_result(src.shape, wanted, order)
         result = copy(dst, src, cast, threads)
     else:
@@ -143,6 +137,9 @@ def copyto(
         read = src if isinstance(src, bytes) else operand(read, "src")
         if is_lazy(written) or is_lazy(read):
             raise TypeError("copyto takes no Dask array; use its store method, or compute it")
+        for side in read, written:
+            if convert is None and isinstance(side, ndarray):
+                check_packed_axis(side, range(side.ndim))
     elif convert is None and where is True and casting == "same_kind" and _reorders(dst, src):
         copy(dst, src, None, threads)
         return
@@ -164,7 +161,9 @@ def _reorders(dst: Array, src: Array) -> bool:
 
 def _cast_to(dst: Any, src: Any, casting: Any, threads: int | None) -> bool:
     """Whether it could be done without numpy's `copyto`."""
-    if not (_is_plain(dst) and _is_plain(src) and (cast := _cast(src.dtype, dst.dtype, casting))):
+    if not (
+        is_plain(dst) and is_plain(src) and (cast := allowed_cast(src.dtype, dst.dtype, casting))
+    ):
         return False
     dst, src = np.asarray(dst), np.asarray(src)
     if not (_broadcasts(src.shape, dst.shape) and is_writable(dst)):
@@ -218,128 +217,14 @@ def _broadcast(src: Array, dst: Array, shape: tuple[int, ...]) -> Array:
     return np.broadcast_to(apart_from(src, dst).squeeze(tuple(range(src.ndim - len(shape)))), shape)
 
 
-@untraced
-def stack(
-    arrays: Any,
-    axis: int = 0,
-    out: Any = None,
-    *,
-    dtype: Any = None,
-    casting: Any = "same_kind",
-    convert: Conversion | None = None,
-    threads: int | None = None,
-) -> Any:
-    """`np.stack(arrays, axis, out)`, in one pass. A conversion's axis is one of each array's.
-
-    >>> import numpy as np
-    >>> stack([np.zeros(2), np.ones(2)], axis=-1).tolist()
-    [[0.0, 1.0], [0.0, 1.0]]
-    """
-    if threads is not None:
-        checked_threads(threads)
-    dtype = None if dtype is None else _as_dtype(dtype)
-    if convert is not None and dtype is not None:
-        raise TypeError(f"stack takes dtype {dtype} or convert {quoted(convert)}, but not both")
-    if not hasattr(arrays, "__getitem__") or not (given := list(arrays)):
-        return numpy_stack(arrays)  # which says what is wrong
-    items, written = given, operand(out, "out", is_written=True)
-    if convert is None and is_tensor(given[0]):
-        if out is None and dtype is None:
-            if casting == "same_kind" and (result := stacked_by_torch(given, axis)) is not None:
-                return result
-        elif out is None or is_tensor(out):
-            wanted = plain_dtype(dtype if out is None else written.dtype)
-            items = [cast_as_torch_does(one, wanted, casting) for one in given]
-    items = operands(items, "an array to stack")
-    kinds = set(map(type, items))
-    if any(map(is_lazy, items if kinds != {ndarray} else ())):
-        return lazy.stacked(items, axis, out, dtype, casting, convert)
-    if out is not None:
-        items = [apart_from(one, written) for one in items]
-    if convert is not None:
-        result = _converted_stack(items, axis, written, convert, threads)
-    elif (
-        not kinds <= {ndarray, np.memmap}
-        or (result := _plain_stack(items, axis, written, dtype, casting, threads)) is None
-    ):
-        result = numpy_stack(items, axis, written, dtype=dtype, casting=casting)
-    return handed_back(result, given[0], out)
-
-
-def _plain_stack(
-    arrays: list[Array], axis: Any, out: Any, dtype: Any, casting: Any, threads: int | None
-) -> Array | None:
-    """`None` if it is for numpy."""
-    first = arrays[0]
-    if type(axis) is int and numpy_stacks_faster(first, len(arrays), axis % (first.ndim + 1)):
-        return None
-    kinds = {(one.shape, one.strides, id(one.dtype)): one for one in arrays}.values()
-    if any(one.shape != first.shape or one.dtype != first.dtype for one in kinds):
-        return None
-    shape, axis = _stacked_shape(first.shape, len(arrays), axis)
-    # numpy keeps the arrays' own order in memory where they agree. A miniature shows how.
-    corners = [one[(slice(2),) * first.ndim] for one in kinds]
-    is_usual = len(corners) == 1 and first.flags.c_contiguous and first.dtype.isbuiltin == 1
-    model = first if is_usual else numpy_stack(2 * corners, axis)
-    if out is not None:
-        if not (dtype is None and _is_plain(out) and out.shape == shape and is_writable(out)):
-            return None
-        dtype = out.dtype
-    if not (cast := _cast(first.dtype, model.dtype if dtype is None else dtype, casting)):
-        return None
-    if out is None:
-        allocate = allocating(np.empty_like, first.size * len(arrays) * cast.result.itemsize)
-        out = allocate(model, cast.result, "C" if is_usual else "K", False, shape)
-    copy_stacked(list(map(np.asarray, arrays)), _list_first(np.asarray(out), axis), cast, threads)
-    return out  # type: ignore[no-any-return]
-
-
-def _converted_stack(
-    items: list[Any], axis: Any, out: Any, convert: Conversion, threads: int | None
-) -> Array:
-    what = "an array to stack"
-    arrays = [checked_input(one if has_own_rules(one) else np.asarray(one), what) for one in items]
-    if len(shapes := {one.shape for one in arrays}) > 1:
-        raise ValueError(f"all input arrays must have the same shape, not {quoted(sorted(shapes))}")
-    if len(dtypes := {one.dtype for one in arrays}) > 1:
-        names = quoted(sorted(map(str, dtypes)))
-        raise TypeError(f"a conversion takes arrays of one dtype, and not {names}")
-    converter = converter_for(convert, arrays[0].dtype, arrays[0].ndim)
-    converter.check_shape(each := converter.unpacked(arrays[0].shape))
-    converter.check_output(out)
-    shape, axis = _stacked_shape(each, len(arrays), axis)
-    stored = converter.packed(shape)
-    result = new_result(stored, converter.result) if out is None else stored_numbers(out, "out")
-    check_output(result, stored, converter.result)
-    converter = converter.following((Follow(), *converter.follows))
-    if converter.per_byte[1] > 1 and axis == len(each):  # A byte has items of several arrays.
-        first, packing = converter.packing_apart()
-        loose = new_result(shape, first.result)
-        copy_stacked(arrays, _list_first(loose, axis), first, threads)
-        return copy(result, loose, packing, threads)
-    copy_stacked(arrays, _list_first(result, axis), converter, threads)
-    return result
-
-
-def _stacked_shape(each: tuple[int, ...], count: int, axis: Any) -> tuple[tuple[int, ...], int]:
-    """And the new axis, counted from the start."""
-    axis = np.lib.array_utils.normalize_axis_index(operator.index(axis), len(each) + 1)
-    return (*each[:axis], count, *each[axis:]), axis
-
-
-def _list_first(stacked: Array, axis: int) -> Array:
-    """`np.moveaxis(stacked, axis, 0)`, whose checks take as long as a small stack."""
-    return stacked.transpose(axis, *range(axis), *range(axis + 1, stacked.ndim))
-
-
-def _as_dtype(dtype: Any) -> Any:
+def as_dtype(dtype: Any) -> Any:
     """A class of dtypes stays one, since numpy may need the items to choose among them."""
     if type(dtype).__module__ == "torch":
         return plain_dtype(dtype)
     return dtype if is_dtype_class(dtype) else np.dtype(dtype)
 
 
-def _cast(src: np.dtype[Any], dst: Any, casting: Any = "unsafe") -> Converter | None:
+def allowed_cast(src: np.dtype[Any], dst: Any, casting: Any = "unsafe") -> Converter | None:
     """`None` if the cast is for numpy, to carry out or to refuse."""
     cast = numpys_cast(src, dst) if isinstance(dst, np.dtype) else None
     if cast is None or not (casting == "unsafe" or np.can_cast(src, dst, casting)):
@@ -347,5 +232,5 @@ def _cast(src: np.dtype[Any], dst: Any, casting: Any = "unsafe") -> Converter | 
     return cast if cast.result is dst else cast._replace(result=dst)  # `==` ignores metadata
 
 
-def _is_plain(value: object) -> bool:
+def is_plain(value: object) -> bool:
     return isinstance(value, ndarray) and not has_own_rules(value)

@@ -30,9 +30,9 @@ from codegen.call.operands import (
     with_attributes_of,
 )
 from codegen.call.route import apart_from, copy
-from codegen.call.stacking import copy_stacked
 from codegen.call.tensors import permuted_by_torch, untraced
 from codegen.call.threads import checked_threads
+from codegen.call.together import copy_stacked
 from codegen.describe.arguments import Array, Axes, NamedSizes, named_sizes
 from codegen.describe.conversion import Conversion
 from codegen.describe.converter import Converter, axis_named, converter_for

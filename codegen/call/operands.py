@@ -243,8 +243,11 @@ def may_overlap(src: Array, dst: Array) -> bool:
     """Whether writing to `dst` might change `src`, perhaps through another map of one file."""
     if may_share_memory(src, dst):
         return True
-    if dst.base is None or not (written := _mapped(dst)) or not (read := _mapped(src)):
+    if dst.base is None or src.base is None:
         return False
+    read, written = _mapped(src), _mapped(dst)
+    if not (read and written):
+        return bool(read or written) and tensors.is_borrowed(dst if read else src)
     if read[0] is written[0]:
         return False
     try:

@@ -266,9 +266,13 @@ def choose_route(
     return _LAST_RESORT, in_general, False
 
 
+def is_tiny(items: int) -> bool:
+    return items < TINY_ITEMS
+
+
 def numpy_stacks_faster(first: Array, count: int, axis: int) -> bool:
-    """Whether to hand a stack to numpy before even looking at each of its arrays."""
-    if first.size * count < TINY_ITEMS:
+    """Whether to hand a join to numpy before even looking at each of its arrays."""
+    if is_tiny(first.size * count):
         return True
     is_end_to_end = axis == 0 or prod(first.shape[axis:]) * first.itemsize >= LONG_ROW
     is_large = first.nbytes >= LARGE_BYTES and first.nbytes * count >= STRAIGHT_BYTES

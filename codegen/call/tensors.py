@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, wraps
+from operator import mul
 from sys import modules
 from typing import Any, ParamSpec, TypeVar
 
@@ -67,14 +68,18 @@ def as_array(tensor: Any, what: str, may_copy: bool = False) -> Array:
         tensor = tensor.resolve_conj().resolve_neg()
     memory = _Memory()
     memory.storage = tensor.untyped_storage()
-    if not memory.storage.data_ptr() and tensor.numel():
-        raise ValueError(f"{what} has shape {tuple(tensor.shape)}, but its storage was freed")
     size, code = tensor.itemsize, _numpys_code(tensor.dtype)
+    strides = None if tensor.is_contiguous() else tuple([n * size for n in tensor.stride()])
+    reach = sum(map(mul, tensor.shape, strides)) - sum(strides) + size if strides else tensor.nbytes
+    if tensor.numel() and tensor.storage_offset() * size + reach > memory.storage.nbytes():
+        raise ValueError(
+            f"{what} has shape {tuple(tensor.shape)}, but its storage was freed or made smaller"
+        )
     memory.__array_interface__ = {
         "version": 3,
         "data": (tensor.data_ptr(), False),
         "shape": tensor.shape,
-        "strides": None if tensor.is_contiguous() else tuple([n * size for n in tensor.stride()]),
+        "strides": strides,
         "typestr": code or f"V{size}",
     }
     return np.asarray(memory) if code else np.asarray(memory).view(plain_dtype(tensor.dtype))
@@ -131,16 +136,24 @@ def stacked_by_torch(items: list[Any], axis: Any) -> Any:
     if is_tensor(first := items[0]):
         # Whatever torch refuses is tried again item by item, which gives our own errors.
         with suppress(AttributeError, IndexError, RuntimeError, TypeError):
-            torch, is_short = (
-                modules["torch"],
-                first.nbytes < SHORT_TENSOR and first.is_contiguous(),
-            )
-            # torch would crash on a storage that was freed, and mixes dtypes by other rules.
-            addresses = map(torch.UntypedStorage.data_ptr, map(torch.Tensor.untyped_storage, items))
-            if is_short and all(addresses) and len({one.dtype for one in items}) == 1:
+            torch, nbytes = modules["torch"], first.nbytes
+            # torch would make each byte of a bool 0 or 1, and part the rows of a packed dtype.
+            is_numbers = first.dtype is not torch.bool and not plain_dtype(first.dtype).names
+            if nbytes >= SHORT_TENSOR or not (first.is_contiguous() and is_numbers):
+                return None
+            # It would crash on a storage that was freed, and mixes dtypes by other rules.
+            held = map(torch.UntypedStorage.nbytes, map(torch.Tensor.untyped_storage, items))
+            if min(held) >= nbytes and len({one.dtype for one in items}) == 1:
                 _check(whole := torch.stack(items, axis), "a tensor to stack")
-                return whole.contiguous()
+                return whole.contiguous() if type(whole) is torch.Tensor else None
     return None
+
+
+def is_borrowed(array: Array) -> bool:
+    """Whether it views a tensor that was made on other memory, which torch does not name."""
+    while isinstance(base := array.base, np.ndarray):
+        array = base
+    return isinstance(base, _Memory) and not base.storage.resizable()
 
 
 def pin(tensor: Any) -> None:
@@ -200,4 +213,4 @@ def _check(tensor: Any, what: str) -> None:
     if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
         raise TypeError(f"{what} is a {type(tensor).__name__}, whose memory is not its values")
     if torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
-        raise ValueError(f"{what} has a tangent, which would be lost; use {what}.detach()")
+        raise ValueError(f"{what} has a tangent, which would be lost; use detach()")

@@ -10,6 +10,7 @@ import typer
 from codegen.bench import weights
 from codegen.bench.access import COUNT, SHAPE, access_races
 from codegen.bench.cases import WORKLOADS, Case, read_cases
+from codegen.bench.channels import channel_races
 from codegen.bench.copies import CONVERTING_PEERS, copy_race
 from codegen.bench.first_call import print_first_calls
 from codegen.bench.harness import Race
@@ -42,14 +43,21 @@ class Suite(Enum):
     FIRST_CALL = "first-call"
     SMALL = "small"
     VIEWS = "views"
+    CHANNELS = "channels"
     STRIDES = "strides"
 
+
+UNSAVED = Suite.ACCESS, Suite.FIRST_CALL, Suite.SMALL, Suite.CHANNELS
+"""A saved run gives a specialised kernel's share of the copy limit, which these do not have."""
+
+ON_ONE_THREAD = Suite.FIRST_CALL, Suite.SMALL, Suite.STRIDES, Suite.CHANNELS
 
 NOT_FOR = {
     Suite.RELAYOUT: "--unaligned",
     Suite.WEIGHTS: "--unaligned",
     Suite.VIEWS: "--unaligned --tune",
     Suite.STRIDES: "--peers --unaligned --tune",
+    Suite.CHANNELS: "--peers --unaligned --tune",
     Suite.ACCESS: "--peers --unaligned --tune",
     Suite.FIRST_CALL: "--peers --unaligned --tune",
     Suite.SMALL: "--peers --unaligned --tune",
@@ -95,11 +103,11 @@ def bench(
         raise ValueError("--unaligned is for transposes with no conversion")
     if suite and (idle := [option for option in races if option in NOT_FOR.get(suite, "")]):
         raise ValueError(f"{idle[0]} is for transposes, and not for --suite {suite.value}")
-    if suite and suite in (Suite.ACCESS, Suite.FIRST_CALL, Suite.SMALL) and (json or plot):
+    if suite and suite in UNSAVED and (json or plot):
         raise ValueError(
-            f"--suite {suite.value} has no copy limit, so --json and --plot do not take it"
+            f"--suite {suite.value} is only printed, so --json and --plot do not take it"
         )
-    if suite and suite in (Suite.FIRST_CALL, Suite.SMALL, Suite.STRIDES) and threads != 1:
+    if suite and suite in ON_ONE_THREAD and threads != 1:
         raise ValueError(f"--suite {suite.value} races on one thread, and not on {threads}")
 
     if load:
@@ -170,6 +178,9 @@ def _report(
     if Suite.STRIDES in suites:
         title = f"Exported C with run-time strides, for {choose_target(None).name}, on one thread."
         results.append(print_suite(title, map(Race.timed, stride_races()), ["plain_loop", "numpy"]))
+    for share in (1, 24) if Suite.CHANNELS in suites else ():
+        title = f"Channels and records, with new results: {1080 // share} rows of a 1080p frame."
+        print_suite(title, map(Race.timed, channel_races(1 / share)), ["numpy", "opencv"])
     if Suite.ACCESS in suites:
         print_races(
             f"Access to float32 {SHAPE} at {COUNT:,} random indices, on one thread.", access_races()

@@ -253,7 +253,7 @@ def _without_values(
 def numpys_cast(src: np.dtype[Any], dst: np.dtype[Any]) -> Converter | None:
     """What numpy's assignment does to an item. `None` where the engine may not do the same."""
     if src == dst:
-        return Converter(dst) if _is_all_data(src) else None
+        return Converter(dst) if is_all_data(src) else None
     is_undefined = src.kind not in "iub" and dst.kind in "iu"  # out of range
     takes = (*REALS, *COMPLEX) if dst.kind == "c" else REALS
     if is_undefined or src.name not in takes or dst.name not in takes:
@@ -261,14 +261,14 @@ def numpys_cast(src: np.dtype[Any], dst: np.dtype[Any]) -> Converter | None:
     return Converter(dst, Cast(dst)._formula(src), warns=True)
 
 
-def _is_all_data(dtype: np.dtype[Any]) -> bool:
+def is_all_data(dtype: np.dtype[Any]) -> bool:
     """numpy counts references, and leaves a record's padding as it is."""
     fields: Any = dtype.fields
     end = 0 if dtype.names else dtype.itemsize
     for field, offset, *_ in sorted(
         (fields[name] for name in dtype.names or ()), key=itemgetter(1)
     ):
-        if offset != end or not _is_all_data(field.base):
+        if offset != end or not is_all_data(field.base):
             return False
         end += field.itemsize
     return end == dtype.itemsize > 0 and not dtype.hasobject and dtype.names != ()

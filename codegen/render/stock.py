@@ -82,6 +82,7 @@ def render_stock(instructions: InstructionSet) -> tuple[str, str]:
         "signature": STOCK,
         "tiles": tiles,
         "gather_kinds": kinds,
+        "picking": next((kind for kind in kinds if kind.lane == 1), None),
         "gather_segments": max((kind.width // kind.segment for kind in kinds), default=1),
         "passes": passes,
         "helpers": helpers,

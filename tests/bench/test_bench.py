@@ -212,8 +212,8 @@ def test_a_saved_run_is_plotted(name, inside, saved):
         ({"suite": Suite.VIEWS, "tune": True}, "--tune is for transposes"),
         ({"seconds": 3}, "--seconds 3 is for --tune"),
         ({"tune": True, "seconds": 0}, "--seconds 0 is not a positive"),
-        ({"suite": Suite.ACCESS, "json": Path("a.json")}, "no copy limit"),
-        ({"suite": Suite.SMALL, "json": Path("a.json")}, "no copy limit"),
+        ({"suite": Suite.ACCESS, "json": Path("a.json")}, "only printed"),
+        ({"suite": Suite.SMALL, "json": Path("a.json")}, "only printed"),
         ({"suite": Suite.SMALL, "threads": 2}, "on one thread"),
     ],
 )

@@ -11,17 +11,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import codegen as cg
-from codegen.call import stacking
+from codegen.call import together
 from tests.support.arrays import assert_same, random_array, raw, shapes, views
 from tests.support.conversions import assert_bit_equal, expected
 from tests.support.effort import each_host_target, examples
+from tests.support.like_numpy import assert_like, casts, dtypes, outcome
 from tests.support.routes import set_thresholds_to_zero
 
-PADDED = np.dtype([("a", "u1"), ("b", "i4")], align=True)
-dtypes = st.sampled_from(
-    [*"u1 u1 i2 f2 f4 f4 >f4 i8 f8 c8 M8[s] S3 V12 u1,f4".split(), PADDED]  # noqa: SIM905
-).map(np.dtype)
-casts = st.sampled_from([None, None, None, "f4", "f2", "i2", "u1", ">f8", "c16", "?"])
 ORDERED = ["ascontiguousarray", "asfortranarray"]
 
 pytestmark = pytest.mark.filterwarnings(
@@ -44,26 +40,6 @@ def _thresholds(request, monkeypatch):
 
 
 at_any_threshold = pytest.mark.usefixtures("_thresholds")
-
-
-def outcome(function, *arguments, **options):
-    try:
-        return function(*arguments, **options)
-    except (TypeError, ValueError, OverflowError, FloatingPointError) as error:
-        return type(error)
-
-
-def assert_like(result, wanted):
-    if isinstance(wanted, type):
-        assert result is wanted
-        return
-    assert (type(result), result.shape, result.dtype) == (type(wanted), wanted.shape, wanted.dtype)
-    for flag in "C_CONTIGUOUS", "F_CONTIGUOUS", "WRITEABLE", "ALIGNED":
-        assert result.flags[flag] == wanted.flags[flag], flag
-    for name in wanted.dtype.names or [...]:
-        assert np.array_equal(
-            result[name], wanted[name], equal_nan=wanted[name].dtype.kind in "fcM"
-        )
 
 
 @engine
@@ -345,8 +321,8 @@ def test_stack_converts_along_each_arrays_own_axis(data):
 @pytest.mark.parametrize(("count", "dtype"), [(3, "u1"), (8, "f4"), (200, "i2"), (700, "u1")])
 def test_a_large_stack_takes_no_temporary_and_few_calls(monkeypatch, count, dtype):
     arrays = [random_array((12_000_000 // count // 97, 97), dtype, n) for n in range(count)]
-    wanted, calls, original = np.stack(arrays, -1), [], stacking.copy
-    monkeypatch.setattr(stacking, "copy", lambda *given: calls.append(original(*given).shape))
+    wanted, calls, original = np.stack(arrays, -1), [], together.copy
+    monkeypatch.setattr(together, "copy", lambda *given: calls.append(original(*given).shape))
     out = np.empty_like(wanted)
     tracemalloc.start()
     cg.stack(arrays, -1, out)
@@ -354,7 +330,7 @@ def test_a_large_stack_takes_no_temporary_and_few_calls(monkeypatch, count, dtyp
     tracemalloc.stop()
     assert_same(out, wanted)
     assert peak < 500_000
-    assert 0 < len(calls) <= 1 + count // stacking.MOST_IN_GROUP
+    assert 0 < len(calls) <= 1 + count // together.MOST_IN_GROUP
 
 
 def test_stack_reads_an_overlap_as_it_was():

@@ -107,6 +107,16 @@ def test_rows_of_whole_lines_from_any_alignment(target):
         assert_same(cg.transpose(a, out=out), a.T)
 
 
+@each_host_target
+@pytest.mark.usefixtures("through_stock")
+def test_accumulate_updates_each_item_once_in_rows_of_any_length(target):
+    for length, rows in product((63, 65, 257, 300, 467, 1500), (2, 3, 4, 9)):
+        for a in np.ones((length, rows), "f4").T, np.ones((rows, length), "f4"):
+            out = np.zeros((rows, length + 7), "f4")[:, :length]
+            cg.copyto(out, a, convert=cg.Accumulate(1, 1))
+            assert (out == 1).all(), (length, rows)
+
+
 def test_a_small_copy_is_prepared_only_when_it_comes_again():
     for _, shape, perm, strides in random_copies(400, 100_000, seed=1):
         a, _ = spread(shape, np.dtype("u2"), strides[0])

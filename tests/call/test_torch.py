@@ -302,3 +302,30 @@ def test_a_short_tensor_gets_the_same_bits_in_a_tensor_of_its_own(dtype, axes):
     assert result.numpy().tobytes() == tensor.numpy().transpose(axes).tobytes()
     assert result.is_contiguous()
     assert not np.shares_memory(result.numpy(), bits)
+
+
+@pytest.mark.parametrize("side", [20, 700])
+@pytest.mark.parametrize("view", [lambda t: t, lambda t: t.T, lambda t: t[-1:]])
+def test_a_storage_that_was_made_smaller_is_refused(side, view):
+    tensor = view(torch.ones(side, side))
+    tensor.untyped_storage().resize_(4 * side * side - 4)
+    with pytest.raises(ValueError, match="made smaller"):
+        cg.transpose(tensor, (1, 0))
+
+
+@pytest.mark.parametrize("wrapped", ["a", "out"])
+def test_a_tensor_on_a_second_map_of_the_file_overlaps(tmp_path, wrapped):
+    np.save(path := tmp_path / "a.npy", values := np.arange(360_000, dtype="f4").reshape(600, 600))
+    maps = {name: np.load(path, "r+") for name in ("a", "out")}
+    maps[wrapped] = torch.from_numpy(maps[wrapped])
+    cg.transpose(maps["a"], out=maps["out"])
+    assert np.array_equal(np.load(path), values.T)
+
+
+def test_numpys_calls_keep_a_packed_axis_last():
+    packed = torch.zeros(4, 4, dtype=torch.uint8).view(torch.float4_e2m1fn_x2)
+    assert cg.stack([packed, packed]).shape == (2, 4, 4)
+    with pytest.raises(TypeError, match="stay last"):
+        cg.stack([packed, packed], -1)
+    with pytest.raises(TypeError, match="stay last"):
+        cg.copyto(packed.clone(), packed.T)

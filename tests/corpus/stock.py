@@ -8,6 +8,7 @@ from itertools import product
 import numpy as np
 
 from codegen.build.loader import ffi
+from codegen.call import together
 from codegen.call.stock import Stock
 from codegen.describe.spacing import LISTED_STRIDE
 from codegen.describe.strided import StridedCopy
@@ -20,7 +21,7 @@ from tests.support.strided import STREAMING
 
 def stock_case(cases):
     calls = (_through_stock(call) for case in cases for call in case.calls if call.arguments)
-    return Case("stock", _source, (*calls, *_stacks()), _declarations)
+    return Case("stock", _source, (*calls, *_stacks(), *_weaves()), _declarations)
 
 
 def _stacks():
@@ -40,6 +41,24 @@ def _stacks():
         yield Call(label, "\n".join(recorder.statements), buffers, wanted)
 
 
+def _weaves():
+    """Each source is a buffer of its own, so that a load past its last item is seen."""
+    alpha = np.array([255], "u1")
+    for dtype, rows, count in product(("u1", "u2", "f8"), (1, 3), (17, 333)):
+        for widths in (3, 1), (1, 1, 1), (2, 5), (1,):
+            sources = [random_array((rows, count + 1, n), dtype, n) for n in widths]
+            views = [one[:, 1:, ::-1] for one in sources]
+            if dtype == "u1":
+                sources.append(alpha)
+                views.append(np.broadcast_to(alpha, (rows, count, 1)))
+            recorder = _Recorder(sources, dst := poisoned(wanted := np.concatenate(views, -1)))
+            places = np.split(dst, np.cumsum([one.shape[-1] for one in views])[:-1], -1)
+            parts = [together.Part(*pair, None) for pair in zip(places, views)]
+            assert together._woven(Stock(recorder, STREAMING), parts, 2, 1)
+            label = f"stock, weaving {widths} channels of {dtype} in {rows} x {count}"
+            yield Call(label, *recorder.statements, tuple(map(Buffer, [dst, *sources])), wanted)
+
+
 @cache
 def _texts(target):
     return render_stock(target.instructions)
@@ -51,7 +70,8 @@ def _source(target):
 
 def _declarations(target):
     source, header = _texts(target)
-    return header + re.search(r"void stock_part\(.*\)", source)[0] + ";"
+    shares = re.findall(r"void (?:stock|weave)_part\(.*\)", source)
+    return header + "".join(f"{share};" for share in shares)
 
 
 def _through_stock(call):
@@ -100,6 +120,7 @@ class _Recorder:
         read = "(double[2]){0}" if reads_zeros else f"(char *)buffers[1] + {src}"
         pointers = _spelled([f"buffers[{2 + n}]" for n in range(len(tables))])
         request, *_, loops = plan.fields
+        request = (*request, 0, 0, 0)[:8]  # -Wextra wants every field.
         axes = (f"(const int64_t[]){_spelled(values or [])}" for values in plan.axes)
         self.statements.append(
             f"{{ union {{ struct plan plan;"
@@ -109,6 +130,23 @@ class _Recorder:
             f" plan_copy(&made.plan, {', '.join(axes)});"
             f" stock_part({read}, (char *)buffers[0] + {dst}, &made.plan,"
             f" (const void *const[]){pointers}, part, parts); }}"
+        )
+
+    def weave(self, _src, _dst, plan, arrays):
+        def place(pointer):
+            for number, buffer in enumerate([self.dst, *self.src]):
+                if 0 <= (offset := _offset(pointer, buffer)) < buffer.nbytes:
+                    return f"(char *)buffers[{number}] + {offset}"
+            raise AssertionError("it points into no buffer")
+
+        *head, strands = plan.fields
+        self.statements.append(
+            f"{{ const struct {{ int64_t head[3], band, count; struct strand at[{len(strands)}]; }}"
+            f" given = {_spelled([*head, strands])};"
+            f" union {{ struct weave weave; char room[sizeof given]; }} made;"
+            f" __builtin_memcpy(made.room, &given, sizeof given);"
+            f" weave_part(NULL, NULL, &made.weave,"
+            f" (const void *const[]){_spelled(list(map(place, arrays)))}, part, parts); }}"
         )
 
 

@@ -28,6 +28,13 @@ def test_onnx_frames():
     np.testing.assert_array_equal(made["peaks"], expected.max(axis=(2, 3), keepdims=True))
 
 
+def test_point_cloud():
+    made = runpy.run_path(str(EXAMPLES / "point_cloud.py"))
+    wanted = np.column_stack([made["scan"]["xyz"], made["scan"]["intensity"]]).astype("float32")
+    np.testing.assert_array_equal(made["features"], wanted, strict=True)
+    np.testing.assert_array_equal(made["columns"]["ring"], made["scan"]["ring"])
+
+
 def test_int8_weights():
     made = runpy.run_path(str(EXAMPLES / "int8_weights.py"))
     steps = np.rint(made["weights"] / made["scales"][:, None, None, None]).astype("int8")

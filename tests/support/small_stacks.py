@@ -2,6 +2,7 @@
 
 ON_A_SMALL_STACK = """
 import threading, numpy as np, codegen as cg
+import numpy.random  # which a newer Python cannot parse on so small a stack
 threading.stack_size(64 * 1024)
 results = []
 

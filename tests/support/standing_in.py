@@ -13,14 +13,29 @@ import codegen as cg
 from codegen.call import route
 from tests.support.routes import NAMES, set_thresholds_to_zero
 
-STAND_INS = "ascontiguousarray", "asfortranarray", "copyto", "stack"
+STAND_INS = (
+    "ascontiguousarray",
+    "asfortranarray",
+    "concatenate",
+    "copyto",
+    "repeat",
+    "stack",
+    "take",
+)
+
+ASKS_FOR_THE_OBJECTS = "test_nep35_functions_as_array_functions"
+"""It calls none of them, but looks for numpy's own function objects in numpy's registry."""
 
 routes_taken = []
 
 
 def pytest_collection_modifyitems(items):
     naming = re.compile(rf"\b({'|'.join(STAND_INS)})\b")
-    items[:] = [item for item in items if naming.search(inspect.getsource(item.function))]
+    items[:] = [
+        item
+        for item in items
+        if naming.search(inspect.getsource(item.function)) and item.name != ASKS_FOR_THE_OBJECTS
+    ]
 
 
 @pytest.fixture(autouse=True)

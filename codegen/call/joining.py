@@ -1,0 +1,289 @@
+"""`stack` and `concatenate`. What the engine does not take, mistakes included, goes to numpy."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from itertools import accumulate
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy import concatenate as numpy_concatenate
+from numpy import ndarray
+from numpy import stack as numpy_stack
+from numpy.lib.array_utils import normalize_axis_index
+
+from codegen.call import lazy
+from codegen.call.like_numpy import allowed_cast, as_dtype, is_plain
+from codegen.call.memory import allocating, new_result
+from codegen.call.one_call import transpose
+from codegen.call.operands import (
+    check_output,
+    check_packed_axis,
+    checked_input,
+    handed_back,
+    has_own_rules,
+    is_lazy,
+    is_writable,
+    memory_order,
+    operand,
+    operands,
+    stored_numbers,
+)
+from codegen.call.route import apart_from, copy, is_tiny, numpy_stacks_faster
+from codegen.call.tensors import cast_as_torch_does, is_tensor, stacked_by_torch, untraced
+from codegen.call.threads import checked_threads
+from codegen.call.together import Part, copy_stacked, copy_together
+from codegen.describe.arguments import Array, plain_dtype
+from codegen.describe.conversion import Conversion
+from codegen.describe.converter import Converter, Follow, converter_for
+from codegen.quoting import quoted
+
+FEW_ARRAYS = 16
+"""Hardware prefetchers follow so many arrays. More go better in groups, as one copy for each."""
+
+
+@untraced
+def stack(
+    arrays: Any,
+    axis: int = 0,
+    out: Any = None,
+    *,
+    dtype: Any = None,
+    casting: Any = "same_kind",
+    convert: Conversion | None = None,
+    threads: int | None = None,
+) -> Any:
+    """`np.stack(arrays, axis, out)`, in one pass. A conversion's axis is one of each array's.
+
+    >>> import numpy as np
+    >>> stack([np.zeros(2), np.ones(2)], axis=-1).tolist()
+    [[0.0, 1.0], [0.0, 1.0]]
+    """
+    dtype = _checked_options("stack", dtype, convert, threads)
+    if not hasattr(arrays, "__getitem__") or not (given := list(arrays)):
+        return numpy_stack(arrays)  # which says what is wrong
+    is_usual = out is None and dtype is None and convert is None and casting == "same_kind"
+    if is_usual and (result := stacked_by_torch(given, axis)) is not None:
+        return result
+    items, written = _operands(given, out, dtype, casting, convert)
+    if _has_lazy(items):
+        return lazy.stacked(items, axis, out, dtype, casting, convert)
+    if convert is not None:
+        result = _converted_stack(items, axis, written, convert, threads)
+    elif (result := _plain_stack(items, axis, written, dtype, casting, threads)) is None:
+        result = numpy_stack(items, axis, written, dtype=dtype, casting=casting)
+    return handed_back(result, given[0], out)
+
+
+@untraced
+def concatenate(
+    arrays: Any,
+    axis: int | None = 0,
+    out: Any = None,
+    *,
+    dtype: Any = None,
+    casting: Any = "same_kind",
+    convert: Conversion | None = None,
+    threads: int | None = None,
+) -> Any:
+    """`np.concatenate(arrays, axis, out)`, in one pass. A conversion's axis is one of the result's.
+
+    >>> import numpy as np
+    >>> concatenate([np.zeros((2, 2), int), np.ones((2, 1), int)], axis=-1).tolist()
+    [[0, 0, 1], [0, 0, 1]]
+    """
+    dtype = _checked_options("concatenate", dtype, convert, threads)
+    is_sequence = type(arrays) in (list, tuple) or (is_plain(arrays) and arrays.ndim > 1)
+    if not (given := list(arrays) if is_sequence or convert or is_tensor(arrays) else []):
+        return numpy_concatenate(arrays, axis, out, dtype=dtype, casting=casting)
+    items, written = _operands(given, out, dtype, casting, convert)
+    if _has_lazy(items):
+        joined = lazy.concatenated(items, axis, out, dtype, casting)
+        return joined if convert is None else transpose(joined, range(joined.ndim), convert=convert)
+    if convert is not None:
+        result = _converted_join(list(map(_numbers, items)), axis, written, convert, threads)
+    elif (result := _plain_join(items, axis, written, dtype, casting, threads)) is None:
+        result = numpy_concatenate(items, axis, written, dtype=dtype, casting=casting)
+    return handed_back(result, given[0], out)
+
+
+def _checked_options(name: str, dtype: Any, convert: Conversion | None, threads: int | None) -> Any:
+    """Give the dtype."""
+    if threads is not None:
+        checked_threads(threads)
+    dtype = None if dtype is None else as_dtype(dtype)
+    if convert is not None and dtype is not None:
+        raise TypeError(f"{name} takes dtype {dtype} or convert {quoted(convert)}, but not both")
+    return dtype
+
+
+def _operands(
+    given: list[Any], out: Any, dtype: Any, casting: Any, convert: Conversion | None
+) -> tuple[list[Any], Any]:
+    """The arrays to join, none of which overlaps `out`, and `out`."""
+    written = operand(out, "out", is_written=True)
+    if convert is None and is_tensor(given[0]) and (is_tensor(out) or dtype is not None):
+        wanted = plain_dtype(written.dtype if is_tensor(out) else dtype)
+        given = [cast_as_torch_does(one, wanted, casting) for one in given]
+    items = operands(given, "an array to join")
+    return items if out is None else [apart_from(one, written) for one in items], written
+
+
+def _has_lazy(items: list[Any]) -> bool:
+    return set(map(type, items)) != {ndarray} and any(map(is_lazy, items))
+
+
+def _numbers(item: Any) -> Array:
+    return checked_input(item if has_own_rules(item) else np.asarray(item), "an array to join")
+
+
+def _plain_stack(
+    items: list[Any], axis: Any, out: Any, dtype: Any, casting: Any, threads: int | None
+) -> Any:
+    """`None` if it is for numpy. As there, the arrays are joined along a new axis."""
+    first = items[0]
+    if not (is_plain(first) and type(axis) is int and -first.ndim - 1 <= axis <= first.ndim):
+        return None
+    if (axis := axis % (first.ndim + 1)) == first.ndim:
+        check_packed_axis(first, range(axis + 1))
+    if numpy_stacks_faster(first, len(items), axis):
+        return None
+    if not all(is_plain(one) and one.shape == first.shape for one in items):
+        return None
+    widened = (*[slice(None)] * axis, np.newaxis)
+    return _plain_join([one[widened] for one in items], axis, out, dtype, casting, threads)
+
+
+def _plain_join(
+    items: list[Any], axis: Any, out: Any, dtype: Any, casting: Any, threads: int | None
+) -> Any:
+    """`None` if it is for numpy, to do or to refuse."""
+    if not (set(map(type, items)) <= {ndarray, np.memmap} and type(axis) is int):
+        return None
+    largest = max(items, key=operator.attrgetter("size"))
+    if not -largest.ndim <= axis < largest.ndim:
+        return None
+    if numpy_stacks_faster(largest, len(items), axis := axis % largest.ndim):
+        return None
+    kinds = {(one.shape, one.strides, id(one.dtype)): one for one in items}.values()
+    if is_tiny(sum([one.size for one in items]) // len(kinds)):
+        return None
+    # numpy's result follows the arrays' own order in memory. A miniature shows it, and the dtype.
+    corners = [one[(slice(2),) * one.ndim] for one in kinds] * min(len(items), 2)
+    if not (shape := _joined_shape(items, axis)) or (out is not None and dtype is not None):
+        return None
+    if (model := out) is None:
+        model = numpy_concatenate(corners, axis, dtype=dtype, casting=casting)
+    elif not (is_plain(out) and out.shape == shape and is_writable(out)):
+        return None
+    casts = {id(one.dtype): allowed_cast(one.dtype, model.dtype, casting) for one in kinds}
+    if not all(casts.values()):
+        return None
+    if out is None:
+        allocate = allocating(np.empty_like, prod(shape) * model.itemsize)
+        out = allocate(model, model.dtype, "K", False, shape)
+    converters: Any = [casts[id(one.dtype)] for one in items]
+    _join(np.asarray(out), list(map(np.asarray, items)), converters, axis, threads)
+    return out
+
+
+def _joined_shape(arrays: Sequence[Array], axis: int) -> tuple[int, ...] | None:
+    """`None` if they do not fit together."""
+    if len({(one.ndim, one.shape[:axis], one.shape[axis + 1 :]) for one in arrays}) > 1:
+        return None
+    first = arrays[0].shape
+    return *first[:axis], sum([one.shape[axis] for one in arrays]), *first[axis + 1 :]
+
+
+def _converted_join(
+    arrays: list[Array], axis: Any, out: Any, convert: Conversion, threads: int | None
+) -> Array:
+    if axis is None:
+        arrays, axis = [one.reshape(-1) for one in arrays], 0
+    if arrays[0].ndim:
+        axis = normalize_axis_index(operator.index(axis), arrays[0].ndim)
+    shape = _joined_shape(arrays, axis) if arrays[0].ndim else None
+    converters = [converter_for(convert, one.dtype, arrays[0].ndim) for one in arrays]
+    if not (shape and all(converter.is_linear for converter in converters)):
+        # Blocks of values and packed bytes may span several arrays, so they take a second pass.
+        whole = concatenate(arrays, axis, threads=threads)
+        return transpose(whole, range(whole.ndim), out=out, convert=convert, threads=threads)  # type: ignore[no-any-return]
+    result = converted_result(converters[0], shape, out)
+    for converter in converters:
+        converter.check_shape(shape)
+        check_output(result, shape, converter.result)
+    _join(result, arrays, converters, axis, threads)
+    return result
+
+
+def converted_result(converter: Converter, shape: tuple[int, ...], out: Any) -> Array:
+    """The array for so many converted items: `out`, once it is checked, or a new one."""
+    converter.check_output(out)
+    stored = converter.packed(shape)
+    result = new_result(stored, converter.result) if out is None else stored_numbers(out, "out")
+    check_output(result, stored, converter.result)
+    return result
+
+
+def _join(
+    dst: Array, arrays: list[Array], converters: list[Converter], axis: int, threads: int | None
+) -> None:
+    """The converters are for the axes of `dst`."""
+    first, converter = arrays[0], converters[0]
+    is_alike = first.size and len({(one.shape, one.dtype) for one in arrays}) == 1
+    if is_alike and (len(arrays) > FEW_ARRAYS or all(map(_has_dense_axis, arrays))):
+        split = *first.shape[:axis], len(arrays), *first.shape[axis:]
+        follows = [*converter.split(dst.shape, split).follows]
+        listed = converter.following(follows and [follows.pop(axis), *follows])
+        copy_stacked(arrays, _list_first(dst.reshape(split), axis), listed, threads)
+    else:
+        join_parts(dst, arrays, converters, axis, threads)
+
+
+def join_parts(
+    dst: Array, arrays: list[Array], converters: list[Converter], axis: int, threads: int | None
+) -> None:
+    """The axes that are outside `axis` in the destination's memory count its records."""
+    order, before, parts = memory_order(dst), (slice(None),) * axis, []
+    starts = accumulate([one.shape[axis] for one in arrays], initial=0)
+    for src, converter, start in zip(arrays, converters, starts):
+        if converter.follows:
+            converter = converter.starting_at([*[0] * axis, start])
+            converter = converter.following([converter.follows[n] for n in order])
+        place = dst[(*before, slice(start, start + src.shape[axis]))]
+        parts.append(Part(place.transpose(order), src.transpose(order), converter))
+    copy_together(parts, order.index(axis), threads)
+
+
+def _has_dense_axis(array: Array) -> bool:
+    return any(n > 1 and step == array.itemsize for n, step in zip(array.shape, array.strides))
+
+
+def _converted_stack(
+    items: list[Any], axis: Any, out: Any, convert: Conversion, threads: int | None
+) -> Array:
+    arrays = list(map(_numbers, items))
+    if len(shapes := {one.shape for one in arrays}) > 1:
+        raise ValueError(f"all input arrays must have the same shape, not {quoted(sorted(shapes))}")
+    if len(dtypes := {one.dtype for one in arrays}) > 1:
+        names = quoted(sorted(map(str, dtypes)))
+        raise TypeError(f"a conversion takes arrays of one dtype, and not {names}")
+    converter = converter_for(convert, arrays[0].dtype, arrays[0].ndim)
+    converter.check_shape(each := converter.unpacked(arrays[0].shape))
+    axis = normalize_axis_index(operator.index(axis), len(each) + 1)
+    result = converted_result(converter, shape := (*each[:axis], len(arrays), *each[axis:]), out)
+    converter = converter.following((Follow(), *converter.follows))
+    if converter.per_byte[1] > 1 and axis == len(each):  # A byte has items of several arrays.
+        first, packing = converter.packing_apart()
+        loose = new_result(shape, first.result)
+        copy_stacked(arrays, _list_first(loose, axis), first, threads)
+        return copy(result, loose, packing, threads)
+    copy_stacked(arrays, _list_first(result, axis), converter, threads)
+    return result
+
+
+def _list_first(stacked: Array, axis: int) -> Array:
+    """`np.moveaxis(stacked, axis, 0)`, whose checks take as long as a small stack."""
+    return stacked.transpose(axis, *range(axis), *range(axis + 1, stacked.ndim))

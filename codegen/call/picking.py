@@ -1,0 +1,177 @@
+"""`take` and `repeat`. What the engine does not take, mistakes included, goes to numpy."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from itertools import pairwise
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy import repeat as numpy_repeat
+from numpy import take as numpy_take
+
+from codegen.call import lazy
+from codegen.call.joining import converted_result, join_parts
+from codegen.call.like_numpy import allowed_cast, is_plain
+from codegen.call.memory import new_result
+from codegen.call.one_call import transpose
+from codegen.call.operands import handed_back, is_lazy, is_writable, operand
+from codegen.call.route import apart_from, copy, is_tiny
+from codegen.call.tensors import is_tensor, untraced
+from codegen.call.threads import checked_threads
+from codegen.call.together import WIDEST_RECORD
+from codegen.describe.arguments import Array
+from codegen.describe.conversion import Conversion
+from codegen.describe.converter import Converter, converter_for
+
+
+@untraced
+def take(
+    a: Any,
+    indices: Any,
+    axis: int | None = None,
+    out: Any = None,
+    mode: Any = "raise",
+    *,
+    convert: Conversion | None = None,
+    threads: int | None = None,
+) -> Any:
+    """`np.take(a, indices, axis, out, mode)`. A conversion's axis is one of the result's.
+
+    >>> import numpy as np
+    >>> take(np.arange(8).reshape(2, 4), [2, 1, 0, 3], axis=-1).tolist()
+    [[2, 1, 0, 3], [6, 5, 4, 7]]
+    """
+    src, written = _operand(a, threads), operand(out, "out", is_written=True)
+    indices = operand(indices, "indices") if is_tensor(indices) else indices
+    if is_lazy(src):
+        lazy.refuse_out(out)
+        src, axis = (src.ravel(), 0) if axis is None else (src, axis)
+        if mode != "raise":
+            indices = numpy_take(np.arange(src.shape[axis]), indices, mode=mode)
+        return _converted(numpy_take(src, indices, axis), None, convert, threads)
+    result = None
+    if _has_records(src, axis):
+        with suppress(IndexError, TypeError, ValueError):  # numpy's message below names the axis.
+            result = numpy_take(np.arange(src.shape[axis]), indices, mode=mode)
+    if result is not None:
+        result = _picked(src, np.asarray(result), axis % src.ndim, written, convert, threads)
+    if result is None:
+        plain_out = None if convert else written
+        result = numpy_take(apart_from(src, plain_out), indices, axis, plain_out, mode)
+        result = _converted(result, written, convert, threads)
+    return handed_back(result, a, out)
+
+
+@untraced
+def repeat(
+    a: Any,
+    repeats: Any,
+    axis: int | None = None,
+    *,
+    convert: Conversion | None = None,
+    threads: int | None = None,
+) -> Any:
+    """`np.repeat(a, repeats, axis)`. A conversion's axis is one of the result's.
+
+    >>> import numpy as np
+    >>> repeat(np.array([[1], [2]]), 3, axis=-1).tolist()
+    [[1, 1, 1], [2, 2, 2]]
+    """
+    src, result = _operand(a, threads), None
+    repeats = operand(repeats, "repeats") if is_tensor(repeats) else repeats
+    if axis is None and (is_lazy(src) or (type(src) is np.ndarray and src.flags.c_contiguous)):
+        src, axis = src.reshape(-1), 0
+    if isinstance(repeats, int | np.integer) and repeats > 0 and _has_axis(src, axis):
+        result = _repeated(src, int(repeats), axis % src.ndim, convert, threads)
+    elif _has_records(src, axis):
+        indices = numpy_repeat(np.arange(src.shape[axis]), repeats)
+        result = _picked(src, indices, axis % src.ndim, None, convert, threads)
+    if result is None:
+        result = _converted(numpy_repeat(src, repeats, axis), None, convert, threads)
+    return handed_back(result, a, None)
+
+
+def _operand(a: Any, threads: int | None) -> Any:
+    if threads is not None:
+        checked_threads(threads)
+    return a if type(a) is np.ndarray or isinstance(a, bytes) else operand(a)
+
+
+def _has_axis(src: Any, axis: Any) -> bool:
+    """Whether it is a plain array that is worth our while, and has this axis."""
+    is_array = type(src) is np.ndarray and src.size > 0 and not is_tiny(src.size)
+    return is_array and type(axis) is int and -src.ndim <= axis < src.ndim
+
+
+def _has_records(src: Any, axis: Any) -> bool:
+    """Whether the same few items are picked many times over. numpy is as fast at anything else."""
+    if not _has_axis(src, axis):
+        return False
+    is_short = prod(src.shape[axis:]) * src.itemsize <= WIDEST_RECORD
+    return is_short and not is_tiny(prod(src.shape[:axis]))
+
+
+def _converted(result: Any, out: Any, convert: Conversion | None, threads: int | None) -> Any:
+    """A second pass, over what numpy or Dask gave."""
+    if convert is None:
+        return result
+    return transpose(result, range(np.ndim(result)), out=out, convert=convert, threads=threads)
+
+
+def _converter(src: Array, shape: tuple[int, ...], convert: Conversion | None) -> Converter | None:
+    """For a result of this shape, if it can be applied to any part of that."""
+    if convert is None:
+        return allowed_cast(src.dtype, src.dtype)
+    if not (converter := converter_for(convert, src.dtype, len(shape))).is_linear:
+        return None
+    converter.check_shape(shape)
+    return converter
+
+
+def _repeated(
+    src: Array, count: int, axis: int, convert: Conversion | None, threads: int | None
+) -> Array | None:
+    """It is a copy of a broadcast view."""
+    before, after = src.shape[:axis], src.shape[axis + 1 :]
+    shape = *before, src.shape[axis] * count, *after
+    if not (converter := _converter(src, shape, convert)):
+        return None
+    split = *before, src.shape[axis], count, *after
+    result = converted_result(converter, shape, None)
+    view = np.broadcast_to(src[(*[slice(None)] * (axis + 1), np.newaxis)], split)
+    copy(result.reshape(split), view, converter.split(shape, split), threads)
+    return result
+
+
+def _picked(
+    src: Array, indices: Array, axis: int, out: Any, convert: Conversion | None, threads: int | None
+) -> Array | None:
+    """`None` if it is for numpy. The indices are checked, and none is negative."""
+    before, after = src.shape[:axis], src.shape[axis + 1 :]
+    shape, flat = (*before, *indices.shape, *after), (*before, indices.size, *after)
+    is_short = 0 < prod(flat[axis:]) * src.itemsize <= WIDEST_RECORD and indices.ndim < 2
+    if not (is_short and (converter := _converter(src, shape, convert))):
+        return None
+    if convert:
+        result = converted_result(converter, shape, out)
+    elif (result := out) is None:
+        result = new_result(shape, src.dtype)
+    elif not (is_plain(out) and (out.shape, out.dtype) == (shape, src.dtype) and is_writable(out)):
+        return None
+    dst, src = np.asarray(result).reshape(flat), apart_from(src, result)
+    converter, at, leading = (
+        converter.split(shape, flat),
+        indices.ravel().tolist(),
+        (slice(None),) * axis,
+    )
+    steps = {after - before for before, after in pairwise(at)} or {1}
+    if len(steps) == 1 and (step := steps.pop()):  # A slice says the same.
+        view = src[(*leading, slice(at[0], None, step))][(*leading, slice(len(at)))]
+        copy(dst, view, converter, threads)
+    else:
+        cuts = [0, *(n for n in range(1, len(at)) if at[n] != at[n - 1] + 1), len(at)]
+        runs = [src[(*leading, slice(at[low], at[high - 1] + 1))] for low, high in pairwise(cuts)]
+        join_parts(dst, runs, [converter] * len(runs), axis, threads)
+    return result

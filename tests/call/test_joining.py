@@ -1,0 +1,272 @@
+"""`concatenate`, `take`, `repeat` and records, against numpy."""
+
+import dask.array as da
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import codegen as cg
+from codegen.call import together
+from tests.support.arrays import assert_same, random_array, raw, views
+from tests.support.conversions import assert_bit_equal, expected
+from tests.support.effort import each_host_target, examples
+from tests.support.like_numpy import PADDED, assert_like, casts, dtypes, outcome
+from tests.support.routes import set_thresholds_to_zero
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::RuntimeWarning", "ignore::numpy.exceptions.ComplexWarning"
+)
+
+
+@pytest.fixture
+def _engine(monkeypatch):
+    set_thresholds_to_zero(monkeypatch)
+    monkeypatch.setattr(together, "BAND", 0)
+    monkeypatch.setattr(together, "CONVERTED_BAND", 4096)
+
+
+engine = pytest.mark.usefixtures("_engine")
+threads = st.integers(1, 3)
+record_shapes = st.sampled_from([(300,), (1, 77), (5, 67), (3, 2, 130), (2, 2, 2, 17), (4,), (0,)])
+
+
+@st.composite
+def shapes_with_an_axis(draw):
+    """Many records, a short axis, and perhaps another after it."""
+    records, after = draw(record_shapes), draw(st.sampled_from([(), (), (), (1,), (3,), (40,)]))
+    shape = *records, draw(st.integers(1, 5)), *after
+    return shape, draw(st.sampled_from([len(records)] * 4 + [0, -1]))
+
+
+@st.composite
+def parts(draw, dtype_of_each):
+    shape, axis = draw(shapes_with_an_axis())
+    arrays = []
+    for number, extent in enumerate(draw(st.lists(st.integers(0, 4), min_size=1, max_size=5))):
+        (own := list(shape))[axis] = extent
+        view, base = draw(views(own, dtype := draw(dtype_of_each)))
+        raw(base)[...] = raw(random_array(base.shape, dtype, number))
+        is_constant = view.size and draw(st.integers(0, 5)) == 0
+        arrays.append(np.broadcast_to(view[(slice(1),) * len(own)], own) if is_constant else view)
+    return arrays, axis
+
+
+def check_out(data, call, wanted, dtype):
+    """`call(module, out)` must leave all the memory behind a strided `out` as numpy does."""
+    out, memory = data.draw(views(wanted.shape, dtype))
+    before = memory.copy()
+    given, after = outcome(call, np, out), memory.copy()
+    memory[...] = before
+    assert outcome(call, cg, out) is given
+    assert_like(memory, after)
+
+
+@engine
+@each_host_target
+@settings(max_examples=examples(600))
+@given(data=st.data(), dtype=dtypes, cast=casts, count=threads)
+def test_concatenate_is_numpys(target, data, dtype, cast, count):
+    others = st.sampled_from([dtype, dtype, np.dtype("u1"), np.dtype(">i2")])
+    arrays, axis = data.draw(parts(data.draw(st.sampled_from([st.just(dtype), others]))))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CODEGEN_TARGET", target)
+        wanted = outcome(np.concatenate, arrays, axis, dtype=cast)
+        assert_like(outcome(cg.concatenate, arrays, axis, dtype=cast, threads=count), wanted)
+        if not isinstance(wanted, type):
+            check_out(data, lambda m, out: m.concatenate(arrays, axis, out), wanted, wanted.dtype)
+
+
+@engine
+@each_host_target
+@settings(max_examples=examples(600))
+@given(data=st.data(), dtype=dtypes, mode=st.sampled_from(["raise", "wrap", "clip"]), count=threads)
+def test_take_is_numpys(target, data, dtype, mode, count):
+    shape, axis = data.draw(shapes_with_an_axis())
+    a, _ = data.draw(views(shape, dtype))
+    index = st.integers(-min(shape[axis], 5), min(shape[axis], 5))
+    indices = data.draw(st.lists(index, max_size=6) | index | st.just([[0, 0], [0, -1]]))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CODEGEN_TARGET", target)
+        if a.size:
+            wanted = outcome(np.take, a, indices, axis, mode=mode)
+            assert_like(outcome(cg.take, a, indices, axis, mode=mode, threads=count), wanted)
+            if isinstance(wanted, np.ndarray):
+                check_out(data, lambda m, out: m.take(a, indices, axis, out, mode), wanted, dtype)
+
+
+@engine
+@settings(max_examples=examples(400))
+@given(data=st.data(), dtype=dtypes, count=threads)
+def test_repeat_is_numpys(data, dtype, count):
+    shape, axis = data.draw(shapes_with_an_axis())
+    a, _ = data.draw(views(shape, dtype))
+    each = st.lists(st.integers(0, 3), min_size=(n := min(shape[axis], 6)), max_size=n)
+    repeats, axis = data.draw(st.integers(-1, 4) | each), data.draw(st.sampled_from([axis, None]))
+    wanted = outcome(np.repeat, a, repeats, axis)
+    assert_like(outcome(cg.repeat, a, repeats, axis, threads=count), wanted)
+
+
+@engine
+@settings(max_examples=examples(400))
+@given(data=st.data(), count=threads, kind=st.sampled_from(["values", "blocks", "packed"]))
+def test_a_conversions_axis_is_one_of_the_results(data, count, kind):
+    types = st.sampled_from(["u1", "i2", "f2"] if kind == "values" else ["f2", "f4"])
+    arrays, axis = data.draw(parts(types))
+    arrays = [np.nan_to_num(one) if one.dtype.kind == "f" else one for one in arrays]
+    a, indices = arrays[0], data.draw(st.lists(st.integers(0, 3), min_size=1, max_size=5))
+    calls = [("concatenate", arrays, axis), ("repeat", a, 2, axis)]
+    calls += [("take", a, np.mod(indices, a.shape[axis]), axis)] if a.size else []
+    for name, *arguments in calls:
+        plain = getattr(np, name)(*arguments)
+        along = data.draw(st.integers(0, plain.ndim - 1))
+        if plain.size:
+            scales = 1.0 + np.arange(plain.shape[along])
+            convert = cg.Normalize(scales, 3, axis=along)
+            if kind == "blocks":
+                scales = np.ones_like(np.take(plain, range(0, len(scales), 2), along), "f4") * 7
+                convert = cg.Quantize(scales, axis=along, block_size=2)
+            elif kind == "packed":
+                convert = cg.Quantize(scales, axis=along, dtype="int4", packed=True)
+            wanted = cg.transpose(plain, range(plain.ndim), convert=convert)
+            assert_bit_equal(getattr(cg, name)(*arguments, convert=convert, threads=count), wanted)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_the_usual_changes_of_colour_are_woven_once(monkeypatch, threads):
+    bgra, woven, weave = random_array((600, 701, 4), "u1"), [], together._woven
+    monkeypatch.setattr(together, "_woven", lambda *given: woven.append(weave(*given)) or woven[-1])
+    assert_same(cg.take(bgra, [2, 1, 0, 3], -1, threads=threads), bgra[..., [2, 1, 0, 3]])
+    channels = [bgra[..., 2::-1], np.broadcast_to(np.uint8(255), (600, 701, 1))]
+    assert_same(cg.concatenate(channels, -1, threads=threads), np.concatenate(channels, -1))
+    assert woven == [True, True]
+
+
+@engine
+def test_an_out_that_overlaps_is_written_from_the_values_before():
+    a = random_array((500, 4), "u2")
+    wanted = a[:, [2, 1, 0, 3]]
+    assert_same(cg.take(a, [2, 1, 0, 3], 1, a), wanted)
+    assert_same(cg.concatenate([a[:, 3:], a[:, :3]], 1, a), np.roll(wanted, 1, 1))
+    records, wanted = a.view("u2,u2,u4")[:, 0], a[:, [1, 0, 2, 3]]
+    cg.to_records({"f0": records["f1"], "f1": records["f0"], "f2": records["f2"]}, out=records)
+    assert_same(a, wanted)
+
+
+@engine
+def test_a_bad_index_is_refused_before_a_byte_is_written():
+    out = np.zeros((500, 3), "u1")
+    with pytest.raises(IndexError, match="index 4 is out of bounds for axis 1"):
+        cg.take(np.ones((500, 4), "u1"), [0, 2, 4], 1, out)
+    with pytest.raises(ValueError, match="must match exactly"):
+        cg.concatenate([np.ones((500, 2), "u1"), np.ones((499, 1), "u1")], 1, out)
+    assert not out.any()
+
+
+@engine
+def test_accumulate_adds_each_part_once():
+    a, out = np.arange(900.0).reshape(300, 3), np.ones((300, 4))
+    cg.concatenate([a, a[:, :1]], 1, out, convert=cg.Accumulate(2, 1))
+    assert_same(out, 2 * a[:, [0, 1, 2, 0]] + 1)
+
+
+def test_dask_arrays_stay_lazy():
+    a, convert = random_array((40, 4), "u1"), cg.Normalize([1, 2, 3, 4, 5, 6, 7, 8], 2, axis=1)
+    chunked = da.from_array(a, chunks=(16, 3))
+    for name, arguments in [
+        ("concatenate", lambda x: ([x, a], 1)),
+        ("take", lambda x: (x, [3, 2, 1, 0, 0, 1, 2, 7], 1, None, "wrap")),
+        ("repeat", lambda x: (x, 2, 1)),
+    ]:
+        result = getattr(cg, name)(*arguments(chunked), convert=convert)
+        assert_same(result.compute(), expected(convert, getattr(np, name)(*arguments(a))))
+
+
+@engine
+def test_tensors_give_tensors():
+    torch = pytest.importorskip("torch")
+    x = torch.arange(1200.0).reshape(300, 4).bfloat16()
+    assert torch.equal(cg.concatenate([x, x[:, :1]], 1), torch.cat([x, x[:, :1]], 1))
+    assert torch.equal(cg.take(x, torch.tensor([2, 0, 3]), 1), x[:, [2, 0, 3]])
+    assert torch.equal(cg.repeat(x, 2, 1), x.repeat_interleave(2, 1))
+    assert_same(cg.to_records({"x": x[:, 0].float()})["x"], x[:, 0].float().numpy())
+
+
+@st.composite
+def record_types(draw, depth=1):
+    plain = st.sampled_from(
+        ["u1", "u1", "i2", ">u2", "f4", "f4", "f8", "c16", "S3", "M8[s]", "V40"]
+    )
+    kinds = plain | record_types(depth - 1) if depth else plain
+    shapes = st.sampled_from([(), (), (), (), (3,), (2, 2), (0,)])
+    fields = draw(st.lists(st.tuples(kinds, shapes), min_size=1, max_size=6))
+    return np.dtype([(f"f{n}", *f) for n, f in enumerate(fields)], align=draw(st.booleans()))
+
+
+def assign_leaves(dst, src):
+    for name in dst.dtype.names or ():
+        assign_leaves(dst[name], src[name])
+    if not dst.dtype.names:
+        raw(dst)[...] = raw(src)
+
+
+@engine
+@each_host_target
+@settings(max_examples=examples(500))
+@given(data=st.data(), dtype=record_types(), shape=record_shapes, count=threads)
+def test_records_go_to_columns_and_back(target, data, dtype, shape, count):
+    if not dtype.itemsize:
+        return
+    records, _ = data.draw(views(shape, dtype))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CODEGEN_TARGET", target)
+        columns = cg.to_columns(records, threads=count)
+        assert tuple(columns) == dtype.names
+        assert all(
+            column.flags.c_contiguous and column.flags.owndata for column in columns.values()
+        )
+        assign_leaves(wanted := np.zeros(shape, dtype), records)
+        shuffled = dict(reversed(columns.items()))
+        assert_same(cg.to_records(shuffled, dtype, threads=count), wanted)
+
+        out, memory = data.draw(views(shape, dtype))
+        raw(memory)[...] = np.frombuffer(b"\xa5" * dtype.itemsize, raw(memory).dtype)
+        before = raw(memory).copy()
+        assign_leaves(out, records)
+        after, raw(memory)[...] = raw(memory).copy(), before
+        assert cg.to_records(shuffled, out=out, threads=count) is out
+        assert_same(raw(memory), after)
+
+
+@pytest.mark.parametrize("rows", [3, 50_000])
+def test_columns_are_cast_as_copyto_casts(rows):
+    columns = {"a": np.arange(rows, dtype="u4"), "b": np.arange(rows) % 7, "c": np.full(rows, "x")}
+    assert cg.to_records(columns).dtype == [("a", "u4"), ("b", "i8"), ("c", "U1")]
+    records = cg.to_records(columns, [("c", "O"), ("b", ">f4"), ("a", "u2")])
+    assert records.tolist() == [("x", n % 7, n) for n in range(rows)]
+    records = cg.to_records({"a": columns["a"], "b": columns["b"]}, [("b", ">f4"), ("a", "u2")])
+    assert records.tolist() == [(n % 7, n) for n in range(rows)]
+
+
+@pytest.mark.parametrize(
+    ("columns", "error", "words"),
+    [
+        ({"a": np.ones(9, "u1")}, ValueError, "'b' has no column"),
+        ({"a": np.ones(9, "u1"), "b": [1] * 9, "c": 1}, ValueError, "'c' is no field"),
+        ({"a": np.ones(9, "u1"), "b": [1] * 8}, ValueError, r"'b' has shape \(8,\).*\(9,\)"),
+        ({"a": np.ones(9, "u1"), "b": np.ones(9)}, TypeError, "'b' has dtype float64"),
+        ({"a": np.ma.ones(9, "u1"), "b": [1] * 9}, TypeError, "mask"),
+        ([np.ones(9)], TypeError, "not a mapping"),
+        ({}, ValueError, "empty"),
+    ],
+)
+def test_columns_that_do_not_fit_are_refused_before_a_byte_is_written(columns, error, words):
+    out = np.zeros(9, PADDED)
+    with pytest.raises(error, match=words):
+        cg.to_records(columns, out=out)
+    assert not out.view("u1").any()
+
+
+def test_an_array_with_no_fields_has_no_columns():
+    with pytest.raises(TypeError, match="records needs named fields"):
+        cg.to_columns(np.ones(3))
