@@ -31,7 +31,7 @@ from codegen.call.operands import (
     operands,
     stored_numbers,
 )
-from codegen.call.route import apart_from, copy, is_tiny, numpy_stacks_faster
+from codegen.call.route import apart_from, copy, is_tiny, numpy_stacks_faster, numpy_weaves_faster
 from codegen.call.tensors import cast_as_torch_does, is_tensor, stacked_by_torch, untraced
 from codegen.call.threads import checked_threads
 from codegen.call.together import Part, copy_stacked, copy_together
@@ -168,7 +168,11 @@ def _plain_join(
     if numpy_stacks_faster(largest, len(items), axis := axis % largest.ndim):
         return None
     kinds = {(one.shape, one.strides, id(one.dtype)): one for one in items}.values()
-    if is_tiny(sum([one.size for one in items]) // len(kinds)):
+    if is_tiny((size := sum([one.size for one in items])) // len(kinds)):
+        return None
+    sizes = {one.dtype: one.itemsize for one in kinds}
+    are_columns = len(kinds) > 1 and prod(largest.shape[axis:]) == 1
+    if are_columns and numpy_weaves_faster(size, size * max(sizes.values()), len(sizes) > 1):
         return None
     # numpy's result follows the arrays' own order in memory. A miniature shows it, and the dtype.
     corners = [one[(slice(2),) * one.ndim] for one in kinds] * min(len(items), 2)
@@ -233,7 +237,8 @@ def _join(
     """The converters are for the axes of `dst`."""
     first, converter = arrays[0], converters[0]
     is_alike = first.size and len({(one.shape, one.dtype) for one in arrays}) == 1
-    if is_alike and (len(arrays) > FEW_ARRAYS or all(map(_has_dense_axis, arrays))):
+    are_planes = prod(first.shape[axis:]) == 1 and all(map(_has_dense_axis, arrays))
+    if is_alike and (are_planes or len(arrays) > FEW_ARRAYS):
         split = *first.shape[:axis], len(arrays), *first.shape[axis:]
         follows = [*converter.split(dst.shape, split).follows]
         listed = converter.following(follows and [follows.pop(axis), *follows])

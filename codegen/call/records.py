@@ -8,18 +8,15 @@ from typing import Any
 import numpy as np
 
 from codegen.call.like_numpy import allowed_cast
-from codegen.call.memory import allocating, new_result
-from codegen.call.operands import as_numpy, check_output, operand, stored_numbers
-from codegen.call.route import apart_from, is_tiny
+from codegen.call.memory import new_result
+from codegen.call.operands import as_numpy, check_output, opaque, operand, stored_numbers
+from codegen.call.route import apart_from, numpy_weaves_faster
 from codegen.call.tensors import untraced
 from codegen.call.threads import checked_threads
 from codegen.call.together import Part, copy_together
 from codegen.describe.arguments import Array
 from codegen.describe.converter import Converter, is_all_data
 from codegen.quoting import quoted
-
-NUMPY_RECORDS = 8
-"""numpy moves a field of so many records in the time that it takes for one item of a transpose."""
 
 
 @untraced
@@ -32,7 +29,7 @@ def to_columns(records: Any, *, threads: int | None = None) -> dict[str, Array]:
     """
     if threads is not None:
         checked_threads(threads)
-    array = stored_numbers(as_numpy(operand(records, "records"), "records"), "records")
+    array = _as_array(records, "records")
     fields = {name: array[name] for name in _field_names(array.dtype, "records")}
     columns = {name: new_result(field.shape, field.dtype) for name, field in fields.items()}
     pairs = zip(columns.values(), fields.values())
@@ -59,7 +56,7 @@ def to_records(
         raise TypeError(f"columns {quoted(columns)} is not a mapping of names to arrays")
     if not columns:
         raise ValueError("columns is empty, so there is no shape for the records")
-    arrays = {name: _column(column, f"column {quoted(name)}") for name, column in columns.items()}
+    arrays = {name: _as_array(column, "a column") for name, column in columns.items()}
     result = None if out is None else stored_numbers(operand(out, "out", is_written=True), "out")
     if dtype is None:
         dtype = [(name, one.dtype) for name, one in arrays.items()] if out is None else result.dtype  # type: ignore[union-attr]
@@ -74,12 +71,20 @@ def to_records(
         _check_column(name, arrays[name], shape, dtype[name])
 
     if result is None:
-        make = np.empty if is_all_data(dtype) else np.zeros
-        result = allocating(make, int(np.prod(shape)) * dtype.itemsize)(shape, dtype)
-    check_output(result, shape, dtype)
-    given = ((result[name], apart_from(arrays[name], result)) for name in names)
-    _copy_parts([part for pair in given for part in _parts_of(*pair)], result, threads)
+        result = new_result(shape, dtype)
+        parts = [] if is_all_data(dtype) or dtype.hasobject else [_zeros_for(opaque(result))]
+    else:
+        check_output(result, shape, dtype)
+        arrays, parts = {name: apart_from(one, result) for name, one in arrays.items()}, []
+    parts += [part for name in names for part in _parts_of(result[name], arrays[name])]
+    _copy_parts(parts, result, threads)
     return result if out is None else out
+
+
+def _zeros_for(records: Array) -> Part:
+    """It goes first, and clears the padding of each band just before the fields are written."""
+    zeros = np.broadcast_to(np.zeros((), records.dtype), records.shape)
+    return Part(records, zeros, Converter(records.dtype))
 
 
 def _field_names(dtype: np.dtype[Any], what: str) -> tuple[str, ...]:
@@ -88,8 +93,8 @@ def _field_names(dtype: np.dtype[Any], what: str) -> tuple[str, ...]:
     return dtype.names
 
 
-def _column(column: Any, what: str) -> Array:
-    return stored_numbers(as_numpy(operand(column, what), what), what)
+def _as_array(value: Any, what: str) -> Array:
+    return stored_numbers(as_numpy(operand(value, what), what), what)
 
 
 def _check_column(name: str, column: Array, shape: tuple[int, ...], field: np.dtype[Any]) -> None:
@@ -119,7 +124,7 @@ def _parts_of(field: Array, column: Array) -> Iterator[Part]:
 
 
 def _copy_parts(parts: list[Part], records: Array, threads: int | None) -> None:
-    if is_tiny(records.size // NUMPY_RECORDS):
+    if numpy_weaves_faster(records.size * len(parts), records.nbytes):
         for dst, src, _ in parts:
             dst[...] = src
     else:

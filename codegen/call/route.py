@@ -45,6 +45,9 @@ LARGE_BYTES = 1 * MIB
 STRAIGHT_BYTES = 16 * MIB
 """A single run of less is left to numpy. One of more gains from threads and non-temporal stores."""
 
+WEAVING_CALLS = 50
+"""Setting up a weave takes Python as long as so many plain calls of C."""
+
 CALL_SECONDS = 2e-6
 """What a call takes outside the part that is timed."""
 
@@ -268,6 +271,15 @@ def choose_route(
 
 def is_tiny(items: int) -> bool:
     return items < TINY_ITEMS
+
+
+def numpy_weaves_faster(items: int, nbytes: int, casts: bool = False) -> bool:
+    """Whether to leave numpy its pass for each column.
+
+    In the cache a weave gains only by shuffling narrow items, and a cast adds a pass.
+    """
+    is_cached = nbytes < (STRAIGHT_BYTES if casts else 4 * LARGE_BYTES)
+    return is_tiny(items // WEAVING_CALLS) or (is_cached and nbytes >= 4 * items)
 
 
 def numpy_stacks_faster(first: Array, count: int, axis: int) -> bool:

@@ -22,7 +22,7 @@ from codegen.call.threads import thread_count, threaded_call
 from codegen.describe.arguments import Array
 from codegen.describe.converter import Converter
 from codegen.describe.spacing import LISTED_STRIDE
-from codegen.targets import KIB, LINE
+from codegen.targets import KIB, LINE, MIB
 
 GROUP_ROW = 1 * KIB
 """Arrays that interleave are moved together, as many as fill so much of the destination."""
@@ -39,8 +39,8 @@ BAND = 8 * KIB
 SHORTEST_ROW = 16
 """Starting on a strand takes as long as moving so many records of it."""
 
-CONVERTED_BAND = 512 * KIB
-"""Converted parts wait in the second-level cache, in bands long enough to repay Python's calls."""
+CONVERTED_BAND = 1 * MIB
+"""Converted parts wait in the cache, in bands long enough to repay Python's calls."""
 
 WOVEN_LOOPS = 3
 
@@ -54,7 +54,10 @@ class Part(NamedTuple):
 
 
 def copy_together(parts: Sequence[Part], rank: int, threads: int | None) -> None:
-    """The first `rank` axes count records, in every part. No part writes what any reads."""
+    """The first `rank` axes count records, in every part. No part writes what any reads.
+
+    Where two parts write the same bytes, those of the later one stay.
+    """
     parts = [part for part in parts if part.dst.nbytes]
     formulas = [part.converter.formula for part in parts if part.converter.formula]
     record = sum([part.dst.itemsize * prod(part.dst.shape[rank:]) for part in parts])

@@ -261,6 +261,7 @@ def numpys_cast(src: np.dtype[Any], dst: np.dtype[Any]) -> Converter | None:
     return Converter(dst, Cast(dst)._formula(src), warns=True)
 
 
+@lru_cache(maxsize=256)
 def is_all_data(dtype: np.dtype[Any]) -> bool:
     """numpy counts references, and leaves a record's padding as it is."""
     fields: Any = dtype.fields

@@ -28,7 +28,7 @@ from codegen.symbolic import Variable
 from codegen.targets import LINE, SEGMENT, InstructionSet, StockMachine
 from codegen.tiles.casts import items_per_group, size_of
 from codegen.tiles.choose import LOAD_COST, cycles_of
-from codegen.tiles.stock import PIXELS, StockTile, gather_kinds, stock_tiles
+from codegen.tiles.stock import COLOURS, PIXELS, StockTile, gather_kinds, stock_tiles
 from codegen.tiles.tile import Index
 
 
@@ -108,7 +108,7 @@ def _mover(stock_tile: StockTile, instructions: InstructionSet) -> Mover:
         cycles += tuning.LISTED_TILE_CYCLES + LOAD_COST * (rows + columns)
     name, body = f"{form}_{rows}x{columns}_of_{item}", tuple(_statements(stock_tile))
     if form == "colours":
-        name = f"rgb_from_{'rgb'[:: strides[0]]}{'a' * (strides[1] - 3)}"
+        name = next(f"rgb_from_{kind}" for kind in COLOURS if COLOURS[kind] == strides)
     mover = Mover(name, form, item, rows, columns, cycles / (rows * columns * item), body, strides)
     is_combined = tile.width == LINE or columns <= tuning.OPEN_LINES
     stores_lines = (

@@ -26,9 +26,12 @@ TAPS = 9
 PIXELS = 3, 6, 12
 """The bytes of three channels. These odd items get matrix tiles too, for turning images."""
 
-COLOURS = (-1, 3), (-1, 4), (1, 4)
-"""The source strides of BGR, BGRA and RGBA bytes that are read as RGB. A gather's vectors hold
-whole pixels, so half of its stores span two cache lines. These tiles store aligned vectors."""
+COLOURS = {"bgr": (-1, 3), "bgra": (-1, 4), "rgba": (1, 4), "grey": (0, 1)}
+"""The source strides of a channel and of a pixel, for bytes that are read as RGB.
+
+A gather's vectors hold whole pixels, so half of its stores span two cache lines. These tiles store
+aligned vectors.
+"""
 
 _LONG, _WIDE = Variable("rows", 1024), Variable("columns", 1024)
 
@@ -83,7 +86,7 @@ def stock_tiles(instructions: InstructionSet) -> Iterator[StockTile]:
         tile = choose_tiles(_matrix(item), instructions)[0].once
         if not tile.is_scalar and tile.counts[0] == 3:
             yield StockTile("matrix", item, tile)
-    for channel, pixel in COLOURS:
+    for channel, pixel in COLOURS.values():
         tile = choose_tiles(_of(1, (Loop(3, channel, 1), Loop(_LONG, pixel, 3))), instructions)[0]
         if not tile.is_scalar and tile.counts[0] == 3:
             yield StockTile("colours", 1, tile.once, (channel, pixel))

@@ -12,6 +12,7 @@ import pytest
 import codegen as cg
 from codegen.bench import copies, first_call, harness, small, strides, views, weights
 from codegen.bench.cases import WORKLOADS, make_case, read_cases
+from codegen.bench.channels import channel_races
 from codegen.bench.peers import PEERS, Peer
 from codegen.bench.results import Results, Timing
 from codegen.bench.saved import read_report, save_report
@@ -52,6 +53,12 @@ def test_a_benchmark_times_every_contender(shape, threads):
     assert " ".join(result.seconds) == "stock specialised runtime_extents generic numpy copy"
     assert min(result.seconds.values()) > 0
     assert (result.threads, result.nbytes) == (threads, np.prod(shape))
+
+
+def test_the_channels_suite_checks_and_times_every_job():
+    timings = [replace(race, rounds=range(1)).timed() for race in channel_races(1 / 100)]
+    assert len(timings) == 13
+    assert all(case.speed("stock", ["numpy"]) > 0 for case in timings)
 
 
 def test_a_relayout_is_timed_against_a_copy_of_its_mean_bytes():

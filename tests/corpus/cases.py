@@ -35,7 +35,7 @@ def _copies():
 
 def _for_stock_alone():
     """These cost no compile."""
-    for pixel, channel in (3, -1), (4, -1), (4, 1):
+    for pixel, channel in (3, -1), (4, -1), (4, 1), (1, 0):
         steps = [(pixel, channel), (3, 1)]
         yield transpose("colours", (0, 1), "u1", (333, 3), strides=lambda *_, s=steps: s)
     yield transpose("direct", (1, 0), "f4", (208, 75))

@@ -44,7 +44,7 @@ import time
 messages = []
 logging.getLogger("codegen").addFilter(lambda record: messages.append(record.getMessage()))
 deadline = time.monotonic() + 200
-while not any("in the background" in message for message in messages):
+while not any(message.startswith("loaded (") for message in messages):
     assert time.monotonic() < deadline, set(messages)
     result = cg.transpose(a, (2, 0, 1))
 assert (cg.transpose(a, (2, 0, 1)) == planar).all()
