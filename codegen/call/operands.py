@@ -15,7 +15,7 @@ from sys import modules
 from typing import Any
 
 import numpy as np
-from numpy import may_share_memory, ndarray
+from numpy import ndarray
 from numpy import stack as numpy_stack
 from numpy.lib.array_utils import byte_bounds
 
@@ -28,6 +28,9 @@ DLPACK_HOST_DEVICES = (1, 3, 11)
 """The CPU, and memory that CUDA or ROCm has pinned."""
 
 PACKED = [(name,) for name in ("float4_e2m1fn_x2", "bits1x8", "bits2x4", "bits4x2")]
+
+_may_share_memory = getattr(np.may_share_memory, "__wrapped__", np.may_share_memory)
+"""Without the dispatch to other libraries, which takes longer than the test."""
 
 _HOOKS = ("__array_function__", "__array_ufunc__", "__getitem__", "__setitem__")
 _NUMPYS_OWN = (ndarray, np.memmap, np.matrix, np.recarray)
@@ -241,9 +244,10 @@ def _repeats(array: Array) -> bool:
 
 def may_overlap(src: Array, dst: Array) -> bool:
     """Whether writing to `dst` might change `src`, perhaps through another map of one file."""
-    if may_share_memory(src, dst):
+    if _may_share_memory(src, dst):
         return True
-    if dst.base is None or src.base is None:
+    owner: Any = dst if dst.base is None else dst.base
+    if type(owner) is ndarray and owner.base is None:  # This memory is numpy's own, and no file's.
         return False
     read, written = _mapped(src), _mapped(dst)
     if not (read and written):

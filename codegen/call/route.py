@@ -161,7 +161,7 @@ def copy(
     count, tables = 1, () if converter is None else converter.tables
     if call.nbytes >= LARGE_BYTES:
         log.debug("%s %s: %s", src.dtype, src.shape, call.route)
-        count = thread_count(threads, call.nbytes)
+        count = 1 if threads == 1 else thread_count(threads, call.nbytes)
     if call.strided is None or is_new:
         call.move(dst, src, tables, count)
     else:

@@ -78,23 +78,27 @@ class Stock:
         return [self._planned(request, (shape, src_strides, dst_strides, steps), formula)]
 
     def prepare(self, plans: Sequence[Planned]) -> Move:
+        moves = list(map(self._prepare_one, plans))
+        return moves[0] if len(moves) == 1 else lambda *given: [move(*given) for move in moves]
+
+    def _prepare_one(self, planned: Planned) -> Move:
         library, run = self.library, self.library.stock
+        plan, src_base, dst_base, zeros, constants, _ = planned
 
         def move(dst: Array, src: Array, tables: Sequence[Array], threads: int) -> None:
-            for plan, src_base, dst_base, zeros, constants, _ in plans:
-                failures = plan.failures
-                read, written = pointer(src if zeros is None else zeros), pointer(dst)
-                if src_base or dst_base:
-                    read, written = read + src_base, written + dst_base
-                values = [*map(pointer, tables), *constants] if tables else constants
-                if threads == 1:
-                    run(read, written, plan, values)
-                else:
-                    threaded_call(
-                        library, "stock", (read, written, plan, values), threads, dst.nbytes
-                    )()
-                if plan.failures != failures:
-                    raise MemoryError(_NO_MEMORY)
+            read, written = pointer(src if zeros is None else zeros), pointer(dst)
+            if src_base or dst_base:
+                read, written = read + src_base, written + dst_base
+            values = [*map(pointer, tables), *constants] if tables or constants else ffi.NULL
+            failures = planned.plan.failures  # `planned` holds what the plan points to.
+            if threads == 1:
+                run(read, written, plan, values)
+            else:
+                threaded_call(
+                    library, "stock", (read, written, plan, values), threads, dst.nbytes
+                )()
+            if plan.failures != failures:
+                raise MemoryError(_NO_MEMORY)
 
         return move
 

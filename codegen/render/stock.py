@@ -24,12 +24,16 @@ from codegen.statements import nodes
 from codegen.statements.nodes import Body, Pointer, Statement
 from codegen.statements.signature import STOCK, Signature
 from codegen.statements.tile import is_kept, shuffles_of, structure_loads, structure_stores
-from codegen.symbolic import Variable
+from codegen.symbolic import Size, Variable
 from codegen.targets import LINE, SEGMENT, InstructionSet, StockMachine
 from codegen.tiles.casts import items_per_group, size_of
 from codegen.tiles.choose import LOAD_COST, cycles_of
 from codegen.tiles.stock import COLOURS, PIXELS, StockTile, gather_kinds, stock_tiles
 from codegen.tiles.tile import Index
+
+
+HELD_STEPS = 12
+"""The multiples of a step for so many rows and columns together fit the registers."""
 
 
 class Mover(NamedTuple):
@@ -44,6 +48,14 @@ class Mover(NamedTuple):
     src_strides: tuple[int, int]
     past_cache: Body = ()
     """The same with non-temporal stores, if a few tiles make whole lines of them."""
+    regular: Body = ()
+    """The same with even steps in place of the tables, which take as many loads as the tile has."""
+
+    @property
+    def variants(self) -> list[tuple[str, Body, int]]:
+        """A matrix tile's functions: the end of each name, its body, and its tiles along a row."""
+        by_line = [("_past_cache", self.past_cache), ("_regular", self.regular)]
+        return [*((*each, self.to_a_line) for each in by_line if each[1]), ("", self.body, 1)]
 
     @property
     def to_a_line(self) -> int:
@@ -110,6 +122,8 @@ def _mover(stock_tile: StockTile, instructions: InstructionSet) -> Mover:
     if form == "colours":
         name = next(f"rgb_from_{kind}" for kind in COLOURS if COLOURS[kind] == strides)
     mover = Mover(name, form, item, rows, columns, cycles / (rows * columns * item), body, strides)
+    if form == "matrix" and rows + columns <= HELD_STEPS and item not in PIXELS:
+        mover = mover._replace(regular=tuple(_statements(stock_tile, is_regular=True)))
     is_combined = tile.width == LINE or columns <= tuning.OPEN_LINES
     stores_lines = (
         is_combined
@@ -125,7 +139,7 @@ def _mover(stock_tile: StockTile, instructions: InstructionSet) -> Mover:
     return mover
 
 
-def _statements(stock_tile: StockTile) -> Iterator[Statement]:
+def _statements(stock_tile: StockTile, is_regular: bool = False) -> Iterator[Statement]:
     """Unless a side is one run, each of its rows has its offset in a list."""
     form, item, tile, strides = stock_tile
     rows, columns = tile.counts[-2:]
@@ -135,13 +149,15 @@ def _statements(stock_tile: StockTile) -> Iterator[Statement]:
         *within, a, b = cell
         if form == "colours":
             return Pointer("src", a * strides[0] + b * strides[1])
-        listed = Variable(f"rows[{a}]" if form == "matrix" else f"row{a}")
+        listed: Size = Variable(f"rows[{a}]" if form == "matrix" else f"row{a}")
+        listed = a * Variable("row_step") if is_regular else listed
         row = a * columns * item if form == "split" else listed
         return Pointer("src", row + b * item + sum(within) * lane)
 
     def written(cell: Index) -> Pointer:
         *within, a, b = cell
-        listed = Variable(f"to[{b}]" if form == "matrix" else f"to{b}")
+        listed: Size = Variable(f"to[{b}]" if form == "matrix" else f"to{b}")
+        listed = b * Variable("to_step") if is_regular else listed
         row = b * rows * item if form in ("merge", "colours") else listed
         return Pointer("dst", row + a * item + sum(within) * lane)
 

@@ -118,7 +118,7 @@ class _Recorder:
         src, dst = _offset(src, self.src), _offset(dst, self.dst)
         reads_zeros = not any(plan.axes[1]) and not 0 <= src < self.src.nbytes
         read = "(double[2]){0}" if reads_zeros else f"(char *)buffers[1] + {src}"
-        pointers = _spelled([f"buffers[{2 + n}]" for n in range(len(tables))])
+        pointers = _spelled([f"buffers[{2 + n}]" for n in range(len(tables or ()))])
         request, *_, loops = plan.fields
         request = (*request, 0, 0, 0)[:8]  # -Wextra wants every field.
         axes = (f"(const int64_t[]){_spelled(values or [])}" for values in plan.axes)
