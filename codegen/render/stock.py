@@ -31,7 +31,6 @@ from codegen.tiles.choose import LOAD_COST, cycles_of
 from codegen.tiles.stock import COLOURS, PIXELS, StockTile, gather_kinds, stock_tiles
 from codegen.tiles.tile import Index
 
-
 HELD_STEPS = 12
 """The multiples of a step for so many rows and columns together fit the registers."""
 
