@@ -95,12 +95,12 @@ def concatenate(
     [[0, 0, 1], [0, 0, 1]]
     """
     dtype = _checked_options("concatenate", dtype, convert, threads)
-    is_sequence = type(arrays) in (list, tuple) or (is_plain(arrays) and arrays.ndim > 1)
-    if not (given := list(arrays) if is_sequence or convert or is_tensor(arrays) else []):
+    is_array = (is_plain(arrays) or is_tensor(arrays) or is_lazy(arrays)) and arrays.ndim > 1
+    if not (given := list(arrays) if is_array or convert or isinstance(arrays, Sequence) else []):
         return numpy_concatenate(arrays, axis, out, dtype=dtype, casting=casting)
     items, written = _operands(given, out, dtype, casting, convert)
     if _has_lazy(items):
-        joined = lazy.concatenated(items, axis, out, dtype, casting)
+        joined = lazy.concatenated(items, axis, out, dtype, "unsafe" if convert else casting)
         return joined if convert is None else transpose(joined, range(joined.ndim), convert=convert)
     if convert is not None:
         result = _converted_join(list(map(_numbers, items)), axis, written, convert, threads)
@@ -131,6 +131,10 @@ def _operands(
     return items if out is None else [apart_from(one, written) for one in items], written
 
 
+def is_axis(value: object) -> bool:
+    return type(value) is int or isinstance(value, np.integer)
+
+
 def _has_lazy(items: list[Any]) -> bool:
     return set(map(type, items)) != {ndarray} and any(map(is_lazy, items))
 
@@ -144,9 +148,9 @@ def _plain_stack(
 ) -> Any:
     """`None` if it is for numpy. As there, the arrays are joined along a new axis."""
     first = items[0]
-    if not (is_plain(first) and type(axis) is int and -first.ndim - 1 <= axis <= first.ndim):
+    if not (is_plain(first) and is_axis(axis) and -first.ndim - 1 <= axis <= first.ndim):
         return None
-    if (axis := axis % (first.ndim + 1)) == first.ndim:
+    if (axis := int(axis) % (first.ndim + 1)) == first.ndim:
         check_packed_axis(first, range(axis + 1))
     if numpy_stacks_faster(first, len(items), axis):
         return None
@@ -160,15 +164,16 @@ def _plain_join(
     items: list[Any], axis: Any, out: Any, dtype: Any, casting: Any, threads: int | None
 ) -> Any:
     """`None` if it is for numpy, to do or to refuse."""
-    if not (set(map(type, items)) <= {ndarray, np.memmap} and type(axis) is int):
+    if not (set(map(type, items)) <= {ndarray, np.memmap} and is_axis(axis)):
         return None
     largest = max(items, key=operator.attrgetter("size"))
     if not -largest.ndim <= axis < largest.ndim:
         return None
-    if numpy_stacks_faster(largest, len(items), axis := axis % largest.ndim):
+    if numpy_stacks_faster(largest, len(items), axis := int(axis) % largest.ndim):
         return None
     kinds = {(one.shape, one.strides, id(one.dtype)): one for one in items}.values()
-    if is_tiny((size := sum([one.size for one in items])) // len(kinds)):
+    size = sum([one.size for one in items])
+    if len(kinds) > 1 and is_tiny(size // len(items)):  # Each array would cost a call from Python.
         return None
     sizes = {one.dtype: one.itemsize for one in kinds}
     are_columns = len(kinds) > 1 and prod(largest.shape[axis:]) == 1

@@ -12,17 +12,18 @@ from numpy import repeat as numpy_repeat
 from numpy import take as numpy_take
 
 from codegen.call import lazy
-from codegen.call.joining import converted_result, join_parts
+from codegen.call.joining import FEW_ARRAYS, converted_result, is_axis, join_parts
 from codegen.call.like_numpy import allowed_cast, is_plain
 from codegen.call.memory import new_result
 from codegen.call.one_call import transpose
-from codegen.call.operands import handed_back, is_lazy, is_writable, operand
+from codegen.call.operands import PACKED, handed_back, is_lazy, is_writable, operand
 from codegen.call.route import apart_from, copy, is_tiny
 from codegen.call.tensors import is_tensor, untraced
 from codegen.call.threads import checked_threads
 from codegen.call.together import WIDEST_RECORD
-from codegen.describe.arguments import Array
+from codegen.describe.arguments import MAX_RANK, Array
 from codegen.describe.conversion import Conversion
+from codegen.describe.conversions import Dequantize
 from codegen.describe.converter import Converter, converter_for
 
 
@@ -43,7 +44,7 @@ def take(
     >>> take(np.arange(8).reshape(2, 4), [2, 1, 0, 3], axis=-1).tolist()
     [[2, 1, 0, 3], [6, 5, 4, 7]]
     """
-    src, written = _operand(a, threads), operand(out, "out", is_written=True)
+    src, written = _operand(a, axis, convert, threads), operand(out, "out", is_written=True)
     indices = operand(indices, "indices") if is_tensor(indices) else indices
     if is_lazy(src):
         lazy.refuse_out(out)
@@ -56,12 +57,12 @@ def take(
         with suppress(IndexError, TypeError, ValueError):  # numpy's message below names the axis.
             result = numpy_take(np.arange(src.shape[axis]), indices, mode=mode)
     if result is not None:
-        result = _picked(src, np.asarray(result), axis % src.ndim, written, convert, threads)
+        result = _picked(src, np.asarray(result), int(axis % src.ndim), written, convert, threads)
     if result is None:
         plain_out = None if convert else written
         result = numpy_take(apart_from(src, plain_out), indices, axis, plain_out, mode)
         result = _converted(result, written, convert, threads)
-    return handed_back(result, a, out)
+    return handed_back(np.asarray(result) if is_tensor(a) else result, a, out)
 
 
 @untraced
@@ -79,30 +80,35 @@ def repeat(
     >>> repeat(np.array([[1], [2]]), 3, axis=-1).tolist()
     [[1, 1, 1], [2, 2, 2]]
     """
-    src, result = _operand(a, threads), None
+    src, result = _operand(a, axis, convert, threads), None
     repeats = operand(repeats, "repeats") if is_tensor(repeats) else repeats
     if axis is None and (is_lazy(src) or (type(src) is np.ndarray and src.flags.c_contiguous)):
         src, axis = src.reshape(-1), 0
     if isinstance(repeats, int | np.integer) and repeats > 0 and _has_axis(src, axis):
-        result = _repeated(src, int(repeats), axis % src.ndim, convert, threads)
+        result = _repeated(src, int(repeats), int(axis % src.ndim), convert, threads)
     elif _has_records(src, axis):
         indices = numpy_repeat(np.arange(src.shape[axis]), repeats)
-        result = _picked(src, indices, axis % src.ndim, None, convert, threads)
+        result = _picked(src, indices, int(axis % src.ndim), None, convert, threads)
     if result is None:
         result = _converted(numpy_repeat(src, repeats, axis), None, convert, threads)
     return handed_back(result, a, None)
 
 
-def _operand(a: Any, threads: int | None) -> Any:
+def _operand(a: Any, axis: Any, convert: Conversion | None, threads: int | None) -> Any:
     if threads is not None:
         checked_threads(threads)
-    return a if type(a) is np.ndarray or isinstance(a, bytes) else operand(a)
+    src = a if type(a) is np.ndarray or isinstance(a, bytes) else operand(a)
+    if isinstance(src, np.ndarray) and axis in (None, -1, src.ndim - 1):
+        unpacks = isinstance(convert, Dequantize) and convert.packed
+        if unpacks or src.dtype.names in PACKED:
+            raise TypeError(f"axis {axis} holds several items in each byte; unpack them first")
+    return src
 
 
 def _has_axis(src: Any, axis: Any) -> bool:
     """Whether it is a plain array that is worth our while, and has this axis."""
     is_array = type(src) is np.ndarray and src.size > 0 and not is_tiny(src.size)
-    return is_array and type(axis) is int and -src.ndim <= axis < src.ndim
+    return is_array and is_axis(axis) and -src.ndim <= axis < src.ndim < MAX_RANK
 
 
 def _has_records(src: Any, axis: Any) -> bool:
@@ -110,7 +116,7 @@ def _has_records(src: Any, axis: Any) -> bool:
     if not _has_axis(src, axis):
         return False
     is_short = prod(src.shape[axis:]) * src.itemsize <= WIDEST_RECORD
-    return is_short and not is_tiny(prod(src.shape[:axis]))
+    return is_short and not is_tiny(prod(src.shape[:axis]) // 4)
 
 
 def _converted(result: Any, out: Any, convert: Conversion | None, threads: int | None) -> Any:
@@ -152,6 +158,12 @@ def _picked(
     before, after = src.shape[:axis], src.shape[axis + 1 :]
     shape, flat = (*before, *indices.shape, *after), (*before, indices.size, *after)
     is_short = 0 < prod(flat[axis:]) * src.itemsize <= WIDEST_RECORD and indices.ndim < 2
+    at = indices.ravel().tolist() if is_short else []
+    steps = {after - before for before, after in pairwise(at)} or {1}
+    cuts = [0, *(n for n in range(1, len(at)) if at[n] != at[n - 1] + 1), len(at)]
+    is_slice = len(steps) == 1 and 0 not in steps
+    if len(cuts) - 1 > FEW_ARRAYS and not is_slice:  # Each run would cost a view from Python.
+        return None
     if not (is_short and (converter := _converter(src, shape, convert))):
         return None
     if convert:
@@ -161,17 +173,11 @@ def _picked(
     elif not (is_plain(out) and (out.shape, out.dtype) == (shape, src.dtype) and is_writable(out)):
         return None
     dst, src = np.asarray(result).reshape(flat), apart_from(src, result)
-    converter, at, leading = (
-        converter.split(shape, flat),
-        indices.ravel().tolist(),
-        (slice(None),) * axis,
-    )
-    steps = {after - before for before, after in pairwise(at)} or {1}
-    if len(steps) == 1 and (step := steps.pop()):  # A slice says the same.
-        view = src[(*leading, slice(at[0], None, step))][(*leading, slice(len(at)))]
+    converter, leading = converter.split(shape, flat), (slice(None),) * axis
+    if is_slice:
+        view = src[(*leading, slice(at[0], None, steps.pop()))][(*leading, slice(len(at)))]
         copy(dst, view, converter, threads)
     else:
-        cuts = [0, *(n for n in range(1, len(at)) if at[n] != at[n - 1] + 1), len(at)]
         runs = [src[(*leading, slice(at[low], at[high - 1] + 1))] for low, high in pairwise(cuts)]
         join_parts(dst, runs, [converter] * len(runs), axis, threads)
     return result

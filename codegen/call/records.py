@@ -10,7 +10,7 @@ import numpy as np
 from codegen.call.like_numpy import allowed_cast
 from codegen.call.memory import new_result
 from codegen.call.operands import as_numpy, check_output, opaque, operand, stored_numbers
-from codegen.call.route import apart_from, numpy_weaves_faster
+from codegen.call.route import apart_from, is_tiny, numpy_weaves_faster
 from codegen.call.tensors import untraced
 from codegen.call.threads import checked_threads
 from codegen.call.together import Part, copy_together
@@ -61,10 +61,9 @@ def to_records(
     if dtype is None:
         dtype = [(name, one.dtype) for name, one in arrays.items()] if out is None else result.dtype  # type: ignore[union-attr]
     names = _field_names(dtype := np.dtype(dtype), "dtype" if out is None else "out")
-    for name in (*names, *arrays):
-        if (name in arrays) != (name in names):
-            fault = "is no field" if name in arrays else "has no column"
-            raise ValueError(f"{quoted(name)} {fault}; the fields are {quoted(names)}")
+    if (name := min(arrays.keys() ^ set(names), default=None)) is not None:
+        fault = "is no field" if name in arrays else "has no column"
+        raise ValueError(f"{quoted(name)} {fault}; the fields are {quoted(names)}")
     first = arrays[names[0]].shape
     shape = first[: max(len(first) - dtype[0].ndim, 0)] if result is None else result.shape
     for name in names:
@@ -124,7 +123,7 @@ def _parts_of(field: Array, column: Array) -> Iterator[Part]:
 
 
 def _copy_parts(parts: list[Part], records: Array, threads: int | None) -> None:
-    if numpy_weaves_faster(records.size * len(parts), records.nbytes):
+    if is_tiny(records.size // 8) or numpy_weaves_faster(records.size * len(parts), records.nbytes):
         for dst, src, _ in parts:
             dst[...] = src
     else:

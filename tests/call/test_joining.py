@@ -270,3 +270,23 @@ def test_columns_that_do_not_fit_are_refused_before_a_byte_is_written(columns, e
 def test_an_array_with_no_fields_has_no_columns():
     with pytest.raises(TypeError, match="records needs named fields"):
         cg.to_columns(np.ones(3))
+
+
+def test_picks_may_not_part_a_packed_byte():
+    packed, convert = np.ones((3, 2), "u1"), cg.Dequantize(1, packed="uint4")
+    assert cg.take(packed, [2, 0], 0, convert=convert).shape == (2, 4)
+    for call in cg.take, cg.repeat:
+        with pytest.raises(TypeError, match="several items in each byte"):
+            call(packed, 1, -1, convert=convert)
+
+
+def test_many_small_parts_are_left_to_numpy(monkeypatch):
+    monkeypatch.setattr("codegen.call.joining.copy_together", None)
+    ragged = [np.ones((13, 20 + n % 30), "f4") for n in range(500)]
+    assert_same(cg.concatenate(ragged, 1), np.concatenate(ragged, 1))
+    a = random_array((20_000, 4), "u1")
+    assert_same(cg.repeat(a, [20, 30, 10, 40], 1), np.repeat(a, [20, 30, 10, 40], 1))
+
+
+def test_a_dask_array_is_a_sequence_to_concatenate():
+    assert cg.concatenate(da.ones((2, 3, 4)), np.int64(1)).compute().shape == (3, 8)
