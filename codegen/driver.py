@@ -3,7 +3,7 @@
     describe -> lower -> choose -> expand -> render -> build -> call
 
 Each takes and gives frozen values, and none but build touches a compiler or the disk. `Program`, in
-call/program.py, imports this on first use: kernels that are in the cache need none of it.
+call/specialised.py, imports this on first use: kernels that are in the cache need none of it.
 """
 
 from collections.abc import Sequence

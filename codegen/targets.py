@@ -100,25 +100,23 @@ class Machine:
     has_far_cache: bool = False
     """Whether that cache may answer little sooner than memory does, as on Intel's servers."""
     prefetch_level: int = 1
-    """The cache that the next panel is asked into. TTC's cases gain 6% from the first on Zen 5,
-    and 10% from the second on Zen 4."""
+    """The cache level that the next panel is prefetched into. The first is nearer, but a panel may
+    evict itself there."""
     streams_from_registers: bool = False
-    """Whether whole lines go past the cache best with no stage. That gains a tenth on Zen 4, and
-    loses as much on Zen 5."""
+    """Whether non-temporal stores are best made straight from a tile. Some cores need the longer
+    runs that a stage gives."""
     sets: int = 64
     """Of lines in the first-level cache, whose addresses therefore repeat every 4 KiB."""
     ways: int = 8
     """The lines that one set holds."""
     page: int = 4 * KIB
     followed_rows: int = 32
-    """The hardware prefetcher runs ahead in this many pages at once. Zen 4 reads 16 rows twice as
-    fast as 32."""
+    """The hardware prefetcher runs ahead in this many pages at once."""
     mapped_rows: int = 16384
-    """After writing this many short rows, each to its own page, returning to one is a TLB miss.
-    Turning sooner gains ttc-55 40% on Zen 4."""
+    """After writing this many short rows, each to its own page, returning to one is a TLB miss."""
     follows_pages: bool = False
-    """Whether, even with a near cache, the hardware fetches the rows that it follows sooner than
-    our list of them does. ttc-20 gains half on Zen 3."""
+    """Whether the hardware prefetcher serves the rows that it follows sooner than software
+    prefetches do, even behind a fast shared cache."""
     banked_row: int = 0
     """If rows a power of two apart need a stage, in the cache or past it, the most that is written
     to one in one go."""
@@ -193,7 +191,7 @@ _RVV = InstructionSet(
 )
 INTEL_SERVER = Machine(1 * MIB, has_far_cache=True, prefetch_level=2, streams_from_registers=True)
 ZEN_3 = Machine(streams_from_registers=True, followed_rows=16, follows_pages=True, banked_row=512)
-# Fitted on an EPYC, whose other cores share the third level: vit-qkv, at 7 MB, doubles past it.
+# An EPYC's other cores share the third level, so one copy can count on less of it.
 ZEN_4 = Machine(
     1 * MIB,
     shared_cache=12 * MIB,

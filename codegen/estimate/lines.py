@@ -38,7 +38,10 @@ def reached(sketch: Sketch, least_strips: int) -> Option:
 
 
 def peeling_source(sketch: Sketch) -> Sketch:
-    """Where loads conflict, a line that two share is fetched twice: square-4096 gains 25%."""
+    """Peel the source onto its cache lines, where its rows have cache-set conflicts.
+
+    A line that two loads share would otherwise be evicted between them, and fetched twice.
+    """
     geometry, src = sketch.geometry, sketch.geometry.src
     if sketch.target.machine.has_far_cache or not (geometry.is_fixed and src.has_forward_rows):
         return sketch
@@ -54,9 +57,9 @@ def peeling_source(sketch: Sketch) -> Sketch:
 
 
 def _misses_tlb(sketch: Sketch) -> bool:
-    """Whether panels in source order would write to very many pages before they return to one.
+    """Return whether panels in source order would write to more pages than the TLB holds.
 
-    A conversion does better in that order even so: transposing to int4 gains a third.
+    A conversion keeps the source's order even so, since its arithmetic hides the misses.
     """
     geometry, strip = sketch.geometry, sketch.strip
     if geometry.formula or strips.row_bytes(geometry.dst, strip) > tuning.ROW:

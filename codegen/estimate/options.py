@@ -21,7 +21,10 @@ from codegen.tiles.tile import Tile
 def options(
     geometry: Geometry, target: Target, tiles: Sequence[Tile], all_bytes: Size
 ) -> Iterator[Option]:
-    """In order of preference. `tiles` has the best first, and the one that always fits last."""
+    """Yield candidate strategies, best first, each with the conditions under which it pays.
+
+    `tiles` has the cheapest tile first, and one that always fits last.
+    """
     machine, has_vectors = target.machine, bool(target.instructions.widths)
     sketch = partial(Sketch, geometry, target)
     best = sketch(tiles[0])
@@ -46,7 +49,7 @@ def options(
         elif undecided([fills_cache]) is not None and _needs_prefetch(prefetching):
             yield replace(peeled, tile=_cached_tile(best)), [fills_cache]
         if geometry.is_fixed and geometry.is_plain and best.tile.width > SEGMENT:
-            # Wide stores then stay within lines: quant8-nhwc-nchw, on `np.empty`, gains a sixth.
+            # Alignment peeling keeps each wide store within one cache line.
             is_large = has_bytes("the array", all_bytes, machine.panel)
             yield replace(best, row=row, may_peel=peeled.may_peel), [is_large]
     if not (has_vectors or geometry.formula):
@@ -61,7 +64,11 @@ def options(
 
 
 def _cached_row(best: Sketch) -> int:
-    """A line of narrow items has source rows enough: 2160 x 3840 uint8 gains half over 4 lines."""
+    """Return the bytes that a strip writes to each row, for an array in the cache.
+
+    Every narrow item comes from another source row. One line of them already keeps as many source
+    lines open as the first-level cache holds.
+    """
     geometry = best.geometry
     if best.target.machine.has_far_cache or geometry.formula or not geometry.is_fixed:
         return tuning.ROW
@@ -71,16 +78,16 @@ def _cached_row(best: Sketch) -> int:
 
 
 def _cached_tile(best: Sketch) -> Tile:
-    """Most wide stores would span two lines: 21 x 50000 float32 doubles with narrow ones."""
+    """Return a narrower tile where rows are unaligned, as most wide stores would span two lines."""
     if not strips.are_wide_and_ragged(best.geometry):
         return best.tile
     return narrowed(best.geometry, best.target.instructions, tuning.NARROW_VECTOR) or best.tile
 
 
 def _needs_prefetch(sketch: Sketch) -> bool:
-    """The hardware follows a few rows unasked: 1080p planes to pixels gains a sixth without us.
+    """Return whether a panel has more rows than the hardware prefetcher follows by itself.
 
-    On Zen 3 it falls behind a source with gaps: RGBA as RGB gains a tenth.
+    On some machines that prefetcher also falls behind a source with gaps between its items.
     """
     if sketch.target.machine.follows_pages and sketch.geometry.src.has_gaps:
         return True
@@ -89,10 +96,10 @@ def _needs_prefetch(sketch: Sketch) -> bool:
 
 
 def _conflict_options(best: Sketch) -> Iterator[Option]:
-    """A side whose rows evict each other goes through a buffer, a whole row at a time.
+    """Yield strategies for rows that compete for one cache set.
 
-    Packing gains 64 x 64 x 64 float32 3x. Staging doubles 3072 x 48 on Zen 3, but with other near
-    caches it loses 512 x 500 a third.
+    Such a side goes through a dense buffer, a whole row at a time: the source is packed, or the
+    destination is staged. Staging pays only where an evicted line is slow to come back.
     """
     geometry, machine = best.geometry, best.target.machine
     if best.tile.is_scalar:

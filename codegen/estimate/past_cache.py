@@ -26,9 +26,11 @@ from codegen.tiles.tile import Tile
 
 
 def threshold(best: Sketch) -> Size:
-    """Sooner where the cache is far, and a strip has too many rows to prefetch, or conflicts.
+    """Return the array size from which stores should bypass the cache.
 
-    Later where it is near, and rows would be combined: yolov5-head gains half by staying in it.
+    The size is lower where the shared cache is slow, if a strip has too many rows to prefetch or
+    its rows conflict. It is higher where that cache is fast and rows are unaligned, because those
+    would need the write-combining buffer.
     """
     geometry, machine = best.geometry, best.target.machine
     usual = machine.past_cache_from
@@ -74,7 +76,7 @@ def _tiled_options(base: Sketch) -> Iterator[Option]:
         direct = list(_register_options(base))
         yield from direct
         is_settled = any(s.skews and not s.target.machine.has_far_cache for s, _ in direct)
-        # Fused, ct-volume's rows are whole lines, which doubles its speed.
+        # Rows that are not whole lines may become so if two loops count as one.
         fused = None if base.target.machine.has_far_cache else geometry.fused
         if fused and strips.row_bytes(fused.src, fused.extents) >= tuning.ROW:
             tile = choose_tiles(fused, base.target.instructions)[0]
@@ -88,7 +90,7 @@ def _tiled_options(base: Sketch) -> Iterator[Option]:
 
 
 def _register_options(direct: Sketch) -> Iterator[Option]:
-    """Vectors that lie on whole lines need no stage."""
+    """Yield strategies whose tiles store whole cache lines straight from registers."""
     geometry, tile, dst = direct.geometry, direct.grain, direct.geometry.dst
     if tile.is_scalar or not isinstance(geometry.common_run, int):
         return
@@ -100,14 +102,14 @@ def _register_options(direct: Sketch) -> Iterator[Option]:
     pays = [lines.are_whole(n) for n in (*offsets, *steps, *first_unknown, dst.base)]
     sketch = replace(direct, row=_register_row(direct))
     if direct.target.machine.banked_row and typical(geometry.common_run) >= SEGMENT:
-        sketch = replace(sketch, tile=direct.tile.once)  # one row at a time gains ttc-43 half
+        sketch = replace(sketch, tile=direct.tile.once)  # so one row is open at a time
     if whole := _loading_whole(sketch):
-        is_split = whole.stores[0][1:]  # as for bytes: 8192 x 8192 uint8 gains half if packed
+        is_split = whole.stores[0][1:]  # Such a tile cannot store whole lines, so pack instead.
         packed = replace(sketch, packs=True, panel=tuning.PACKED)
         sketch = packed if is_split else replace(sketch, tile=whole)
     sketch, on_lines = lines.reached(sketch, tuning.UNSTAGED_PEELED_STRIPS)
     if sketch.skews and not (geometry.is_fixed or direct.target.machine.has_far_cache):
-        # With run-time strides, a skew of nothing would cost TTC's cases 5%.
+        # With run-time strides, even a skew of zero costs arithmetic in every tile.
         yield _with_prefetch(replace(sketch, skews=False)), [*pays, STARTS_ON_LINE]
     if geometry.is_fixed or not direct.target.machine.has_far_cache:
         yield _with_prefetch(sketch), [*pays, *on_lines]
@@ -116,12 +118,12 @@ def _register_options(direct: Sketch) -> Iterator[Option]:
 
 
 def _register_row(direct: Sketch) -> int:
-    """From as many source rows as the hardware follows."""
+    """Return a row length that needs no more source rows than the hardware prefetcher follows."""
     geometry, run = direct.geometry, typical(direct.geometry.common_run)
     if strips.has_few_source_rows(direct):
         return direct.row
     row = direct.target.machine.followed_rows * max(run, tuning.WIDE_LANE)
-    if run >= SEGMENT:  # a strip doubles these: 1080 x 1920 x 4 float32 gains half
+    if run >= SEGMENT:  # `Sketch` lengthens the rows of such items again.
         row //= tuning.WIDE_ITEM_ROWS
     is_matrix = geometry.src.order[0] == 1 and geometry.is_fixed
     is_banked = is_matrix and geometry.dst.strides[1] % tuning.BANKED == 0
@@ -129,9 +131,10 @@ def _register_row(direct: Sketch) -> int:
 
 
 def _banked_options(staged: Sketch) -> Iterator[Option]:
-    """The rounder the stride, the fewer memory banks its rows fall in, and the longer they must be.
+    """Yield strategies for destination strides that are multiples of 512 bytes.
 
-    On Zen 3, ttc-41 gains 90%, and 8192 x 1344 float32 doubles.
+    Such rows cause DRAM bank conflicts, so more of each row is written at once. The higher the
+    power of two in the stride, the fewer banks are in use, and the longer the rows are made.
     """
     geometry, longest = staged.geometry, staged.target.machine.banked_row
     stride = geometry.dst.strides[geometry.src.order[0]]
@@ -156,17 +159,18 @@ def _whole_line_options(staged: Sketch) -> Iterator[Option]:
 
 
 def _ragged(staged: Sketch) -> Sketch:
-    """Rows that may start anywhere in a line."""
+    """Return the strategy for rows that may start anywhere in a cache line."""
     is_short = staged.geometry.is_fixed and staged.target.machine.has_far_cache
     row = tuning.SHORT_ROW if is_short else staged.row
     return replace(staged, writes=Writes.COMBINED, row=row, keeps_runs=True, follows_dst=True)
 
 
 def _with_prefetch(sketch: Sketch) -> Sketch:
-    """Where the hardware follows the source's rows, tiles only draw their next lines nearer.
+    """Choose how much software prefetching the source needs.
 
-    With a near cache, a few need nothing: 8K pixels to planes gains a sixth. Nor do common runs of
-    run-time length on Zen 3, which would be listed one by one: ttc-28 gains a third.
+    If the hardware prefetcher follows its rows, tiles only move their next lines into the
+    first-level cache. With a fast shared cache, a few rows need nothing at all. Nor do common runs
+    of run-time length, which would cost more to list than to wait for.
     """
     geometry, machine = sketch.geometry, sketch.target.machine
     are_runs_followed = machine.follows_pages and not isinstance(geometry.common_run, int)
@@ -182,10 +186,11 @@ def _with_prefetch(sketch: Sketch) -> Sketch:
 
 
 def _loading_whole(sketch: Sketch) -> Tile | None:
-    """A line that is loaded at once cannot be evicted half used: llm-mlp-weight gains half.
+    """Return a tile that loads whole source lines, if the source has cache-set conflicts.
 
-    A narrowing conversion loads whole lines as it is. Half lines pay only for narrow items: 1280 x
-    2048 float64 gains half without them.
+    A line that is loaded at once cannot be evicted half used. A narrowing conversion loads whole
+    lines anyway. Vectors of half a line help only narrow items, which would otherwise come back to
+    a line many times.
     """
     geometry, (instructions, machine) = sketch.geometry, sketch.target
     if machine.has_far_cache or sketch.tile.is_scalar or geometry.src.lane > geometry.dst.lane:
@@ -196,9 +201,10 @@ def _loading_whole(sketch: Sketch) -> Tile | None:
 
 
 def _staged_tile(sketch: Sketch) -> Tile:
-    """Past a near cache, any conversion gains from a small tile: 1080p planes to pixels, a quarter.
+    """Return the tile that fills a stage, which may be narrower than the cheapest one.
 
-    A plain copy gains from narrow loads: conv-oihw-ohwi, on `np.empty` buffers, 40%.
+    A load of more than 32 unaligned bytes always spans two lines, and waits for both. A conversion
+    with a smaller tile also alternates more evenly between loading and storing.
     """
     tile, geometry, (instructions, machine) = sketch.tile, sketch.geometry, sketch.target
     loads = (tile.width // len(pieces) for pieces in tile.loads if pieces)

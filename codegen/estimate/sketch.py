@@ -27,7 +27,7 @@ from codegen.tiles.whole_lines import filling_lines
 
 @dataclass(frozen=True)
 class Sketch:
-    """It may turn out illegal, and then the next is taken."""
+    """A candidate strategy that has not been validated yet."""
 
     geometry: Geometry
     target: Target
@@ -91,7 +91,7 @@ class Sketch:
         return Blocking(self.strip_shape, self._panel_bytes(), order, peels, self.peels_source)
 
     def is_long(self, loop: int, strips: int) -> bool:
-        """Whether the loop may have so many."""
+        """Return whether the loop may be cut into at least so many strips."""
         extent, step = self.geometry.extents[loop], self.strip[loop]
         return step != extent and if_less(extent, strips * step, 1, 0) != 1
 
@@ -113,9 +113,11 @@ class Sketch:
         return min(size, tuning.COMBINED_ROWS * row_lanes * geometry.src.lane)
 
     def _kept_run(self, loop: int) -> int:
-        """A panel with several steps of the next loop cannot combine their rows.
+        """Return the longest destination run that a strip takes whole, for this loop.
 
-        So it takes a run of up to 256 source rows whole: 1000 x 150 x 96 float32 gains a third.
+        The write-combining buffer cannot join rows across several steps of the next loop in one
+        panel. Where that loop is near in the source, a run from up to 256 source rows is therefore
+        not cut.
         """
         stride = magnitude((*self.geometry.src.strides, 0)[loop + 1])
         reach = tuning.COMBINED_ROWS * typical(self.geometry.common_run)
@@ -138,14 +140,14 @@ class Sketch:
             return tuning.LONG_RUN
         if typical(geometry.common_run) >= SEGMENT:
             return tuning.WIDE_ITEM_ROWS * self.row
-        # Narrowing and packing get no more source rows: transposing to int4 gains a quarter.
+        # A narrower result must not mean more source rows than the prefetcher follows.
         fields = geometry.formula.dst.per_byte if geometry.formula else 1
         row = max(self.row * geometry.lane // geometry.src.lane // fields, LINE)
         return row * max(tuning.FEW_ROWS // _row_count(geometry, row), 1)
 
 
 Option: TypeAlias = tuple[Sketch, list[AtLeast]]
-"""With when it pays."""
+"""A candidate, and the conditions under which it pays."""
 
 
 def _row_count(geometry: Geometry, row_bytes: int) -> int:

@@ -49,10 +49,10 @@ def counts(strip: Sequence[Size]) -> list[int]:
 
 
 def has_few_source_rows(sketch: Sketch) -> bool:
-    """With a near cache, the hardware prefetches so few unasked, if they are read in order.
+    """Return whether the hardware prefetcher keeps up with the source by itself.
 
-    It falls behind on common runs: ttc-13, on `np.empty` buffers, gains a fifth if they are listed.
-    Tiles read many channels out of order: 32 of them to planes doubles.
+    It does so behind a fast shared cache, for a few rows that are read in order. It falls behind on
+    long common runs, and on many channels, which tiles read out of order.
     """
     geometry, src = sketch.geometry, sketch.geometry.src
     if sketch.target.machine.has_far_cache or not geometry.is_fixed:

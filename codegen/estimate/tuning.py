@@ -27,7 +27,7 @@ UNSTAGED_PEELED_STRIPS = 24
 """With no stage, that first strip gets no non-temporal stores either."""
 
 SKEWED_SLAB = 8 * KIB
-"""Each slab has two broken lines. A batch of 128 x 32 uint8 matrices doubles if it is combined."""
+"""A skewed slab has a partial line at each end, which a smaller slab does not repay."""
 
 UPDATED_ROW = 512
 """Rows that are read as well as written are prefetched too, so both sides need long runs."""
@@ -36,22 +36,22 @@ ALIASING_STRIDE = 2 * KIB
 """Rows a multiple of this apart fall in the same memory banks, and short ones conflict there."""
 
 BANKED = 512
-"""Single lines a multiple of this apart go to few memory banks. Pairs gain bert-keys 40%."""
+"""Single lines a multiple of this apart go to few memory banks, so they are written in pairs."""
 
 WIDE_ITEM_ROWS = 2
 """Common runs and 16-byte items come from few source rows, so theirs are this much longer, and
 their panels this much smaller."""
 
 FEW_ROWS = 8
-"""A strip with fewer rows, such as the planes of an image, gets longer ones to make up for it.
-With run-time extents, pixel-shuffle-2 gains a third."""
+"""A strip with fewer rows, such as the planes of an image, gets longer ones, to spread the cost of
+its loops."""
 
 FEW_CHANNELS = 16
 """Tiles take up to so many channels of a pixel nearly in the order that they lie in."""
 
 LONG_RUN = 1 * KIB
-"""A run of this length that both arrays have is copied with no stage: ttc-04 gains 40%. It goes
-in pieces of this length too, between which to prefetch: ttc-05 gains a sixth over 4 KiB."""
+"""A common run of this length is copied with no stage, since it is mostly whole lines. It goes in
+pieces of this length too, so that prefetches come at an even pace."""
 
 CONFLICTING_LOADS = 24
 """Loading a line again costs less. Up to this many in a set, packing them first does not pay."""

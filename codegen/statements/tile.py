@@ -239,7 +239,7 @@ class _Mover:
 
 
 def is_kept(tile: Tile, load: int) -> bool:
-    """gcc would load it again for each use: pixels to planes, from `np.empty`, gain 40%."""
+    """Return whether to force one load. gcc would repeat it for each use, across two lines."""
     uses = sum(load in (step.left, step.right) for step in tile.network.shuffles)
     return tile.width > SEGMENT and len(tile.loads[load]) == 1 and uses > 1
 

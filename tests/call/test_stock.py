@@ -96,6 +96,8 @@ def test_colours_in_any_order_with_or_without_alpha(target, width):
     for channels, taken in product((3, 4), (slice(2, None, -1), slice(3), slice(None, 0, -1))):
         a = random_array((3, width + 5, channels), "u1")[:, :width, taken]
         assert_same(cg.transpose(a, (0, 1, 2)), a)
+    grey = np.broadcast_to(random_array((3, width + 5, 1), "u1")[:, :width], (3, width, 3))
+    assert_same(cg.transpose(grey, (0, 1, 2)), grey)
 
 
 @each_host_target

@@ -34,6 +34,8 @@ def transpose(
         before, after = before.transpose(perm), after.transpose(perm)
         src_steps, dst_steps = strides(*shape) if strides else (None, None)
         (a, src), (out, dst) = _spread(x, src_steps), _spread(before, dst_steps)
+        if 0 in (src_steps or ()):  # A broadcast source holds only some of the items.
+            after = a.transpose(perm)
         request, inputs = contiguous, shape
         if strides:
             request, inputs = with_strides(contiguous, shape, a.strides, out.strides)
