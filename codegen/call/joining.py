@@ -17,7 +17,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from codegen.call import lazy
 from codegen.call.like_numpy import allowed_cast, as_dtype, is_plain
 from codegen.call.memory import allocating, new_result
-from codegen.call.one_call import transpose
+from codegen.call.one_call import convert_afterwards, converted_result
 from codegen.call.operands import (
     check_output,
     check_packed_axis,
@@ -29,7 +29,6 @@ from codegen.call.operands import (
     memory_order,
     operand,
     operands,
-    stored_numbers,
 )
 from codegen.call.route import apart_from, copy, is_tiny, numpy_stacks_faster, numpy_weaves_faster
 from codegen.call.tensors import cast_as_torch_does, is_tensor, stacked_by_torch, untraced
@@ -101,7 +100,7 @@ def concatenate(
     items, written = _operands(given, out, dtype, casting, convert)
     if _has_lazy(items):
         joined = lazy.concatenated(items, axis, out, dtype, "unsafe" if convert else casting)
-        return joined if convert is None else transpose(joined, range(joined.ndim), convert=convert)
+        return convert_afterwards(joined, None, convert, None)
     if convert is not None:
         result = _converted_join(list(map(_numbers, items)), axis, written, convert, threads)
     elif (result := _plain_join(items, axis, written, dtype, casting, threads)) is None:
@@ -110,7 +109,7 @@ def concatenate(
 
 
 def _checked_options(name: str, dtype: Any, convert: Conversion | None, threads: int | None) -> Any:
-    """Give the dtype."""
+    """Check the options that `stack` and `concatenate` share, and return `dtype` as numpy's."""
     if threads is not None:
         checked_threads(threads)
     dtype = None if dtype is None else as_dtype(dtype)
@@ -122,7 +121,7 @@ def _checked_options(name: str, dtype: Any, convert: Conversion | None, threads:
 def _operands(
     given: list[Any], out: Any, dtype: Any, casting: Any, convert: Conversion | None
 ) -> tuple[list[Any], Any]:
-    """The arrays to join, none of which overlaps `out`, and `out`."""
+    """Return the inputs and `out` as operands. An input that overlaps `out` is copied first."""
     written = operand(out, "out", is_written=True)
     if convert is None and is_tensor(given[0]) and (is_tensor(out) or dtype is not None):
         wanted = plain_dtype(written.dtype if is_tensor(out) else dtype)
@@ -146,7 +145,7 @@ def _numbers(item: Any) -> Array:
 def _plain_stack(
     items: list[Any], axis: Any, out: Any, dtype: Any, casting: Any, threads: int | None
 ) -> Any:
-    """`None` if it is for numpy. As there, the arrays are joined along a new axis."""
+    """Give each array a new axis and join along it. Return `None` to leave the call to numpy."""
     first = items[0]
     if not (is_plain(first) and is_axis(axis) and -first.ndim - 1 <= axis <= first.ndim):
         return None
@@ -163,7 +162,7 @@ def _plain_stack(
 def _plain_join(
     items: list[Any], axis: Any, out: Any, dtype: Any, casting: Any, threads: int | None
 ) -> Any:
-    """`None` if it is for numpy, to do or to refuse."""
+    """Join with no conversion. Return `None` if numpy is faster, or should report a mistake."""
     if not (set(map(type, items)) <= {ndarray, np.memmap} and is_axis(axis)):
         return None
     largest = max(items, key=operator.attrgetter("size"))
@@ -199,7 +198,7 @@ def _plain_join(
 
 
 def _joined_shape(arrays: Sequence[Array], axis: int) -> tuple[int, ...] | None:
-    """`None` if they do not fit together."""
+    """Return the shape of the result, or `None` if the arrays differ on another axis."""
     if len({(one.ndim, one.shape[:axis], one.shape[axis + 1 :]) for one in arrays}) > 1:
         return None
     first = arrays[0].shape
@@ -218,21 +217,12 @@ def _converted_join(
     if not (shape and all(converter.is_linear for converter in converters)):
         # Blocks of values and packed bytes may span several arrays, so they take a second pass.
         whole = concatenate(arrays, axis, threads=threads)
-        return transpose(whole, range(whole.ndim), out=out, convert=convert, threads=threads)  # type: ignore[no-any-return]
+        return convert_afterwards(whole, out, convert, threads)  # type: ignore[no-any-return]
     result = converted_result(converters[0], shape, out)
     for converter in converters:
         converter.check_shape(shape)
         check_output(result, shape, converter.result)
     _join(result, arrays, converters, axis, threads)
-    return result
-
-
-def converted_result(converter: Converter, shape: tuple[int, ...], out: Any) -> Array:
-    """The array for so many converted items: `out`, once it is checked, or a new one."""
-    converter.check_output(out)
-    stored = converter.packed(shape)
-    result = new_result(stored, converter.result) if out is None else stored_numbers(out, "out")
-    check_output(result, stored, converter.result)
     return result
 
 

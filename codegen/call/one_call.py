@@ -245,15 +245,30 @@ def rearrange(
         return handed_back(copied_by_methods(moved, dst), first, out)
 
     converter, shape, steps = _described(stored_numbers(src), pattern, extents, convert)
-    converter.check_output(out)
-    stored = converter.packed(steps.shape)
-    result = new_result(stored, converter.result) if dst is None else stored_numbers(dst, "out")
-    check_output(result, stored, converter.result)
+    result = converted_result(converter, steps.shape, dst)
     if arrays:
         _rearrange_list(result, arrays, converter.split(shape, steps.split), steps, threads)
     else:
         _rearrange(result, np.asarray(src), converter, shape, steps, threads)
     return handed_back(with_attributes_of(src, result) if convert is None else result, first, out)
+
+
+def converted_result(converter: Converter, shape: tuple[int, ...], out: Any) -> Array:
+    """Return the array for converted items of this shape: `out`, once checked, or a new one."""
+    converter.check_output(out)
+    stored = converter.packed(shape)
+    result = new_result(stored, converter.result) if out is None else stored_numbers(out, "out")
+    check_output(result, stored, converter.result)
+    return result
+
+
+def convert_afterwards(
+    array: Any, out: Any, convert: Conversion | None, threads: int | None
+) -> Any:
+    """Apply `convert`, if there is one, in a pass of its own that keeps the order of the axes."""
+    if convert is None:
+        return array
+    return transpose(array, range(np.ndim(array)), out=out, convert=convert, threads=threads)
 
 
 def _described(

@@ -12,10 +12,10 @@ from numpy import repeat as numpy_repeat
 from numpy import take as numpy_take
 
 from codegen.call import lazy
-from codegen.call.joining import FEW_ARRAYS, converted_result, is_axis, join_parts
+from codegen.call.joining import FEW_ARRAYS, is_axis, join_parts
 from codegen.call.like_numpy import allowed_cast, is_plain
 from codegen.call.memory import new_result
-from codegen.call.one_call import transpose
+from codegen.call.one_call import convert_afterwards, converted_result
 from codegen.call.operands import PACKED, handed_back, is_lazy, is_writable, operand
 from codegen.call.route import apart_from, copy, is_tiny
 from codegen.call.tensors import is_tensor, untraced
@@ -51,7 +51,7 @@ def take(
         src, axis = (src.ravel(), 0) if axis is None else (src, axis)
         if mode != "raise":
             indices = numpy_take(np.arange(src.shape[axis]), indices, mode=mode)
-        return _converted(numpy_take(src, indices, axis), None, convert, threads)
+        return convert_afterwards(numpy_take(src, indices, axis), None, convert, threads)
     result = None
     if _has_records(src, axis):
         with suppress(IndexError, TypeError, ValueError):  # numpy's message below names the axis.
@@ -61,7 +61,7 @@ def take(
     if result is None:
         plain_out = None if convert else written
         result = numpy_take(apart_from(src, plain_out), indices, axis, plain_out, mode)
-        result = _converted(result, written, convert, threads)
+        result = convert_afterwards(result, written, convert, threads)
     return handed_back(np.asarray(result) if is_tensor(a) else result, a, out)
 
 
@@ -90,7 +90,7 @@ def repeat(
         indices = numpy_repeat(np.arange(src.shape[axis]), repeats)
         result = _picked(src, indices, int(axis % src.ndim), None, convert, threads)
     if result is None:
-        result = _converted(numpy_repeat(src, repeats, axis), None, convert, threads)
+        result = convert_afterwards(numpy_repeat(src, repeats, axis), None, convert, threads)
     return handed_back(result, a, None)
 
 
@@ -119,15 +119,8 @@ def _has_records(src: Any, axis: Any) -> bool:
     return is_short and not is_tiny(prod(src.shape[:axis]) // 4)
 
 
-def _converted(result: Any, out: Any, convert: Conversion | None, threads: int | None) -> Any:
-    """A second pass, over what numpy or Dask gave."""
-    if convert is None:
-        return result
-    return transpose(result, range(np.ndim(result)), out=out, convert=convert, threads=threads)
-
-
 def _converter(src: Array, shape: tuple[int, ...], convert: Conversion | None) -> Converter | None:
-    """For a result of this shape, if it can be applied to any part of that."""
+    """Return the converter for a result of this shape, or `None` if it cannot go part by part."""
     if convert is None:
         return allowed_cast(src.dtype, src.dtype)
     if not (converter := converter_for(convert, src.dtype, len(shape))).is_linear:
@@ -139,7 +132,7 @@ def _converter(src: Array, shape: tuple[int, ...], convert: Conversion | None) -
 def _repeated(
     src: Array, count: int, axis: int, convert: Conversion | None, threads: int | None
 ) -> Array | None:
-    """It is a copy of a broadcast view."""
+    """Repeat each step of `axis`, by copying a view that is broadcast along a new axis after it."""
     before, after = src.shape[:axis], src.shape[axis + 1 :]
     shape = *before, src.shape[axis] * count, *after
     if not (converter := _converter(src, shape, convert)):
@@ -154,17 +147,19 @@ def _repeated(
 def _picked(
     src: Array, indices: Array, axis: int, out: Any, convert: Conversion | None, threads: int | None
 ) -> Array | None:
-    """`None` if it is for numpy. The indices are checked, and none is negative."""
+    """Copy these steps of `axis`, which are in range. Return `None` to leave the call to numpy."""
     before, after = src.shape[:axis], src.shape[axis + 1 :]
     shape, flat = (*before, *indices.shape, *after), (*before, indices.size, *after)
     is_short = 0 < prod(flat[axis:]) * src.itemsize <= WIDEST_RECORD and indices.ndim < 2
-    at = indices.ravel().tolist() if is_short else []
+    if not is_short:
+        return None
+    at = indices.ravel().tolist()
     steps = {after - before for before, after in pairwise(at)} or {1}
     cuts = [0, *(n for n in range(1, len(at)) if at[n] != at[n - 1] + 1), len(at)]
     is_slice = len(steps) == 1 and 0 not in steps
     if len(cuts) - 1 > FEW_ARRAYS and not is_slice:  # Each run would cost a view from Python.
         return None
-    if not (is_short and (converter := _converter(src, shape, convert))):
+    if not (converter := _converter(src, shape, convert)):
         return None
     if convert:
         result = converted_result(converter, shape, out)

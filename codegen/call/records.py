@@ -81,7 +81,7 @@ def to_records(
 
 
 def _zeros_for(records: Array) -> Part:
-    """It goes first, and clears the padding of each band just before the fields are written."""
+    """Return a part that zeroes whole records. Run before the fields, it clears their padding."""
     zeros = np.broadcast_to(np.zeros((), records.dtype), records.shape)
     return Part(records, zeros, Converter(records.dtype))
 

@@ -34,10 +34,10 @@ from codegen.lower.key import nest_key
 from codegen.targets import KIB, MIB
 
 TINY_ITEMS = 2_000
-"""numpy moves fewer, one at a time, in about the time that it takes to call C."""
+"""numpy moves this many items, one at a time, in about the time that it takes to call C."""
 
 LONG_ROW = 1 * KIB
-"""It copies or casts a run of so many bytes, unbroken on both sides, at the speed of the cache."""
+"""numpy copies or casts a run of this many bytes, dense on both sides, at the cache's speed."""
 
 LARGE_BYTES = 1 * MIB
 """From here on a copy may get threads. It is also long enough to log, and to read settings for."""
@@ -76,7 +76,10 @@ class Listed(NamedTuple):
 
 
 class PreparedCall:
-    """It holds no array and no table of values, so it keeps none of the user's memory."""
+    """A copy that is checked and has its route, ready for any arrays with the same layout.
+
+    It holds no array and no table of values, so it keeps none of the user's memory.
+    """
 
     strided: StridedCopy | None = None
     """Set while its repeats are counted towards a specialised kernel."""
@@ -182,7 +185,7 @@ def apart_from(array: Any, written: Any) -> Any:
 
 
 def forget_calls() -> None:
-    """So that each copy looks for its kernel again."""
+    """Drop all prepared calls and their counters, so that each copy looks for its kernel again."""
     _calls.clear()
     counter_for.cache_clear()
 
