@@ -10,19 +10,19 @@ from collections.abc import Sequence
 
 from codegen.describe.copy import Copy
 from codegen.describe.measured import Measured
-from codegen.estimate.choose import choose_plans
-from codegen.estimate.smallest import smallest_plans
-from codegen.estimate.variants import with_measured
+from codegen.emit.copy import render_copy
+from codegen.emit.export import copy_header
+from codegen.emit.tree.expand import expand
+from codegen.emit.tree.nodes import Body
+from codegen.emit.tree.plain_loops import plain_loops
+from codegen.emit.tree.scratch import stack_bytes
+from codegen.emit.tree.signature import Signature
+from codegen.emit.tree.verify import verify
 from codegen.lower.pieces import lower
-from codegen.render.copy import render_copy
-from codegen.render.export import copy_header
-from codegen.statements.expand import expand
-from codegen.statements.nodes import Body
-from codegen.statements.plain_loops import plain_loops
-from codegen.statements.scratch import stack_bytes
-from codegen.statements.signature import Signature
-from codegen.statements.verify import verify
-from codegen.strategies.plan import Plan
+from codegen.plan.choose import choose_plans
+from codegen.plan.smallest import smallest_plans
+from codegen.plan.strategies.plan import Plan
+from codegen.plan.variants import with_measured
 from codegen.targets import Target
 
 

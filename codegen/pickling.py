@@ -1,10 +1,9 @@
 """Pickles name classes as `codegen.Layout`, so that they still load once a module has moved."""
 
+import pkgutil
 from functools import partial
 from importlib import import_module
 from typing import Any
-
-from codegen.forks import no_fork
 
 
 class _PublicClass:
@@ -17,8 +16,6 @@ class _PublicClass:
         return self._kind(*arguments, **options)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        with no_fork():
-            import pkgutil
         return pkgutil.resolve_name, (f"codegen:{self._kind.__name__}",)
 
 

@@ -16,7 +16,7 @@ from codegen.call.access import access_kernel
 from codegen.call.view import Reader
 from codegen.describe.arguments import Array
 from codegen.describe.layout import Layout
-from codegen.render.templates import render
+from codegen.emit.templates import render
 from codegen.targets import TARGETS
 
 SHAPE = (8, 64, 56, 56)

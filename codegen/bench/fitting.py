@@ -19,11 +19,11 @@ from codegen.call.memory import on_a_page, require_memory
 from codegen.call.specialised import NAME, Program
 from codegen.call.tuning import MOST_COMPILERS
 from codegen.describe.requests import describe_transpose
-from codegen.measure.fit import fitted
-from codegen.measure.search import Report
-from codegen.measure.turns import gains
 from codegen.system.cpus import usable_cpus
 from codegen.targets import Machine
+from codegen.tune.fit import fitted
+from codegen.tune.search import Report
+from codegen.tune.turns import gains
 
 PROBES = (
     *(((0, 2, 1), "f4", (batch, 112, 3360)) for batch in (1, 2, 4, 8, 16)),

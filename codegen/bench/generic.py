@@ -22,7 +22,7 @@ from codegen.call.operands import (
 from codegen.call.route import apart_from
 from codegen.call.tensors import untraced
 from codegen.describe.arguments import MAX_RANK, Array, Axes, perm_or_reversed
-from codegen.render.templates import render
+from codegen.emit.templates import render
 from codegen.targets import Target
 
 

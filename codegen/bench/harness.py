@@ -12,8 +12,8 @@ import numpy as np
 from codegen.bench.results import COPY, NAMES, Timing
 from codegen.call.memory import on_a_page
 from codegen.describe.arguments import Array
-from codegen.measure.turns import Contender as Contender
-from codegen.measure.turns import take_turns, timed, warm_turn
+from codegen.tune.turns import Contender as Contender
+from codegen.tune.turns import take_turns, timed, warm_turn
 
 TICK_SECONDS = 0.01
 """The system may add up other threads' CPU time no more often than this."""

@@ -15,8 +15,8 @@ from codegen.build.library import load_library
 from codegen.build.loader import ffi, pointer
 from codegen.call.threads import threaded_call
 from codegen.describe.arguments import Array
-from codegen.render.templates import render
-from codegen.statements.signature import Signature
+from codegen.emit.templates import render
+from codegen.emit.tree.signature import Signature
 from codegen.targets import Target
 
 

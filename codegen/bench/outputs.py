@@ -3,7 +3,7 @@
 from pathlib import Path
 from tempfile import TemporaryFile
 
-from codegen.whole_output import whole_output
+from codegen.system.whole_output import whole_output
 
 
 def check_writable(path: Path) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from codegen.bench.harness import Contender
 from codegen.call.threads import MAX_THREADS
 from codegen.describe.arguments import Array
-from codegen.forks import after_fork
+from codegen.system.undisturbed import after_fork
 from codegen.targets import MIB
 
 POOLED_BYTES = 2 * MIB

@@ -20,7 +20,7 @@ from codegen.build.loader import ffi, pointer
 from codegen.call.kernel import relayout_kernel
 from codegen.describe.arguments import Array
 from codegen.describe.layout import Layout
-from codegen.render.templates import render
+from codegen.emit.templates import render
 from codegen.targets import Target
 
 BORDER = 4

@@ -35,7 +35,7 @@ from codegen.build.folders import (
 from codegen.build.host import cpu_features
 from codegen.build.loader import Library, bindings_for
 from codegen.build.zig_cache import with_zig_cache
-from codegen.signals import undisturbed
+from codegen.system.undisturbed import undisturbed
 from codegen.targets import Target
 
 SETTINGS = ("CC", "PATH", *FOLDER_SETTINGS)
@@ -217,7 +217,6 @@ def has_compiler() -> bool:
 
 
 @lru_cache(maxsize=8)
-@undisturbed
 def _for_settings(_: tuple[object, ...]) -> DiskCache:
     return DiskCache()
 

@@ -12,9 +12,9 @@ from threading import get_ident
 from typing import Literal
 
 from codegen import system
-from codegen.forks import after_fork, is_keeping_forks_away
+from codegen.system.undisturbed import after_fork, holds_no_fork
 
-POLL_SECONDS = 0.01
+RETRY_SECONDS = 0.01
 
 _holders: dict[Path, tuple[int, object]] = {}
 """Each with its thread, since POSIX's locks do not keep the threads of one process apart."""
@@ -26,7 +26,7 @@ after_fork(_holders.clear)
 def claim(path: Path, patience: float) -> Iterator[bool]:
     """Lock `path`, waiting for up to `patience` seconds. Gives whether that succeeded."""
     # A signal handler runs inside other work of its thread, which cannot go on until it returns.
-    is_nested = is_keeping_forks_away() or _holders.get(path, (None,))[0] == get_ident()
+    is_nested = holds_no_fork() or _holders.get(path, (None,))[0] == get_ident()
     deadline = time.monotonic() + (0 if is_nested else patience)
     while True:
         with ExitStack() as held:
@@ -34,7 +34,7 @@ def claim(path: Path, patience: float) -> Iterator[bool]:
             if outcome != "busy" or time.monotonic() >= deadline:
                 yield outcome == "claimed"
                 return
-        time.sleep(POLL_SECONDS)
+        time.sleep(RETRY_SECONDS)
 
 
 def _try_to_claim(path: Path, held: ExitStack) -> Literal["claimed", "busy", "unsupported"]:

@@ -5,15 +5,16 @@ from __future__ import annotations
 import os
 import platform
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
 from codegen import system
 from codegen.build.dll import dll_commands
 from codegen.build.errors import HOW_TO_GET_ONE, CompileError, as_typed
+from codegen.build.process import run
 from codegen.quoting import quoted
-from codegen.signals import undisturbed
 from codegen.targets import Target
 
 # These undo any -ffast-math in CC. A fused multiply-add would round differently from numpy.
@@ -56,7 +57,7 @@ class Compiler(NamedTuple):
         # A killed compiler leaves temporary files, and zig every object. They go where we sweep.
         swept = dict.fromkeys(("TMPDIR", "TMP", "ZIG_LOCAL_CACHE_DIR"), str(library.parent))
         for command in commands:
-            status, output = _runner()(
+            status, output = run(
                 command, directory, {**defaults, **os.environ, **swept}, TIMEOUT_SECONDS
             )
             if status != 0:
@@ -91,7 +92,6 @@ def flags_here(target: Target) -> tuple[str, ...]:
     return target.instructions.flags
 
 
-@undisturbed
 def find_compilers() -> list[Compiler]:
     """`CC` alone, or else those that are there of the system's usual ones and `ziglang`."""
     if setting := os.environ.get("CC", "").strip():
@@ -108,8 +108,6 @@ def find_compilers() -> list[Compiler]:
 
 
 def packaged_zig(*flags: str) -> Compiler | None:
-    from importlib.util import find_spec
-
     package = find_spec("ziglang")
     program = package and package.origin and _which(str(Path(package.origin).with_name("zig")))
     return _compiler(program, "cc", *flags) if program else None
@@ -141,10 +139,3 @@ def _which(name: str) -> str | None:
     """An absolute path. Links are kept, since ccache and clang go by the name they are run as."""
     path = system.which(name)
     return path and str(Path(path).absolute())
-
-
-@undisturbed
-def _runner() -> Callable[[list[str], str, Mapping[str, str], float], tuple[int, str]]:
-    from codegen.build.process import run  # here, to keep `import codegen` quick
-
-    return run

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from codegen.render.templates import render
+from codegen.emit.templates import render
 
 
 def dll_commands(

@@ -10,6 +10,7 @@
 
 import os
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,7 +18,6 @@ from typing import NamedTuple
 
 from codegen import system
 from codegen.build.fingerprint import digest
-from codegen.forks import no_fork
 
 ZIG_FOLDER = "codegen-zig"
 OWN_FILE = r"(codegen-[0-9a-f]{32})\.(?:(c|so|dll|py|record)|lock|build-[0-9a-f]{16})"
@@ -116,8 +116,6 @@ def own_files(folder: Path) -> Iterator[OwnFile]:
 def delete(path: str | Path) -> None:
     """Delete a file or a folder, which another process may be deleting too."""
     if os.path.isdir(path):
-        with no_fork():
-            import shutil
         shutil.rmtree(path, ignore_errors=True)
     elif not system.try_to_delete(file := Path(path)):
         with suppress(OSError):  # a loaded DLL can still be renamed, for a later sweep to take

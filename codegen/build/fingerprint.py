@@ -2,13 +2,11 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator
-from functools import cache
+from collections.abc import Iterator
+from hashlib import sha256
 from pathlib import Path
-from typing import Any
 
 from codegen import system
-from codegen.forks import no_fork
 
 PACKAGE = Path(__file__).absolute().parents[1]
 IS_CHECKOUT = not (PACKAGE / "templates").is_dir()
@@ -18,7 +16,7 @@ _IMPORTED_AT = time.time()
 
 
 def digest(data: bytes) -> str:
-    return str(_sha256()(data).hexdigest()[:32])
+    return sha256(data).hexdigest()[:32]
 
 
 def package_fingerprint() -> str:
@@ -45,10 +43,3 @@ def _files(folder: str | Path, suffix: str) -> Iterator[str]:
             yield entry.path
         elif entry.name != "__pycache__" and entry.is_dir():
             yield from _files(entry.path, suffix)
-
-
-@cache
-def _sha256() -> Callable[[bytes], Any]:
-    with no_fork():
-        import hashlib
-    return hashlib.sha256

@@ -5,10 +5,11 @@ import os
 import stat
 from pathlib import Path
 
+from platformdirs import user_cache_dir
+
 from codegen import system
 from codegen.build.errors import CompileError
 from codegen.build.fingerprint import digest
-from codegen.forks import no_fork
 
 ROOM_FOR_A_BUILD = 1024 * 1024
 
@@ -30,11 +31,7 @@ def chosen_folder() -> Path | None:
             return None
     if not (os.path.isabs(os.environ.get("XDG_CACHE_HOME", "")) or _has_home()):
         return None
-    with no_fork():
-        import platformdirs
-
-        folder = platformdirs.user_cache_dir("tensor-codegen", appauthor=False)
-    return Path(os.path.realpath(folder))
+    return Path(os.path.realpath(user_cache_dir("tensor-codegen", appauthor=False)))
 
 
 def spare_folder(chosen: Path | None) -> Path:

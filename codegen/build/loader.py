@@ -14,9 +14,10 @@ from pathlib import Path
 from typing import Any, cast
 
 import _cffi_backend
+import cffi
 from numpy.typing import NDArray
 
-from codegen.signals import undisturbed
+from codegen.system.undisturbed import undisturbed
 
 ffi: Any = _cffi_backend.FFI()
 """cffi's `new`, `cast` and so on."""
@@ -59,15 +60,20 @@ class Library:
         return function
 
 
+@undisturbed
+def parse_declarations(declarations: str) -> cffi.FFI:
+    parser = cffi.FFI()
+    parser.cdef(declarations)
+    return parser
+
+
 @lru_cache(maxsize=256)
 @undisturbed
 def bindings_for(declarations: str) -> str:
-    import cffi.recompiler
+    from cffi.recompiler import make_py_source
 
-    text, parser = io.StringIO(), cffi.FFI()
-    parser.cdef(declarations)
-    # What `parser.emit_python_code` runs, less its message on standard output.
-    cffi.recompiler.make_py_source(parser, "bindings", text)
+    # This is what `emit_python_code` runs, less its message on standard output.
+    make_py_source(parse_declarations(declarations), "bindings", text := io.StringIO())
     return text.getvalue()
 
 

@@ -7,8 +7,7 @@ from collections.abc import Mapping
 
 from codegen import system
 from codegen.build.errors import HOW_TO_GET_ONE, CompileError
-from codegen.forks import after_fork, no_fork
-from codegen.signals import HEED_SECONDS
+from codegen.system.undisturbed import POLL_SECONDS, after_fork, no_fork
 
 _running: set[int] = set()
 after_fork(_running.clear)
@@ -26,7 +25,7 @@ def run(
 ) -> tuple[int, str]:
     """The exit status and the output."""
     try:
-        with no_fork():  # a child that inherited the pipes would keep them open, and us waiting
+        with no_fork:  # a child that inherited the pipes would keep them open, and us waiting
             process = subprocess.Popen(
                 command,
                 cwd=directory,
@@ -65,7 +64,7 @@ def run(
 def _output(process: "subprocess.Popen[str]", deadline: float) -> str:
     while True:
         try:
-            return process.communicate(timeout=HEED_SECONDS)[0]
+            return process.communicate(timeout=POLL_SECONDS)[0]
         except subprocess.TimeoutExpired:
             if time.monotonic() >= deadline:
                 raise

@@ -6,6 +6,7 @@ is damaged, or was made for anything else, reads as absent.
 
 from __future__ import annotations
 
+import json
 import os
 from contextlib import suppress
 from functools import lru_cache
@@ -19,7 +20,6 @@ from codegen.build.entry import Entry
 from codegen.build.errors import CompileError
 from codegen.build.fingerprint import digest
 from codegen.build.folders import FOLDER_SETTINGS, cache_folders, prepare, require_private
-from codegen.forks import no_fork
 
 MAX_BYTES = 2**20
 
@@ -35,12 +35,12 @@ def read_record(subject: object) -> Any:
             if seal == _seal(entry, text):
                 with suppress(OSError):
                     os.utime(entry.record)  # a use, for eviction
-                return _json().loads(text)
+                return json.loads(text)
     return None
 
 
 def write_record(subject: object, value: object) -> None:
-    text = _json().dumps(value).encode()
+    text = json.dumps(value).encode()
     for entry in _entries(subject):
         with suppress(OSError):
             prepare(entry.folder)
@@ -62,9 +62,3 @@ def _folders(*_: str | None) -> list[Path]:
 
 def _seal(entry: Entry, text: bytes) -> bytes:
     return digest(entry.name.encode() + text).encode()
-
-
-def _json() -> Any:
-    with no_fork():
-        import json
-    return json

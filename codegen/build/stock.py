@@ -48,7 +48,7 @@ def copy_stock(cache: DiskCache, target: Target, stem: Path) -> None:
 def stock_recipe(target: Target) -> Recipe:
     @cache
     def texts() -> tuple[str, str]:
-        from codegen.render.stock import render_stock  # here, to keep `import codegen` quick
+        from codegen.emit.stock import render_stock  # here, to keep `import codegen` quick
 
         return render_stock(target.instructions)
 

@@ -14,6 +14,7 @@ from codegen.build.library import load_library
 from codegen.build.loader import ffi, pointer
 from codegen.build.log import warn_caller
 from codegen.cached import cached_property
+from codegen.call.export import Exportable
 from codegen.call.operands import as_numpy, is_masked
 from codegen.call.route import apart_from
 from codegen.call.tensors import untraced
@@ -23,10 +24,9 @@ from codegen.describe.index import Index, IndexLike, checked_index, out_of_range
 from codegen.describe.layout import Layout, filled_in, fixed_addressing, fixed_shape
 from codegen.describe.origin import Delivery, Origin, origin_of
 from codegen.describe.overlap import items_overlap
-from codegen.export import Exportable
+from codegen.emit.access import render_access
+from codegen.emit.export import Extension, Pair, access_pair, access_source
 from codegen.quoting import quoted
-from codegen.render.access import render_access
-from codegen.render.export import Extension, Pair, access_pair, access_source
 from codegen.targets import TARGETS
 
 NAME = "access"

@@ -27,7 +27,7 @@ from codegen.call.tensors import is_tensor, mark_written
 from codegen.call.threads import thread_count
 from codegen.describe.arguments import Array, Axes, perm_or_reversed, plain_dtype
 from codegen.describe.strided import StridedCopy
-from codegen.signals import HEED_SECONDS
+from codegen.system.undisturbed import POLL_SECONDS
 
 SCRATCH_SHARE, SCRATCH_BYTES = 10, 12_000_000
 """The scratch takes at most one part in so many of the array, and so many bytes more."""
@@ -127,7 +127,7 @@ class _Rewrite:
             start_new_thread(self._work, (is_over,))
         except RuntimeError:  # The system allows no more threads.
             self._work(is_over)
-        while not is_over.acquire(timeout=HEED_SECONDS):
+        while not is_over.acquire(timeout=POLL_SECONDS):
             continue
         if self.error:
             raise self.error

@@ -17,6 +17,7 @@ from codegen.build.compiler import flags_here
 from codegen.build.host import choose_target, runs
 from codegen.cached import cached_property
 from codegen.call.buffers import bytes_of, new_storage
+from codegen.call.export import Exportable
 from codegen.call.memory import new_result
 from codegen.call.operands import (
     as_numpy,
@@ -49,15 +50,14 @@ from codegen.describe.requests import (
     layouts_of_call,
     transpose_arguments,
 )
-from codegen.export import Exportable
-from codegen.render.export import Extension, Pair
-from codegen.render.templates import render
-from codegen.statements.signature import Signature, Use, signature_of
+from codegen.emit.export import Extension, Pair
+from codegen.emit.templates import render
+from codegen.emit.tree.signature import Signature, Use, signature_of
 from codegen.targets import TARGETS
 
 if TYPE_CHECKING:
-    from codegen.measure.search import Report
-    from codegen.strategies.explain import Explanation
+    from codegen.plan.strategies.explain import Explanation
+    from codegen.tune.search import Report
 else:
     Explanation = Report = Any  # for typing.get_type_hints
 

@@ -25,16 +25,16 @@ from codegen.describe.arguments import Array
 from codegen.describe.copy import Copy
 from codegen.describe.measured import Measured, Settings
 from codegen.describe.spacing import SIZE_ARRAYS, size_arrays
+from codegen.emit.templates import render
+from codegen.emit.tree.signature import Signature, signature_of
 from codegen.lower.key import nest_key
 from codegen.quoting import quoted
-from codegen.render.templates import render
-from codegen.signals import started, undisturbed
-from codegen.statements.signature import Signature, signature_of
 from codegen.symbolic import coefficient
+from codegen.system.undisturbed import start_thread, undisturbed
 from codegen.targets import Target
 
 if TYPE_CHECKING:
-    from codegen.strategies.explain import Explanation
+    from codegen.plan.strategies.explain import Explanation
 
 NAME = "kernel"
 
@@ -60,7 +60,7 @@ class Program:
     @undisturbed
     def explanation(self) -> Explanation:
         from codegen.driver import plan
-        from codegen.strategies.explain import Explanation
+        from codegen.plan.strategies.explain import Explanation
 
         return Explanation(
             plan(self.request, self.target, self.measured), self.target, bool(self.measured)
@@ -194,7 +194,9 @@ class TieringCounter:
         elif is_due and self._compiling and self._compiling.is_alive():
             self._next_look = self._seconds + FIRST_LOOK_SECONDS
         elif is_due:
-            TieringCounter._compiling = started(partial(self._load, program), "codegen-compile")
+            TieringCounter._compiling = start_thread(
+                partial(self._load, program), "codegen-compile"
+            )
 
     def _load(self, program: Program) -> None:
         try:

@@ -15,10 +15,9 @@ from queue import SimpleQueue
 from typing import Any, SupportsIndex, TypeAlias
 
 from codegen.build.loader import ffi
-from codegen.forks import after_fork
 from codegen.quoting import quoted
-from codegen.signals import started
 from codegen.system.cpus import usable_cpus
+from codegen.system.undisturbed import after_fork, start_thread
 from codegen.targets import KIB
 
 MAX_THREADS = 1024
@@ -78,7 +77,7 @@ class ThreadPool:
             if (inbox := self._inboxes.get(number)) is None:
                 # Two callers may each start this helper. One of the two then just sleeps.
                 inbox = SimpleQueue()
-                if not started(partial(self._serve, inbox, number), f"codegen-{number}"):
+                if not start_thread(partial(self._serve, inbox, number), f"codegen-{number}"):
                     return
                 self._inboxes[number] = inbox
             if inbox.empty():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from math import inf
 from numbers import Real
@@ -25,8 +26,8 @@ from codegen.system.cpus import usable_cpus
 from codegen.targets import LINE
 
 if TYPE_CHECKING:
-    from codegen.measure.search import Report
-    from codegen.measure.turns import Contender
+    from codegen.tune.search import Report
+    from codegen.tune.turns import Contender
 
 SECONDS = 10
 MOST_COMPILERS = 4
@@ -48,7 +49,7 @@ def checked_seconds(seconds: Any, given_as: str = "seconds") -> float:
 
 def tuned(program: Program, track: Track, deadline: float, report: Report) -> Program:
     """What `program` had measured for arrays of the other alignment stays."""
-    from codegen.measure.search import Search  # here, to keep `import codegen` quick
+    from codegen.tune.search import Search  # here, to keep `import codegen` quick
 
     request, target, arrays = program.request, program.target, track.arrays
     earlier = read_measured(request, target, arrays.is_aligned)
@@ -87,8 +88,6 @@ class Track:
 
     def kernels(self, plans: Sequence[Measured]) -> list[Contender | None]:
         """The first of all is the estimate, whose bytes the others must give."""
-        from concurrent.futures import ThreadPoolExecutor
-
         with ThreadPoolExecutor(min(usable_cpus(), MOST_COMPILERS)) as pool:
             kernels = list(pool.map(self._compiled, plans))
         return [k if k and self._is_right(k, plan) else None for k, plan in zip(kernels, plans)]

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from codegen.call.access import access_kernel
+from codegen.call.export import Exportable
 from codegen.call.kernel import Kernel, relayout_kernel, transpose_kernel
 from codegen.cli.conversions import with_conversion
 from codegen.cli.options import (
@@ -23,7 +24,6 @@ from codegen.describe.conversion import Conversion
 from codegen.describe.converter import converter_for
 from codegen.describe.layout import Layout, reindexed
 from codegen.describe.order import checked_axes, parse_order
-from codegen.export import Exportable
 
 emit = typer.Typer(help="Print a kernel's C, or write it with a header.")
 

@@ -18,7 +18,7 @@ from codegen.describe.arguments import Axes, perm_or_reversed
 from codegen.files.header import Header, read_header
 from codegen.files.slabs import Extents, merged, permuted, slab_shape, slabs
 from codegen.files.stored import StoredArray
-from codegen.whole_output import whole_output
+from codegen.system.whole_output import whole_output
 
 MIN_MEMORY = 1000
 """Less is a forgotten unit, as in `--memory 512`."""

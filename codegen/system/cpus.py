@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from codegen.forks import after_fork
+from codegen.system.undisturbed import after_fork
 
 
 def usable_cpus() -> int:

@@ -6,14 +6,14 @@ import errno
 import mmap
 import os
 import re
+import shlex
+import shutil
 import stat
+import subprocess
 import sys
-from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
-
-from codegen.forks import no_fork
 
 assert sys.platform != "win32"
 
@@ -31,22 +31,7 @@ APART: dict[str, Any] = {"start_new_session": True}
 """Options for `Popen`. Ctrl-C does not reach such a process, and `kill_tree` takes its children."""
 
 
-def which(name: str) -> str | None:
-    import shutil
-
-    return shutil.which(name)
-
-
-def split_command(text: str) -> list[str]:
-    import shlex
-
-    return shlex.split(text)
-
-
-def join_command(words: Sequence[str]) -> str:
-    with no_fork():
-        import shlex
-    return shlex.join(words)
+which, split_command, join_command = shutil.which, shlex.split, shlex.join
 
 
 def kill_tree(process: int) -> None:
@@ -172,9 +157,6 @@ def from_linux(root: Path) -> list[str | int]:
 
 
 def _from_sysctl() -> list[str | int]:
-    with no_fork():
-        import subprocess
-
     keys = [f"machdep.cpu.{key}" for key in ("brand_string", "vendor", "family", "model")]
     sizes = ["hw.l2cachesize", "hw.l3cachesize"]
     said = subprocess.run(["/usr/sbin/sysctl", *keys, *sizes], capture_output=True, check=False)

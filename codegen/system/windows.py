@@ -5,13 +5,17 @@ from __future__ import annotations
 import ctypes
 import os
 import re
+import shlex
 import struct
 import sys
-from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from ctypes import c_ulong
 from pathlib import Path
+from subprocess import TimeoutExpired, list2cmdline
 from typing import Any, BinaryIO, Literal
+
+import filelock
+import psutil
 
 assert sys.platform == "win32"
 
@@ -43,23 +47,16 @@ def which(name: str) -> str | None:
 
 
 def split_command(text: str) -> list[str]:
-    import shlex
-
     words = shlex.shlex(text, posix=True)
     words.whitespace_split, words.quotes = True, '"'
     words.escape = words.commenters = ""  # a backslash separates folders
     return list(words)
 
 
-def join_command(words: Sequence[str]) -> str:
-    from subprocess import list2cmdline
-
-    return list2cmdline(words)
+join_command = list2cmdline
 
 
 def kill_tree(process: int) -> None:
-    import psutil
-
     with suppress(psutil.Error):
         root = psutil.Process(process)
         for member in (root, *root.children(recursive=True)):
@@ -68,10 +65,6 @@ def kill_tree(process: int) -> None:
 
 
 def run_for_peak_memory(command: list[str]) -> tuple[int, int]:
-    from subprocess import TimeoutExpired
-
-    import psutil
-
     process, peak = psutil.Popen(command), 0
     while True:
         with suppress(psutil.Error):  # a virtual environment's python.exe only starts the real one
@@ -106,8 +99,6 @@ def last_change(status: os.stat_result) -> float:
 
 
 def try_to_lock(path: Path, held: ExitStack) -> Literal["claimed", "busy", "unsupported"]:
-    import filelock
-
     lock = filelock.FileLock(path)
     try:
         lock.acquire(timeout=0)
@@ -154,14 +145,10 @@ def inherit_permissions(file: BinaryIO, old: os.stat_result) -> None:
 
 
 def memory_bytes() -> int:
-    import psutil
-
     return psutil.virtual_memory().total
 
 
 def resident_bytes() -> int:
-    import psutil
-
     return psutil.Process().memory_info().rss
 
 

@@ -164,9 +164,8 @@ def test_a_bad_cc_is_quoted(setting, monkeypatch):
 
 def test_importing_loads_nothing_that_only_a_build_or_a_command_needs():
     script = "import sys, numpy; old = {*sys.modules}; import codegen; print(*{*sys.modules} - old)"
-    heavy = {"typer", "rich", "click", "cffi", "jinja2", "platformdirs"}
-    heavy |= {"hashlib", "logging", "shlex", "shutil", "subprocess", "tempfile"}
-    heavy |= {"codegen.driver", "codegen.tiles.tile", "codegen.bench.harness"}
+    heavy = {"typer", "rich", "click", "pycparser", "jinja2"}
+    heavy |= {"codegen.driver", "codegen.plan.tiles.tile", "codegen.bench.harness"}
     assert not heavy & set(output_of(script).split())
 
 

@@ -20,10 +20,10 @@ from codegen.describe.converter import converter_for
 from codegen.describe.layout import reindexed
 from codegen.describe.requests import describe_relayout
 from codegen.driver import plan
-from codegen.render.access import render_access
-from codegen.statements.expand import expand
-from codegen.statements.signature import signature_of
-from codegen.statements.verify import verify
+from codegen.emit.access import render_access
+from codegen.emit.tree.expand import expand
+from codegen.emit.tree.signature import signature_of
+from codegen.emit.tree.verify import verify
 from codegen.targets import LINE, TARGETS
 from tests.support.arrays import assert_same, random_array, shapes
 from tests.support.conversions import assert_bit_equal, conversions, hard_array, in_blocks

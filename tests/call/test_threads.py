@@ -15,8 +15,8 @@ from tests.support.small_stacks import ON_A_SMALL_STACK
 MEETING = """
 from codegen.build.loader import ffi
 from codegen.call.threads import threaded_call
-from codegen.statements.signature import Signature
-from codegen.render.templates import render
+from codegen.emit.tree.signature import Signature
+from codegen.emit.templates import render
 values = {"signature": Signature("", ()), "names": ["meet"]}
 source = '''#include <stdint.h>
 void meet(const void *src, void *dst) {}

@@ -13,8 +13,8 @@ from codegen.build.cpu import host_cpu
 from codegen.build.host import host_target, remember_machine
 from codegen.call import route, specialised, tuning
 from codegen.call.specialised import Program
-from codegen.measure import search
 from codegen.targets import INTEL_SERVER, MIB
+from codegen.tune import search
 from tests.support.arrays import assert_same, random_array
 from tests.support.processes import output_of, run_python
 

@@ -6,7 +6,7 @@ import numpy as np
 
 import codegen as cg
 from codegen.describe.access import describe_access
-from codegen.render.access import render_access
+from codegen.emit.access import render_access
 from tests.corpus.case import Call, Case, aligned, poisoned
 from tests.support.arrays import random_array
 from tests.support.layouts import every_index, offsets_of

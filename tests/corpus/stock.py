@@ -12,7 +12,7 @@ from codegen.call import together
 from codegen.call.stock import Stock
 from codegen.describe.spacing import LISTED_STRIDE
 from codegen.describe.strided import StridedCopy
-from codegen.render.stock import render_stock
+from codegen.emit.stock import render_stock
 from tests.corpus.case import Buffer, Call, Case, aligned, poisoned
 from tests.support.arrays import random_array
 from tests.support.routes import move_with

@@ -22,7 +22,7 @@ from codegen.files import stored
 from codegen.files.sizes import parse_size
 from codegen.files.slabs import Slab, merged, permuted, slab_shape
 from codegen.files.transpose import transpose_file
-from codegen.whole_output import whole_output
+from codegen.system.whole_output import whole_output
 from tests.support.arrays import assert_same, random_array, shapes
 from tests.support.effort import examples
 from tests.support.processes import run_python

@@ -7,9 +7,8 @@ import pytest
 
 PROJECT = Path(__file__).parents[2]
 STAGES = """
-    version quoting cached forks system signals pickling whole_output symbolic targets
-    describe lower tiles strategies estimate statements render driver measure build export call
-    files bench cli
+    version quoting cached pickling system symbolic targets
+    describe lower plan emit driver tune build call files bench cli
 """.split()  # noqa: SIM905
 
 

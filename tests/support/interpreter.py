@@ -12,8 +12,8 @@ import numpy as np
 
 from codegen.describe.reference import evaluate
 from codegen.describe.spacing import SIZE_ARRAYS, size_arrays
-from codegen.statements import nodes
-from codegen.statements.nodes import Pointer, Storage, Way
+from codegen.emit.tree import nodes
+from codegen.emit.tree.nodes import Pointer, Storage, Way
 from codegen.symbolic import ARITHMETIC, Operation, piece_end
 from codegen.targets import LINE, SEGMENT
 

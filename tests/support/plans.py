@@ -8,9 +8,9 @@ from numpy.lib.array_utils import byte_bounds
 from codegen.call.specialised import Program
 from codegen.describe.requests import describe_transpose
 from codegen.driver import plan
-from codegen.statements.expand import expand
-from codegen.statements.signature import signature_of
-from codegen.statements.verify import verify
+from codegen.emit.tree.expand import expand
+from codegen.emit.tree.signature import signature_of
+from codegen.emit.tree.verify import verify
 from codegen.symbolic import evaluate
 from codegen.targets import KIB, LINE, TARGETS
 from tests.support.interpreter import Interpreter, Memory, Place

@@ -14,7 +14,7 @@ from cffi import FFI
 from codegen.bench.harness import Contender
 from codegen.describe.arguments import Array
 from codegen.describe.layout import Layout, fixed_shape
-from codegen.render.templates import render
+from codegen.emit.templates import render
 
 MAX_RANK = 12
 TYPES = {1: 6, 2: 2, 4: 3}

@@ -1,0 +1,182 @@
+"""The C of the stock kernels. What a specialised kernel has in its tree, these plan as they run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from codegen.describe.arguments import MAX_RANK
+from codegen.describe.formula import Formula
+from codegen.emit.convert import ConversionFunctions, LaneType, Pattern
+from codegen.emit.copy import LOCALITIES
+from codegen.emit.helpers import Helpers
+from codegen.emit.templates import render
+from codegen.emit.tree import nodes
+from codegen.emit.tree.nodes import Body, Pointer, Statement
+from codegen.emit.tree.signature import STOCK, Signature
+from codegen.emit.tree.tile import is_kept, shuffles_of, structure_loads, structure_stores
+from codegen.lower.passes import (
+    MOST_PASSES,
+    MOST_TABLES,
+    PASS_ITEMS,
+    all_passes,
+    pass_name,
+)
+from codegen.plan import tuning
+from codegen.plan.tiles.casts import items_per_group, size_of
+from codegen.plan.tiles.choose import LOAD_COST, cycles_of
+from codegen.plan.tiles.stock import COLOURS, PIXELS, StockTile, gather_kinds, stock_tiles
+from codegen.plan.tiles.tile import Index
+from codegen.symbolic import Size, Variable
+from codegen.targets import LINE, SEGMENT, InstructionSet, StockMachine
+
+HELD_STEPS = 12
+"""The multiples of a step for so many rows and columns together fit the registers."""
+
+
+class Mover(NamedTuple):
+    name: str
+    form: str
+    item_bytes: int
+    rows: int
+    columns: int
+    cycles: float
+    """For each byte."""
+    body: Body
+    src_strides: tuple[int, int]
+    past_cache: Body = ()
+    """The same with non-temporal stores, if a few tiles make whole lines of them."""
+    regular: Body = ()
+    """The same with even steps in place of the tables, which take as many loads as the tile has."""
+
+    @property
+    def variants(self) -> list[tuple[str, Body, int]]:
+        """A matrix tile's functions: the end of each name, its body, and its tiles along a row."""
+        by_line = [("_past_cache", self.past_cache), ("_regular", self.regular)]
+        return [*((*each, self.to_a_line) for each in by_line if each[1]), ("", self.body, 1)]
+
+    @property
+    def to_a_line(self) -> int:
+        """How many tiles along a row make a line of it."""
+        return LINE // (self.rows * self.item_bytes) or 1
+
+    @property
+    def in_line(self) -> int:
+        """The columns, in whole tiles, that a line of the source holds."""
+        return max(LINE // (self.columns * self.item_bytes), 1) * self.columns
+
+    @property
+    def lines(self) -> int:
+        """How many it writes in each column."""
+        return max(self.rows * self.item_bytes // LINE, 1)
+
+
+class Pass(NamedTuple):
+    name: str
+    signature: Signature
+    pattern: Pattern
+    conversions: ConversionFunctions
+
+
+def render_stock(instructions: InstructionSet) -> tuple[str, str]:
+    """The C, and its declarations."""
+    kinds = list(gather_kinds(instructions))
+    tiles = [_mover(tile, instructions) for tile in stock_tiles(instructions)]
+    passes = [_pass(formula, instructions) for formula in all_passes()]
+    statements = (statement for tile in tiles for statement in tile.body)
+    helpers = Helpers.of(statements, *(one.conversions for one in passes))
+    helpers.names |= {"min", "max"}
+    helpers.lane_types |= {LaneType("i", 8 * k.lane, k.width // k.lane) for k in kinds}
+    values = {
+        "instructions": instructions,
+        "signature": STOCK,
+        "tiles": tiles,
+        "gather_kinds": kinds,
+        "picking": next((kind for kind in kinds if kind.lane == 1), None),
+        "gather_segments": max((kind.width // kind.segment for kind in kinds), default=1),
+        "passes": passes,
+        "helpers": helpers,
+        "tuning": tuning,
+        "size_of": size_of,
+        "shuffled_as": LaneType.for_shuffle,
+        "LOCALITIES": LOCALITIES,
+        "MACHINE_FIELDS": StockMachine._fields,
+        "MAX_RANK": MAX_RANK,
+        "MOST_PASSES": MOST_PASSES,
+        "MOST_TABLES": MOST_TABLES,
+        "PASS_ITEMS": PASS_ITEMS,
+        "SEGMENT": SEGMENT,
+    }
+    return render("stock/library.c.j2", **values), render("stock/library.h.j2", **values)
+
+
+def _mover(stock_tile: StockTile, instructions: InstructionSet) -> Mover:
+    form, item, tile, strides = stock_tile
+    rows, columns = tile.counts[-2:]
+    cycles = cycles_of(tile, instructions)
+    if form == "matrix":
+        cycles += tuning.LISTED_TILE_CYCLES + LOAD_COST * (rows + columns)
+    name, body = f"{form}_{rows}x{columns}_of_{item}", tuple(_statements(stock_tile))
+    if form == "colours":
+        name = next(f"rgb_from_{kind}" for kind in COLOURS if COLOURS[kind] == strides)
+    mover = Mover(name, form, item, rows, columns, cycles / (rows * columns * item), body, strides)
+    if form == "matrix" and rows + columns <= HELD_STEPS and item not in PIXELS:
+        mover = mover._replace(regular=tuple(_statements(stock_tile, is_regular=True)))
+    is_combined = tile.width == LINE or columns <= tuning.OPEN_LINES
+    stores_lines = (
+        is_combined
+        and tile.width == instructions.widths[0]
+        and len(tile.stores[0]) == 1
+        and item not in PIXELS
+    )
+    if form == "matrix" and stores_lines and instructions.has_nontemporal_stores:
+        bypassing = (
+            replace(s, is_nontemporal=True) if isinstance(s, nodes.Store) else s for s in body
+        )
+        return mover._replace(past_cache=tuple(bypassing))
+    return mover
+
+
+def _statements(stock_tile: StockTile, is_regular: bool = False) -> Iterator[Statement]:
+    """Unless a side is one run, each of its rows has its offset in a list."""
+    form, item, tile, strides = stock_tile
+    rows, columns = tile.counts[-2:]
+    lane = item & -item  # An item of three lanes has a loop of its own, before the two.
+
+    def read(cell: Index) -> Pointer:
+        *within, a, b = cell
+        if form == "colours":
+            return Pointer("src", a * strides[0] + b * strides[1])
+        listed: Size = Variable(f"rows[{a}]" if form == "matrix" else f"row{a}")
+        listed = a * Variable("row_step") if is_regular else listed
+        row = a * columns * item if form == "split" else listed
+        return Pointer("src", row + b * item + sum(within) * lane)
+
+    def written(cell: Index) -> Pointer:
+        *within, a, b = cell
+        listed: Size = Variable(f"to[{b}]" if form == "matrix" else f"to{b}")
+        listed = b * Variable("to_step") if is_regular else listed
+        row = b * rows * item if form in ("merge", "colours") else listed
+        return Pointer("dst", row + a * item + sum(within) * lane)
+
+    yield from structure_loads(tile, lane, read)
+    for number, pieces in enumerate(tile.loads if tile.unzips == 1 else ()):
+        yield nodes.Load(f"v{number}", tile.width, tuple(map(read, pieces)), is_kept(tile, number))
+    yield from shuffles_of(tile)
+    yield from structure_stores(tile, lane, written)
+    stores = list(zip(tile.network.results, tile.stores if tile.zips == 1 else ()))
+    if form == "split":  # The first channel must come last, since gaps are stored in its row.
+        stores.sort(key=lambda store: -store[1][0][-1])
+    for vector, pieces in stores:
+        yield nodes.Store(Variable(f"v{vector}"), tile.width, tuple(map(written, pieces)))
+
+
+def _pass(formula: Formula, instructions: InstructionSet) -> Pass:
+    name = pass_name(formula)
+    items = items_per_group(formula, instructions, PASS_ITEMS) if instructions.widths else 1
+    pattern = tuple(range(items)) if formula.varying else (0,) * items
+    group = nodes.Convert(Pointer("src"), Pointer("dst"), (), pattern)
+    functions = ConversionFunctions(formula, instructions, [group], prefix=f"{name}_")
+    signature = Signature(name, (), formula.values, formula.work.size)
+    return Pass(name, signature, pattern, functions)

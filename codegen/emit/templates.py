@@ -1,0 +1,75 @@
+"""The Jinja environment, and the few things that templates cannot do for themselves."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from codegen.symbolic import Expression, Operation, Size, Variable
+from codegen.system.undisturbed import undisturbed
+from codegen.targets import LINE
+from codegen.version import __version__
+
+if TYPE_CHECKING:
+    import jinja2
+
+
+@undisturbed
+def render(template: str, **values: object) -> str:
+    text = _environment().get_template(template).render(values)
+    paragraphs = (paragraph.strip("\n") for paragraph in text.split("\n\n"))
+    return "\n\n".join(filter(None, paragraphs)) + "\n"
+
+
+def plus(pointer: str, offset: Size) -> str:
+    """Brackets keep every intermediate pointer inside its buffer."""
+    text = str(offset)
+    if " + " in text or " - " in text:
+        return f"{pointer} + ({text})"
+    return pointer if offset == 0 else f"{pointer} + {text}".replace("+ -", "- ")
+
+
+def operand(value: Any) -> str:
+    """A size, or a `Pointer`."""
+    if isinstance(value, int | Expression):
+        return str(value)
+    return plus(f"{'&' * value.is_address}{value.name}", value.offset)
+
+
+def bare(size: Size) -> str:
+    """Without the brackets that a choice needs as an operand."""
+    return str(size)[1:-1] if isinstance(size, Operation) and size.sign == "if_less" else str(size)
+
+
+def with_axes(text: str, names: Mapping[str, str] | None) -> str:
+    """Loops go by a letter, which also starts the names of their sizes."""
+    if not names:
+        return text
+    return re.sub(r"\b[a-z](?![a-z0-9])", lambda letter: names.get(letter[0], letter[0]), text)
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    import jinja2  # here, to keep `import codegen` quick
+
+    package = Path(__file__).parents[1]
+    environment = jinja2.Environment(
+        # A wheel holds the templates inside the package; a checkout has them beside it.
+        loader=jinja2.FileSystemLoader([package / "templates", package.parent / "templates"]),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        auto_reload=False,
+    )
+    environment.filters["plus"] = plus
+    environment.filters["c"] = operand
+    environment.filters["bare"] = bare
+    environment.filters["with_axes"] = with_axes
+    environment.filters["formatted"] = lambda value, pattern: pattern.format(value)
+    environment.filters["type"] = lambda value: type(value).__name__
+    environment.globals.update(LINE=LINE, ROW=Variable("row"), VERSION=__version__)
+    return environment

@@ -1,0 +1,85 @@
+"""What can be read off a tree."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from string import digits
+
+from codegen.emit.tree.nodes import Body, Ignore, Let, Parameter, Pointer, Statement
+from codegen.symbolic import Expression, Input, Named, Variable, symbols
+
+_BODIES = ("body", "otherwise")
+
+
+def walk(body: Iterable[Statement]) -> Iterator[Statement]:
+    """Every statement, each before those inside it."""
+    for statement in body:
+        yield statement
+        for field in _BODIES:
+            if inner := getattr(statement, field, None):
+                yield from walk(inner)
+
+
+def operands(statement: Statement) -> list[Expression]:
+    """The sizes and names that it uses itself, and not in its body."""
+    found: list[Expression] = []
+    for field, value in vars(statement).items():
+        if field not in _BODIES:
+            _collect(value, found)
+    return found
+
+
+def constants(*parts: object) -> list[Named]:
+    """The named values that statements or sizes need, each after those that it needs."""
+    found: list[Expression] = []
+    _collect(parts, found)
+    return [symbol for symbol in symbols(found, expand=True) if isinstance(symbol, Named)]
+
+
+def defining(named: Iterable[Named]) -> Body:
+    """Arguments first. Then each is followed by its kin, as far as what they need is there."""
+    ordered = sorted(named, key=lambda n: (0, n.name) if isinstance(n, Input) else (1, ""))
+    # Two nests may plan for one argument as different numbers, and it is still read once.
+    waiting = {
+        (n.name, str(n.value)): (Let(n.name, n.value), {s.name for s in symbols([n.value])})
+        for n in ordered
+    }
+    lets: list[Let] = []
+    while waiting:
+        undefined = {name for name, _ in waiting}
+        ready = [key for key, (_, needs) in waiting.items() if needs.isdisjoint(undefined)]
+        kin = (key for key in ready if lets and family(key[0]) == family(lets[-1].name))
+        lets.append(waiting.pop(next(kin, ready[0]))[0])
+    return tuple(lets)
+
+
+def family(name: str) -> str:
+    """What names that differ only by their loop or axis have in common.
+
+    >>> family("n0"), family("a_per_strip"), family("b_src_stride")
+    ('n', 'strip', 'stride')
+    """
+    return name.rpartition("_")[2].rstrip(digits)
+
+
+def names_in(body: Body) -> set[str]:
+    return {s.name.partition("[")[0] for node in walk(body) for s in symbols(operands(node))}
+
+
+def with_unused(parameters: Iterable[Parameter], body: Body) -> Body:
+    """So that no compiler warns of a parameter."""
+    used = names_in(body)
+    unused = tuple(Variable(name) for name, _ in parameters if name not in used)
+    return (Ignore(unused), *body) if unused else body
+
+
+def _collect(part: object, found: list[Expression]) -> None:
+    if isinstance(part, Expression):
+        found.append(part)
+    elif isinstance(part, Pointer):
+        found.append(Variable(part.name))
+        _collect(part.offset, found)
+    elif isinstance(part, tuple | list | Statement):
+        for member in vars(part).values() if isinstance(part, Statement) else part:
+            if not isinstance(member, int | str):
+                _collect(member, found)

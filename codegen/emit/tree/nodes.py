@@ -1,0 +1,297 @@
+"""The statements that a kernel is made of. templates/statements.c.j2 has a macro for each.
+
+A field that is a `str` defines a name. A `Size` or a `Pointer` uses some.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from itertools import pairwise
+from typing import Literal, NamedTuple, TypeAlias
+
+from codegen.plan.tiles import shuffles
+from codegen.symbolic import Size, Variable
+from codegen.targets import LINE
+
+
+@dataclass(frozen=True)
+class Pointer:
+    name: str
+    offset: Size = 0
+    """In bytes, or in entries of a table."""
+    is_address: bool = False
+    """Whether `name` is a vector or a struct, and not itself a pointer."""
+
+
+Kind: TypeAlias = Literal["reads", "writes", "shape", "table", "size"]
+
+
+class Parameter(NamedTuple):
+    name: str
+    kind: Kind
+
+
+@dataclass(frozen=True)
+class Statement:
+    pass
+
+
+Body: TypeAlias = tuple[Statement, ...]
+
+
+@dataclass(frozen=True)
+class Function(Statement):
+    name: str
+    role: Literal["tile", "strategy", "share", "whole"]
+    parameters: tuple[Parameter, ...]
+    body: Body
+
+    @property
+    def may_decline(self) -> bool:
+        """Such a strategy makes some of its tests itself, and returns whether it did the work."""
+        return self.role == "strategy" and isinstance(self.body[-1], Return)
+
+
+class Storage(Enum):
+    BYTES = auto()
+    MARGINED = auto()
+    """With a line on either side, which may be read."""
+    COMBINER = auto()
+    """A write-combining buffer: `count` rows' last parts of a line, with their addresses."""
+    RUN_LIST = auto()
+    """Room for the addresses of `count` runs."""
+    LOOKAHEAD = auto()
+    """How far the prefetching of the run list `of` has come."""
+    HEAP = auto()
+    """What other buffers lie in. It must be released."""
+    VECTORS = auto()
+    ZEROS = auto()
+    TABLE = auto()
+
+
+@dataclass(frozen=True)
+class Buffer(Statement):
+    names: tuple[str, ...]
+    storage: Storage
+    count: int = 0
+    """Of bytes, unless its storage says otherwise."""
+    of: Pointer | None = None
+    """Where it lies, if not on the stack."""
+    values: tuple[str, ...] = ()
+
+    @property
+    def bytes(self) -> int:
+        """0 for what is no scratch memory."""
+        each = {
+            Storage.BYTES: 1,
+            Storage.MARGINED: 1,
+            Storage.COMBINER: LINE + 8,
+            Storage.RUN_LIST: 8,
+        }
+        return self.count * each.get(self.storage, 0) + 2 * LINE * (
+            self.storage is Storage.MARGINED
+        )
+
+
+@dataclass(frozen=True)
+class Let(Statement):
+    name: str
+    value: Size | Pointer
+    kind: Kind | Literal["to_line", "alignment"] = "size"
+    """The last two measure the address of a pointer."""
+
+
+@dataclass(frozen=True)
+class For(Statement):
+    name: str
+    start: Size
+    stop: Size
+    step: Size
+    body: Body = ()
+    is_unrolled: bool = False
+
+
+@dataclass(frozen=True)
+class ForPieces(For):
+    """Each piece ends at `name_end`. A rest of fewer than `least` stays with the last."""
+
+    least: int = 1
+
+    @property
+    def names(self) -> tuple[str, str]:
+        return self.name, f"{self.name}_end"
+
+
+@dataclass(frozen=True)
+class ForTiles(For):
+    """The last step goes back, to end at `stop`."""
+
+
+@dataclass(frozen=True)
+class ForRuns(For):
+    """Each run takes `name_steps`: all at once where `merges` is not 0, and otherwise 1."""
+
+    merges: Size = 0
+
+    @property
+    def names(self) -> tuple[str, str]:
+        return self.name, f"{self.name}_steps"
+
+
+@dataclass(frozen=True)
+class Call(Statement):
+    function: Variable
+    arguments: tuple[Size | Pointer, ...]
+
+
+@dataclass(frozen=True)
+class If(Statement):
+    condition: Size
+    body: Body
+    otherwise: Body = ()
+    attempt: Call | None = None
+    """It is made if `condition` holds, and must succeed too."""
+
+
+@dataclass(frozen=True)
+class Return(Statement):
+    value: int | None = None
+
+
+@dataclass(frozen=True)
+class Ignore(Statement):
+    """Tells the compiler that parameters are unused on purpose."""
+
+    parameters: tuple[Variable, ...]
+
+
+@dataclass(frozen=True)
+class Load(Statement):
+    """A vector of equal pieces, each in memory or in a narrower vector. With none it is zeros."""
+
+    name: str
+    width: int
+    pieces: tuple[Pointer, ...]
+    is_kept: bool = False
+    """Whether the compiler must load it just once."""
+
+    @property
+    def spacing(self) -> Size | None:
+        """How far apart its pieces lie in memory, if there are several and that is even."""
+        gaps = {after.offset - before.offset for before, after in pairwise(self.pieces)}
+        return gaps.pop() if len(gaps) == 1 and not self.pieces[0].is_address else None
+
+
+@dataclass(frozen=True)
+class LoadUnzipped(Statement):
+    """Lanes of `lane` bytes go from one run to each of a few 16-byte vectors in turn."""
+
+    names: tuple[str, ...]
+    lane: int
+    src: Pointer
+
+
+@dataclass(frozen=True)
+class StoreZipped(Statement):
+    """The reverse."""
+
+    vectors: tuple[Variable, ...]
+    lane: int
+    dst: Pointer
+
+
+@dataclass(frozen=True)
+class Shuffle(Statement):
+    name: str
+    width: int
+    left: Variable
+    right: Variable
+    pattern: shuffles.Shuffle
+
+
+@dataclass(frozen=True)
+class Unpack(Statement):
+    """Brings one field of each byte to its low bits. The conversion ignores those above."""
+
+    name: str
+    width: int
+    packed: Variable
+    shift: int
+
+
+@dataclass(frozen=True)
+class Pack(Statement):
+    """Each byte gets the low `bits` of each vector, the first vector's lowest."""
+
+    name: str
+    width: int
+    fields: tuple[Variable, ...]
+    bits: int
+
+
+@dataclass(frozen=True)
+class Store(Statement):
+    vector: Variable
+    width: int
+    pieces: tuple[Pointer, ...]
+    is_nontemporal: bool = False
+
+
+@dataclass(frozen=True)
+class Convert(Statement):
+    """Applies the formula to a group of neighbouring items."""
+
+    src: Pointer
+    dst: Pointer
+    tables: tuple[Pointer, ...]
+    pattern: tuple[int, ...]
+    """For each item, where its values are in the tables that vary."""
+
+
+class Way(Enum):
+    MEMCPY = auto()
+    VECTORS = auto()
+    NONTEMPORAL = auto()
+    COMBINED = auto()
+    CONVERTED = auto()
+
+
+@dataclass(frozen=True)
+class CopyRow(Statement):
+    way: Way
+    src: Pointer
+    dst: Pointer
+    bytes: Size
+    more: tuple[Size | Pointer, ...] = ()
+    """The combiner and the row's place in it, or the conversion's tables."""
+
+
+@dataclass(frozen=True)
+class ZeroRow(Statement):
+    dst: Pointer
+    bytes: Size
+
+
+@dataclass(frozen=True)
+class Prefetch(Statement):
+    """Asks for `lines`, counted from `ahead` bytes past `corner`. They may lie anywhere."""
+
+    name: str
+    corner: Pointer
+    ahead: Size
+    lines: tuple[Size, ...]
+    rows: int = 1
+    row_stride: Size = 0
+    """The lines are asked for in each of `rows`, so far apart."""
+
+
+@dataclass(frozen=True)
+class Fence(Statement):
+    """Completes the non-temporal stores, and first those that wait in the combiner."""
+
+    combiner: Pointer | None = None
+
+
+FIXED_FUNCTIONS = {"list_run": 3, "spread_over": 2, "prefetch": 2, "release_scratch": 1}
+"""The templates' own functions that a `Call` may name, and how many arguments."""

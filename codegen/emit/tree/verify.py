@@ -1,0 +1,107 @@
+"""Check a tree before it is printed. A failure is a fault of the generator, never of its user."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from codegen.emit.tree import nodes
+from codegen.emit.tree.analysis import operands, walk
+from codegen.emit.tree.divisors import check_divisors
+from codegen.emit.tree.nodes import Body, Function, Pointer, Statement, Storage, Way
+from codegen.symbolic import symbols
+from codegen.targets import SEGMENT
+
+Scope = dict[str, Statement | nodes.Parameter]
+
+
+class MalformedKernel(RuntimeError):
+    pass
+
+
+def verify(module: Body) -> None:
+    _verify(module, {})
+    try:
+        check_divisors(module, {}, {})
+    except ZeroDivisionError as error:
+        raise MalformedKernel(error) from None
+
+
+def _verify(body: Body, outer: Scope) -> None:
+    scope = dict(outer)
+    for statement in body:
+        used = (symbol.name.partition("[")[0] for symbol in symbols(operands(statement)))
+        if unset := {name for name in used if name not in scope} - nodes.FIXED_FUNCTIONS.keys():
+            raise MalformedKernel(f"{min(unset)} is not set in {statement}")
+        for problem in _problems(statement, scope):
+            raise MalformedKernel(f"{problem} in {statement!r:.500}")
+        inner = dict(scope) if isinstance(statement, nodes.For) else scope
+        for name in getattr(statement, "names", ()) or filter(
+            None, [getattr(statement, "name", "")]
+        ):
+            if name in scope:
+                raise MalformedKernel(f"{name} is set twice")
+            inner[name] = statement
+        if isinstance(statement, Function):
+            inner = scope | {parameter.name: parameter for parameter in statement.parameters}
+        for field in ("body", "otherwise"):
+            if nested := getattr(statement, field, None):
+                _verify(nested, inner)
+
+
+def _problems(statement: Statement, scope: Scope) -> Iterator[str]:
+    def width(name: str) -> int | None:
+        vector = scope[name]
+        if isinstance(vector, nodes.LoadUnzipped):
+            return SEGMENT
+        return vector.count if isinstance(vector, nodes.Buffer) else getattr(vector, "width", None)
+
+    written: tuple[Pointer, ...] = ()
+    match statement:
+        case nodes.Shuffle(_, size, left, right, pattern):
+            if {width(left.name), width(right.name)} != {size}:
+                yield "vectors differ in width"
+            if size % len(pattern.picks) or max(pattern.picks) >= 2 * len(pattern.picks):
+                yield "a pick is out of range"
+        case nodes.Pack(_, size, fields, bits):
+            if {width(field.name) for field in fields} != {size} or len(fields) * bits > 8:
+                yield "the fields do not make up a byte"
+        case nodes.Store(vector, size, written, is_nontemporal):
+            if width(vector.name) != size or size % len(written):
+                yield "the pieces do not make up the vector"
+            if is_nontemporal and written[1:]:
+                yield "a non-temporal store is in pieces"
+        case nodes.StoreZipped(vectors, _, dst):
+            written = (dst,)
+            if {width(vector.name) for vector in vectors} != {SEGMENT}:
+                yield "vectors differ in width"
+        case nodes.CopyRow(Way.COMBINED, src) if _storage(scope[src.name]) is not Storage.MARGINED:
+            yield "combining reads past a stage that has no margins"
+        case nodes.CopyRow(dst=dst) | nodes.ZeroRow(dst=dst) | nodes.Convert(dst=dst):
+            written = (dst,)
+        case (nodes.Call() as call) | nodes.If(attempt=nodes.Call() as call):
+            callee = scope.get(call.function.name)
+            wanted = len(callee.parameters) if isinstance(callee, Function) else None
+            if len(call.arguments) != nodes.FIXED_FUNCTIONS.get(call.function.name, wanted):
+                yield "the arguments do not fit the function"
+        case Function(role="strategy", body=body):
+            if _bypasses_cache(body, scope) and nodes.Fence not in map(type, body):
+                yield "no fence follows the non-temporal stores"
+    for pointer in written:
+        target = scope[pointer.name]
+        if getattr(target, "kind", "writes") != "writes" or _storage(target) is Storage.ZEROS:
+            yield f"{pointer.name} is read-only"
+
+
+def _storage(definition: object) -> Storage | None:
+    return definition.storage if isinstance(definition, nodes.Buffer) else None
+
+
+def _bypasses_cache(body: Body, scope: Scope) -> bool:
+    for statement in walk(body):
+        match statement:
+            case nodes.Store(is_nontemporal=True) | nodes.CopyRow(Way.NONTEMPORAL | Way.COMBINED):
+                return True
+            case nodes.Call(function) if isinstance(callee := scope.get(function.name), Function):
+                if _bypasses_cache(callee.body, scope):
+                    return True
+    return False

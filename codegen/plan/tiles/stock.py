@@ -1,0 +1,127 @@
+"""The stock kernels' tiles: matrices, short channels, and gathers by picks that are data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple, TypeAlias
+
+from codegen.lower.geometry import Geometry
+from codegen.lower.nest import Loop, Nest
+from codegen.plan.tiles.choose import LOAD_COST, SHUFFLE_COST, choose_tiles, cycles_of
+from codegen.plan.tiles.tile import Tile
+from codegen.plan.tiles.vector_tiles import vector_tiles
+from codegen.symbolic import Variable
+from codegen.targets import LINE, SEGMENT, InstructionSet
+
+FEW_CHANNELS = 4
+"""Up to so many, or as many as are too few for a matrix tile, get tiles of their own. A gather
+takes twice as long for RGB, and twenty times for 15 planes of bytes."""
+
+BLOCKS = 8, 16, 32
+"""The channels in a block, as in NCHW16c. One side of their tiles then needs no table."""
+
+TAPS = 9
+"""A 3 x 3 filter, which most convolutions have. A matrix tile would do a quarter of it twice."""
+
+PIXELS = 3, 6, 12
+"""The bytes of three channels. These odd items get matrix tiles too, for turning images."""
+
+COLOURS = {"bgr": (-1, 3), "bgra": (-1, 4), "rgba": (1, 4), "grey": (0, 1)}
+"""The source strides of a channel and of a pixel, for bytes that are read as RGB.
+
+A gather's vectors hold whole pixels, so half of its stores span two cache lines. These tiles store
+aligned vectors.
+"""
+
+_LONG, _WIDE = Variable("rows", 1024), Variable("columns", 1024)
+
+Form: TypeAlias = Literal["matrix", "split", "merge", "colours"]
+"""A split reads one run of pixels, a merge writes one, and a change of colours does both."""
+
+
+class StockTile(NamedTuple):
+    """Its first loop is dense in the destination, and its second in the source."""
+
+    form: Form
+    item_bytes: int
+    tile: Tile
+    src_strides: tuple[int, int] = 0, 0
+    """For a change of colours, those of a channel and of a pixel."""
+
+
+class GatherKind(NamedTuple):
+    """One instruction picks lanes of `lane` bytes from within each segment of a vector."""
+
+    width: int
+    segment: int
+    lane: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.width // self.lane}x{self.lane}"
+
+    @property
+    def cycles(self) -> float:
+        """For each load. A wide one mostly spans two lines, and a wide lookup needs a mask."""
+        return (LOAD_COST + SHUFFLE_COST) * (1 if self.width == SEGMENT else 2)
+
+
+def gather_kinds(instructions: InstructionSet) -> Iterator[GatherKind]:
+    if not (instructions.widths and instructions.shuffles_bytes):
+        return
+    if (widest := instructions.widths[0]) > SEGMENT:
+        yield GatherKind(widest, widest, instructions.permutes_from or 4)
+        yield GatherKind(2 * SEGMENT, SEGMENT, 1)
+    yield GatherKind(SEGMENT, SEGMENT, 1)
+
+
+def stock_tiles(instructions: InstructionSet) -> Iterator[StockTile]:
+    for item in 1, 2, 4, 8:
+        yield from _matrix_tiles(item, instructions)
+        blocks = (count for count in BLOCKS if count * item <= LINE)
+        few = range(2, max(FEW_CHANNELS + 1, SEGMENT // item))
+        for channels in sorted({*few, *blocks, *[TAPS] * (item < 8)}):
+            yield from _channel_tiles(item, channels, instructions)
+    for item in PIXELS:
+        tile = choose_tiles(_matrix(item), instructions)[0].once
+        if not tile.is_scalar and tile.counts[0] == 3:
+            yield StockTile("matrix", item, tile)
+    for channel, pixel in COLOURS.values():
+        tile = choose_tiles(_of(1, (Loop(3, channel, 1), Loop(_LONG, pixel, 3))), instructions)[0]
+        if not tile.is_scalar and tile.counts[0] == 3:
+            yield StockTile("colours", 1, tile.once, (channel, pixel))
+
+
+def _channel_tiles(item: int, channels: int, instructions: InstructionSet) -> Iterator[StockTile]:
+    pixel, plane = channels * item, _LONG * item
+    nests: dict[Form, tuple[Loop, Loop]] = {
+        "split": (Loop(_LONG, pixel, item), Loop(channels, item, plane)),
+        "merge": (Loop(channels, plane, item), Loop(_LONG, item, pixel)),
+    }
+    for form, loops in nests.items():
+        tile = choose_tiles(_of(item, loops), instructions)[0].once
+        if not tile.is_scalar and tile.counts[form == "split"] == channels:
+            yield StockTile(form, item, tile)
+
+
+def _matrix_tiles(item: int, instructions: InstructionSet) -> Iterator[StockTile]:
+    """Each stores whole vectors, to as few rows as it can.
+
+    Wide items get a square tile too, which halves the time on 96 x 80 float64.
+    """
+    tiles = list(vector_tiles(_matrix(item), instructions))
+    for width in instructions.widths:
+        other = (width, width) if item >= 4 else (SEGMENT, width)
+        for stored, loaded in dict.fromkeys([(width, SEGMENT), other]):
+            wanted = (stored // item, loaded // item), width
+            if fitting := [tile for tile in tiles if (tile.counts, tile.width) == wanted]:
+                best = min(fitting, key=lambda tile: cycles_of(tile, instructions))
+                yield StockTile("matrix", item, best)
+
+
+def _matrix(item: int) -> Geometry:
+    return _of(item, (Loop(_LONG, _WIDE * item, item), Loop(_WIDE, item, _LONG * item)))
+
+
+def _of(item: int, loops: tuple[Loop, ...]) -> Geometry:
+    return Geometry.of(Nest(item, loops))

@@ -1,0 +1,50 @@
+"""A tile: the box of lanes that is loaded, shuffled in registers and stored."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias
+
+from codegen.plan.tiles.shuffles import Network
+
+Index: TypeAlias = tuple[int, ...]
+Pieces: TypeAlias = tuple[Index, ...]
+"""Where each equal part of a vector starts in memory. A vector of zeros has none."""
+
+
+@dataclass(frozen=True)
+class Tile:
+    counts: Index
+    """How many steps of each loop it covers, repeats included."""
+    width: int
+    """The bytes in a vector, or in the one `memcpy` of a scalar tile."""
+    segment: int = 0
+    """The bytes within which a shuffle moves lanes."""
+    loads: tuple[Pieces, ...] = ()
+    network: Network = field(default_factory=Network)
+    stores: tuple[Pieces, ...] = ()
+    converted: tuple[Pieces, ...] = ()
+    """The index of every lane, in the loads or the stores that a conversion is applied to."""
+    repeats: int = 1
+    repeat_step: Index = ()
+    moves: Pieces = ()
+    """Where each `memcpy` starts, in a scalar tile that has several."""
+    unzips: int = 1
+    """So many neighbouring loads are one structure load, whose lanes go to each vector in turn."""
+    zips: int = 1
+    """The same for its stores."""
+
+    @property
+    def is_scalar(self) -> bool:
+        return not self.loads or self.width == 1
+
+    @property
+    def once(self) -> Tile:
+        """Without its repeats, which use up source lines and so spread over destination rows."""
+        steps = self.repeat_step or (0,) * len(self.counts)
+        counts = tuple(n - (self.repeats - 1) * step for n, step in zip(self.counts, steps))
+        return replace(self, counts=counts, repeats=1, repeat_step=())
+
+
+def moved(index: Index, loop: int, steps: int) -> Index:
+    return (*index[:loop], index[loop] + steps, *index[loop + 1 :])

@@ -1,0 +1,50 @@
+"""A tile whose vectors are shorter than a cache line, made to store whole lines."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import lru_cache
+from itertools import product
+from math import gcd
+
+from codegen.lower.geometry import Geometry
+from codegen.plan.tiles.shuffles import Network, Shuffle
+from codegen.plan.tiles.tile import Pieces, Tile, moved
+from codegen.targets import LINE
+
+
+@lru_cache(maxsize=64)
+def filling_lines(tile: Tile, geometry: Geometry) -> Tile:
+    """Copies of it along the destination's rows, with a line's stores one after the other."""
+    once, dst = tile.once, geometry.dst
+    loop = next((n for n in dst.chain if once.counts[n] != dst.extents[n]), None)
+    copies = LINE // gcd(dst.run(once.counts) * dst.lane, LINE)
+    if loop is None or copies == 1 or tile.is_scalar or geometry.formula:
+        return tile
+    step, loads, shuffles = once.counts[loop], len(tile.loads), tile.network.shuffles
+
+    def shifted(copy: int, pieces: Pieces) -> Pieces:
+        return tuple(moved(piece, loop, copy * step) for piece in pieces)
+
+    def renumbered(copy: int, vector: int) -> int:
+        if vector < loads:
+            return copy * loads + vector
+        return (copies - 1) * loads + copy * len(shuffles) + vector
+
+    stores = [
+        (shifted(copy, pieces), renumbered(copy, vector))
+        for copy, (pieces, vector) in product(range(copies), zip(tile.stores, tile.network.results))
+    ]
+    stores.sort(key=lambda store: [store[0][0][n] for n in reversed(dst.order)])
+    steps = (
+        Shuffle(renumbered(copy, one.left), renumbered(copy, one.right), one.picks)
+        for copy, one in product(range(copies), shuffles)
+    )
+    kept = once if any(tile.repeat_step[loop : loop + 1]) else tile
+    return replace(
+        kept,
+        counts=moved(kept.counts, loop, (copies - 1) * step),
+        loads=tuple(shifted(copy, pieces) for copy, pieces in product(range(copies), tile.loads)),
+        network=Network(tuple(steps), tuple(vector for _, vector in stores)),
+        stores=tuple(pieces for pieces, _ in stores),
+    )

@@ -1,0 +1,83 @@
+"""Emitted C is short enough to review, and says what it does in the request's own terms."""
+
+import re
+from itertools import pairwise, permutations
+
+import pytest
+
+import codegen as cg
+from codegen.describe.requests import describe_relayout
+from codegen.emit.lines import laid_out
+from codegen.targets import TARGETS
+from tests.support.effort import slow_but
+from tests.support.plans import source_of
+
+COLUMNS = 120
+LINES = 600
+X86_LINES = 1200
+"""These have up to three more schedules, and the helpers for writing past the cache."""
+
+UNMERGED = [
+    perm
+    for rank in (2, 3, 4)
+    for perm in permutations(range(rank))
+    if not any(after == before + 1 for before, after in pairwise(perm))
+]
+"""Any other is one of these with two axes taken as one."""
+
+
+@pytest.mark.parametrize("target", slow_but(["neon"], TARGETS))
+@pytest.mark.parametrize("dtype", slow_but(["u1"], ["u1", "u2", "f4"]))
+def test_run_time_transposes_to_rank_4_are_short(dtype, target):
+    most = X86_LINES if TARGETS[target].instructions.builtins == "x86" else LINES
+    for perm in UNMERGED:
+        lines = cg.transpose_kernel(perm, dtype, target=target).source.splitlines()
+        assert len(lines) <= most, perm
+        assert max(map(len, lines)) <= COLUMNS, perm
+
+
+def test_each_tile_is_printed_once():
+    source = cg.transpose_kernel((1, 0), "u1", target="avx2").source
+    tiles = re.findall(r"^\w+ void \w*tile\w*(\(.*?^})", source, re.MULTILINE | re.DOTALL)
+    schedules = re.findall(r"^ \* \d\. ", source, re.MULTILINE)
+    assert 0 < len(set(tiles)) == len(tiles) <= len(schedules) // 2
+
+
+def test_the_opening_comment_says_when_each_schedule_applies():
+    comment = cg.transpose_kernel((1, 0), "f4", target="avx2").source.partition("*/")[0]
+    *tested, last = re.findall(r"^ \* \d\. ([^:]*):", comment.replace("\n *    ", ""), re.MULTILINE)
+    assert tested[0].startswith("If the array has at least 8 MiB, dst's rows are whole cache lines")
+    assert all(when.startswith("If ") and "a tile fits" in when for when in tested)
+    assert last == "Otherwise"
+
+
+@pytest.mark.parametrize(
+    ("shape", "order", "loops"),
+    [
+        ((2, 19, 5, 7), "NCHW8c", {"n_strip", "c_by8", "h_w"}),
+        ((2, 64, 50, 70), "NHWC", {"h_w_strip", "h_w", "c"}),
+    ],
+)
+def test_loops_go_by_their_axes(shape, order, loops):
+    layouts = (cg.Layout(shape, "f4", axes="NCHW", order=o) for o in ("NCHW", order))
+    request, _ = describe_relayout(*layouts)
+    code = source_of(request, TARGETS["neon"]).partition("kernel_for_each_panel")[2]
+    assert set(re.findall(r"(?:for \(int64_t |FOR_\w+\()(\w+)", code)) - {"panel"} == loops
+
+
+def test_one_panel_needs_no_loop():
+    source = cg.transpose_kernel((1, 0), "f4", (8, 8), target="sse2").source
+    assert "int64_t panel" not in source
+
+
+@pytest.mark.parametrize(
+    "start", ["    call(", "#define LONG(x) call(", "#define LONG(x) \\\n    call("]
+)
+def test_a_long_line_keeps_its_meaning(start):
+    arguments = ['"a, b + (c"', *(f"src + ({n} * stride - 1)" for n in range(20))]
+    source = f"/* */\n{start}{', '.join(arguments)})\n"
+    wrapped = laid_out(source)
+    assert max(map(len, wrapped.splitlines())) <= COLUMNS
+    assert wrapped.replace("\\\n", "").split() == source.replace("\\\n", "").split()
+    assert '"a, b + (c"' in wrapped
+    assert (wrapped.replace("\\\n", "").count("\n") == 2) == start.startswith("#")

@@ -1,0 +1,122 @@
+"""The search and the fit, against made-up timings."""
+
+from dataclasses import replace
+from math import inf
+
+import numpy as np
+import pytest
+
+from codegen.describe.measured import Measured
+from codegen.describe.requests import describe_transpose
+from codegen.driver import plan
+from codegen.targets import INTEL_SERVER, MIB, TARGETS, ZEN_4, Machine
+from codegen.tune import fit, search
+from tests.support.arrays import assert_same, random_array
+from tests.support.effort import slow_but
+from tests.support.plans import interpret, shrunken
+
+
+class Simulation:
+    """A kernel is its plan, and `seconds_of` says how long that takes."""
+
+    def __init__(self, monkeypatch, seconds_of):
+        self.now, self.built, self._seconds_of = 0, [], seconds_of
+        monkeypatch.setattr(search, "timed", seconds_of)
+        monkeypatch.setattr(search, "gains", self._gains)
+        monkeypatch.setattr(search, "perf_counter", lambda: self.now)
+
+    def winner(self, perm=(1, 0), dtype="f4", shape=(4000, 4000), deadline=3600):
+        request, arrays = describe_transpose(perm, dtype, shape)[0], Measured(shape, True)
+        searching = search.Search(request, TARGETS["avx2"], arrays, self.build, lambda *_: None)
+        return searching.winner(deadline, 2, None)
+
+    def build(self, plans):
+        self.now += 0.3 * ((len(plans) + 1) // 2)
+        self.built += plans
+        return list(plans)
+
+    def _gains(self, kernels, rounds):
+        seconds = list(map(self._seconds_of, kernels))
+        self.now += rounds * sum(seconds)
+        return [seconds[0] / own for own in seconds]
+
+
+def test_gains_that_need_several_changes_are_found(monkeypatch):
+    def seconds_of(measured):
+        (one,) = measured.settings or (None,)
+        gains = one and (one.src_prefetch == "NOTHING") + one.follows_dst + (one.row == 512)
+        return 0.01 * 0.8 ** (gains or 0)
+
+    (found,) = Simulation(monkeypatch, seconds_of).winner().settings
+    assert (found.src_prefetch, found.follows_dst, found.row) == ("NOTHING", True, 512)
+
+
+def test_a_gain_that_a_new_race_does_not_confirm_is_dropped(monkeypatch):
+    lucky = Simulation(monkeypatch, lambda measured: 0.005 if measured.is_trial else 0.01)
+    assert lucky.winner().settings == ()
+    assert not lucky.built[-1].is_trial
+
+
+@pytest.mark.parametrize("seconds", [3, 5, 10])
+@pytest.mark.parametrize("each", [0.001, 0.02])
+def test_it_keeps_to_its_time(monkeypatch, seconds, each):
+    simulation = Simulation(monkeypatch, lambda measured: each / (1 + hash(str(measured)) % 3 / 9))
+    simulation.winner(deadline=seconds)
+    assert simulation.now <= seconds
+    assert len(simulation.built) > seconds
+
+
+@pytest.mark.parametrize("target", slow_but(["avx2"], ["avx512", "avx2", "neon", "portable"]))
+@pytest.mark.parametrize("fixed", slow_but([True], [False, True]))
+def test_every_plan_that_is_tried_is_right_for_every_shape(monkeypatch, target, fixed):
+    shape, target = (150, 70), shrunken(TARGETS[target])
+    request, _ = describe_transpose((1, 0), "u2", shape if fixed else None)
+    simulation, arrays = Simulation(monkeypatch, lambda _: 0.01), Measured(shape, True)
+    search.Search(request, target, arrays, simulation.build, lambda *_: None).winner(3600, 2, None)
+    assert len(simulation.built) > 5
+    for measured in simulation.built:
+        plans = plan(request, target, [measured._replace(is_trial=False)])
+        for sides in [shape] if fixed else [shape, (1500, 5), (3, 2)]:
+            src = random_array(sides, "u2")
+            dst = np.zeros(sides[::-1], "u2")
+            interpret(request, plans, src, dst, sides)
+            assert_same(dst, src.T)
+
+
+def test_a_search_tries_fused_loops_and_they_are_right(monkeypatch):
+    shape, target = (25, 16, 20), shrunken(TARGETS["avx512"])
+    request, _ = describe_transpose((2, 1, 0), "f4", shape)
+    simulation, arrays = Simulation(monkeypatch, lambda _: 0.01), Measured(shape, True)
+    search.Search(request, target, arrays, simulation.build, lambda *_: None).winner(3600, 2, None)
+    fused = next(m for m in simulation.built if m.settings and m.settings[0].fuses)
+    src, dst = random_array(shape, "f4"), np.zeros(shape[::-1], "f4")
+    interpret(request, plan(request, target, [fused]), src, dst, shape)
+    assert_same(dst, src.T)
+
+
+@pytest.mark.parametrize("usual", [INTEL_SERVER, Machine()])
+def test_the_fit_recovers_from_another_makers_parameters(usual):
+    true = Machine(private_cache=2 * MIB, shared_cache=4 * MIB)
+
+    def speed(machine):
+        ratios = (
+            np.divide(1 + a, 1 + b) for a, b in zip(*(vars(m).values() for m in (machine, true)))
+        )
+        return 0.9 ** sum(abs(np.log2(ratio)) for ratio in ratios)
+
+    def race(holder, challenger):
+        return speed(challenger) / speed(holder)
+
+    assert fit.fitted(INTEL_SERVER, usual, race, inf, lambda *_: None) == true
+
+
+def test_the_fit_finds_parameters_that_pay_only_together():
+    def race(holder, challenger):
+        return 1.2 if challenger == ZEN_4 else 0.9
+
+    assert fit.fitted(INTEL_SERVER, INTEL_SERVER, race, inf, lambda *_: None) == ZEN_4
+
+
+def test_the_fit_keeps_the_usual_machine_unless_another_beats_it():
+    earlier = replace(Machine(), shared_cache=2 * MIB)
+    assert fit.fitted(earlier, Machine(), lambda *_: 1.02, inf, lambda *_: None) == Machine()
