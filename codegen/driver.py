@@ -1,15 +1,16 @@
-"""The stages, from a request to its C.
+"""The stages that turn a request into C.
 
-    describe -> lower -> choose -> expand -> render -> build -> call
+    describe -> lower -> plan -> emit -> build -> call
 
-Each takes and gives frozen values, and none but build touches a compiler or the disk. `Program`, in
-call/specialised.py, imports this on first use: kernels that are in the cache need none of it.
+Each takes and gives frozen values, and only `build` touches a compiler or the disk. This module is
+imported on first use, since a call that runs the stock kernels or a cached one needs none of it.
 """
+
+from __future__ import annotations
 
 from collections.abc import Sequence
 
 from codegen.describe.copy import Copy
-from codegen.describe.measured import Measured
 from codegen.emit.copy import render_copy
 from codegen.emit.export import copy_header
 from codegen.emit.tree.expand import expand
@@ -18,20 +19,14 @@ from codegen.emit.tree.plain_loops import plain_loops
 from codegen.emit.tree.scratch import stack_bytes
 from codegen.emit.tree.signature import Signature
 from codegen.emit.tree.verify import verify
-from codegen.lower.pieces import lower
-from codegen.plan.choose import choose_plans
-from codegen.plan.smallest import smallest_plans
-from codegen.plan.strategies.plan import Plan
-from codegen.plan.variants import with_measured
+from codegen.plan.choose import Alternatives, choose_plans, smallest_plans
+from codegen.plan.explain import Explanation
+from codegen.plan.schedule import Measured
 from codegen.targets import Target
 
 
-def plan(request: Copy, target: Target, measured: Sequence[Measured] = ()) -> tuple[Plan, ...]:
-    nests = lower(request)  # loops over bytes: no later stage knows an axis
-    plans = choose_plans(nests, target)  # for each nest, a tile and a strategy
-    for found in measured:
-        plans = with_measured(plans, target, found)
-    return plans
+def explain(request: Copy, target: Target, measured: Sequence[Measured] = ()) -> Explanation:
+    return Explanation(choose_plans(request, target, measured), target, bool(measured))
 
 
 def generate(
@@ -51,10 +46,10 @@ def header(
 
 def _expanded(
     request: Copy, target: Target, signature: Signature, measured: Sequence[Measured]
-) -> tuple[tuple[Plan, ...], Body]:
-    """The plans, and the kernel as a tree of statements."""
+) -> tuple[tuple[Alternatives, ...], Body]:
+    """Return the plans for each nest, and the whole kernel as a tree of statements."""
     if signature.optimize == "size":
-        plans = tuple(smallest_plans(lower(request, guesses=False)))
+        plans = smallest_plans(request)
         return plans, plain_loops(plans, signature)
-    plans = plan(request, target, measured)
+    plans = choose_plans(request, target, measured)
     return plans, expand(plans, signature)

@@ -1,7 +1,6 @@
 """Integer arithmetic over values that may be known only at run time.
 
-A `Size` is a plain `int` wherever it can be, so one planner serves fixed and run-time extents:
-its formulas fold to numbers for the first, and print as expressions for the second. Sums and
+A `Size` is a plain `int` wherever it can be, and otherwise an expression that prints as C. Sums and
 products have one canonical form, so `==` tells whether two loops merge for every shape.
 """
 
@@ -14,9 +13,6 @@ from math import prod
 from typing import TypeAlias
 
 Size: TypeAlias = "int | Expression"
-
-FUNCTIONS = ("min", "max", "even_step", "piece_end")
-"""The operations that print as calls. templates/arithmetic.c.j2 defines them."""
 
 
 class Expression:
@@ -97,13 +93,9 @@ class Operation(Expression):
     operands: tuple[Size, ...]
 
     def __str__(self) -> str:
-        if self.sign in FUNCTIONS:
-            return f"{self.sign}({', '.join(map(str, self.operands))})"
         if self.sign == "[]":
             return "{}[{}]".format(*self.operands)
         if self.sign == "if_less":
-            if self.operands[0] == 0:
-                return "({1} > 0 ? {2} : {3})".format(*self.operands)
             return "({} < {} ? {} : {})".format(*self.operands)
         if self.sign == "&&" and self.operands[1:]:
             return " && ".join(f"({t})" if _is(t, "||") else str(t) for t in self.operands)
@@ -155,24 +147,6 @@ def divide_exactly(size: Size, divisor: int) -> Size:
     """`size / divisor`, where `divisor` divides its coefficient."""
     known, unknown = _factors([size])
     return product((known // divisor, *unknown))
-
-
-def minimum(a: Size, b: Size) -> Size:
-    return a if a == b else _folded("min", a, b)
-
-
-def maximum(a: Size, b: Size) -> Size:
-    return a if a == b else _folded("max", a, b)
-
-
-def even_step(extent: Size, units: Size, unit: Size, least: int) -> Size:
-    """A step of about `units` units that cuts `extent` evenly; all of it if `least` is not left."""
-    return _folded("even_step", extent, units, unit, least)
-
-
-def piece_end(start: Size, step: Size, least: int, stop: Size) -> Size:
-    """One step on from `start`, or `stop` if fewer than `least` would be left."""
-    return _folded("piece_end", start, step, least, stop)
 
 
 def if_less(a: Size, b: Size, then: Size, otherwise: Size) -> Size:
@@ -233,26 +207,6 @@ def symbols(sizes: Iterable[Size], *, expand: bool = False) -> list[Variable | N
     return list(found)
 
 
-def signs(sizes: Iterable[Size]) -> set[str]:
-    """The operations in `sizes`, but not those behind a name."""
-    found, waiting = set(), list(sizes)
-    while waiting:
-        if isinstance(size := waiting.pop(), Operation):
-            found.add(size.sign)
-            waiting += size.operands
-    return found
-
-
-def _even_step(extent: int, units: int, unit: int, least: int) -> int:
-    pieces = max((extent + units * unit // 2) // (max(units, 1) * unit), 1)
-    step = (extent + pieces * unit - 1) // (pieces * unit) * unit if units > 1 else unit
-    return extent if extent < step + least else step
-
-
-def _piece_end(start: int, step: int, least: int, stop: int) -> int:
-    return stop if stop - start < step + least else start + step
-
-
 _TESTS: dict[str, Callable[..., int]] = {
     "<": operator.lt,
     "<=": operator.le,
@@ -268,17 +222,8 @@ ARITHMETIC: dict[str, Callable[..., int]] = _TESTS | {
     "/": operator.floordiv,
     "%": operator.mod,
     "[]": operator.getitem,
-    "min": min,
-    "max": max,
-    "even_step": _even_step,
-    "piece_end": _piece_end,
     "if_less": lambda a, b, then, otherwise: then if a < b else otherwise,
 }
-
-
-def _folded(sign: str, *operands: Size) -> Size:
-    known = all(isinstance(operand, int) for operand in operands)
-    return ARITHMETIC[sign](*operands) if known else Operation(sign, operands)
 
 
 def _is(size: Size, *signs: str) -> bool:

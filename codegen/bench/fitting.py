@@ -22,8 +22,7 @@ from codegen.describe.requests import describe_transpose
 from codegen.system.cpus import usable_cpus
 from codegen.targets import Machine
 from codegen.tune.fit import fitted
-from codegen.tune.search import Report
-from codegen.tune.turns import gains
+from codegen.tune.turns import Report, gains
 
 PROBES = (
     *(((0, 2, 1), "f4", (batch, 112, 3360)) for batch in (1, 2, 4, 8, 16)),

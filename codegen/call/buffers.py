@@ -10,8 +10,8 @@ from numpy.lib.stride_tricks import as_strided
 from codegen.call.memory import new_result
 from codegen.call.operands import checked_input, shared
 from codegen.describe.arguments import Array
+from codegen.describe.digits import logical_order
 from codegen.describe.layout import Layout, fixed_addressing, order_of
-from codegen.describe.order import logical_order
 
 
 def as_array(buffer: Any, what: str) -> Array:

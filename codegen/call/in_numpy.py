@@ -21,7 +21,8 @@ from codegen.call.operands import (
 from codegen.describe import reference
 from codegen.describe.arguments import Array
 from codegen.describe.converter import Converter
-from codegen.describe.order import Orders, Stored, logical_order, padded_shape, storage_shape
+from codegen.describe.digits import Digit, logical_order, padded_shape, storage_shape
+from codegen.describe.order import Orders
 
 SLAB_ITEMS = 65_536
 """A conversion takes several passes, whose temporaries stay in the cache at this size."""
@@ -146,7 +147,7 @@ def copied_by_methods(moved: Any, out: Any) -> Any:
     return out
 
 
-def _logical_items(stored: Array, order: tuple[Stored, ...], shape: tuple[int, ...]) -> Array:
+def _logical_items(stored: Array, order: tuple[Digit, ...], shape: tuple[int, ...]) -> Array:
     digits = stored.transpose(logical_order(order))
     if digits.ndim == len(shape):
         return digits if digits.shape == shape else digits[_corner(shape)]

@@ -26,7 +26,8 @@ from codegen.call.stock import stock
 from codegen.call.tensors import is_tensor, mark_written
 from codegen.call.threads import thread_count
 from codegen.describe.arguments import Array, Axes, perm_or_reversed, plain_dtype
-from codegen.describe.strided import StridedCopy
+from codegen.describe.copy import Copy
+from codegen.describe.order import straight
 from codegen.system.undisturbed import POLL_SECONDS
 
 SCRATCH_SHARE, SCRATCH_BYTES = 10, 12_000_000
@@ -172,8 +173,10 @@ class _Rewrite:
             follow_cycles(pointer(dst), run, len(shape), shape, steps, pointer(scratch))
             return
         with suppress(MemoryError):  # numpy needs no buffer
-            strided = StridedCopy(src.dtype, src.shape, src.strides, dst.strides)
-            _, move, _ = choose_route(strided, None, src.nbytes)
+            request = Copy(
+                src.dtype, src.shape, straight(src.ndim), strides=(src.strides, dst.strides)
+            )
+            _, move, _ = choose_route(request, None, src.nbytes)
             move(dst, src, (), thread_count(self._threads, src.nbytes))
             return
         dst[...] = src

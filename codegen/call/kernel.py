@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from math import prod
 from time import perf_counter
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from numpy import ndarray
 from numpy.typing import DTypeLike
@@ -35,7 +35,7 @@ from codegen.call.route import SPECIALISED, PreparedCall, copy, forget_calls
 from codegen.call.specialised import Program, program_for, remembered
 from codegen.call.tensors import is_tensor, mark_written, refusing_a_resize, untraced
 from codegen.call.threads import checked_threads, thread_count
-from codegen.call.tuning import SECONDS, Track, checked_seconds, tuned
+from codegen.call.tuning import SECONDS, Trials, checked_seconds, tuned
 from codegen.describe.arguments import Array, Axes, Shape, optional_integers, row_major
 from codegen.describe.conversion import Conversion
 from codegen.describe.converter import Converter
@@ -43,23 +43,17 @@ from codegen.describe.copy import Copy, with_strides
 from codegen.describe.layout import Layout, fixed_shape, left_to_run_time
 from codegen.describe.origin import Delivery, origin_of
 from codegen.describe.requests import (
-    NO_SIZES,
-    Sizes,
     describe_relayout,
     describe_transpose,
     layouts_of_call,
     transpose_arguments,
 )
+from codegen.describe.sizes import NO_SIZES, Sizes
 from codegen.emit.export import Extension, Pair
 from codegen.emit.templates import render
 from codegen.emit.tree.signature import Signature, Use, signature_of
 from codegen.targets import TARGETS
-
-if TYPE_CHECKING:
-    from codegen.plan.strategies.explain import Explanation
-    from codegen.tune.search import Report
-else:
-    Explanation = Report = Any  # for typing.get_type_hints
+from codegen.tune.turns import Report
 
 _BASELINES = (TARGETS["sse2"], TARGETS["neon"], TARGETS["portable"])
 """What every CPU of an architecture runs: x86-64, AArch64, and any other."""
@@ -136,7 +130,7 @@ class Kernel(Exportable):
         return self.emit()
 
     @property
-    def plan(self) -> Explanation:
+    def plan(self) -> Any:
         """Prints as the loops, tile, stores and thread split, and whether they were measured."""
         return next(reversed(self._tuned.values()), self._program).explanation
 
@@ -189,9 +183,9 @@ class Kernel(Exportable):
         self._result_shape(dst, given)
         # Tiles go in any order, so a source that `out` overlaps is read from a copy of it.
         src = new_result(given.shape, given.dtype) if may_overlap(given, dst) else given
-        program, inputs = self._variant(dst, src, sizes)
+        program, arguments = self._variant(dst, src, sizes)
         count = thread_count(threads, max(src.nbytes, dst.nbytes))
-        call = program.bind(src, dst, inputs, self._converter.tables, count)
+        call = program.bind(src, dst, arguments, self._converter.tables, count)
         if src is not given:
             call = partial(_after_saving, given, src, call)
         mark_written(out)
@@ -241,18 +235,16 @@ class Kernel(Exportable):
         """It checks all that `_operands` has not."""
 
     @abstractmethod
-    def _variant(
-        self, dst: Array | None, src: Array, sizes: Sizes
-    ) -> tuple[Program, tuple[int, ...]]:
+    def _variant(self, dst: Array | None, src: Array, sizes: Sizes) -> tuple[Program, Sizes]:
         """The program for these strides, and its inputs."""
 
     def _prepare(
         self, dst: Array | None, src: Array, _: Any, __: Any, sizes: Sizes
     ) -> PreparedCall:
         """For `copy`, on the first call with arrays like these."""
-        shape, (program, inputs) = self._result_shape(dst, src), self._variant(dst, src, sizes)
+        shape, (program, arguments) = self._result_shape(dst, src), self._variant(dst, src, sizes)
         nbytes = prod(shape) * self._converter.result.itemsize if dst is None else dst.nbytes
-        move = program.prepare(inputs, self._converter.tables)
+        move = program.prepare(arguments, self._converter.tables)
         return PreparedCall(shape, max(nbytes, src.nbytes), SPECIALISED, move)
 
     def _tune(
@@ -272,10 +264,10 @@ class Kernel(Exportable):
         kernel = self._estimated()
         kernel._remembers, kernel._tuned = self._remembers, dict(self._tuned)
         if src.nbytes:
-            program, inputs = self._variant(dst, src, sizes)
-            track = Track(program, (src, dst), inputs, self._converter.tables, count)
+            program, arguments = self._variant(dst, src, sizes)
+            trials = Trials(program, (src, dst), arguments, self._converter.tables, count)
             kernel._tuned.pop(program.request, None)
-            kernel._tuned[program.request] = tuned(program, track, deadline, report)
+            kernel._tuned[program.request] = tuned(program, trials, deadline, report)
             forget_calls()
         return kernel
 
@@ -309,9 +301,8 @@ class Kernel(Exportable):
         program, convert = self._program, self._converter.conversion
         if delivery.optimize == "size":
             program = program_for(program.request, TARGETS["portable"])
-        origin = origin_of(
-            self._kind, self._arguments, delivery, convert, program.target, program.measured
-        )
+        is_tuned = any(any(found.schedules) for found in program.measured)
+        origin = origin_of(self._kind, self._arguments, delivery, convert, program.target, is_tuned)
         signature = self._signature(delivery.name, "pair" if delivery.has_header else "file")
         return program, replace(signature, origin=origin, optimize=delivery.optimize)
 
@@ -354,28 +345,26 @@ class _TransposeKernel(Kernel):
             check_output(dst, stored, converter.result)
         return stored
 
-    def _variant(
-        self, dst: Array | None, src: Array, sizes: Sizes
-    ) -> tuple[Program, tuple[int, ...]]:
+    def _variant(self, dst: Array | None, src: Array, sizes: Sizes) -> tuple[Program, Sizes]:
         request, converter = self._request, self._converter
         # Blocks of values all but fix the shape, and one that is known needs no code for its ends.
         is_fixed_late = not request.is_fixed and any(f.block > 1 for f in converter.follows)
         is_dense = src.flags.c_contiguous and (dst is None or dst.flags.c_contiguous)
         if (is_dense and not is_fixed_late) or not src.size:
-            return self._program, src.shape
+            return self._program, Sizes(src.shape)
         shape = converter.unpacked(src.shape)
         request = replace(request, fixed_shape=shape) if is_fixed_late else request
         dense: Any = row_major(request.storage_shape(1, shape), converter.result.itemsize)
-        request, inputs = with_strides(
+        request, arguments = with_strides(
             request, shape, src.strides, dense if dst is None else dst.strides
         )
-        return self._program_for(request), inputs
+        return self._program_for(request), arguments
 
 
 class _Placed(NamedTuple):
     source: Layout
     destination: Layout
-    inputs: tuple[int, ...] = ()
+    sizes: Sizes = NO_SIZES
     have_pitch: tuple[bool, bool] = (False, False)
     """Whether each buffer may be longer than needed, even if this call's strides leave no gap."""
 
@@ -403,10 +392,8 @@ class _RelayoutKernel(Kernel):
     def _result_shape(self, dst: Array | None, src: Array) -> tuple[int, ...]:
         return ()
 
-    def _variant(
-        self, dst: Array | None, src: Array, sizes: Sizes
-    ) -> tuple[Program, tuple[int, ...]]:
-        return self._program, self._placed(sizes).inputs
+    def _variant(self, dst: Array | None, src: Array, sizes: Sizes) -> tuple[Program, Sizes]:
+        return self._program, self._placed(sizes).sizes
 
 
 def _placed(
@@ -416,9 +403,8 @@ def _placed(
     if sizes == NO_SIZES and not any(unknown):
         return _Placed(source, destination)
     src, dst = layouts_of_call(request, source, destination, convert, sizes)
-    shape = fixed_shape(src)
-    inputs = *shape, *(sizes.src_strides or shape), *(sizes.dst_strides or shape)
-    return _Placed(src, dst, inputs, ("strides" in unknown[0], "strides" in unknown[1]))
+    have_pitch = "strides" in unknown[0], "strides" in unknown[1]
+    return _Placed(src, dst, sizes._replace(shape=fixed_shape(src)), have_pitch)
 
 
 class BoundKernel(partial[None]):
@@ -435,7 +421,7 @@ class BoundKernel(partial[None]):
         return self._program.source(signature_of(self._program.request, name, converter))
 
     @property
-    def plan(self) -> Explanation:
+    def plan(self) -> Any:
         return self._program.explanation
 
     def __reduce__(self) -> NoReturn:

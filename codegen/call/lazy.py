@@ -25,15 +25,8 @@ from codegen.call.route import copy
 from codegen.describe.arguments import Array
 from codegen.describe.conversion import Conversion
 from codegen.describe.converter import converter_for
-from codegen.describe.order import (
-    Orders,
-    Stored,
-    block_of,
-    packed_axis,
-    padded_shape,
-    permuting,
-    with_fields,
-)
+from codegen.describe.digits import Order, block_of, padded_shape, with_fields
+from codegen.describe.order import Orders, packed_axis, straight
 
 _NO_OUT = (
     "a is a Dask array, so the result is lazy and there is no out to write or to add to; "
@@ -61,8 +54,7 @@ def stacked(
                 "a packed byte would hold items of several Dask arrays; stack them first"
             )
         shapes = (converter_for(convert, a.dtype, a.ndim).unpacked(a.shape) for a in items)
-        straight = (permuting(tuple(range(a.ndim))) for a in items)
-        items = [moved(*each, out, convert) for each in zip(items, straight, shapes)]
+        items = [moved(a, straight(a.ndim), n, out, convert) for a, n in zip(items, shapes)]
     return sys.modules["dask.array"].stack(items, axis)
 
 
@@ -112,10 +104,10 @@ def moved(
         for n in placed
     }
 
-    def chunks(order: Sequence[Stored], rank: int, side: str) -> dict[str, tuple[int, ...]]:
+    def chunks(order: Order, rank: int, side: str) -> dict[str, tuple[int, ...]]:
         """By the label of each axis of this storage."""
         found = {}
-        for at, (axis, block) in enumerate(order[:rank]):
+        for at, (axis, block, *_) in enumerate(order[:rank]):
             lengths = (
                 -((start - stop) // block_of(order, axis)) for start, stop in spans.get(axis, ())
             )

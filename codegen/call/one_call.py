@@ -36,15 +36,9 @@ from codegen.call.together import copy_stacked
 from codegen.describe.arguments import Array, Axes, NamedSizes, named_sizes
 from codegen.describe.conversion import Conversion
 from codegen.describe.converter import Converter, axis_named, converter_for
+from codegen.describe.digits import storage_shape
 from codegen.describe.layout import Layout
-from codegen.describe.order import (
-    Orders,
-    bytes_shape,
-    logical_shape,
-    parse_orders,
-    permuting,
-    transposing,
-)
+from codegen.describe.order import Orders, logical_shape, parse_orders, permuting, transposing
 from codegen.describe.pattern import Steps, describe_pattern, ungrouped
 from codegen.describe.requests import describe_relayout
 from codegen.quoting import quoted
@@ -316,8 +310,8 @@ def _rearrange(
         _rearrange(items, src, first, shape, steps, threads)
         copy(dst, items, packing, threads)
     else:  # Splitting an axis never needs a copy, whatever its stride.
-        src = src.reshape(bytes_shape(steps.split, orders.source, given))
-        dst = dst.reshape(bytes_shape(steps.split, orders.destination, made))
+        src = src.reshape(storage_shape(steps.split, orders.source, given))
+        dst = dst.reshape(storage_shape(steps.split, orders.destination, made))
         if src.dtype.names and not converter.formula:
             check_packed_axis(src, steps.perm)
         split = converter.split(shape, steps.split).for_orders(orders)

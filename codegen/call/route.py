@@ -26,10 +26,12 @@ from codegen.call.stock import Move, loaded_stock, stock
 from codegen.call.threads import thread_count
 from codegen.describe.arguments import Array, row_major
 from codegen.describe.converter import Converter
+from codegen.describe.copy import Copy
+from codegen.describe.digits import storage_shape
 from codegen.describe.formula import Formula
 from codegen.describe.numbers import SMALL_FLOATS
-from codegen.describe.order import Orders, bytes_shape, permuting
-from codegen.describe.strided import StridedCopy
+from codegen.describe.order import Orders, straight
+from codegen.describe.sizes import NO_SIZES
 from codegen.lower.key import nest_key
 from codegen.targets import KIB, MIB
 
@@ -81,7 +83,7 @@ class PreparedCall:
     It holds no array and no table of values, so it keeps none of the user's memory.
     """
 
-    strided: StridedCopy | None = None
+    request: Copy | None = None
     """Set while its repeats are counted towards a specialised kernel."""
     seconds = 0.0
     target: str | None = None
@@ -94,10 +96,10 @@ class PreparedCall:
     def count(self, converter: Converter | None) -> None:
         """Pass its time on, and try the specialised kernel if that is ready."""
         seconds, self.seconds = self.seconds, 0.0
-        if (strided := self.strided) and (program := self._counter(seconds)):
-            move = program.prepare(strided.shape, converter.tables if converter else ())
-            self.strided = None
-            self._keep_the_faster(_adapted(move, strided, converter))
+        if (request := self.request) and (program := self._counter(seconds)):
+            move = program.prepare(NO_SIZES, converter.tables if converter else ())
+            self.request = None
+            self._keep_the_faster(_adapted(move, request, converter))
 
     def _keep_the_faster(self, specialised: Move) -> None:
         """The next calls take turns on both routes, since the stock kernels win on some shapes."""
@@ -116,8 +118,8 @@ class PreparedCall:
 
     @cached_property
     def _counter(self) -> Any:
-        assert self.strided is not None
-        request, target = self.strided.request, choose_target(None)
+        request, target = self.request, choose_target(None)
+        assert request is not None
         return partial(counter_for(nest_key(request), target).add, request=request, target=target)
 
 
@@ -165,7 +167,7 @@ def copy(
     if call.nbytes >= LARGE_BYTES:
         log.debug("%s %s: %s", src.dtype, src.shape, call.route)
         count = 1 if threads == 1 else thread_count(threads, call.nbytes)
-    if call.strided is None or is_new:
+    if call.request is None or is_new:
         call.move(dst, src, tables, count)
     else:
         start = perf_counter()
@@ -193,7 +195,7 @@ def forget_calls() -> None:
 def stop_counting() -> None:
     """Keep the calls that are prepared so far on their present route, for timing it."""
     for call in filter(None, _calls.values()):
-        call.strided = None
+        call.request = None
 
 
 def _copy_unprepared(src: Array) -> Array:
@@ -210,10 +212,10 @@ def _prepare(
 ) -> PreparedCall:
     dtype, formula, follows = (src.dtype, None, ()) if converter is None else converter[:3]
     if formula and formula.is_packed and not orders:
-        orders, shape = permuting(tuple(range(len(src.shape)))), converter.unpacked(src.shape)  # type: ignore[union-attr]
+        orders, shape = straight(len(src.shape)), converter.unpacked(src.shape)  # type: ignore[union-attr]
     stored = src.shape
     if orders:
-        stored = bytes_shape(shape, orders.destination, formula.per_byte[1] if formula else 1)
+        stored = storage_shape(shape, orders.destination, formula.per_byte[1] if formula else 1)
         if src.dtype.hasobject and orders.blocked:
             checked_input(src)  # Padding has no right reference.
     if dst is not None:
@@ -221,13 +223,13 @@ def _prepare(
     elif converter:
         converter.check_output(dst)
     dst_strides: Any = row_major(stored, dtype.itemsize) if dst is None else dst.strides
-    sizes = shape if orders else stored, src.strides, dst_strides
-    strided = StridedCopy(src.dtype, *sizes, formula, follows, orders, type(src) is Listed)
+    how = shape if orders else stored, orders or straight(len(stored)), formula, follows
+    request = Copy(src.dtype, *how, (src.strides, dst_strides), type(src) is Listed)
     nbytes = max(prod(stored) * dtype.itemsize, prod(src.shape) * src.dtype.itemsize)
-    route, move, may_gain = choose_route(strided, converter, nbytes)
+    route, move, may_gain = choose_route(request, converter, nbytes)
     call = PreparedCall(stored, nbytes, route, move)
     if may_gain:
-        call.strided = strided
+        call.request = request
     if nbytes >= LARGE_BYTES:
         compile_mode()  # A mistake in that setting shows at once, and not at the first compile.
         call.target = target_setting()
@@ -237,19 +239,27 @@ def _prepare(
 _LAST_RESORT = "numpy, for lack of the stock kernels"
 
 
-def choose_route(
-    strided: StridedCopy, converter: Converter | None, nbytes: int
-) -> tuple[str, Move, bool]:
+def choose_route(request: Copy, converter: Converter | None, nbytes: int) -> tuple[str, Move, bool]:
     """The route's name, its move, and whether a specialised kernel could be faster."""
-    dtype, shape, src_strides, dst_strides, formula, _, orders, is_listed = strided
+    dtype, formula, orders, is_listed = (
+        request.dtype,
+        request.formula,
+        request.orders,
+        request.is_listed,
+    )
+    shape: Any = request.fixed_shape
     # Where numpy's assignment does just this copy, it may be the faster.
-    is_assignment = not (orders or is_listed) and (not formula or (converter and converter.warns))
+    is_assignment = (
+        orders is straight(len(shape))
+        and not is_listed
+        and (not formula or (converter and converter.warns))
+    )
     assign = in_numpy.assign if dtype.names is None else in_numpy.assign_records
     items, may_gain = prod(shape), nbytes > 0 and not dtype.hasobject
     if is_assignment and (items < TINY_ITEMS or not may_gain):
-        return "numpy", assign, may_gain and src_strides != dst_strides
+        return "numpy", assign, may_gain and request.strides[0] != request.strides[1]
     if may_gain and (kernels := stock()):
-        plans = kernels.plan(strided)
+        plans = kernels.plan(request)
         if is_assignment and (plan := plans[0].plan).is_inner_dense and _has_vector_loop(formula):
             run = plan.inner_items
             is_long = run * nbytes >= items * LONG_ROW and nbytes < LARGE_BYTES
@@ -258,7 +268,7 @@ def choose_route(
         move = kernels.prepare(plans)
         return (
             "the stock kernels",
-            _adapted(move, strided, converter) if converter or is_listed else move,
+            _adapted(move, request, converter) if converter or is_listed else move,
             True,
         )
 
@@ -266,8 +276,7 @@ def choose_route(
         whole = np.array(src.arrays) if is_listed else src
         if converter and converter.warns:
             return in_numpy.assign(dst, whole)
-        how = converter or Converter(dtype), orders or permuting(tuple(range(len(shape)))), shape
-        in_numpy.copy_in_numpy(whole, dst, *how)
+        in_numpy.copy_in_numpy(whole, dst, converter or Converter(dtype), orders, shape)
 
     return _LAST_RESORT, in_general, False
 
@@ -300,7 +309,7 @@ def _has_vector_loop(formula: Formula | None) -> bool:
     return all(not n.is_swapped and n.parts == 1 and n.name not in SMALL_FLOATS for n in ends)
 
 
-def _adapted(move: Move, strided: StridedCopy, converter: Converter | None) -> Move:
+def _adapted(move: Move, request: Copy, converter: Converter | None) -> Move:
     """C's move, with what Python must add for separate arrays and for numpy's own casts."""
 
     def move_listed(dst: Array, src: Listed, tables: Sequence[Array], threads: int) -> None:
@@ -308,14 +317,14 @@ def _adapted(move: Move, strided: StridedCopy, converter: Converter | None) -> M
         offsets = np.array([pointer(array) - first for array in src.arrays], np.int64)
         move(dst, src.arrays[0], (offsets, *tables), threads)
 
-    in_c = move_listed if strided.is_listed else move
+    in_c = move_listed if request.is_listed else move
     if not (converter and converter.warns and converter.result.kind not in "biu"):
         return in_c
-    may_overflow = strided.formula and strided.formula.may_overflow
+    may_overflow = request.formula and request.formula.may_overflow
 
     def cast(dst: Array, src: Any, tables: Sequence[Array], threads: int) -> None:
         errors = np.geterr()
-        pairs = zip(dst, src.arrays) if strided.is_listed else [(dst, src)]
+        pairs = zip(dst, src.arrays) if request.is_listed else [(dst, src)]
         if errors["under"] != "ignore" or errors["invalid"] not in ("ignore", "warn"):
             for pair in pairs:  # Only numpy can tell of these.
                 in_numpy.assign(*pair)

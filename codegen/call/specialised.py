@@ -8,33 +8,33 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
+from importlib import import_module
+from math import prod
 from threading import Thread
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from codegen.build import log
 from codegen.build.cache import Recipe, disk_cache, has_compiler
+from codegen.build.host import choose_target
 from codegen.build.library import is_built, load_described
 from codegen.build.loader import ffi, pointer
 from codegen.build.records import read_record
 from codegen.cached import cached_property
-from codegen.call.stock import Move
+from codegen.call.stock import Move, stock
 from codegen.call.threads import threaded_call
 from codegen.describe.arguments import Array
 from codegen.describe.copy import Copy
-from codegen.describe.measured import Measured, Settings
-from codegen.describe.spacing import SIZE_ARRAYS, size_arrays
+from codegen.describe.sizes import Sizes
 from codegen.emit.templates import render
 from codegen.emit.tree.signature import Signature, signature_of
 from codegen.lower.key import nest_key
+from codegen.plan.schedule import Measured, Schedule
 from codegen.quoting import quoted
-from codegen.symbolic import coefficient
+from codegen.symbolic import evaluate
 from codegen.system.undisturbed import start_thread, undisturbed
 from codegen.targets import Target
-
-if TYPE_CHECKING:
-    from codegen.plan.strategies.explain import Explanation
 
 NAME = "kernel"
 
@@ -48,6 +48,10 @@ so the disk is asked again each time that a counter doubles."""
 MODES = ("background", "wait", "never")
 
 
+driver = partial(import_module, "codegen.driver")
+"""The generator takes as long to import as numpy does, and most programs never need it."""
+
+
 @dataclass(frozen=True)
 class Program:
     """One copy for one target: its plans, its C and its library, each made when first needed."""
@@ -58,25 +62,16 @@ class Program:
 
     @property
     @undisturbed
-    def explanation(self) -> Explanation:
-        from codegen.driver import plan
-        from codegen.plan.strategies.explain import Explanation
-
-        return Explanation(
-            plan(self.request, self.target, self.measured), self.target, bool(self.measured)
-        )
+    def explanation(self) -> Any:
+        return driver().explain(self.request, self.target, self.measured)
 
     @undisturbed
     def source(self, signature: Signature) -> str:
-        from codegen.driver import generate
-
-        return generate(self.request, self.target, signature, self.measured)
+        return str(driver().generate(self.request, self.target, signature, self.measured))
 
     @undisturbed
     def header(self, signature: Signature) -> str:
-        from codegen.driver import header
-
-        return header(self.request, self.target, signature, self.measured)
+        return str(driver().header(self.request, self.target, signature, self.measured))
 
     @property
     def is_built(self) -> bool:
@@ -92,13 +87,15 @@ class Program:
     def library(self) -> Any:
         return load_described(self.recipe)
 
-    def prepare(self, inputs: Sequence[int], tables: Sequence[Array]) -> Move:
+    def prepare(self, sizes: Sizes, tables: Sequence[Array]) -> Move:
         """For arrays of these sizes, and tables as long as these."""
-        sizes = self._size_arguments(inputs, tables)
+        arrays = self._size_arguments(sizes, tables)
+        if walk := self._stock_walk(sizes):
+            return walk
         library, kernel = self.library, getattr(self.library, NAME)
 
         def move(dst: Array, src: Array, tables: Sequence[Array], threads: int) -> Any:
-            others = [*sizes, *map(pointer, tables)] if tables else sizes
+            others = [*arrays, *map(pointer, tables)] if tables else arrays
             if threads == 1:
                 return kernel(pointer(src), pointer(dst), *others)
             arguments = pointer(src), pointer(dst), *others
@@ -107,24 +104,40 @@ class Program:
         return move
 
     def bind(
-        self, src: Array, dst: Array, inputs: Sequence[int], tables: Sequence[Array], threads: int
-    ) -> Callable[[], None]:
+        self, src: Array, dst: Array, sizes: Sizes, tables: Sequence[Array], threads: int
+    ) -> Callable[[], Any]:
         """The call, with all its arguments converted. Its user must hold the arrays."""
-        sizes = self._size_arguments(inputs, tables)
-        arguments = pointer(src), pointer(dst), *sizes, *map(pointer, tables)
+        arrays = self._size_arguments(sizes, tables)
+        if walk := self._stock_walk(sizes):
+            return partial(walk, dst, src, tables, threads)
+        arguments = pointer(src), pointer(dst), *arrays, *map(pointer, tables)
         return threaded_call(self.library, NAME, arguments, threads, dst.nbytes)
+
+    def _stock_walk(self, sizes: Sizes) -> Move | None:
+        """Return the stock kernels' move, for a large copy whose sizes were left to run time.
+
+        Past the cache, the right walk depends on every extent and stride. The generator did not
+        know them, and the stock kernels' planner does. A schedule that was measured still wins.
+        """
+        request, values = self.request, sizes.entries
+        is_tuned = any(found.is_first and found.schedules for found in self.measured)
+        if request.is_fixed or is_tuned or self.target != choose_target(None):
+            return None
+        shape = tuple(evaluate(extent, values) for extent in request.shape)
+        if prod(shape) * sum(request.item_bytes) < 2 * self.target.machine.past_cache_from:
+            return None
+        src, dst = (side and tuple(evaluate(n, values) for n in side) for side in request.strides)
+        fixed = replace(request, fixed_shape=shape, strides=(src, dst))
+        return kernels.prepare(kernels.plan_nests(fixed)) if (kernels := stock()) else None
 
     @cached_property
     def _identity(self) -> str:
-        measured = (str(one) for one in self.measured if any(one.settings))
+        measured = (str(one) for one in self.measured if any(one.schedules))
         return "; ".join([nest_key(self.request), *measured])
 
-    def _size_arguments(self, inputs: Sequence[int], tables: Sequence[Array]) -> list[Any]:
+    def _size_arguments(self, sizes: Sizes, tables: Sequence[Array]) -> list[Any]:
         request, needed = self.request, 1
-        extents = [
-            inputs[axis] * coefficient(request.shape[axis]) if n is None else n
-            for axis, n in enumerate(request.fixed_shape)
-        ]
+        extents = [evaluate(extent, sizes.entries) for extent in request.shape]
         # The C trusts its tables, so a fault in the steps must stop here.
         if (formula := request.formula) and all(extents):
             for extent, (step, block) in zip(extents, request.follows):
@@ -132,12 +145,9 @@ class Program:
             varying = [len(t) for name, t in zip(formula.values, tables) if name in formula.varying]
             if (given := min(varying, default=1)) < needed:
                 raise ValueError(f"{request} reads {needed} values, but was given {given}")
-        arrays = size_arrays(inputs)  # The offsets of separate arrays come with the tables.
-        return [
-            ffi.new("int64_t[]", arrays[name])
-            for name in request.size_arrays
-            if name in SIZE_ARRAYS
-        ]
+        # The offsets of separate arrays change with each call, so they come with the tables.
+        arrays = (getattr(sizes, name) for name in request.size_arrays)
+        return [ffi.new("int64_t[]", array) for array in arrays if array is not None]
 
 
 program_for = lru_cache(maxsize=256)(Program)
@@ -145,20 +155,19 @@ program_for = lru_cache(maxsize=256)(Program)
 
 
 def remembered(request: Copy, target: Target) -> Program:
-    """With whatever has been measured for it on this machine."""
-    found = (read_measured(request, target, is_aligned) for is_aligned in (False, True))
+    """Return the program, with whatever has been measured for it on this machine."""
+    found = (read_measured(request, target, is_first) for is_first in (False, True))
     return program_for(request, target, tuple(filter(None, found)))
 
 
-def read_measured(request: Copy, target: Target, is_aligned: bool) -> Measured | None:
-    if (record := read_record(tuning_subject(request, target, is_aligned))) is None:
+def read_measured(request: Copy, target: Target, is_first: bool) -> Measured | None:
+    if (record := read_record(tuning_subject(request, target, is_first))) is None:
         return None
-    inputs, nests = record
-    return Measured(tuple(inputs), is_aligned, tuple(one and Settings(*one) for one in nests))
+    return Measured(is_first, tuple(fields and Schedule(*fields) for fields in record))
 
 
-def tuning_subject(request: Copy, target: Target, is_aligned: bool) -> object:
-    return disk_cache().context, target.name, nest_key(request), is_aligned
+def tuning_subject(request: Copy, target: Target, is_first: bool) -> object:
+    return disk_cache().context, target.name, nest_key(request), is_first
 
 
 class TieringCounter:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import accumulate
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -15,9 +15,10 @@ from codegen.build.loader import HEADER, Library, ffi, pointer
 from codegen.build.stock import load_stock
 from codegen.call.threads import threaded_call
 from codegen.describe.arguments import Array
+from codegen.describe.copy import Copy
+from codegen.describe.digits import logical_order
 from codegen.describe.formula import Formula
-from codegen.describe.order import logical_order
-from codegen.describe.strided import StridedCopy
+from codegen.describe.order import straight
 from codegen.lower.nest import Loop, Nest, zeros_apart
 from codegen.lower.passes import pass_name, passes_of
 from codegen.lower.pieces import lower
@@ -63,18 +64,19 @@ class Stock:
         if not self.library.copy_arrays(self.machine, *fields, src.itemsize):
             raise MemoryError(_NO_MEMORY)
 
-    def plan(self, copy: StridedCopy) -> list[Planned]:
+    def plan(self, copy: Copy) -> list[Planned]:
         """One plan serves a copy with no blocks. Any other takes one for each of its nests."""
-        dtype, shape, src_strides, dst_strides, formula, follows, orders, is_listed = copy
+        shape, formula, follows, orders = copy.fixed_shape, copy.formula, copy.follows, copy.orders
+        src_strides, dst_strides = cast(Any, copy.strides)
         if formula and (formula.is_packed or any(follow.block > 1 for follow in follows)):
-            return self._plan_nests(copy)
-        if orders:
+            return self.plan_nests(copy)
+        if orders is not straight(len(shape)):
             if len(src_strides) + len(dst_strides) > 2 * len(shape):
-                return self._plan_nests(copy)
+                return self.plan_nests(copy)
             src_strides = tuple([src_strides[n] for n in logical_order(orders.source)])
             dst_strides = tuple([dst_strides[n] for n in logical_order(orders.destination)])
         steps = ([step for step, _ in follows] or [0] * len(shape)) if formula else ffi.NULL
-        request = dtype.itemsize, len(shape), is_listed
+        request = copy.dtype.itemsize, len(shape), copy.is_listed
         return [self._planned(request, (shape, src_strides, dst_strides, steps), formula)]
 
     def prepare(self, plans: Sequence[Planned]) -> Move:
@@ -102,11 +104,11 @@ class Stock:
 
         return move
 
-    def _plan_nests(self, copy: StridedCopy) -> list[Planned]:
+    def plan_nests(self, copy: Copy) -> list[Planned]:
         """Where padding converts to what it should hold, it goes with the items beside it."""
         formula, nests = copy.formula, list[Nest]()
         keeps_zeros = not formula or not formula.stages or formula.converts_padding
-        for nest in lower(copy.request):
+        for nest in lower(copy):
             runs = [typical(loop.extent) + loop.dst_zeros for loop in nest.loops if loop.dst_zeros]
             is_short = all(run <= PADDED_RUN and nest.item_bytes <= SEGMENT for run in runs)
             nests += [nest] if not runs or (keeps_zeros and is_short) else zeros_apart(nest)

@@ -21,7 +21,7 @@ from codegen.call.stock import Stock, stock
 from codegen.call.threads import thread_count, threaded_call
 from codegen.describe.arguments import Array
 from codegen.describe.converter import Converter
-from codegen.describe.spacing import LISTED_STRIDE
+from codegen.describe.sizes import LISTED_STRIDE
 from codegen.targets import KIB, LINE, MIB
 
 GROUP_ROW = 1 * KIB

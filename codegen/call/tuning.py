@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from importlib import import_module
 from math import inf
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -20,14 +21,13 @@ from codegen.call.memory import PAGE, on_a_page, require_memory
 from codegen.call.specialised import Program, program_for, read_measured, tuning_subject
 from codegen.describe.arguments import Array
 from codegen.describe.copy import Copy
-from codegen.describe.measured import Measured
+from codegen.describe.sizes import Sizes
+from codegen.plan.schedule import Measured, Schedules
 from codegen.quoting import quoted
 from codegen.system.cpus import usable_cpus
+from codegen.system.undisturbed import undisturbed
 from codegen.targets import LINE
-
-if TYPE_CHECKING:
-    from codegen.tune.search import Report
-    from codegen.tune.turns import Contender
+from codegen.tune.turns import Contender, Report
 
 SECONDS = 10
 MOST_COMPILERS = 4
@@ -47,34 +47,30 @@ def checked_seconds(seconds: Any, given_as: str = "seconds") -> float:
     return float(seconds)
 
 
-def tuned(program: Program, track: Track, deadline: float, report: Report) -> Program:
-    """What `program` had measured for arrays of the other alignment stays."""
-    from codegen.tune.search import Search  # here, to keep `import codegen` quick
-
-    request, target, arrays = program.request, program.target, track.arrays
-    earlier = read_measured(request, target, arrays.is_aligned)
-    search = Search(request, target, arrays, track.kernels, report)
-    winner = search.winner(deadline, min(usable_cpus(), MOST_COMPILERS), earlier)
-    if (
-        winner.settings or read_measured(request, target, arrays.is_aligned) == earlier
-    ):  # else another won
-        write_record(
-            tuning_subject(request, target, arrays.is_aligned), [winner.inputs, winner.settings]
-        )
-    others = (one for one in program.measured if one.is_aligned != arrays.is_aligned)
-    return program_for(
-        request, target, tuple(sorted([*others, winner], key=lambda m: m.is_aligned))
+def tuned(program: Program, trials: Trials, deadline: float, report: Report) -> Program:
+    """Return the program with a search's winner. It keeps what it had for the other situation."""
+    request, target, is_first = program.request, program.target, trials.is_first
+    earlier = read_measured(request, target, is_first)
+    search = undisturbed(import_module)("codegen.tune.search").Search(
+        request, target, trials.sizes, trials.starts_on_line, trials.kernels, report
     )
+    at_once = min(usable_cpus(), MOST_COMPILERS)
+    winner = search.winner(deadline, at_once, earlier.schedules if earlier else ())
+    # Finding nothing must not undo what another search has found meanwhile.
+    if winner or read_measured(request, target, is_first) == earlier:
+        write_record(tuning_subject(request, target, is_first), winner)
+    others = (one for one in program.measured if one.is_first != is_first)
+    return program_for(request, target, tuple(sorted([*others, Measured(is_first, winner)])))
 
 
-class Track:
-    """Buffers like a call's own, on which plans are checked and timed."""
+class Trials:
+    """Buffers like a call's own, on which kernels are checked and timed."""
 
     def __init__(
         self,
         program: Program,
         ends: tuple[Array, Array],
-        inputs: Sequence[int],
+        sizes: Sizes,
         tables: Sequence[Array],
         threads: int,
     ) -> None:
@@ -82,28 +78,36 @@ class Track:
         require_memory(src_bytes + 2 * dst_bytes, f"tuning on shape {ends[0].shape}")
         (src, source), (dst, self._written) = map(_like, ends)
         _randomise(source, program.request)
-        self._program, self._call = program, (src, dst, inputs, tables, threads)
+        self._program, self._call = program, (src, dst, sizes, tables, threads)
         self._expected: Array | None = None
-        self.arrays = Measured(tuple(inputs), dst.ctypes.data % LINE == 0)
+        self.sizes, self.starts_on_line = sizes, dst.ctypes.data % LINE == 0
+        is_large = src.nbytes + dst.nbytes >= 2 * program.target.machine.past_cache_from
+        self.is_first = is_large if None in program.request.fixed_shape else self.starts_on_line
 
-    def kernels(self, plans: Sequence[Measured]) -> list[Contender | None]:
-        """The first of all is the estimate, whose bytes the others must give."""
+    def kernels(self, candidates: Sequence[Schedules], are_trials: bool) -> list[Contender | None]:
+        """The first kernel of all is the default, whose bytes the others must give."""
         with ThreadPoolExecutor(min(usable_cpus(), MOST_COMPILERS)) as pool:
-            kernels = list(pool.map(self._compiled, plans))
-        return [k if k and self._is_right(k, plan) else None for k, plan in zip(kernels, plans)]
+            kernels = list(pool.map(self._trial if are_trials else self._final, candidates))
+        return [k if k and self._is_right(k, one) else None for k, one in zip(kernels, candidates)]
 
-    def _compiled(self, plan: Measured) -> Contender | None:
-        program = replace(self._program, measured=(plan,))
-        if not plan.is_trial:
-            return program.bind(*self._call)
+    def _final(self, schedules: Schedules) -> Contender | None:
+        return replace(self._program, measured=(Measured(self.is_first, schedules),)).bind(
+            *self._call
+        )
+
+    def _trial(self, schedules: Schedules) -> Contender | None:
+        """It has the same schedules for both situations, and leaves nothing in the cache."""
+        program = replace(
+            self._program, measured=(Measured(False, schedules), Measured(True, schedules))
+        )
         try:
             vars(program)["library"] = disk_cache().load_once(program.recipe)
         except CompileError as error:
-            log.warning("leaving out %s: %s", plan, error.in_one_line())
+            log.warning("leaving out %s: %s", schedules, error.in_one_line())
             return None
         return program.bind(*self._call)
 
-    def _is_right(self, kernel: Contender, plan: Measured) -> bool:
+    def _is_right(self, kernel: Contender, plan: Schedules) -> bool:
         self._written.fill(FILL)
         kernel()
         if self._expected is None:

@@ -14,9 +14,9 @@ from codegen.call.operands import is_masked, readable, writable
 from codegen.call.tensors import is_tensor, pin, untraced
 from codegen.describe.access import describe_run_time_access
 from codegen.describe.arguments import Array
+from codegen.describe.digits import logical_order
 from codegen.describe.index import IndexLike
 from codegen.describe.layout import Layout, checked_layout, order_of, reindexed
-from codegen.describe.order import logical_order
 
 
 class Reader:

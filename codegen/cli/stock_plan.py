@@ -10,7 +10,7 @@ from codegen.build.stock import load_stock
 from codegen.call.kernel import Kernel
 from codegen.call.stock import Stock
 from codegen.describe.arguments import row_major
-from codegen.describe.strided import StridedCopy
+from codegen.describe.copy import Copy
 
 
 def explain_stock(kernel: Kernel) -> Iterator[str]:
@@ -25,8 +25,7 @@ def explain_stock(kernel: Kernel) -> Iterator[str]:
         row_major(request.storage_shape(side, shape), item.itemsize)
         for side, item in enumerate([dtype, converter.result])
     )
-    how = converter.formula, converter.follows, request.orders
-    copy = StridedCopy(dtype, shape, next(strides), next(strides), *how)
+    copy = Copy(dtype, shape, request.orders, request.formula, request.follows, (*strides,))
     yield f"target   {target.name}, in the stock kernels"
     for planned in Stock(load_stock(target), target.machine).plan(copy):
         yield from _lines(planned.plan)

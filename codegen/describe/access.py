@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from codegen.describe.addressing import Addressing
+from codegen.describe.digits import Addressing, logical_order
 from codegen.describe.layout import (
     Layout,
     addressing_of,
@@ -17,7 +17,6 @@ from codegen.describe.layout import (
     left_to_run_time,
     order_of,
 )
-from codegen.describe.order import logical_order
 from codegen.symbolic import Variable, typical
 
 
@@ -49,10 +48,7 @@ def describe_run_time_access(layout: Layout) -> tuple[Access, tuple[int, ...]]:
     general = Addressing(
         own.item_bytes,
         shape=tuple(next(inputs) for _ in own.shape),
-        digits=tuple(
-            replace(digit, extent=digit.extent if digit.is_block else 0, stride=next(inputs))
-            for digit in digits
-        ),
+        digits=tuple(digit._replace(extent=digit.block, stride=next(inputs)) for digit in digits),
         base=next(inputs),
     )
     raw = np.dtype((np.void, own.item_bytes))

@@ -4,31 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from codegen.cached import cached_property
-from codegen.describe.addressing import Addressing
-from codegen.describe.arguments import dtype_label, listed, row_major
+from codegen.describe.arguments import dtype_label, listed
 from codegen.describe.converter import Follow
+from codegen.describe.digits import Addressing, storage_shape
 from codegen.describe.formula import Formula
-from codegen.describe.order import Extent, Orders, bytes_shape, with_fields
-from codegen.describe.spacing import (
-    LONG_AXIS,
-    SIZE_ARRAYS,
-    SRC_OFFSETS,
-    Spacing,
-    run_time_extent,
-    spaced_strides,
-    spacing_of,
-)
-from codegen.symbolic import Size
+from codegen.describe.order import Orders
+from codegen.describe.sizes import LONG_AXIS, SMALL_PITCH, Sizes, run_time_extent, run_time_stride
+from codegen.symbolic import Size, symbols
+
+SIDES = "src", "dst"
+"""Pairs of values, and the `side` arguments below, go in this order."""
+
+Strides: TypeAlias = tuple[Size, ...] | None
+"""One for each axis of a storage. `None` is row-major."""
 
 
 @dataclass(frozen=True)
 class Copy:
-    """Its fields are plain values, since the one-call functions make one for every new shape."""
+    """It holds the arguments as they came, and works out the digits of each side when asked.
+
+    That keeps it quick to make, as the one-call functions make one for every new shape.
+    """
 
     dtype: np.dtype[Any]
     """The source's."""
@@ -37,36 +38,29 @@ class Copy:
     orders: Orders
     formula: Formula | None = None
     follows: tuple[Follow, ...] = ()
-    spacings: tuple[Spacing | None, Spacing | None] = (None, None)
-    """The source's and the destination's. `None` is row-major."""
-    bases: tuple[int, int] = (0, 0)
-    label: str = ""
-    """In place of the shapes and orders, for a comment."""
-    channels: int | None = None
-    """The axis whose run-time extent is likely to be that of an image's pixel."""
+    strides: tuple[Strides, Strides] = (None, None)
     is_listed: bool = False
     """Whether axis 0 counts separate source arrays. Its source stride is then `LISTED_STRIDE`.
 
     All extents and strides must be fixed, no axis blocked, and any conversion linear.
     """
-
-    @cached_property
-    def strides_from(self) -> frozenset[str]:
-        """The arguments that hold strides. For a transpose of views, they end `shape`."""
-        sizes = (step.size for spacing in self.spacings for step in spacing or ())
-        return frozenset(size.partition("[")[0] for size in sizes if isinstance(size, str))
+    bases: tuple[int, int] = (0, 0)
+    label: str = ""
+    """If given, it describes the copy in comments and messages."""
+    channels: int | None = None
+    """The axis whose run-time extent is likely to count the channels of an image's pixel."""
 
     @cached_property
     def size_arrays(self) -> tuple[str, ...]:
-        """Those that its C takes."""
-        taken = self.strides_from | ({"shape"} if None in self.fixed_shape else set())
-        return (
-            tuple(name for name in SIZE_ARRAYS if name in taken) + (SRC_OFFSETS,) * self.is_listed
-        )
+        """The fields of `Sizes` that its C takes."""
+        strides = (stride for side in self.strides for stride in side or ())
+        used = {s.name.partition("[")[0] for s in symbols((*self.shape, *strides), expand=True)}
+        used |= {"src_offsets"} if self.is_listed else set()
+        return tuple(name for name in Sizes._fields if name in used)
 
     @property
     def is_fixed(self) -> bool:
-        return self.size_arrays in ((), (SRC_OFFSETS,))
+        return self.size_arrays in ((), ("src_offsets",))
 
     @property
     def item_bytes(self) -> tuple[int, int]:
@@ -78,42 +72,33 @@ class Copy:
 
     @cached_property
     def shape(self) -> tuple[Size, ...]:
-        """In the argument, a packed source's last axis counts bytes."""
+        """In items. The `shape` argument counts a packed source's last axis in bytes."""
         last = self.orders.source[-1].axis if self.orders.source else None
         return tuple(
             run_time_extent(at) * (self.per_byte[0] if at == last else 1) if n is None else n
             for at, n in enumerate(self.fixed_shape)
         )
 
-    def storage_shape(self, side: int, shape: Sequence[Extent]) -> tuple[Extent, ...]:
-        order = (self.orders.source, self.orders.destination)[side]
-        return bytes_shape(shape, order, self.per_byte[side])
+    def storage_shape(self, side: int, shape: Sequence[Any]) -> tuple[Any, ...]:
+        return storage_shape(shape, self.orders[side], self.per_byte[side])  # type: ignore[arg-type]
 
     def storage_extents(self, side: int, shape: Sequence[int | None]) -> tuple[int | None, ...]:
-        """As a `Layout` has them: a packed side's last axis counts bytes."""
+        """Return the extents as a `Layout` has them, where a packed last axis counts bytes."""
         order = (self.orders.source, self.orders.destination)[side]
         last, per_byte = order[-1].axis if order else None, self.per_byte[side]
         return tuple(n and -(-n // per_byte) if at == last else n for at, n in enumerate(shape))
 
     @cached_property
     def src(self) -> Addressing:
-        return self._addressing(0, "src")
+        return self._addressing(0)
 
     @cached_property
     def dst(self) -> Addressing:
-        return self._addressing(1, "dst")
+        return self._addressing(1)
 
-    def _addressing(self, side: int, name: str) -> Addressing:
-        order = (self.orders.source, self.orders.destination)[side]
-        item, spacing = self.item_bytes[side], self.spacings[side]
-        extents, fields = self.storage_shape(side, self.shape), self.per_byte[side]
-        strides = (
-            row_major(extents, item)
-            if spacing is None
-            else spaced_strides(spacing, extents, item, name)
-        )
-        placed = with_fields(order, fields), (*strides, 0), self.bases[side]
-        return Addressing.of(item, self.shape, *placed, is_packed=fields > 1)
+    def _addressing(self, side: int) -> Addressing:
+        own: Any = self.orders, self.strides, self.bases, self.per_byte
+        return Addressing.of(self.item_bytes[side], self.shape, *(pair[side] for pair in own))
 
     def __str__(self) -> str:
         def both(field: str) -> str:
@@ -122,28 +107,47 @@ class Copy:
                 listed(getattr(d, field) for d in side if not d.is_field) for side in sides
             )
 
-        strides = "" if self.spacings == (None, None) else f", strides {both('stride')}"
+        strides = f", strides {both('stride')}" if any(self.strides) else ""
         text = self.label or f"{dtype_label(self.dtype)} {both('extent')}, {self.orders}{strides}"
         return f"{text}; {self.formula}" if self.formula else text
 
 
 def with_strides(
     request: Copy, shape: Sequence[int], src_strides: Sequence[int], dst_strides: Sequence[int]
-) -> tuple[Copy, tuple[int, ...]]:
-    """The variant of `request` that serves arrays with these strides, and its `shape` argument.
-
-    Where extents are left to run time, so are the gaps between rows.
-    """
-    inputs = list(shape if request.per_byte[0] == 1 else request.storage_shape(0, shape))
-    gaps = None if request.is_fixed else inputs
-    src, dst = (
-        spacing_of(request.storage_shape(side, shape), strides, request.item_bytes[side], gaps)
-        for side, strides in enumerate((src_strides, dst_strides))
-    )
+) -> tuple[Copy, Sizes]:
+    """Return the variant of `request` that serves arrays with these strides, and its arguments."""
+    given = tuple(src_strides), tuple(dst_strides)
+    sizes = Sizes(request.storage_extents(0, shape), *given)  # type: ignore[arg-type]
+    if request.is_fixed:
+        return replace(request, strides=given), sizes
     extents = tuple(1 if n == 1 else fixed for n, fixed in zip(shape, request.fixed_shape))
-    return replace(request, fixed_shape=extents, spacings=(src, dst)), tuple(inputs)
+    request = replace(request, fixed_shape=extents)
+    src, dst = (_stride_pattern(request, side, shape, given[side]) for side in (0, 1))
+    return replace(request, strides=(src, dst)), sizes
+
+
+def _stride_pattern(
+    request: Copy, side: int, shape: Sequence[int], strides: Sequence[int]
+) -> tuple[Size, ...]:
+    """Return strides that all crops of an array share, so that one kernel serves them all.
+
+    A stride with no gap follows from the extents, a short one is fixed, and any other is an argument.
+    """
+    extents, unknown = (request.storage_shape(side, each) for each in (shape, request.shape))
+    pattern: list[Size] = [0] * len(strides)
+    span: Size = request.item_bytes[side]
+    span_here = span
+    for size, axis in sorted((abs(stride), axis) for axis, stride in enumerate(strides)):
+        if size and extents[axis] > 1:
+            sign = strides[axis] // size
+            if size != span_here:
+                argument = run_time_stride(SIDES[side], axis, span)
+                span = size if size <= SMALL_PITCH else sign * argument
+            pattern[axis] = sign * span
+            span, span_here = span * unknown[axis], size * extents[axis]
+    return tuple(pattern)
 
 
 def short_axes_only(shape: Iterable[int], blocked: Iterable[int] = ()) -> tuple[int | None, ...]:
-    """`shape` with its long axes left to run time, for a kernel that serves many shapes well."""
+    """Return `shape` with its long axes left to run time, for a kernel that serves many shapes."""
     return tuple(n if n < LONG_AXIS or axis in blocked else None for axis, n in enumerate(shape))

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from codegen.cached import cached_property
-from codegen.describe.addressing import Addressing
 from codegen.describe.arguments import (
     MAX_BYTES,
     Shape,
@@ -22,8 +21,9 @@ from codegen.describe.arguments import (
     plain_dtype,
     row_major,
 )
+from codegen.describe.digits import Addressing, Digit
 from codegen.describe.index import IndexLike, checked_index
-from codegen.describe.order import Stored, checked_axes, parse_order, spelled
+from codegen.describe.order import checked_axes, parse_order, spelled
 from codegen.pickling import as_call
 from codegen.quoting import quoted
 from codegen.symbolic import Variable, typical
@@ -168,10 +168,10 @@ def left_to_run_time(layout: Layout) -> tuple[str, ...]:
     return ("shape",) * (None in layout.shape) + ("strides",) * (None in (layout.strides or ()))
 
 
-def order_of(layout: Layout) -> tuple[Stored, ...]:
+def order_of(layout: Layout) -> tuple[Digit, ...]:
     if layout.order:
         return parse_order(layout.order, layout.axes)[1]
-    return tuple(map(Stored, range(layout.rank)))
+    return tuple(map(Digit, range(layout.rank)))
 
 
 def fixed_addressing(layout: Layout) -> Addressing:

@@ -3,35 +3,24 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from functools import lru_cache
-from math import prod
-from typing import NamedTuple, NoReturn, TypeVar, cast
+from typing import NamedTuple, NoReturn
 
 from codegen.describe.arguments import MAX_RANK, Axes, NamedSizes, checked_perm, perm_or_reversed
+from codegen.describe.digits import Digit, Order, block_of, padded_shape, weighed, with_fields
 from codegen.quoting import quoted
-from codegen.symbolic import Size, ceil_divide
-
-Extent = TypeVar("Extent", bound=Size)
 
 _PART = re.compile(r"(?P<block>[0-9]*)(?P<letter>.?)", re.DOTALL)
 _MAX_BLOCK_DIGITS = 18
 
 
-class Stored(NamedTuple):
-    """One axis of the storage: a block of a logical axis, or (block 0) its outer part."""
-
-    axis: int
-    block: int = 0
-
-
 class Orders(NamedTuple):
     """How the two sides of a relayout store the same axes."""
 
-    axes: str
-    """A letter for each, or none at all."""
-    source: tuple[Stored, ...]
-    destination: tuple[Stored, ...]
+    source: Order
+    destination: Order
+    axes: str = ""
+    """A letter for each axis, if they have names."""
 
     @property
     def perm(self) -> tuple[int, ...] | None:
@@ -56,7 +45,13 @@ class Orders(NamedTuple):
 
 @lru_cache(maxsize=256)
 def permuting(perm: tuple[int, ...]) -> Orders:
-    return Orders("", tuple(map(Stored, range(len(perm)))), tuple(map(Stored, perm)))
+    return Orders(tuple(map(Digit, range(len(perm)))), tuple(map(Digit, perm)))
+
+
+@lru_cache(maxsize=MAX_RANK)
+def straight(rank: int) -> Orders:
+    """Return the orders of a copy that keeps its axes as they are."""
+    return permuting(tuple(range(rank)))
 
 
 def transposing(axes: Axes | None, rank: int) -> Orders:
@@ -83,27 +78,7 @@ def parse_orders(source: str, destination: str) -> Orders:
 @lru_cache(maxsize=256)
 def _orders(source: str, destination: str) -> Orders:
     axes, src_order = parse_order(source, what="source")
-    return Orders(axes, src_order, parse_order(destination, axes, what="destination")[1])
-
-
-def block_of(order: Sequence[Stored], axis: int) -> int:
-    """How many steps of `axis` one step of its outer part covers."""
-    return prod(part.block for part in order if part.axis == axis and part.block)
-
-
-def storage_shape(shape: Sequence[Extent], order: Sequence[Stored]) -> tuple[Extent, ...]:
-    if len(order) == len(shape):
-        return tuple(shape[part.axis] for part in order)
-    return tuple(
-        cast(Extent, block or ceil_divide(shape[n], block_of(order, n))) for n, block in order
-    )
-
-
-def bytes_shape(
-    shape: Sequence[Extent], order: tuple[Stored, ...], per_byte: int
-) -> tuple[Extent, ...]:
-    """`storage_shape`, where each byte of the last axis may hold several items."""
-    return storage_shape(shape, with_fields(order, per_byte))[: len(order)]
+    return Orders(src_order, parse_order(destination, axes, what="destination")[1], axes)
 
 
 def packed_axis(orders: Orders, per_byte: tuple[int, int]) -> int | None:
@@ -111,7 +86,7 @@ def packed_axis(orders: Orders, per_byte: tuple[int, int]) -> int | None:
     if (items := max(per_byte)) == 1:
         return None
     order = orders.source if per_byte[0] > 1 else orders.destination
-    axis, block = order[-1]
+    axis, block = order[-1][:2]
     sides = (orders.source, orders.destination)
     innermost = [[p.block for p in side if p.axis == axis and p.block][-1:] for side in sides]
     if any(n % items for blocks in innermost for n in blocks) or block_of(order, axis) > 1 > block:
@@ -120,27 +95,6 @@ def packed_axis(orders: Orders, per_byte: tuple[int, int]) -> int | None:
             f"{orders} part them; convert through an unblocked layout"
         )
     return axis
-
-
-def with_fields(order: tuple[Stored, ...], per_byte: int) -> tuple[Stored, ...]:
-    """A packed storage, whose last axis counts bytes, with a further one for each byte's fields."""
-    if per_byte == 1:
-        return order
-    axis, block = order[-1]
-    return *order[:-1], Stored(axis, block // per_byte), Stored(axis, per_byte)
-
-
-@lru_cache(maxsize=256)
-def logical_order(order: tuple[Stored, ...]) -> list[int]:
-    """The storage's axes, by the axis that they are part of and then from the most significant."""
-    return sorted(range(len(order)), key=lambda at: (order[at].axis, order[at].block > 0))
-
-
-def padded_shape(stored: Sequence[int], order: Sequence[Stored]) -> list[int]:
-    shape = [1 for part in order if not part.block]
-    for part, extent in zip(order, stored):
-        shape[part.axis] *= extent
-    return shape
 
 
 def checked_axes(axes: str, rank: int) -> str:
@@ -153,9 +107,7 @@ def checked_axes(axes: str, rank: int) -> str:
     return names
 
 
-def parse_order(
-    text: str, axes: str | None = None, *, what: str = "order"
-) -> tuple[str, tuple[Stored, ...]]:
+def parse_order(text: str, axes: str | None = None, *, what: str = "order") -> tuple[str, Order]:
     """The axes, which by default are those that `text` names, and how `text` stores them.
 
     A letter alone is an axis, and a letter after a number is a block of it. Case does not matter.
@@ -196,18 +148,20 @@ def parse_order(
     for letter in names:
         if letter not in outer:
             raise ValueError(f"{what} {quoted(text)} leaves out axis {letter} of {names!r}")
-    return names, tuple(Stored(names.index(letter), block) for _, letter, block in parts)
+    return names, weighed(Digit(names.index(letter), block) for _, letter, block in parts)
 
 
-def spelled(axes: str, order: Sequence[Stored]) -> str:
-    return "".join(f"{block}{axes[axis].lower()}" if block else axes[axis] for axis, block in order)
+def spelled(axes: str, order: Order) -> str:
+    return "".join(
+        f"{block}{axes[axis].lower()}" if block else axes[axis] for axis, block, *_ in order
+    )
 
 
 def logical_shape(
     stored: tuple[int, ...], orders: Orders, sizes: NamedSizes, per_byte: int = 1
 ) -> tuple[int, ...]:
     """Each axis's extent in a source of shape `stored`, less the padding that `sizes` drops."""
-    axes, order, _ = orders
+    order, _, axes = orders
     text = spelled(axes, order)
     if per_byte > 1 and order:
         packed_axis(orders, (per_byte, 1))

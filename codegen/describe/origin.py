@@ -15,7 +15,6 @@ import numpy as np
 
 from codegen.describe.arguments import dtype_label
 from codegen.describe.layout import Layout
-from codegen.describe.measured import Measured
 from codegen.quoting import quoted
 from codegen.targets import TARGETS, Target
 
@@ -61,7 +60,7 @@ def origin_of(
     delivery: Delivery,
     convert: object = None,
     target: Target | None = None,
-    measured: Sequence[Measured] = (),
+    is_tuned: bool = False,
 ) -> Origin:
     """For the kernel that `cg.KIND_kernel(*arguments)` gives. It holds no text of the user's.
 
@@ -69,8 +68,7 @@ def origin_of(
     ('tensor-codegen emit transpose --perm 1,0 --dtype uint8 --shape n,3 --name flip',)
     """
     # A named target has the default plans, and none of what was found out about this machine.
-    is_fitted = any(any(found.settings) for found in measured)
-    is_fitted |= target is not None and target not in TARGETS.values()
+    is_fitted = is_tuned or (target is not None and target not in TARGETS.values())
     name = target.name if target and not is_fitted else None
     return Origin(_command(kind, arguments, delivery, convert, name), is_fitted)
 

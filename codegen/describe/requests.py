@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -10,34 +10,22 @@ from numpy.typing import DTypeLike
 from codegen.describe.arguments import Axes, Shape, checked_perm, checked_shape, plain_dtype
 from codegen.describe.conversion import Conversion
 from codegen.describe.converter import Converter, converter_for
-from codegen.describe.copy import Copy, short_axes_only
+from codegen.describe.copy import Copy, Strides, short_axes_only
+from codegen.describe.digits import Order, weighed
 from codegen.describe.layout import (
     Layout,
     checked_layout,
     filled_in,
     fixed_shape,
     label,
-    left_to_run_time,
     order_of,
-    strides_of,
 )
-from codegen.describe.order import Orders, Stored, packed_axis, permuting
+from codegen.describe.order import Orders, packed_axis, permuting
 from codegen.describe.overlap import items_overlap
-from codegen.describe.spacing import Spacing, input_values, partial_spacing, spacing_of
+from codegen.describe.sizes import LONG_AXIS, Sizes, run_time_stride
 from codegen.symbolic import evaluate
 
 Extents: TypeAlias = tuple[int | None, ...]
-
-
-class Sizes(NamedTuple):
-    """What a call gives a relayout's kernel. `shape` is the source's."""
-
-    shape: tuple[int, ...] | None = None
-    src_strides: tuple[int, ...] | None = None
-    dst_strides: tuple[int, ...] | None = None
-
-
-NO_SIZES = Sizes()
 
 
 def transpose_arguments(
@@ -77,7 +65,8 @@ def describe_relayout(
     numbers = _source_axes(source, destination)
     shape = tuple(destination.shape[numbers.index(axis)] for axis in range(destination.rank))
     stored = tuple(part._replace(axis=numbers[part.axis]) for part in order_of(destination))
-    orders = Orders(names or "", *map(_in_items, (order_of(source), stored), converter.per_byte))
+    src_order, dst_order = map(_in_items, (order_of(source), stored), converter.per_byte)
+    orders = Orders(src_order, dst_order, names or "")
     items = _common_shape(source.shape, shape, orders, converter)
     if items is None:
         axes = f" on axes {source.axes!r}" if source.axes and destination.axes else ""
@@ -96,7 +85,7 @@ def describe_relayout(
         orders,
         converter.formula,
         converter.follows,
-        spacings=(_spacing(source, "src"), _spacing(destination, "dst")),
+        strides=(_strides(source, "src"), _strides(destination, "dst")),
         bases=(source.base, destination.base),
         label=f"{label(source)} -> {label(destination)}",
         channels=channels if is_open and channels not in converter.extents() else None,
@@ -113,7 +102,7 @@ def layouts_of_call(
     src = filled_in(source, shape if is_told else sizes.shape, sizes.src_strides, "src_")
     if src.shape != tuple(n if m is None else m for m, n in zip(shape, src.shape)):
         raise ValueError(f"shape {src.shape} does not fit this kernel's shape {shape}")
-    given = input_values(fixed_shape(src))
+    given = Sizes(fixed_shape(src)).entries
     room = request.storage_extents(1, [evaluate(n, given) for n in request.shape])
     own = [room[axis] for axis in _source_axes(source, destination)]
     dst = filled_in(destination, own, sizes.dst_strides, "dst_")
@@ -150,9 +139,9 @@ def _check_overlap(destination: Layout) -> None:
         raise ValueError(f"the destination, {destination!r}, has strides whose items overlap")
 
 
-def _in_items(order: tuple[Stored, ...], per_byte: int) -> tuple[Stored, ...]:
-    """A layout of packed items is one of bytes."""
-    return (*order[:-1], *(part._replace(block=part.block * per_byte) for part in order[-1:]))
+def _in_items(order: Order, per_byte: int) -> Order:
+    """A `Layout` counts packed items in bytes, so its last block holds more items than it says."""
+    return weighed((*order[:-1], *(d._replace(block=d.block * per_byte) for d in order[-1:])))
 
 
 def _common_shape(
@@ -172,9 +161,14 @@ def _common_shape(
     return tuple(common)
 
 
-def _spacing(layout: Layout, side: str) -> Spacing | None:
+def _strides(layout: Layout, side: str) -> Strides:
+    """Of the strides that are left to run time, those of later axes are taken to be shorter."""
     if layout.strides is None:
         return None
-    if left_to_run_time(layout):
-        return partial_spacing(layout.strides, layout.dtype.itemsize, side)
-    return spacing_of(fixed_shape(layout), strides_of(layout) or (), layout.dtype.itemsize, None)
+    strides: list[Any] = list(layout.strides)
+    span = item = layout.dtype.itemsize
+    for axis in sorted(range(layout.rank), key=lambda n: (abs(strides[n] or 0) != item, -n)):
+        if strides[axis] is None:
+            strides[axis] = run_time_stride(side, axis, span)
+        span = strides[axis] * (layout.shape[axis] or LONG_AXIS) or span
+    return tuple(strides)

@@ -56,7 +56,7 @@ def render_access(
     addressing = request.addressing
     letters = (request.axes or "").lower() or [f"i{n}" for n in range(len(addressing.shape))]
     axes = [Variable(letter) for letter in letters]
-    blocked = {digit.axis for digit in addressing.digits if digit.is_block}
+    blocked = {digit.axis for digit in addressing.digits if digit.block}
     divisions = []
     is_planned = request.has_inverse and "strides" not in request.size_arrays
     inverse = plan_inverse(addressing) if is_planned else None

@@ -5,19 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from codegen.describe.copy import Copy
-from codegen.emit.axes import axis_names
 from codegen.emit.convert import ConversionFunctions, LaneType
 from codegen.emit.helpers import Helpers
-from codegen.emit.lines import laid_out
+from codegen.emit.lines import fitted
 from codegen.emit.templates import render
 from codegen.emit.tree import prefetch
 from codegen.emit.tree.analysis import walk
 from codegen.emit.tree.nodes import Body, For
+from codegen.emit.tree.schedule import COMBINER_ROWS
 from codegen.emit.tree.signature import Signature
-from codegen.emit.tree.strategy import COMBINER_ROWS
-from codegen.emit.unity import kept_apart
-from codegen.plan.strategies.explain import summary
-from codegen.plan.strategies.plan import Plan
+from codegen.plan.choose import Alternatives
+from codegen.plan.explain import summary
 from codegen.plan.tiles.casts import size_of
 from codegen.targets import Target
 
@@ -31,11 +29,13 @@ LOCALITIES = {1: 3, 2: 2}
 
 
 def render_copy(
-    module: Body, request: Copy, plans: Sequence[Plan], target: Target, signature: Signature
+    module: Body, request: Copy, plans: Sequence[Alternatives], target: Target, signature: Signature
 ) -> str:
     statements, conversions = list(walk(module)), None
     if request.formula and plans:
-        conversions = ConversionFunctions(request.formula, target.instructions, statements)
+        conversions = ConversionFunctions(
+            request.formula, target.instructions, statements, signature.prefix
+        )
     is_small = signature.optimize == "size"
     source = render(
         "copy.c.j2",
@@ -48,14 +48,14 @@ def render_copy(
         is_deep=request.is_fixed and _depth(module) > DEEP_NEST,
         helpers=Helpers.of(statements, conversions),
         conversions=conversions,
-        axes=axis_names(module, request, plans),
+        prefix=signature.prefix,
         size_of=size_of,
         shuffled_as=LaneType.for_shuffle,
         prefetch=prefetch,
         locality=LOCALITIES[target.machine.prefetch_level],
         combiner_rows=COMBINER_ROWS,
     )
-    return source if signature.use == "python" else laid_out(kept_apart(source, signature.name))
+    return source if signature.use == "python" else fitted(source)
 
 
 def _depth(body: Body) -> int:

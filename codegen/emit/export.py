@@ -6,15 +6,14 @@ from typing import NamedTuple
 from zlib import crc32
 
 from codegen.describe.access import Access
-from codegen.describe.addressing import Addressing
 from codegen.describe.arguments import row_major
 from codegen.describe.copy import Copy
+from codegen.describe.digits import Addressing
 from codegen.describe.origin import Delivery, Origin
 from codegen.emit.access import render_access
 from codegen.emit.names import GUARD_PREFIX
 from codegen.emit.templates import render
 from codegen.emit.tree.signature import Signature
-from codegen.emit.unity import kept_apart
 from codegen.symbolic import Size, coefficient, product, symbols, total
 from codegen.targets import Target
 
@@ -52,14 +51,13 @@ def copy_header(
 
 
 def access_source(request: Access, delivery: Delivery, origin: Origin) -> str:
-    source = render_access(
+    return render_access(
         request,
         delivery.name,
         has_header=delivery.has_header,
         origin=origin,
         is_small=delivery.optimize == "size",
     )
-    return kept_apart(source, delivery.name)
 
 
 def access_pair(request: Access, delivery: Delivery, origin: Origin) -> Pair:

@@ -8,9 +8,7 @@ from dataclasses import dataclass, field
 
 from codegen.emit.convert import ConversionFunctions, LaneType
 from codegen.emit.tree import nodes
-from codegen.emit.tree.analysis import operands
 from codegen.emit.tree.nodes import Statement
-from codegen.symbolic import signs
 from codegen.targets import SEGMENT
 
 SHORT_PICKS = 4
@@ -23,7 +21,7 @@ Pattern = tuple[int, tuple[int, ...]]
 @dataclass
 class Helpers:
     names: set[str] = field(default_factory=set)
-    """Of operations, statements, ways to copy a row and kinds of buffer."""
+    """Of statements, ways to copy a row and kinds of buffer."""
     widths: set[int] = field(default_factory=set)
     """Of plain vectors, in bytes."""
     lane_types: set[LaneType] = field(default_factory=set)
@@ -42,7 +40,7 @@ class Helpers:
     patterns: dict[Pattern, str] = field(default_factory=dict)
     """The names of the long shuffles that are made more than once."""
     outlined: set[str] = field(default_factory=set)
-    """The strategies that must stay functions of their own."""
+    """The schedules that must stay functions of their own."""
     heap_bytes: int = 0
 
     @property
@@ -54,13 +52,13 @@ class Helpers:
     def of(
         cls, statements: Iterable[Statement], *converting: ConversionFunctions | None
     ) -> Helpers:
-        helpers, uses, strategies = cls(), Counter[Pattern](), list[nodes.Function]()
+        helpers, uses, schedules = cls(), Counter[Pattern](), list[nodes.Function]()
         for statement in statements:
             helpers._add(statement)
             if isinstance(statement, nodes.Shuffle):
-                uses[statement.width, statement.pattern.picks] += 1
-            elif isinstance(statement, nodes.Function) and statement.role == "strategy":
-                strategies.append(statement)
+                uses[statement.width, statement.picks] += 1
+            elif isinstance(statement, nodes.Function) and statement.role == "schedule":
+                schedules.append(statement)
         for (width, picks), count in uses.items():
             if count > 1 and len(picks) > SHORT_PICKS:
                 name = _purpose(width, picks) or f"MIX{len(helpers.patterns) + 1}"
@@ -70,19 +68,15 @@ class Helpers:
             helpers.lane_types |= conversions.lane_types
             helpers.shuffled |= conversions.shuffled
         helpers.lane_types |= helpers.shuffled
-        are_rivals = len(strategies) > 1 and helpers.has_vectors
+        are_rivals = len(schedules) > 1 and helpers.has_vectors
         helpers.outlined = {
-            f.name for f in strategies if are_rivals or nodes.Buffer in map(type, f.body)
+            f.name for f in schedules if are_rivals or nodes.Buffer in map(type, f.body)
         }
         return helpers
 
     def _add(self, statement: Statement) -> None:
-        self.names |= {type(statement).__name__, *signs(operands(statement))}
+        self.names.add(type(statement).__name__)
         match statement:
-            case nodes.ForPieces():
-                self.names.add("piece_end")
-            case nodes.ForTiles():
-                self.names.add("min")
             case nodes.Load(_, width, pieces):
                 if statement.spacing is not None:
                     piece = width // len(pieces)
@@ -95,8 +89,8 @@ class Helpers:
                 self.unzipped.add((len(names), lane))
             case nodes.StoreZipped(vectors, lane):
                 self.zipped.add((len(vectors), lane))
-            case nodes.Shuffle(width=width, pattern=pattern):
-                self.shuffled.add(LaneType.for_shuffle(width, len(pattern.picks)))
+            case nodes.Shuffle(width=width, picks=picks):
+                self.shuffled.add(LaneType.for_shuffle(width, len(picks)))
             case nodes.Store(_, width, pieces, is_nontemporal):
                 self.widths.add(width // len(pieces))
                 self.splits |= {(len(pieces), width // len(pieces))} if pieces[1:] else set()

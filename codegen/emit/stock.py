@@ -15,7 +15,7 @@ from codegen.emit.templates import render
 from codegen.emit.tree import nodes
 from codegen.emit.tree.nodes import Body, Pointer, Statement
 from codegen.emit.tree.signature import STOCK, Signature
-from codegen.emit.tree.tile import is_kept, shuffles_of, structure_loads, structure_stores
+from codegen.emit.tree.vectors import is_kept, shuffles_of, structure_loads, structure_stores
 from codegen.lower.passes import (
     MOST_PASSES,
     MOST_TABLES,
@@ -23,7 +23,7 @@ from codegen.lower.passes import (
     all_passes,
     pass_name,
 )
-from codegen.plan import tuning
+from codegen.plan import stock_tuning as tuning
 from codegen.plan.tiles.casts import items_per_group, size_of
 from codegen.plan.tiles.choose import LOAD_COST, cycles_of
 from codegen.plan.tiles.stock import COLOURS, PIXELS, StockTile, gather_kinds, stock_tiles
@@ -86,7 +86,6 @@ def render_stock(instructions: InstructionSet) -> tuple[str, str]:
     passes = [_pass(formula, instructions) for formula in all_passes()]
     statements = (statement for tile in tiles for statement in tile.body)
     helpers = Helpers.of(statements, *(one.conversions for one in passes))
-    helpers.names |= {"min", "max"}
     helpers.lane_types |= {LaneType("i", 8 * k.lane, k.width // k.lane) for k in kinds}
     values = {
         "instructions": instructions,

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from codegen.symbolic import Expression, Operation, Size, Variable
+from codegen.symbolic import Expression, Operation, Size
 from codegen.system.undisturbed import undisturbed
 from codegen.targets import LINE
 from codegen.version import __version__
@@ -44,13 +43,6 @@ def bare(size: Size) -> str:
     return str(size)[1:-1] if isinstance(size, Operation) and size.sign == "if_less" else str(size)
 
 
-def with_axes(text: str, names: Mapping[str, str] | None) -> str:
-    """Loops go by a letter, which also starts the names of their sizes."""
-    if not names:
-        return text
-    return re.sub(r"\b[a-z](?![a-z0-9])", lambda letter: names.get(letter[0], letter[0]), text)
-
-
 @cache
 def _environment() -> jinja2.Environment:
     import jinja2  # here, to keep `import codegen` quick
@@ -68,8 +60,8 @@ def _environment() -> jinja2.Environment:
     environment.filters["plus"] = plus
     environment.filters["c"] = operand
     environment.filters["bare"] = bare
-    environment.filters["with_axes"] = with_axes
+    environment.filters["macros"] = re.compile(r"(?m)^ *#define (\w+)").findall
     environment.filters["formatted"] = lambda value, pattern: pattern.format(value)
     environment.filters["type"] = lambda value: type(value).__name__
-    environment.globals.update(LINE=LINE, ROW=Variable("row"), VERSION=__version__)
+    environment.globals.update(LINE=LINE, prefix="", VERSION=__version__)
     return environment

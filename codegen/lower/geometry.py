@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from math import gcd
 
 from codegen.cached import cached_property
+from codegen.describe.digits import Digit
 from codegen.describe.formula import Formula
-from codegen.describe.spacing import LISTED_STRIDE, SMALL_PITCH, SRC_OFFSETS
+from codegen.describe.sizes import LISTED_STRIDE, SMALL_PITCH
 from codegen.lower.nest import Loop, Nest
 from codegen.symbolic import (
     Operation,
@@ -17,28 +18,12 @@ from codegen.symbolic import (
     coefficient,
     divide_exactly,
     magnitude,
-    named,
+    product,
     symbols,
     total,
     typical,
 )
 from codegen.targets import LINE, SEGMENT
-
-
-@dataclass(frozen=True)
-class Seam:
-    """After each `period` of its steps, the innermost loop goes `jump` bytes further."""
-
-    period: Size
-    jump: int
-
-    def shift(self, index: Sequence[Size]) -> Size:
-        """What it adds to an offset."""
-        return self.jump * (index[0] // self.period)
-
-    def after(self, index: Sequence[Size]) -> tuple[Size, Size]:
-        """How many steps lie before the next, and its jump."""
-        return self.period - index[0] % self.period, self.jump
 
 
 @dataclass(frozen=True)
@@ -56,9 +41,10 @@ class Side:
     """False for a source of zeros, all of whose lanes are read from one place."""
     has_gaps: bool = False
     """Whether its padding is the gap between a view's items. The last has none after it."""
-    seam: Seam | None = None
     listed: int | None = None
-    """The loop over separate arrays. Its steps are looked up in `src_offsets`."""
+    """The loop whose offsets are looked up in a table, since they are not a stride apart."""
+    digits: tuple[Digit, ...] = ()
+    """What that table is computed from. With none, it is `src_offsets`, for separate arrays."""
 
     @cached_property
     def order(self) -> tuple[int, ...]:
@@ -72,7 +58,7 @@ class Side:
         chain = []
         span: Size = self.lane
         for loop in self.order:
-            if magnitude(self.strides[loop]) != span or (self.seam and loop == 0):
+            if magnitude(self.strides[loop]) != span or loop == self.listed:
                 break
             chain.append(loop)
             span *= self.padded_extents[loop]
@@ -85,8 +71,12 @@ class Side:
     @property
     def has_even_rows(self) -> bool:
         """Whether rows all start at the same place in a line, as far as is known."""
-        starts = (*self.strides[1:], self.base)
-        return not any(start % LINE for start in starts if isinstance(start, int))
+        return not any(stride % LINE for stride in self.strides[1:] if isinstance(stride, int))
+
+    @property
+    def run_bytes(self) -> Size:
+        """The length of its longest unbroken run."""
+        return product((self.lane, *(self.padded_extents[loop] for loop in self.chain)))
 
     @property
     def has_forward_rows(self) -> bool:
@@ -105,40 +95,23 @@ class Side:
     def padded(self, counts: Sequence[int]) -> tuple[int, ...]:
         return tuple(count + self.padding_with(loop, count) for loop, count in enumerate(counts))
 
-    @cached_property
-    def short_strides(self) -> tuple[Size, ...]:
-        """The strides, with a name for each product of several run-time extents.
+    @property
+    def steps(self) -> tuple[Size, ...]:
+        """What each loop adds to an offset, apart from any that is looked up."""
+        strides = enumerate(self.strides)
+        return tuple(n * (self.is_in_memory and loop != self.listed) for loop, n in strides)
 
-        The listed loop has none, as `array_offset` places its steps.
-        """
-        if not self.is_in_memory:
-            return (0,) * len(self.strides)
-        return tuple(
-            named(f"{loop_name(loop)}_{self.name}_stride", stride)
-            if symbols([stride])[1:]
-            else stride * (loop != self.listed)
-            for loop, stride in enumerate(self.strides)
-        )
+    def linear_offset(self, index: Sequence[Size]) -> Size:
+        return total((*reversed([step * at for step, at in zip(self.steps, index)]), self.base))
 
     def offset(self, index: Sequence[Size]) -> Size:
-        steps = [stride * at for stride, at in zip(self.short_strides, index)]
-        shift = self.seam.shift(index) if self.seam else self.array_offset(index)
-        return total((*reversed(steps), shift, self.base))
+        listed = 0 if self.listed is None else self.listed_offset(index[self.listed])
+        return self.linear_offset(index) + listed
 
-    def array_offset(self, index: Sequence[Size], steps: int = 0) -> Size:
-        """Return what the listed loop adds to an offset, so many `steps` past `index`."""
-        if (loop := self.listed) is None:
-            return 0
-        number, last = index[loop] + steps, 0
-        if self.runs_backwards(loop):  # `base` then includes the stride to the last array
-            last = typical(self.extents[loop]) - 1
-            number = last - number
-        return Operation("[]", (Variable(SRC_OFFSETS), number)) - last * LISTED_STRIDE
-
-    def to_arrays(self, corner: Sequence[Size], counts: Sequence[int]) -> list[Size]:
-        """Return how far each of a box's separate arrays is from its first."""
-        steps = range(1 if self.listed is None else counts[self.listed])
-        return [self.array_offset(corner, n) - self.array_offset(corner) if n else 0 for n in steps]
+    def listed_offset(self, position: Size) -> Size:
+        if self.digits:
+            return total(digit.of(position) * digit.stride for digit in self.digits)
+        return Operation("[]", (Variable("src_offsets"), position))
 
     def run(self, counts: Sequence[int]) -> int:
         """How many lanes of a box with these sides lie together."""
@@ -172,7 +145,8 @@ class Geometry:
     bytes: Size
     field_strides: tuple[int, ...] = ()
     conditions: tuple[Size, ...] = ()
-    unfused: Geometry | None = None
+    names: tuple[str, ...] = field(default=(), compare=False)
+    """What each loop is called in the C."""
 
     @classmethod
     def of(cls, nest: Nest) -> Geometry:
@@ -184,10 +158,8 @@ class Geometry:
             tuple(n.dst_zeros for n in nest.loops),
         )
         src, dst, values = (tuple(n.strides[side] for n in nest.loops) for side in range(3))
-        listed = (
-            n for n, step in enumerate(src) if nest.is_listed and magnitude(step) == LISTED_STRIDE
-        )
-        source = not nest.is_zeros, nest != whole, None, next(listed, None)
+        listed = (n for n, step in enumerate(src) if nest.is_listed and step == LISTED_STRIDE)
+        source = not nest.is_zeros, nest != whole, next(listed, None)
         return cls(
             extents,
             Side("src", nest.item_bytes, extents, spare, src, nest.src_base, *source),
@@ -197,27 +169,8 @@ class Geometry:
             moved,
             tuple(loop.field_stride for loop in nest.loops),
             nest.conditions,
+            tuple(map(loop_name, range(len(extents)))),
         )
-
-    @cached_property
-    def fused(self) -> Geometry | None:
-        """With the destination's two innermost loops as one, so that a tile may span two rows.
-
-        The second loop stays, with a single step.
-        """
-        src, dst = self.src, self.dst
-        if not (
-            self.is_plain and self.is_fixed and dst.chain[:2] == (0, 1) and src.order[:1] > (1,)
-        ):
-            return None
-        period, rows, step, row_step = map(typical, (*self.extents[:2], *src.strides[:2]))
-        extents = period * rows, 1, *self.extents[2:]
-        src, dst, values = (
-            replace(side, extents=extents, strides=(side.strides[0], 0, *side.strides[2:]))
-            for side in (src, dst, self.values)
-        )
-        src = replace(src, seam=Seam(period, row_step - period * step))
-        return replace(self, extents=extents, src=src, dst=dst, values=values, unfused=self)
 
     @property
     def is_packed(self) -> bool:

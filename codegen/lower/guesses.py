@@ -10,8 +10,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from codegen.describe.copy import Copy
-from codegen.describe.spacing import LONG_AXIS, SIZE_ARRAYS, Spacing
-from codegen.symbolic import Derived, Operation, Size, Variable, typical
+from codegen.describe.sizes import LONG_AXIS, RunTimeStride
+from codegen.symbolic import Derived, Operation, Size, Variable, magnitude, typical
 
 CHANNELS = 3, 4
 """No tile for long axes fits so few."""
@@ -53,19 +53,19 @@ def _with_channels(request: Copy) -> Iterator[tuple[int, Case]]:
 
 
 def _without_small_gaps(request: Copy) -> Case:
-    """A free stride that follows a short run, or a single item, probably continues it."""
-    spacings: list[Spacing | None] = []
+    """Guess that a run-time stride continues the short run, or the single item, inside it."""
+    guessed = [list(side or ()) for side in request.strides]
     tests: list[Size] = []
-    for side, spacing in enumerate(request.spacings):
-        steps, item = list(spacing or ()), request.item_bytes[side]
-        extents = request.storage_shape(side, request.shape)
-        span: Size = item
-        for at, (axis, _, size) in enumerate(steps):
-            if not isinstance(span, int) or span >= LONG_AXIS * item:
+    for strides, side in zip(guessed, (request.src, request.dst)):
+        span: Size = side.item_bytes
+        for axis in sorted(range(len(strides)), key=lambda n: abs(typical(strides[n]))):
+            stride, extent = strides[axis], side.digits[axis].extent
+            if not isinstance(span, int) or span >= LONG_AXIS * side.item_bytes:
                 break
-            if isinstance(size, str) and size.startswith(SIZE_ARRAYS[1:]) and extents[axis] != 1:
-                tests.append(Operation("==", (Variable(size), span)))
-                steps[at] = steps[at]._replace(size=span)
-            span = (size if isinstance(size, int) else span) * extents[axis]
-        spacings.append(spacing and tuple(steps))
-    return Case(replace(request, spacings=(spacings[0], spacings[1])), tuple(tests))
+            if isinstance(stride, RunTimeStride) and extent != 1:
+                tests.append(Operation("==", (stride.value, span)))
+                strides[axis] = span
+            if stride != 0 and extent != 1:
+                span = magnitude(strides[axis]) * extent
+    src, dst = (tuple(strides) or None for strides in guessed)
+    return Case(replace(request, strides=(src, dst)), tuple(tests))

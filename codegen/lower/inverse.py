@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from codegen.describe.addressing import Addressing, Digit
+from codegen.describe.digits import Addressing, Digit
 from codegen.symbolic import Size, coefficient, magnitude, typical
 
 

@@ -18,10 +18,18 @@ from math import lcm
 
 from codegen.describe.converter import Follow
 from codegen.describe.copy import Copy
-from codegen.describe.spacing import LONG_AXIS
+from codegen.describe.sizes import LONG_AXIS
+from codegen.lower.axis import (
+    NO_VALUES,
+    Axis,
+    digits_of,
+    offset_of,
+    padded_to,
+    padding_after,
+    value_digits,
+)
 from codegen.lower.guesses import Case, cases
 from codegen.lower.nest import Loop, Nest, as_padding, canonical
-from codegen.lower.tracks import NO_VALUES, Track, Tracks
 from codegen.symbolic import (
     Derived,
     Operation,
@@ -69,51 +77,56 @@ def _nests(request: Copy) -> Iterator[Nest]:
     follows = request.follows or [Follow()] * len(sizes)
     # A single channel counts as the source's nearest axis, which halves the shuffles that pad it.
     nearest = request.src.item_bytes if request.per_byte[0] == 1 else 0
-    tracks = [
-        Tracks(
-            Track.of(request.src, axis, nearest),
-            Track.of(request.dst, axis),
-            Track.of_values(follow),
+    axes = [
+        Axis(
+            digits_of(request.src, n, nearest),
+            digits_of(request.dst, n),
+            value_digits(follow),
+            padding_after(request.src, n),
+            padding_after(request.dst, n),
         )
-        for axis, follow in enumerate(follows)
+        for n, follow in enumerate(follows)
     ]
-    yield from _combined(request, tracks, list(map(_data_pieces, tracks, sizes)))
+    yield from _combined(request, axes, list(map(_data_pieces, axes, sizes)))
 
-    # Each axis zeroes its padding for the data of the axes before it, and all of those after.
+    # Each axis zeroes its padding for the data of the axes before it, and for all of those after.
     # The axis whose last piece holds padding comes last, since it does so only beside data.
     converts = bool(request.formula and request.formula.converts_padding)
-    tracks = [Tracks(t.dst, t.dst, t.values if converts else NO_VALUES) for t in tracks]
-    padded = [axis for axis in _outermost_first(tracks) if tracks[axis].dst.block > 1]
-    padded.sort(key=lambda axis: tracks[axis].dst.padding_after(sizes[axis]))
-    for at, axis in enumerate(padded):
+    axes = [
+        a._replace(src=a.dst, src_spare=a.dst_zeros, values=a.values if converts else NO_VALUES)
+        for a in axes
+    ]
+    padded = [n for n in _outermost_first(axes) if padded_to(axes[n].dst) > 1]
+    padded.sort(key=lambda n: axes[n].dst_zeros)
+    for at, zeroed in enumerate(padded):
         pieces = [
-            _padding_pieces(tracks[n], size, tracks[n].dst.padding_after(size))
-            if n == axis
-            else _whole_pieces(tracks[n], size, with_padding=n in padded[at:])
-            for n, size in enumerate(sizes)
+            _padding_pieces(axis, size)
+            if n == zeroed
+            else _whole_pieces(axis, size, with_padding=n in padded[at:])
+            for n, (axis, size) in enumerate(zip(axes, sizes))
         ]
-        yield from map(as_padding, _combined(request, tracks, pieces))
+        yield from map(as_padding, _combined(request, axes, pieces))
 
 
-def _outermost_first(tracks: Sequence[Tracks]) -> list[int]:
+def _outermost_first(axes: Sequence[Axis]) -> list[int]:
     """Sort the axes as the destination has them, so that equal copies list their nests alike."""
-    strides = [max(abs(typical(digit.stride)) for digit in track.dst.digits) for track in tracks]
-    return sorted(range(len(tracks)), key=lambda axis: -strides[axis])
+    strides = [max(abs(typical(digit.stride)) for digit in axis.dst) for axis in axes]
+    return sorted(range(len(axes)), key=lambda n: -strides[n])
 
 
 def _combined(
-    request: Copy, tracks: Sequence[Tracks], axes: Sequence[Iterator[Piece]]
+    request: Copy, axes: Sequence[Axis], choices: Sequence[Iterator[Piece]]
 ) -> Iterator[Nest]:
     src, dst = request.src, request.dst
     # Ties between loops keep this order: a transpose's result's, or that of the blocked axes.
     order = range(len(axes)) if request.orders.blocked else request.orders.perm or ()
-    ranked = _outermost_first(tracks)
-    for chosen in product(*(islice(axes[axis], MAX_NESTS + 1) for axis in ranked)):
+    ranked = _outermost_first(axes)
+    for chosen in product(*(islice(choices[axis], MAX_NESTS + 1) for axis in ranked)):
         pieces = [chosen[ranked.index(axis)] for axis in range(len(axes))]
         corner = [piece.start for piece in pieces]
         # Padding takes the values of its axis's last step.
         nearest = (n - 1 if p.is_padding else p.start for p, n in zip(pieces, request.shape))
-        value = total(track.values.offset(at) for track, at in zip(tracks, nearest))
+        value = total(offset_of(axis.values, at) for axis, at in zip(axes, nearest))
         starts = zip(_BASES, (src.offset(corner), dst.offset(corner), value))
         bases = (at if isinstance(at, int) else Derived(name, at) for name, at in starts)
         loops = tuple(loop for n in order for loop in pieces[n].loops)
@@ -122,71 +135,69 @@ def _combined(
         yield canonical(replace(nest, conditions=conditions, is_listed=request.is_listed))
 
 
-def _data_pieces(tracks: Tracks, size: Size) -> Iterator[Piece]:
-    zeros = tracks.dst.padding_after(size)
-    spare = 0 if tracks.has_fields else tracks.src.padding_after(size)
+def _data_pieces(axis: Axis, size: Size) -> Iterator[Piece]:
+    zeros, spare = axis.dst_zeros, 0 if axis.has_fields else axis.src_spare
     if not (isinstance(size, int) and (zeros or spare)):
-        yield from _first_pieces(tracks, size)
+        yield from _first_pieces(axis, size)
         return
-    # The last piece starts where the last block of any track does.
-    start = max(size - 1 - (size - 1) % weight for weight in tracks.weights[1:])
-    yield from _pieces(tracks, 0, start)
+    # The last piece starts where the last block of any buffer does.
+    start = max(size - 1 - (size - 1) % weight for weight in axis.weights[1:])
+    yield from _pieces(axis, 0, start)
     yield Piece(
-        start, (replace(tracks.loop(size - start, start, 1), src_spare=spare, dst_zeros=zeros),)
+        start, (replace(axis.loop(size - start, start, 1), src_spare=spare, dst_zeros=zeros),)
     )
 
 
-def _whole_pieces(tracks: Tracks, size: Size, with_padding: bool) -> Iterator[Piece]:
+def _whole_pieces(axis: Axis, size: Size, with_padding: bool) -> Iterator[Piece]:
     """For another axis's padding."""
     if not with_padding:
-        return _first_pieces(tracks, size)
-    if tracks.values == NO_VALUES and isinstance(size, int):
-        return _pieces(tracks, 0, size + -size % tracks.dst.block)
-    beside_data = tracks.dst.padding_after(size)
-    return chain(_data_pieces(tracks, size), _padding_pieces(tracks, size, beside_data))
+        return _first_pieces(axis, size)
+    if axis.values == NO_VALUES and isinstance(size, int):
+        return _pieces(axis, 0, size + -size % padded_to(axis.dst))
+    return chain(_data_pieces(axis, size), _padding_pieces(axis, size))
 
 
-def _padding_pieces(tracks: Tracks, size: Size, beside_data: int) -> Iterator[Piece]:
-    tracks = tracks._replace(values=NO_VALUES)
+def _padding_pieces(axis: Axis, size: Size) -> Iterator[Piece]:
+    axis = axis._replace(values=NO_VALUES)
     if isinstance(size, int):
-        pieces = _pieces(tracks, size + beside_data, size + -size % tracks.dst.block)
+        pieces = _pieces(axis, size + axis.dst_zeros, size + -size % padded_to(axis.dst))
         yield from (replace(piece, is_padding=True) for piece in pieces)
         return
     # A last byte's spare fields go with its data.
-    for weight, above in pairwise(tracks.weights[tracks.has_fields :]):
+    for weight, above in pairwise(axis.weights[axis.has_fields :]):
         steps = ceil_divide(size, weight)
         left = above // weight - 1 - (steps - 1) % (above // weight)
         count = Derived(f"{_name(size)}_to{above}_by{weight}", left, max(above // weight // 2, 2))
-        for piece in _counted(tracks, count, weight, steps * weight):
+        for piece in _counted(axis, count, weight, steps * weight):
             yield replace(piece, is_padding=True)
 
 
-def _first_pieces(tracks: Tracks, size: Size) -> Iterator[Piece]:
+def _first_pieces(axis: Axis, size: Size) -> Iterator[Piece]:
     """A run-time extent is so many of the largest block, then so many of the next, and so on."""
     if isinstance(size, int):
-        yield from _pieces(tracks, 0, size)
+        yield from _pieces(axis, 0, size)
         return
-    weights, name = tracks.weights[::-1], _name(size)
+    weights, name = axis.weights[::-1], _name(size)
     if any(above % weight for above, weight in pairwise(weights)):
         raise ValueError(
             f"blocks of {' and '.join(map(str, weights[:-1]))} do not divide each other, so their "
             "axis needs a fixed extent"
         )
     if coefficient(size) % weights[0] == 0:
-        outer = tracks.loop(divide_exactly(size, weights[0]), 0, weights[0])
-        yield from (replace(p, loops=(*p.loops, outer)) for p in _pieces(tracks, 0, weights[0]))
+        outer = axis.loop(divide_exactly(size, weights[0]), 0, weights[0])
+        yield from (replace(p, loops=(*p.loops, outer)) for p in _pieces(axis, 0, weights[0]))
         return
     count = Derived(f"{name}_by{weights[0]}", size // weights[0], LONG_AXIS)
-    yield from _counted(tracks, count, weights[0], 0)
+    yield from _counted(axis, count, weights[0], 0)
     for above, weight in pairwise(weights):
         start = size - size % above
         if coefficient(size) % above == 0:
             return
-        if weight == 1 and tracks.has_fields:  # a tile must know how many it takes
+        if weight == 1 and axis.has_fields:  # a tile must know how many it takes
             for fields in range(1, above):
                 is_so_many = Operation("==", (size % above, fields))
-                zeros = tracks.dst.padding_after(fields) if tracks.dst.item_bytes == 0 else 0
-                loop = replace(tracks.loop(fields, 0, 1), dst_zeros=zeros)
+                zeros = above - fields if axis.dst[-1].is_field and padded_to(axis.dst) > 1 else 0
+                loop = replace(axis.loop(fields, 0, 1), dst_zeros=zeros)
                 yield Piece(start, (loop,), (is_so_many,))
         else:
             count = Derived(
@@ -194,13 +205,13 @@ def _first_pieces(tracks: Tracks, size: Size) -> Iterator[Piece]:
                 size % above // weight,
                 max(above // weight // 2, 2),
             )
-            yield from _counted(tracks, count, weight, start)
+            yield from _counted(axis, count, weight, start)
 
 
-def _counted(tracks: Tracks, count: Derived, weight: int, start: Size) -> Iterator[Piece]:
+def _counted(axis: Axis, count: Derived, weight: int, start: Size) -> Iterator[Piece]:
     """So many times `weight` steps, from `start`."""
-    outer, has_any = tracks.loop(count, 0, weight), Operation("!=", (count, 0))
-    for piece in _pieces(tracks, 0, weight):
+    outer, has_any = axis.loop(count, 0, weight), Operation("!=", (count, 0))
+    for piece in _pieces(axis, 0, weight):
         yield Piece(start + piece.start, (*piece.loops, outer), (has_any,))
 
 
@@ -208,18 +219,18 @@ def _name(size: Size) -> str:
     return symbols([size])[0].name
 
 
-def _pieces(tracks: Tracks, start: int, stop: int) -> Iterator[Piece]:
+def _pieces(axis: Axis, start: int, stop: int) -> Iterator[Piece]:
     while stop - start > 1:
-        periods = [track.period(start, stop) for track in tracks]
+        periods = axis.periods(start, stop)
         period = lcm(*periods)
         if (count := (stop - start) // period) > 1:
-            outer = tracks.loop(count, start, period)
-            for piece in _pieces(tracks, start, start + period):
+            outer = axis.loop(count, start, period)
+            for piece in _pieces(axis, start, start + period):
                 yield replace(piece, loops=(*piece.loops, outer))
             start += count * period
         else:
             cut = start - start % max(periods) + max(periods)
-            yield from _pieces(tracks, start, cut)
+            yield from _pieces(axis, start, cut)
             start = cut
     if start < stop:
         yield Piece(start)

@@ -8,7 +8,8 @@ from time import perf_counter
 from typing import TypeAlias
 
 from codegen.targets import INTEL_SERVER, KIB, MIB, ZEN_3, ZEN_4, Machine
-from codegen.tune.search import CONFIRMED_GAIN, Report
+from codegen.tune.search import CONFIRMED_GAIN
+from codegen.tune.turns import Report
 
 Race: TypeAlias = Callable[[Machine, Machine], float]
 """The second's speed over the first's, on the copies whose C differs."""

@@ -1,137 +1,146 @@
-"""Find a copy's fastest plan by changing one thing at a time, as long as the time lasts."""
+"""Find a copy's fastest schedules by changing one thing at a time, for as long as the time lasts."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import product
+from itertools import islice, product
 from time import perf_counter
 from typing import NamedTuple, TypeAlias
 
 from codegen.describe.copy import Copy
-from codegen.describe.measured import Measured, Settings
-from codegen.driver import plan
-from codegen.plan.variants import Variants, value_of
-from codegen.symbolic import total
+from codegen.describe.sizes import Sizes
+from codegen.plan.alignment import TO_LINE
+from codegen.plan.choose import choose_plans
+from codegen.plan.schedule import Schedules
+from codegen.symbolic import evaluate
 from codegen.targets import Target
-from codegen.tune.turns import TURN_SECONDS, Contender, gains, timed
+from codegen.tune.turns import TURN_SECONDS, Contender, Report, gains, timed
+from codegen.tune.variants import RESPECTS, Variants
 
-Build: TypeAlias = Callable[[Sequence[Measured]], list[Contender | None]]
-"""Compiles plans, and checks their bytes. It gives `None` for one that fails."""
+Build: TypeAlias = Callable[[Sequence[Schedules], bool], list[Contender | None]]
+"""Compiles kernels and checks their bytes, giving `None` for one that fails.
 
-Report: TypeAlias = Callable[[int, float | None], object]
-"""Is told how many plans have been tried, and at the end the gain that was confirmed."""
+The flag says that they are only trials, which need no schedules for other arrays.
+"""
 
 STEP_GAIN = 1.02
 """A change is followed if it seems to gain this much."""
 
 CONFIRMED_GAIN = 1.03
-"""The winner replaces the estimate if it gains this much in a new race."""
+"""The winner replaces the default if it gains this much in a new race."""
 
 STEP_SECONDS, STEP_ROUNDS = 0.25, 2
 FINAL_SECONDS, FINAL_ROUNDS = 0.5, 7
 """A race takes about so long, but has at least so many rounds."""
 
-HEAT_PLANS, HEAT_ROUNDS = 5, 7
-"""Before the final, the best so many race each other. They get more rounds if time is left."""
+HEAT_ENTRANTS, HEAT_ROUNDS = 5, 7
+"""Before the final, so many of the best race each other. They get more rounds if time is left."""
 
 MINOR_NEST = 8
-"""A nest with less than one part in so many of the bytes keeps the estimate."""
+"""A nest with less than one part in so many of the bytes keeps its default."""
 
 
 class Entrant(NamedTuple):
     gain: float
-    plan: Measured
+    schedules: Schedules
     kernel: Contender
 
 
 class Search:
     def __init__(
-        self, request: Copy, target: Target, arrays: Measured, build: Build, report: Report
+        self,
+        request: Copy,
+        target: Target,
+        sizes: Sizes,
+        starts_on_line: bool,
+        build: Build,
+        report: Report,
     ) -> None:
-        """`arrays` has no settings, so it also stands for the estimate."""
-        self._request, self._arrays, self._build, self._report = request, arrays, build, report
-        geometries = [one.geometry for one in plan(request, target)]
-        running = [g for g in geometries if all(value_of(test, arrays) for test in g.conditions)]
-        nbytes = total(geometry.bytes for geometry in running)
-        self._nests = {
-            number: Variants(geometry, target, nbytes, arrays)
-            for number, geometry in enumerate(geometries)
-            if geometry in running
-            and MINOR_NEST * value_of(geometry.bytes, arrays) >= value_of(nbytes, arrays)
+        self._request, self._build, self._report = request, build, report
+        values, nests = (
+            sizes.entries | {TO_LINE.name: not starts_on_line},
+            choose_plans(request, target),
+        )
+        running = {
+            number: next(p for p in plans if all(evaluate(c.test, values) for c in p.when))
+            for number, plans in enumerate(nests)
+            if all(evaluate(test, values) for test in plans[0].nest.conditions)
         }
-        self._best = arrays._replace(settings=(None,) * len(geometries), is_trial=True)
-        (estimate,) = build([arrays])
-        assert estimate
-        self._estimate = self._fastest = estimate
-        self._turn = max(min(timed(estimate), timed(estimate)), 1.5 * TURN_SECONDS)
-        self._tried, self._gain = 0, 1.0
-        self._entrants: list[Entrant] = []
+        nbytes = {number: evaluate(plan.nest.bytes, values) for number, plan in running.items()}
+        self._variants = {
+            number: Variants(plan, starts_on_line)
+            for number, plan in running.items()
+            if MINOR_NEST * nbytes[number] >= sum(nbytes.values())
+        }
+        (default,) = build([()], False)
+        assert default
+        self._default, self._best = default, Entrant(1, (None,) * len(nests), default)
+        self._turn = max(min(timed(default), timed(default)), 1.5 * TURN_SECONDS)
+        self._tried, self._entrants = 0, list[Entrant]()
 
-    def winner(self, deadline: float, at_once: int, earlier: Measured | None) -> Measured:
-        """`at_once` plans compile together, and that many are tried however short the time."""
+    def winner(self, deadline: float, at_once: int, earlier: Schedules) -> Schedules:
+        """`at_once` kernels compile together, and so many are tried however short the time is."""
         count, each, closing = at_once, 0.0, 0.0
-        for number, candidates in self._steps():
+        for number, respect in self._steps():
             if each:
-                # The winner is compiled again, with the estimate's strategies for other arrays.
+                # The winner is compiled again, together with the schedules for other arrays.
                 compile_seconds = each * at_once * (1 if self._request.is_fixed else 3)
                 closing = compile_seconds + max(FINAL_SECONDS, 3 * FINAL_ROUNDS * self._turn)
-                count = int((deadline - perf_counter() - closing - self._heat_seconds) / each)
+                heat = HEAT_ENTRANTS * HEAT_ROUNDS * self._turn
+                count = int((deadline - perf_counter() - closing - heat) / each)
             if count < 1:
                 break
-            start, taken = perf_counter(), self._nests[number].take(candidates, count)
-            if taken:
-                self._step(number, taken)
-                each = (perf_counter() - start) / (len(taken) + -len(taken) % at_once)
-        best = self._best_of_heat(deadline - perf_counter() - closing)
-        return self._confirmed([best._replace(is_trial=False), earlier or self._arrays])
+            start, best = perf_counter(), self._best.schedules
+            untried = islice(self._variants[number].untried(best[number], respect), count)
+            if candidates := [(*best[:number], one, *best[number + 1 :]) for one in untried]:
+                self._step(candidates)
+                each = (perf_counter() - start) / (len(candidates) + -len(candidates) % at_once)
+        return self._confirmed([self._best_of_heat(deadline - perf_counter() - closing), earlier])
 
-    @property
-    def _heat_seconds(self) -> float:
-        return HEAT_PLANS * HEAT_ROUNDS * self._turn
-
-    def _steps(self) -> Iterator[tuple[int, Iterator[Settings]]]:
-        """Goes round until nothing is left that differs from the best in one thing."""
+    def _steps(self) -> Iterator[tuple[int, str]]:
+        """Go round the nests and the respects, until a whole round has found nothing new to try."""
         before = -1
         while before < (before := self._tried):
-            for change, (number, variants) in product(Variants.CHANGES, self._nests.items()):
-                yield number, change(variants, self._best.settings[number] or variants.estimated)
+            yield from ((number, respect) for respect, number in product(RESPECTS, self._variants))
 
-    def _step(self, number: int, candidates: Sequence[Settings]) -> None:
-        others = self._best.settings
-        plans = [
-            self._best._replace(settings=(*others[:number], settings, *others[number + 1 :]))
-            for settings in candidates
-        ]
-        entrants = self._race(self._fastest, plans, STEP_SECONDS, STEP_ROUNDS)
-        self._entrants += (one._replace(gain=one.gain * self._gain) for one in entrants)
-        if entrants and entrants[0].gain >= STEP_GAIN:
-            self._gain *= entrants[0].gain
-            _, self._best, self._fastest = entrants[0]
-        self._tried += len(plans)
+    def _step(self, candidates: Sequence[Schedules]) -> None:
+        kernels, holder = self._build(candidates, True), self._best
+        raced = self._race(holder.kernel, candidates, kernels, STEP_SECONDS, STEP_ROUNDS)
+        entrants = [one._replace(gain=one.gain * holder.gain) for one in raced]
+        if entrants and entrants[0].gain >= STEP_GAIN * holder.gain:
+            self._best = entrants[0]
+        self._entrants += entrants
+        self._tried += len(candidates)
         self._report(self._tried, None)
 
-    def _best_of_heat(self, seconds: float) -> Measured:
-        """A step has too few rounds to tell the best few apart."""
-        leaders = sorted(self._entrants, key=_slowness)[:HEAT_PLANS]
-        rounds = min(int(seconds / self._turn / HEAT_PLANS), 4 * HEAT_ROUNDS)
+    def _best_of_heat(self, seconds: float) -> Schedules:
+        """Race the best few against each other, since a step has too few rounds to tell them apart."""
+        leaders = sorted(self._entrants, key=_slowness)[:HEAT_ENTRANTS]
+        rounds = min(int(seconds / self._turn / HEAT_ENTRANTS), 4 * HEAT_ROUNDS)
         if len(leaders) < 2 or rounds < STEP_ROUNDS:
-            return self._best
+            return self._best.schedules
         speeds = gains([one.kernel for one in leaders], rounds)
-        return leaders[speeds.index(max(speeds))].plan
+        return leaders[speeds.index(max(speeds))].schedules
 
-    def _confirmed(self, finalists: Sequence[Measured]) -> Measured:
-        """Its time so far was the luckiest of many."""
-        plans = [one for one in dict.fromkeys(finalists) if any(one.settings)]
-        entrants = self._race(self._estimate, plans, FINAL_SECONDS, FINAL_ROUNDS)
+    def _confirmed(self, finalists: Sequence[Schedules]) -> Schedules:
+        """Race them against the default afresh, since a time so far was the luckiest of many."""
+        distinct = [one for one in dict.fromkeys(finalists) if any(one)]
+        kernels = self._build(distinct, False)
+        entrants = self._race(self._default, distinct, kernels, FINAL_SECONDS, FINAL_ROUNDS)
         is_confirmed = entrants and entrants[0].gain >= CONFIRMED_GAIN
         self._report(self._tried, entrants[0].gain if is_confirmed else 1)
-        return entrants[0].plan if is_confirmed else self._arrays
+        return entrants[0].schedules if is_confirmed else ()
 
     def _race(
-        self, holder: Contender, plans: Sequence[Measured], seconds: float, rounds: int
+        self,
+        holder: Contender,
+        candidates: Sequence[Schedules],
+        kernels: Sequence[Contender | None],
+        seconds: float,
+        rounds: int,
     ) -> list[Entrant]:
-        """The fastest first."""
-        built = {one: kernel for one, kernel in zip(plans, self._build(plans)) if kernel}
+        """Return those that were built, each with its speed over the holder's, fastest first."""
+        built = {one: kernel for one, kernel in zip(candidates, kernels) if kernel}
         rounds = max(int(seconds / self._turn / (len(built) + 1)), rounds)
         speeds = gains([holder, *built.values()], rounds)[1:] if built else []
         return sorted(map(Entrant, speeds, built, built.values()), key=_slowness)

@@ -15,6 +15,9 @@ from typing import TypeAlias
 
 Contender: TypeAlias = Callable[[], object]
 
+Report: TypeAlias = Callable[[int, float | None], object]
+"""Is told how many things a search has tried, and at the end the gain that was confirmed."""
+
 TURN_SECONDS = 0.004
 """Quick calls are repeated for this long, far above the clock's resolution."""
 

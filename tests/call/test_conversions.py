@@ -17,7 +17,7 @@ from codegen.describe.converter import converter_for
 from codegen.describe.copy import short_axes_only, with_strides
 from codegen.describe.order import permuting
 from codegen.describe.requests import describe_transpose
-from codegen.driver import plan
+from codegen.plan.choose import choose_plans
 from codegen.targets import TARGETS
 from tests.support.arrays import assert_same, shapes, views
 from tests.support.conversions import (
@@ -289,7 +289,7 @@ def test_common_conversions_stay_on_the_vector_path(target):
     request, _ = describe_transpose((2, 0, 1), "u1", convert=normalize)
     flipped = np.empty((48, 64, 3), "u1")[..., ::-1]
     request, inputs = with_strides(request, flipped.shape, flipped.strides, (48 * 256, 256, 4))
-    strategy = chosen(plan(request, TARGETS[target])[0], inputs)
+    strategy = chosen(choose_plans(request, TARGETS[target])[0], inputs)
     assert not strategy.tile.is_scalar
 
     pair = [

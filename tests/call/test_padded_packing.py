@@ -10,7 +10,7 @@ import pytest
 import codegen as cg
 from codegen.describe.converter import converter_for
 from codegen.describe.requests import describe_relayout
-from codegen.driver import plan
+from codegen.plan.choose import choose_plans
 from codegen.targets import TARGETS
 from tests.support.arrays import assert_same, random_array
 from tests.support.c_programs import cc
@@ -70,7 +70,7 @@ def test_in_the_stock_kernels_and_the_interpreter(seed):
     assert_same(case.result(lambda out: case.by_route("stock", out)), case.wanted)
     for layouts in case.fixed, case.opened:
         request, converter = describe_relayout(*layouts, case.convert)
-        plans, out = plan(request, TARGETS[case.target]), ~case.wanted
+        plans, out = choose_plans(request, TARGETS[case.target]), ~case.wanted
         interpret(request, plans, case.src, out, case.shape, converter)
         assert_same(out, case.wanted)
 

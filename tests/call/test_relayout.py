@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import codegen as cg
 from codegen.describe.requests import describe_relayout
-from codegen.driver import plan
+from codegen.plan.choose import choose_plans
 from codegen.targets import TARGETS
 from tests.support.arrays import assert_same, check_writes, random_array, shapes, views
 from tests.support.effort import each_host_target, examples, slow_but
@@ -25,7 +25,7 @@ def nchw(shape, order, dtype="float32"):
 
 def check_interpreted(pair, target, parts=1):
     request, _ = describe_relayout(*pair)
-    check_bytes(*pair, partial(interpret, request, plan(request, target), parts=parts))
+    check_bytes(*pair, partial(interpret, request, choose_plans(request, target), parts=parts))
 
 
 @pytest.mark.parametrize("target", slow_but(["avx2"], TARGETS))
@@ -106,7 +106,7 @@ def test_arrays_past_the_cache(channels):
 def test_ragged_blocks_take_the_vector_path_with_their_zeros(channels, dtype, target):
     pair = [nchw((1, channels, 32, 32), order, dtype) for order in ("NCHW", "NCHW16c")]
     for source, destination in (pair, pair[::-1]):
-        for nest in plan(describe_relayout(source, destination)[0], TARGETS[target]):
+        for nest in choose_plans(describe_relayout(source, destination)[0], TARGETS[target]):
             assert nest.geometry.src.is_in_memory
             assert not nest.choices[0].strategy.tile.is_scalar
 

@@ -19,11 +19,11 @@ from codegen.describe.access import describe_access
 from codegen.describe.converter import converter_for
 from codegen.describe.layout import reindexed
 from codegen.describe.requests import describe_relayout
-from codegen.driver import plan
 from codegen.emit.access import render_access
 from codegen.emit.tree.expand import expand
 from codegen.emit.tree.signature import signature_of
 from codegen.emit.tree.verify import verify
+from codegen.plan.choose import choose_plans
 from codegen.targets import LINE, TARGETS
 from tests.support.arrays import assert_same, random_array, shapes
 from tests.support.conversions import assert_bit_equal, conversions, hard_array, in_blocks
@@ -62,7 +62,7 @@ def calls(draw, most_items):
         destination = reindexed(destination, "".join(draw(st.permutations(destination.axes))))
     served = draw(opened(source)), draw(opened(destination))
     try:
-        plan(describe_relayout(*served)[0], TARGETS["portable"])
+        choose_plans(describe_relayout(*served)[0], TARGETS["portable"])
     except ValueError as error:
         assume("do not divide each other" not in str(error))
         raise
@@ -87,7 +87,7 @@ def with_source_axes(destination, source):
 def test_every_byte_lands_in_its_place_in_the_interpreter(target, call, is_tiny, parts):
     source, destination, served = call
     request, _ = describe_relayout(*served)
-    plans = plan(request, shrunken(TARGETS[target]) if is_tiny else TARGETS[target])
+    plans = choose_plans(request, shrunken(TARGETS[target]) if is_tiny else TARGETS[target])
     inputs = sum((n or source.shape for n in sizes_of(source, destination).values()), ())
 
     def run(src, dst):
@@ -133,7 +133,9 @@ def test_every_extent_may_be_0_or_1_and_every_stride_0_or_negative(target, order
     @cache
     def planned(*served):
         request, _ = describe_relayout(*served)
-        module = expand(plan(request, shrunken(TARGETS[target])), signature_of(request, "kernel"))
+        module = expand(
+            choose_plans(request, shrunken(TARGETS[target])), signature_of(request, "kernel")
+        )
         verify(module)
         return Interpreter(module)
 

@@ -14,7 +14,8 @@ from codegen.build.loader import ffi
 from codegen.build.stock import load_stock
 from codegen.call import route
 from codegen.call.stock import Stock, stock
-from codegen.describe.strided import StridedCopy
+from codegen.describe.copy import Copy
+from codegen.describe.order import straight
 from codegen.targets import LINE, TARGETS, ZEN_3
 from tests.support.arrays import assert_same, random_array, raw, shapes, spread, views
 from tests.support.conversions import (
@@ -133,7 +134,9 @@ def plan_of(view, target=HOST_TARGETS[0]):
     """On a named machine, so that the plan is the same everywhere."""
     strides = np.empty(view.shape, view.dtype).strides
     kernels = Stock(kernels_for(target).library, ZEN_3)
-    return kernels.plan(StridedCopy(view.dtype, view.shape, view.strides, strides))[0].plan
+    return kernels.plan(
+        Copy(view.dtype, view.shape, straight(view.ndim), strides=(view.strides, strides))
+    )[0].plan
 
 
 @each_host_target
@@ -176,7 +179,9 @@ def test_only_a_large_copy_goes_past_the_cache_and_then_in_whole_lines():
 @pytest.mark.parametrize("shape", [(6, 0), (0, 6), (0,)])
 def test_the_c_itself_writes_nothing_for_an_empty_copy(shape):
     src, memory = np.ones(64, "u1"), np.zeros(64, "u1")
-    strided = StridedCopy(src.dtype, shape, (1, 6)[: len(shape)], (8, 1)[: len(shape)])
+    strided = Copy(
+        src.dtype, shape, straight(rank := len(shape)), strides=((1, 6)[:rank], (8, 1)[:rank])
+    )
     stock().prepare(stock().plan(strided))(memory, src, (), 1)
     assert not memory.any()
 

@@ -10,8 +10,9 @@ import numpy as np
 from codegen.build.loader import ffi
 from codegen.call import together
 from codegen.call.stock import Stock
-from codegen.describe.spacing import LISTED_STRIDE
-from codegen.describe.strided import StridedCopy
+from codegen.describe.copy import Copy
+from codegen.describe.order import straight
+from codegen.describe.sizes import LISTED_STRIDE
 from codegen.emit.stock import render_stock
 from tests.corpus.case import Buffer, Call, Case, aligned, poisoned
 from tests.support.arrays import random_array
@@ -33,7 +34,9 @@ def _stacks():
         recorder = _Recorder(planes, dst := poisoned(wanted))
         listed, offsets = dst.swapaxes(0, 1), (order - order[0]) * planes.strides[0]
         strides = (LISTED_STRIDE, *planes.strides[1:]), listed.strides
-        strided = StridedCopy(planes.dtype, planes.shape, *strides, is_listed=True)
+        strided = Copy(
+            planes.dtype, planes.shape, straight(planes.ndim), strides=strides, is_listed=True
+        )
         kernels = Stock(recorder, STREAMING)
         kernels.prepare(kernels.plan(strided))(listed, planes[order[0]], [offsets], 1)
         buffers = Buffer(dst), Buffer(planes), aligned(offsets)

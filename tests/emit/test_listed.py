@@ -10,6 +10,9 @@ from random import Random
 
 import numpy as np
 import pytest
+from codegen.plan.sketch import Sketch
+from codegen.plan.strategies.kinds import Direct, IllegalStrategy, Prefetch, Rows, Staged, Writes
+from codegen.plan.strategies.plan import Choice, Plan
 
 import codegen as cg
 from codegen.build.loader import ffi, pointer
@@ -17,14 +20,11 @@ from codegen.call.specialised import Program
 from codegen.describe.converter import converter_for
 from codegen.describe.copy import Copy, with_strides
 from codegen.describe.order import permuting
-from codegen.describe.spacing import LISTED_STRIDE
-from codegen.driver import plan
+from codegen.describe.sizes import LISTED_STRIDE
 from codegen.emit.tree.expand import expand
 from codegen.emit.tree.signature import signature_of
 from codegen.emit.tree.verify import verify
-from codegen.plan.sketch import Sketch
-from codegen.plan.strategies.kinds import Direct, IllegalStrategy, Prefetch, Rows, Staged, Writes
-from codegen.plan.strategies.plan import Choice, Plan
+from codegen.plan.choose import choose_plans
 from codegen.plan.tiles.choose import other_tiles
 from codegen.targets import LINE, TARGETS
 from tests.support.arrays import assert_same, random_array, spread
@@ -108,7 +108,7 @@ class Stack:
 def test_estimated_plans_read_only_the_arrays(batch):
     for seed in range(200 * batch, 200 * batch + examples(200)):
         stack = Stack(seed, 6000)
-        stack.interpret(plan(stack.request, stack.target(list(TARGETS))))
+        stack.interpret(choose_plans(stack.request, stack.target(list(TARGETS))))
 
 
 @pytest.mark.parametrize("batch", slow_but([0], range(5)))
@@ -116,7 +116,7 @@ def test_so_does_any_strategy_that_tuning_could_find(batch):
     for seed in range(200 * batch, 200 * batch + examples(200)):
         stack = Stack(seed, 6000)
         target, choice, strategy = stack.target(list(TARGETS)), stack.random.choice, None
-        geometry = plan(stack.request, target)[0].geometry
+        geometry = choose_plans(stack.request, target)[0].geometry
         while strategy is None:
             drawn = choice([geometry, geometry.fused or geometry])
             tile = choice(other_tiles(drawn, target.instructions))
@@ -147,7 +147,7 @@ def test_planes_merge_into_pixels_in_vectors(count):
     plane, pixels = np.empty((480, 640), "u1"), np.empty((480, 640, count), "u1")
     request = listed_request(plane, np.moveaxis(pixels, 2, 0), converter_for(None, plane.dtype, 3))
     assert (request.size_arrays, request.is_fixed) == (("src_offsets",), True)
-    (choice,) = plan(request, TARGETS["avx2"])[0].choices
+    (choice,) = choose_plans(request, TARGETS["avx2"])[0].choices
     assert not choice.strategy.tile.is_scalar
 
 

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from codegen.plan.strategies.conditions import is_multiple
 
 from codegen.describe.layout import Layout
 from codegen.describe.requests import describe_relayout, describe_transpose
-from codegen.describe.spacing import RunTimeStride
-from codegen.driver import plan
+from codegen.describe.sizes import RunTimeStride
 from codegen.emit.tree import nodes
 from codegen.emit.tree.analysis import constants
 from codegen.emit.tree.expand import expand
@@ -16,7 +16,7 @@ from codegen.emit.tree.nodes import Pointer
 from codegen.emit.tree.signature import signature_of
 from codegen.emit.tree.verify import MalformedKernel, verify
 from codegen.plan import choose
-from codegen.plan.strategies.conditions import is_multiple
+from codegen.plan.choose import choose_plans
 from codegen.symbolic import Operation, Variable, ceil_divide, maximum, named
 from codegen.targets import TARGETS
 from tests.support.interpreter import Interpreter, Memory, Place
@@ -37,7 +37,9 @@ def edited(body, kind, edit):
 @pytest.fixture(scope="module")
 def module():
     request, _ = describe_transpose((1, 0), "f4", SHAPE)
-    module = expand(plan(request, shrunken(TARGETS["avx2"])), signature_of(request, "kernel"))
+    module = expand(
+        choose_plans(request, shrunken(TARGETS["avx2"])), signature_of(request, "kernel")
+    )
     verify(module)
     return module
 
@@ -97,7 +99,7 @@ def test_the_interpreter_refuses(module, kind, edit, error, problem):
 def blocking_any_image():
     anything = Layout((None,) * 3, "f4", axes="CHW", strides=(None,) * 3)
     request, _ = describe_relayout(anything, replace(anything, strides=None, order="CHW4c"))
-    return expand(plan(request, TARGETS["sse2"]), signature_of(request, "kernel"))
+    return expand(choose_plans(request, TARGETS["sse2"]), signature_of(request, "kernel"))
 
 
 def test_the_verifier_refuses_strips_that_divide_by_a_multiple_of_a_run_time_stride(monkeypatch):

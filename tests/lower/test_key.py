@@ -15,9 +15,9 @@ import codegen as cg
 from codegen.describe.arguments import row_major
 from codegen.describe.copy import with_strides
 from codegen.describe.requests import describe_relayout, describe_transpose
-from codegen.describe.spacing import LISTED_STRIDE
-from codegen.driver import plan
+from codegen.describe.sizes import LISTED_STRIDE
 from codegen.lower.key import nest_key
+from codegen.plan.choose import choose_plans
 from codegen.targets import TARGETS
 from tests.support.arrays import shapes
 from tests.support.effort import examples
@@ -65,7 +65,7 @@ MATRIX = transpose((1, 0), "u4", (30, 40))
 )
 def test_equal_copies_have_one_key_and_the_same_plans(one, other):
     assert nest_key(one) == nest_key(other)
-    assert plan(one, TARGETS["avx2"]) == plan(other, TARGETS["avx2"])
+    assert choose_plans(one, TARGETS["avx2"]) == choose_plans(other, TARGETS["avx2"])
 
 
 def test_copies_that_differ_have_different_keys():

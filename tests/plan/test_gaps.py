@@ -9,7 +9,7 @@ import codegen as cg
 from codegen.bench.views import VIEWS
 from codegen.describe.copy import short_axes_only, with_strides
 from codegen.describe.requests import describe_transpose
-from codegen.driver import plan
+from codegen.plan.choose import choose_plans
 from codegen.targets import TARGETS
 from tests.support.arrays import assert_same, random_array
 from tests.support.conversions import assert_bit_equal, expected, hard_array
@@ -28,7 +28,7 @@ def planned(view, perm, target, fixed, convert=None):
     dense, converter = describe_transpose(perm, view.dtype, fixed, convert)
     out = np.zeros(view.transpose(perm).shape, converter.result)
     request, inputs = with_strides(dense, view.shape, view.strides, out.strides)
-    return request, plan(request, target), view, out, inputs, converter
+    return request, choose_plans(request, target), view, out, inputs, converter
 
 
 @pytest.mark.parametrize("target", slow_but(["avx2"], ["avx512vbmi", "avx512", "avx2", "neon"]))

@@ -8,18 +8,6 @@ from random import Random
 
 import numpy as np
 import pytest
-
-import codegen as cg
-from codegen.build.library import load_library
-from codegen.build.loader import ffi, pointer
-from codegen.describe.converter import converter_for
-from codegen.describe.copy import Copy, short_axes_only, with_strides
-from codegen.describe.order import parse_orders, storage_shape
-from codegen.driver import plan
-from codegen.emit.copy import render_copy
-from codegen.emit.templates import render
-from codegen.emit.tree.expand import expand
-from codegen.emit.tree.signature import signature_of
 from codegen.plan.strategies.blocking import Blocking, StripShape
 from codegen.plan.strategies.kinds import (
     Direct,
@@ -32,6 +20,19 @@ from codegen.plan.strategies.kinds import (
     Zeros,
 )
 from codegen.plan.strategies.plan import Choice, Plan
+
+import codegen as cg
+from codegen.build.library import load_library
+from codegen.build.loader import ffi, pointer
+from codegen.describe.converter import converter_for
+from codegen.describe.copy import Copy, short_axes_only, with_strides
+from codegen.describe.digits import storage_shape
+from codegen.describe.order import parse_orders
+from codegen.emit.copy import render_copy
+from codegen.emit.templates import render
+from codegen.emit.tree.expand import expand
+from codegen.emit.tree.signature import signature_of
+from codegen.plan.choose import choose_plans
 from codegen.plan.tiles.choose import choose_tiles
 from codegen.plan.tiles.scalar_tiles import scalar_tiles, single_lane
 from codegen.plan.tiles.vector_tiles import vector_tiles
@@ -84,7 +85,7 @@ class Case:
         fixed = random.choice([shape, shape, short_axes_only(shape, orders.blocked)])
         dense = Copy(np.dtype(dtype), fixed, orders, converter.formula, converter.follows)
         self.request, self.inputs = with_strides(dense, shape, self.src.strides, self.dst.strides)
-        self.plans = list(map(self._redrawn, plan(self.request, self.target)))
+        self.plans = list(map(self._redrawn, choose_plans(self.request, self.target)))
 
     def _array(self, shape, dtype, is_number):
         steps = [self.random.choice([1] * 10 + [-1, 2]) for _ in shape]
@@ -297,7 +298,7 @@ def test_a_peel_is_counted_in_the_destinations_items_and_ends_with_its_loop(exte
     src, convert = hard_array((extent, 19), "f4"), cg.Quantize(0.5, 0)
     converter = converter_for(convert, src.dtype, 2)
     request = Copy(src.dtype, src.shape, parse_orders("AB", "BA"), converter.formula)
-    geometry, target = plan(request, TARGETS["avx2"])[0].geometry, TARGETS["avx2"]
+    geometry, target = choose_plans(request, TARGETS["avx2"])[0].geometry, TARGETS["avx2"]
     blocking = Blocking(StripShape((1, 1), row_bytes), 1, (1, 0), peels=True)
     tile = single_lane(geometry)
     packed = Direct(geometry, target.instructions, blocking, tile, (0, 1), packs=True)

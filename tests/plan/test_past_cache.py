@@ -2,14 +2,14 @@
 
 import numpy as np
 import pytest
+from codegen.plan.strategies.kinds import Direct, Prefetch, Staged, Writes
 
 import codegen as cg
 from codegen.build.host import runs
 from codegen.call.memory import on_a_page
 from codegen.describe.copy import with_strides
 from codegen.describe.requests import describe_transpose
-from codegen.driver import plan
-from codegen.plan.strategies.kinds import Direct, Prefetch, Staged, Writes
+from codegen.plan.choose import choose_plans
 from codegen.targets import LINE, TARGETS, ZEN_3, ZEN_4, Machine
 from tests.support.arrays import assert_same, random_array
 from tests.support.effort import slow_but
@@ -44,7 +44,7 @@ def test_rows_that_share_a_line_meet_in_the_combiner(perm, dtype, shape, past_li
     src = random_array(shape, dtype)
     dst, plans = (
         np.empty(src.transpose(perm).shape, dtype),
-        plan(request, shrunken(TARGETS["avx2"])),
+        choose_plans(request, shrunken(TARGETS["avx2"])),
     )
     counts = interpret(request, plans, src, dst, shape, past_line=past_line).counts
     assert_same(dst, src.transpose(perm))
@@ -114,7 +114,7 @@ def test_a_conversion_keeps_the_sources_order_where_a_copy_would_leave_it(monkey
 
     def leading_loop(convert):
         kernel = cg.transpose_kernel((1, 0), "f4", (4000, 8000), convert=convert, target="zen4")
-        (nest,) = plan(kernel._request, TARGETS["zen4"])
+        (nest,) = choose_plans(kernel._request, TARGETS["zen4"])
         return chosen(nest, (4000, 8000)).blocking.panel_order[0]
 
     assert (leading_loop(None), leading_loop(cg.Cast("f2"))) == (0, 1)
@@ -127,7 +127,7 @@ def test_a_conversion_keeps_the_sources_order_where_a_copy_would_leave_it(monkey
 )
 def test_an_unaligned_destination_is_written_in_whole_lines(perm, shape, target, fixed):
     request, _ = describe_transpose(perm, "f4", shape if fixed else (None,) * len(shape))
-    plans = plan(request, shrunken(TARGETS[target]._replace(machine=ZEN_4)))
+    plans = choose_plans(request, shrunken(TARGETS[target]._replace(machine=ZEN_4)))
     src = random_array(shape, "f4")
     dst = np.empty(src.transpose(perm).shape, "f4")
     counts = interpret(request, plans, src, dst, shape, parts=2, past_line=16).counts
@@ -201,7 +201,7 @@ def test_on_zen_3_a_source_with_gaps_is_prefetched(channels, prefetch):
     shape, strides = (2_000_000, 3), (channels, 1)
     dense, _ = describe_transpose((1, 0), "u1", shape)
     request, _ = with_strides(dense, shape, strides, (shape[0], 1))
-    (nest,) = plan(request, TARGETS["avx2"]._replace(machine=ZEN_3))
+    (nest,) = choose_plans(request, TARGETS["avx2"]._replace(machine=ZEN_3))
     assert nest.choices[0].strategy.src_prefetch is prefetch
 
 

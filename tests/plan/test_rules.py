@@ -4,15 +4,15 @@ import json
 
 import numpy as np
 import pytest
+from codegen.plan.strategies.kinds import Direct, Rows, Staged, Tiled, Writes
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from codegen.bench.cases import WORKLOADS, read_cases
 from codegen.describe.copy import short_axes_only, with_strides
 from codegen.describe.requests import describe_transpose
-from codegen.driver import plan
 from codegen.emit.tree.walks import locate_panel
-from codegen.plan.strategies.kinds import Direct, Rows, Staged, Tiled, Writes
+from codegen.plan.choose import choose_plans
 from codegen.symbolic import Variable, evaluate, product
 from codegen.targets import TARGETS, Machine
 from tests.support.arrays import assert_same, item_dtypes, random_array, raw, shapes, views
@@ -25,7 +25,9 @@ def check_plan(request, inputs, target, src, dst, memory, parts):
     raw(dst)[...] = raw(src).transpose(request.orders.perm)
     wanted = memory.copy()
     raw(dst)[...] = np.ndarray(dst.shape, raw(dst).dtype, ~np.frombuffer(dst.tobytes(), "u1"))
-    interpret(request, plan(request, target), src, dst, inputs, None, parts, 16 * (parts == 2))
+    interpret(
+        request, choose_plans(request, target), src, dst, inputs, None, parts, 16 * (parts == 2)
+    )
     assert_same(memory, wanted)
 
 
@@ -143,7 +145,7 @@ def test_sse2_moves_rgb_with_the_instructions_that_it_has(perm):
 def test_shrunken_caches_keep_several_strips_in_a_panel():
     def count(target):
         requests = (describe_transpose(c.perm, c.dtype, c.shape)[0] for c in read_cases(WORKLOADS))
-        boxes = [chosen(plan(request, target)[0], ()).boxes for request in requests]
+        boxes = [chosen(choose_plans(request, target)[0], ()).boxes for request in requests]
         return sum(box.panel != box.strip for box in boxes)
 
     assert count(shrunken(TARGETS["avx2"])) >= 0.8 * count(TARGETS["avx2"]) > 20

@@ -5,16 +5,16 @@ non-temporal store reaches memory only at a fence.
 """
 
 from collections import Counter
+from contextlib import suppress
 from random import Random
 from typing import NamedTuple
 
 import numpy as np
 
 from codegen.describe.reference import evaluate
-from codegen.describe.spacing import SIZE_ARRAYS, size_arrays
-from codegen.emit.tree import nodes
+from codegen.describe.sizes import Sizes
 from codegen.emit.tree.nodes import Pointer, Storage, Way
-from codegen.symbolic import ARITHMETIC, Operation, piece_end
+from codegen.symbolic import ARITHMETIC, Operation
 from codegen.targets import LINE, SEGMENT
 
 
@@ -58,7 +58,8 @@ class Interpreter:
 
     def copy(self, name, src, dst, inputs=(), parts=1):
         """`src` and `dst` are places. No two shares or nests may write the same byte."""
-        given = {"src": src, "dst": dst, "parts": parts, **size_arrays(inputs)}
+        sizes = inputs if isinstance(inputs, Sizes) else Sizes(inputs)
+        given = {"src": src, "dst": dst, "parts": parts, **sizes._asdict()}
         if formula := self.converter and self.converter.formula:
             tables = (Place(Memory(table.tobytes())) for table in self.converter.tables)
             given |= dict(zip(formula.values, tables))
@@ -68,18 +69,14 @@ class Interpreter:
 
     def call(self, function, arguments):
         scope = self.globals | {p.name: value for p, value in zip(function.parameters, arguments)}
-        for name in set(SIZE_ARRAYS) & set(scope):
+        for name in set(Sizes._fields) & set(scope):
             scope |= {f"{name}[{at}]": value for at, value in enumerate(scope[name])}
-        self.writer = self.writer % 255 + 1 if function.role == "strategy" else self.writer
+        self.writer = self.writer % 255 + 1 if function.role == "schedule" else self.writer
         self.counts[function.name] += 1
-        result = None
-        try:
+        with suppress(Returned):
             self.run(function.body, scope)
-        except Returned as returned:
-            result = returned.args[0]
-        if function.role == "strategy":
+        if function.role == "schedule":
             assert not self.unfenced + self.uncombined, "stores are left waiting"
-        return result
 
     def run(self, body, scope):
         for statement in body:
@@ -93,12 +90,19 @@ class Interpreter:
             assert operand.sign not in "/%" or operands[1] > 0, "a divisor is not positive"
             if operand.sign in "/%" and operands[0] < 0:  # C rounds towards zero
                 return -ARITHMETIC[operand.sign](-operands[0], operands[1])
+            if operand.sign == "[]":
+                assert operands[1] >= 0, "out of bounds"
+                assert operands[0][operands[1]] is not None, "an entry is not set"
             return ARITHMETIC[operand.sign](*operands)
         found = scope[operand.name]
         if isinstance(operand, Pointer) and isinstance(found, Place):
             is_table = self.converter and operand.name in self.table_names
             unit = self.converter.formula.work.size if is_table else 1
             return Place(found.memory, found.at + unit * self.value(operand.offset, scope))
+        if isinstance(operand, Pointer):  # into a table of offsets
+            start = self.value(operand.offset, scope)
+            assert start >= 0, "out of bounds"
+            return found[start:]
         return found
 
     @property
@@ -138,13 +142,17 @@ class Interpreter:
             contents = Random(node.count).randbytes(node.count + 2 * margin)
             if node.storage is Storage.ZEROS:
                 contents = bytes(node.count)
-            scope[name] = Place(Memory(contents), margin)
+            is_table = node.storage is Storage.OFFSETS
+            scope[name] = [None] * node.count if is_table else Place(Memory(contents), margin)
 
     def Let(self, node, scope):
         value = self.value(node.value, scope)
-        if node.kind == "to_line":
-            value = -value.address % LINE
-        scope[node.name] = value.address & -value.address if node.kind == "alignment" else value
+        scope[node.name] = -value.address % LINE if node.kind == "to_line" else value
+
+    def SetEntry(self, node, scope):
+        index = self.value(node.index, scope)
+        assert index >= 0, "out of bounds"
+        scope[node.table.name][index] = self.value(node.value, scope)
 
     def For(self, node, scope):
         start, stop, step = (self.value(n, scope) for n in (node.start, node.stop, node.step))
@@ -154,35 +162,28 @@ class Interpreter:
     def ForPieces(self, node, scope):
         start, stop, step = (self.value(n, scope) for n in (node.start, node.stop, node.step))
         for index in range(start, stop - node.least + 1, step):
-            self.step(node, scope, index, piece_end(index, step, node.least, stop))
+            self.step(
+                node, scope, index, stop if stop - index < step + node.least else index + step
+            )
 
     def ForTiles(self, node, scope):
         start, stop, step = (self.value(n, scope) for n in (node.start, node.stop, node.step))
         for index in range(start, stop, step):
             self.step(node, scope, min(index, stop - step))
 
-    def ForRuns(self, node, scope):
-        start, stop, merges = (self.value(n, scope) for n in (node.start, node.stop, node.merges))
-        steps = stop - start if merges else 1
-        for index in range(start, stop, steps):
-            self.step(node, scope, index, steps)
-
     def Call(self, node, scope):
+        self.call(scope[node.function.name], [self.value(one, scope) for one in node.arguments])
+
+    def Helper(self, node, scope):
         arguments = [self.value(argument, scope) for argument in node.arguments]
-        if node.function.name not in nodes.FIXED_FUNCTIONS:
-            return self.call(scope[node.function.name], arguments)
-        if node.function.name == "list_run":
+        if node.function == "list_run":
             arguments[1].read(arguments[2])
-        return None
 
     def If(self, node, scope):
-        holds = self.value(node.condition, scope)
-        if holds and node.attempt:
-            holds = self.Call(node.attempt, scope)
-        self.run(node.body if holds else node.otherwise, dict(scope))
+        self.run(node.body if self.value(node.condition, scope) else node.otherwise, dict(scope))
 
     def Return(self, node, scope):
-        raise Returned(node.value)
+        raise Returned
 
     def Ignore(self, node, scope):
         for parameter in node.parameters:
@@ -205,8 +206,8 @@ class Interpreter:
 
     def Shuffle(self, node, scope):
         both = b"".join(scope[vector.name].read(node.width) for vector in (node.left, node.right))
-        lane = node.width // len(node.pattern.picks)
-        lanes = (both[pick * lane : (pick + 1) * lane] for pick in node.pattern.picks)
+        lane = node.width // len(node.picks)
+        lanes = (both[pick * lane : (pick + 1) * lane] for pick in node.picks)
         scope[node.name] = Place(Memory(b"".join(lanes)))
 
     def Unpack(self, node, scope):
@@ -251,9 +252,7 @@ class Interpreter:
         self.write(self.value(node.dst, scope), bytes(self.value(node.bytes, scope)))
 
     def Prefetch(self, node, scope):
-        self.value(node.corner, scope).span(0)
-        for size in (node.ahead, node.row_stride, *node.lines):
-            self.value(size, scope)
+        self.value(node.address, scope)
 
     def Fence(self, node, scope):
         if node.combiner:

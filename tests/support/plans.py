@@ -7,10 +7,11 @@ from numpy.lib.array_utils import byte_bounds
 
 from codegen.call.specialised import Program
 from codegen.describe.requests import describe_transpose
-from codegen.driver import plan
+from codegen.describe.sizes import Sizes
 from codegen.emit.tree.expand import expand
 from codegen.emit.tree.signature import signature_of
 from codegen.emit.tree.verify import verify
+from codegen.plan.choose import choose_plans
 from codegen.symbolic import evaluate
 from codegen.targets import KIB, LINE, TARGETS
 from tests.support.interpreter import Interpreter, Memory, Place
@@ -30,18 +31,13 @@ def source_of(request, target, name="kernel", compiled_in=None, optimize="speed"
 
 def plan_for(perm, dtype, shape, target="avx2", machine=None):
     target = TARGETS[target]._replace(machine=machine or TARGETS[target].machine)
-    return plan(describe_transpose(perm, dtype, shape)[0], target)[0]
+    return choose_plans(describe_transpose(perm, dtype, shape)[0], target)[0]
 
 
-def chosen(plan, inputs, dst_alignment=LINE):
-    """The strategy that a kernel takes for these extents."""
-    values = {f"shape[{position}]": value for position, value in enumerate(inputs)}
-    values["dst_alignment"] = dst_alignment
-    return next(
-        choice.strategy
-        for choice in plan.choices
-        if all(evaluate(condition.as_size, values) for condition in choice.conditions)
-    )
+def chosen(plans, shape, past_line=0):
+    """The one of a nest's plans that a kernel takes for these extents."""
+    values = Sizes(shape).entries | {"to_line": -past_line % LINE}
+    return next(plan for plan in plans if all(evaluate(c.test, values) for c in plan.when))
 
 
 def span_of(array):

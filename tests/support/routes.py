@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from codegen.call import memory, route, specialised, tensors, threads
-from codegen.describe.strided import StridedCopy
+from codegen.describe.copy import Copy
 
 NAMES = {"numpy": "numpy", "stock": "the stock kernels", "specialised": "a specialised kernel"}
 ROUTES = tuple(NAMES)
@@ -25,8 +25,8 @@ def set_thresholds_to_zero(patch):
 
 def move_with(kernels, src, dst, converter, orders, shape, threads=1):
     """Copy by these very stock kernels."""
-    how = src.strides, dst.strides, converter.formula, converter.follows, orders
-    plans = kernels.plan(StridedCopy(src.dtype, tuple(shape), *how))
+    how = orders, converter.formula, converter.follows, (src.strides, dst.strides)
+    plans = kernels.plan(Copy(src.dtype, tuple(shape), *how))
     kernels.prepare(plans)(dst, src, converter.tables, threads)
 
 

@@ -5,10 +5,10 @@ from math import inf
 
 import numpy as np
 import pytest
-
 from codegen.describe.measured import Measured
+
 from codegen.describe.requests import describe_transpose
-from codegen.driver import plan
+from codegen.plan.choose import choose_plans
 from codegen.targets import INTEL_SERVER, MIB, TARGETS, ZEN_4, Machine
 from codegen.tune import fit, search
 from tests.support.arrays import assert_same, random_array
@@ -75,7 +75,7 @@ def test_every_plan_that_is_tried_is_right_for_every_shape(monkeypatch, target, 
     search.Search(request, target, arrays, simulation.build, lambda *_: None).winner(3600, 2, None)
     assert len(simulation.built) > 5
     for measured in simulation.built:
-        plans = plan(request, target, [measured._replace(is_trial=False)])
+        plans = choose_plans(request, target, [measured._replace(is_trial=False)])
         for sides in [shape] if fixed else [shape, (1500, 5), (3, 2)]:
             src = random_array(sides, "u2")
             dst = np.zeros(sides[::-1], "u2")
@@ -90,7 +90,7 @@ def test_a_search_tries_fused_loops_and_they_are_right(monkeypatch):
     search.Search(request, target, arrays, simulation.build, lambda *_: None).winner(3600, 2, None)
     fused = next(m for m in simulation.built if m.settings and m.settings[0].fuses)
     src, dst = random_array(shape, "f4"), np.zeros(shape[::-1], "f4")
-    interpret(request, plan(request, target, [fused]), src, dst, shape)
+    interpret(request, choose_plans(request, target, [fused]), src, dst, shape)
     assert_same(dst, src.T)
 
 

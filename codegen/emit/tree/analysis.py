@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from string import digits
 
 from codegen.emit.tree.nodes import Body, Ignore, Let, Parameter, Pointer, Statement
 from codegen.symbolic import Expression, Input, Named, Variable, symbols
@@ -37,29 +36,10 @@ def constants(*parts: object) -> list[Named]:
 
 
 def defining(named: Iterable[Named]) -> Body:
-    """Arguments first. Then each is followed by its kin, as far as what they need is there."""
+    """Define these values, the arguments first. Each must come after those that it needs."""
     ordered = sorted(named, key=lambda n: (0, n.name) if isinstance(n, Input) else (1, ""))
     # Two nests may plan for one argument as different numbers, and it is still read once.
-    waiting = {
-        (n.name, str(n.value)): (Let(n.name, n.value), {s.name for s in symbols([n.value])})
-        for n in ordered
-    }
-    lets: list[Let] = []
-    while waiting:
-        undefined = {name for name, _ in waiting}
-        ready = [key for key, (_, needs) in waiting.items() if needs.isdisjoint(undefined)]
-        kin = (key for key in ready if lets and family(key[0]) == family(lets[-1].name))
-        lets.append(waiting.pop(next(kin, ready[0]))[0])
-    return tuple(lets)
-
-
-def family(name: str) -> str:
-    """What names that differ only by their loop or axis have in common.
-
-    >>> family("n0"), family("a_per_strip"), family("b_src_stride")
-    ('n', 'strip', 'stride')
-    """
-    return name.rpartition("_")[2].rstrip(digits)
+    return tuple({(n.name, str(n.value)): Let(n.name, n.value) for n in ordered}.values())
 
 
 def names_in(body: Body) -> set[str]:

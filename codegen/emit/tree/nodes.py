@@ -10,7 +10,6 @@ from enum import Enum, auto
 from itertools import pairwise
 from typing import Literal, NamedTuple, TypeAlias
 
-from codegen.plan.tiles import shuffles
 from codegen.symbolic import Size, Variable
 from codegen.targets import LINE
 
@@ -43,14 +42,9 @@ Body: TypeAlias = tuple[Statement, ...]
 @dataclass(frozen=True)
 class Function(Statement):
     name: str
-    role: Literal["tile", "strategy", "share", "whole"]
+    role: Literal["tile", "schedule", "share", "whole"]
     parameters: tuple[Parameter, ...]
     body: Body
-
-    @property
-    def may_decline(self) -> bool:
-        """Such a strategy makes some of its tests itself, and returns whether it did the work."""
-        return self.role == "strategy" and isinstance(self.body[-1], Return)
 
 
 class Storage(Enum):
@@ -63,6 +57,8 @@ class Storage(Enum):
     """Room for the addresses of `count` runs."""
     LOOKAHEAD = auto()
     """How far the prefetching of the run list `of` has come."""
+    OFFSETS = auto()
+    """A table of `count` source offsets."""
     HEAP = auto()
     """What other buffers lie in. It must be released."""
     VECTORS = auto()
@@ -88,6 +84,7 @@ class Buffer(Statement):
             Storage.MARGINED: 1,
             Storage.COMBINER: LINE + 8,
             Storage.RUN_LIST: 8,
+            Storage.OFFSETS: 8,
         }
         return self.count * each.get(self.storage, 0) + 2 * LINE * (
             self.storage is Storage.MARGINED
@@ -98,8 +95,15 @@ class Buffer(Statement):
 class Let(Statement):
     name: str
     value: Size | Pointer
-    kind: Kind | Literal["to_line", "alignment"] = "size"
-    """The last two measure the address of a pointer."""
+    kind: Kind | Literal["to_line"] = "size"
+    """The last gives the bytes from a pointer to the start of the next cache line."""
+
+
+@dataclass(frozen=True)
+class SetEntry(Statement):
+    table: Variable
+    index: Size
+    value: Size
 
 
 @dataclass(frozen=True)
@@ -129,19 +133,16 @@ class ForTiles(For):
 
 
 @dataclass(frozen=True)
-class ForRuns(For):
-    """Each run takes `name_steps`: all at once where `merges` is not 0, and otherwise 1."""
-
-    merges: Size = 0
-
-    @property
-    def names(self) -> tuple[str, str]:
-        return self.name, f"{self.name}_steps"
+class Call(Statement):
+    function: Variable
+    arguments: tuple[Size | Pointer, ...]
 
 
 @dataclass(frozen=True)
-class Call(Statement):
-    function: Variable
+class Helper(Statement):
+    """Calls one of the functions that the templates define."""
+
+    function: Literal["list_run", "spread_over", "prefetch", "release_scratch"]
     arguments: tuple[Size | Pointer, ...]
 
 
@@ -150,13 +151,11 @@ class If(Statement):
     condition: Size
     body: Body
     otherwise: Body = ()
-    attempt: Call | None = None
-    """It is made if `condition` holds, and must succeed too."""
 
 
 @dataclass(frozen=True)
 class Return(Statement):
-    value: int | None = None
+    pass
 
 
 @dataclass(frozen=True)
@@ -180,7 +179,8 @@ class Load(Statement):
     def spacing(self) -> Size | None:
         """How far apart its pieces lie in memory, if there are several and that is even."""
         gaps = {after.offset - before.offset for before, after in pairwise(self.pieces)}
-        return gaps.pop() if len(gaps) == 1 and not self.pieces[0].is_address else None
+        is_even = len(gaps) == 1 and not self.pieces[0].is_address
+        return gaps.pop() if is_even else None
 
 
 @dataclass(frozen=True)
@@ -207,7 +207,7 @@ class Shuffle(Statement):
     width: int
     left: Variable
     right: Variable
-    pattern: shuffles.Shuffle
+    picks: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -250,11 +250,13 @@ class Convert(Statement):
 
 
 class Way(Enum):
-    MEMCPY = auto()
-    VECTORS = auto()
-    NONTEMPORAL = auto()
-    COMBINED = auto()
-    CONVERTED = auto()
+    """How a row is copied. Each value names the function that does it."""
+
+    MEMCPY = "memcpy"
+    VECTORS = "copy_row"
+    NONTEMPORAL = "copy_nontemporal"
+    COMBINED = "copy_combined"
+    CONVERTED = "convert_row"
 
 
 @dataclass(frozen=True)
@@ -275,15 +277,9 @@ class ZeroRow(Statement):
 
 @dataclass(frozen=True)
 class Prefetch(Statement):
-    """Asks for `lines`, counted from `ahead` bytes past `corner`. They may lie anywhere."""
+    """Asks for the line at this address, which may lie outside its buffer."""
 
-    name: str
-    corner: Pointer
-    ahead: Size
-    lines: tuple[Size, ...]
-    rows: int = 1
-    row_stride: Size = 0
-    """The lines are asked for in each of `rows`, so far apart."""
+    address: Pointer
 
 
 @dataclass(frozen=True)
@@ -291,7 +287,3 @@ class Fence(Statement):
     """Completes the non-temporal stores, and first those that wait in the combiner."""
 
     combiner: Pointer | None = None
-
-
-FIXED_FUNCTIONS = {"list_run": 3, "spread_over": 2, "prefetch": 2, "release_scratch": 1}
-"""The templates' own functions that a `Call` may name, and how many arguments."""

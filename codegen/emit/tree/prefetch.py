@@ -1,22 +1,34 @@
-"""Ask for lines before they are needed.
+"""Ask for cache lines before they are needed.
 
 Memory answers best when asked for long runs, a few at a time, so past the cache a panel lists the
-runs of the next. That costs a few cycles a line, which is too much for arrays that the cache nearly
-holds. There each tile asks for its own lines, as they will be one strip later.
+runs of the next panel. That costs a few cycles a line, which is too much for arrays that the cache
+nearly holds. There each tile asks for the lines that it will use one strip later.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 from math import gcd
+from typing import NamedTuple
 
-from codegen.emit.tree import nodes, walks
-from codegen.emit.tree.nodes import Body, Buffer, Call, If, Let, Pointer, Statement, Storage
-from codegen.emit.tree.walks import Box
-from codegen.lower.geometry import Geometry, Side, loop_name
-from codegen.plan.strategies.kinds import Direct, Prefetch, Rows, Strategy, Tiled
-from codegen.symbolic import Operation, Size, Variable, if_less, typical
+from codegen.emit.tree import walks
+from codegen.emit.tree.nodes import (
+    Body,
+    Buffer,
+    For,
+    Helper,
+    If,
+    Let,
+    Pointer,
+    Prefetch,
+    Statement,
+    Storage,
+)
+from codegen.emit.tree.tile import table_at
+from codegen.emit.tree.walks import Box, Index
+from codegen.lower.geometry import Side
+from codegen.plan.plan import Plan
+from codegen.symbolic import Operation, Size, Variable, if_less, product, typical
 from codegen.targets import KIB, LINE
 
 STREAMS = 4
@@ -26,136 +38,110 @@ LONGEST_RUN = 2 * KIB
 """Longer runs are cut to this, so that even one run gives every stream its share."""
 
 LISTED_RUNS = 256 * STREAMS
-"""The most that are listed for one panel; any further ones load on demand."""
+"""The most runs that are listed for one panel. Any further ones load on demand."""
 
 CARRIES = 3
 """The next strip is found through this many loops. Further ones turn too rarely to matter."""
 
-LOOPED_ROWS = 4
-"""From so many on, a loop over a tile's rows is shorter to print than their lines."""
 
-
-@dataclass(frozen=True)
-class Lookahead:
-    """Prefetches the next panel during this one. It may be empty."""
+class Lookahead(NamedTuple):
+    """The statements that prefetch the next panel during this one. There may be none."""
 
     buffers: Body = ()
     listing: Body = ()
     cursors: tuple[Pointer, ...] = ()
 
     @classmethod
-    def of(cls, strategy: Strategy, panel: Box, number: Variable, last: Variable) -> Lookahead:
-        geometry, order = strategy.geometry, strategy.blocking.panel_order
-        if not (sides := _sides(strategy, Prefetch.RUNS)):
+    def of(cls, plan: Plan, panel: Box, number: Variable, last: Variable) -> Lookahead:
+        geometry, walk, sides = plan.geometry, plan.schedule.walk, _prefetched(plan, "panel")
+        located, ahead = walks.locate_panel(plan, Variable("next"))
+        if not (sides and located):
             return cls()
-        located, ahead = walks.locate_panel(geometry, strategy.boxes, order, Variable("next"))
-        if not located:
-            return cls()
-        # Both passes count, as prefetching in only one would leave memory idle.
-        loaded = geometry.src.lane if isinstance(strategy, Tiled) else 0
-        work = (loaded + (0 if isinstance(strategy, Direct) else geometry.dst.lane)) * panel.lanes
-        lists = [Buffer((f"{side.name}_runs",), Storage.RUN_LIST, LISTED_RUNS) for side in sides]
+        # Loading and storing both count, as prefetching during only one would leave memory idle.
+        per_lane = geometry.src.lane * (walk != "rows") + geometry.dst.lane * (walk != "direct")
+        work = product((per_lane, *(span.length for span in panel)))
         cursors = tuple(Pointer(f"next_{side.name}", is_address=True) for side in sides)
+        buffers, starts = list[Statement](), list[Statement]()
         listing: list[Statement] = [Let("next", number + 1), *located]
         for side, cursor in zip(sides, cursors):
+            buffers.append(Buffer((runs := f"{side.name}_runs",), Storage.RUN_LIST, LISTED_RUNS))
+            starts.append(Buffer((cursor.name,), Storage.LOOKAHEAD, of=Pointer(runs)))
             loops, corner, length = walks.walk_rows(geometry, ahead, side, side.name)
             run = Pointer(side.name, side.offset(corner))
-            listing += walks.nested(loops, (Call(Variable("list_run"), (cursor, run, length)),))
-            listing.append(Call(Variable("spread_over"), (cursor, work)))
-        starts = [
-            Buffer((cursor.name,), Storage.LOOKAHEAD, of=Pointer(runs.names[0]))
-            for cursor, runs in zip(cursors, lists)
-        ]
+            listing += walks.nested(loops, (Helper("list_run", (cursor, run, length)),))
+            listing.append(Helper("spread_over", (cursor, work)))
         has_next = If(Operation("<", (number + 1, last)), tuple(listing))
-        return cls(tuple(lists), (*starts, has_next), cursors)
+        return cls(tuple(buffers), (*starts, has_next), cursors)
 
     def paced(self, moved: Size) -> Body:
-        """Asks for as much as goes with moving so many bytes."""
-        return tuple(Call(Variable("prefetch"), (cursor, moved)) for cursor in self.cursors)
+        """Ask for as much of the next panel as goes with moving so many bytes of this one."""
+        return tuple(Helper("prefetch", (cursor, moved)) for cursor in self.cursors)
 
 
-def by_tile(strategy: Tiled, strip: Box, corner: Sequence[Size]) -> tuple[Body, Body]:
-    """For each strip, how far on the next one is; and for each tile, its lines there.
-
-    The tile's own corner in such a buffer is named on the way, as `tile_src` or `tile_dst`.
-    """
-    distances: list[Statement] = []
-    requests: list[Statement] = []
-    for side in _sides(strategy, Prefetch.TILES):
-        ahead, here = Variable(f"{side.name}_ahead"), Pointer(f"tile_{side.name}")
-        counts, start = _share(side, strategy.tile.counts, corner)
-        distances += _next_strip(ahead.name, strategy.geometry, side, strip)
-        is_src, in_one = side is strategy.geometry.src, _lines(side, counts)
-        lines = tuple(to + line for to in side.to_arrays(corner, counts) for line in in_one)
-        rows = _in_rows(lines) if strategy.instructions.widths else (lines, 1, 0)
-        requests += (
-            Let(
-                here.name, Pointer(side.name, side.offset(corner)), "reads" if is_src else "writes"
-            ),
-            nodes.Prefetch(f"{side.name}_soon", here, ahead + start, *rows),
-        )
-    return tuple(distances), tuple(requests)
-
-
-def _in_rows(lines: tuple[Size, ...]) -> tuple[tuple[Size, ...], int, Size]:
-    """As the fewest that repeat evenly, how often, and how far apart. A few stay as they are."""
-    for count in range(1, len(lines) // LOOPED_ROWS + 1):
-        rows, stride = len(lines) // count, lines[count] - lines[0]
-        if lines == tuple(row * stride + at for row in range(rows) for at in lines[:count]):
-            return lines[:count], rows, stride
-    return lines, 1, 0
+def next_strip(plan: Plan, panel: Box, strip: Box, corner: Index) -> tuple[Body, Body]:
+    """Return what each strip does to find the next, and what each tile does to prefetch there."""
+    distances: Body = ()
+    requests: Body = ()
+    for side in _prefetched(plan, "strip"):
+        ahead, soon = Variable(f"{side.name}_ahead"), Variable(f"{side.name}_soon")
+        distances += tuple(_distance(ahead.name, plan, side, strip))
+        counts, first, start = _tiles_share(side, plan.tile.counts, corner)
+        loops: list[For] = []
+        offset: Size = soon
+        for loop in reversed(side.order):
+            stride, row = side.strides[loop], Variable(f"{plan.geometry.names[loop]}_soon")
+            step = max(LINE // abs(stride), 1) if isinstance(stride, int) else 1
+            at = row if counts[loop] > step else 0
+            if counts[loop] > step:
+                is_unrolled = bool(plan.target.instructions.widths)  # C99 has no pragma for it.
+                loops.append(For(row.name, 0, counts[loop], step, is_unrolled=is_unrolled))
+            offset += side.steps[loop] * at
+            if loop == side.listed and (table := table_at(plan, panel, first)):
+                offset += Operation("[]", (Variable(table.name), table.offset + at))
+            elif loop == side.listed:
+                offset += side.listed_offset(first[loop] + at)
+        request = Prefetch(Pointer(side.name, offset))
+        requests += (Let(soon.name, side.linear_offset(first) + ahead + start),)
+        requests += walks.nested(loops, (request,))
+    return distances, requests
 
 
-def _sides(strategy: Strategy, kind: Prefetch) -> list[Side]:
-    src, dst = strategy.geometry.src, strategy.geometry.dst
-    if isinstance(strategy, Tiled):
-        wanted = (src, strategy.src_prefetch), (dst, strategy.dst_prefetch)
-        return [side for side, prefetch in wanted if prefetch is kind]
-    return [src] if isinstance(strategy, Rows) and strategy.prefetches else []
+def _prefetched(plan: Plan, box: str) -> list[Side]:
+    """Return the buffers in which the next box of this kind is prefetched."""
+    geometry, schedule = plan.geometry, plan.schedule
+    wanted = (geometry.src, schedule.src_prefetch), (geometry.dst, schedule.dst_prefetch)
+    return [side for side, prefetch in wanted if prefetch == box]
 
 
-def _lines(side: Side, counts: Sequence[int]) -> tuple[Size, ...]:
-    near: set[int] = {0}
-    far: list[Size] = [0]
-    for stride, count in zip(side.short_strides, counts):
-        if isinstance(stride, int):
-            near = {at + step * stride for at in near for step in range(count)}
-        else:
-            far = [at + step * stride for at in far for step in range(count)]
-    lines: list[int] = []
-    for at in sorted(near):
-        if not lines or at >= lines[-1] + LINE:
-            lines.append(at)
-    return tuple(row + at for row in far for at in lines)
-
-
-def _next_strip(name: str, geometry: Geometry, side: Side, strip: Box) -> Iterator[Let]:
-    """Strips go in source order, like the digits of a counter."""
+def _distance(name: str, plan: Plan, side: Side, strip: Box) -> Iterator[Let]:
+    """Work out how far on the next strip is. Strips go in source order, like a counter's digits."""
+    geometry, whole = plan.geometry, walks.whole_box(plan)
     ahead: Size = 0
-    cut = [n for n in geometry.source_order if strip.pieces[n].step != geometry.extents[n]]
+    cut = [n for n in geometry.source_order if plan.strip[n] != geometry.extents[n]]
     for loop in reversed(cut[:CARRIES]):
         if isinstance(ahead, Operation):
-            yield Let(f"{loop_name(loop)}_{side.name}_carry", ahead)
-            ahead = Variable(f"{loop_name(loop)}_{side.name}_carry")
-        piece, stride = strip.pieces[loop], side.short_strides[loop]
-        carried = ahead - piece.start * stride
-        ahead = if_less(piece.stop, geometry.extents[loop], piece.step * stride, carried)
+            yield (carry := Let(f"{geometry.names[loop]}_{side.name}_carry", ahead))
+            ahead = Variable(carry.name)
+        span, stride = strip[loop], side.strides[loop] if side.digits else side.steps[loop]
+        carried = ahead - (span.start - whole[loop].start) * stride
+        ahead = if_less(span.stop, whole[loop].stop, plan.strip[loop] * stride, carried)
     yield Let(name, ahead)
 
 
-def _share(side: Side, tile: tuple[int, ...], corner: Sequence[Size]) -> tuple[list[int], Size]:
-    """The part of a tile whose lines it asks for, and where that starts.
+def _tiles_share(side: Side, tile: tuple[int, ...], corner: Index) -> tuple[list[int], Index, Size]:
+    """Return the part of a tile whose lines it prefetches: its sides, its corner and a shift.
 
-    Neighbours that lie in the same lines take turns, each with some of the rows. They ask at their
-    far end: where rows are not aligned, the line at the near end has been used already.
+    Neighbouring tiles that lie in the same lines take turns, each with some of the rows. They ask
+    at their far end, because where rows are not aligned the line at the near end is already there.
     """
     counts, run = list(side.padded(tile)), min(side.lane * side.run(tile), LINE)
     along = next((n for n in side.chain if tile[n] != side.extents[n]), None)
-    across = next((n for n in reversed(side.order) if counts[n] > 1 and n != side.listed), None)
+    across = next((n for n in reversed(side.order) if counts[n] > 1), None)
     if along is None or across is None or side.order.index(across) <= side.order.index(along):
-        return counts, 0
+        return counts, corner, 0
     neighbours = min(LINE // run, typical(side.extents[along]) // tile[along])
     turns = gcd(max(neighbours, 1), counts[across])
     counts[across] //= turns
     turn = corner[along] // tile[along] % turns if turns > 1 else 0
-    return counts, turn * (counts[across] * side.short_strides[across] - run) + turns * run - 1
+    first = tuple(at + turn * counts[n] * (n == across) for n, at in enumerate(corner))
+    return counts, first, (turns - turn) * run - 1

@@ -7,7 +7,6 @@ from dataclasses import replace
 from codegen.emit.tree import nodes
 from codegen.emit.tree.analysis import walk
 from codegen.emit.tree.nodes import Body, Buffer, Function, Pointer, Statement, Storage
-from codegen.symbolic import Variable
 from codegen.targets import KIB, LINE, SEGMENT
 
 FRAMES = 3 * KIB
@@ -27,9 +26,7 @@ def off_the_stack(function: Function) -> Function:
     for at, buffer in buffers:
         body[at] = replace(buffer, of=replace(scratch, offset=used))
         used += _room(buffer)
-    # Only its last return follows the buffers.
-    release = nodes.Call(Variable("release_scratch"), (scratch,))
-    body.insert(len(body) - function.may_decline, release)
+    body.append(nodes.Helper("release_scratch", (scratch,)))  # No return follows the buffers.
     body.insert(buffers[0][0], Buffer((scratch.name,), Storage.HEAP, used))
     return replace(function, body=tuple(body))
 
@@ -60,6 +57,6 @@ def _spill(statement: Statement) -> int:
             return 2 * SEGMENT * len(names)
         case nodes.Convert():
             return LINE
-        case nodes.ForPieces() | nodes.ForTiles() | nodes.ForRuns():
+        case nodes.ForPieces() | nodes.ForTiles():
             return 2 * SPILLED_NAME
     return SPILLED_NAME * isinstance(statement, nodes.Let | nodes.For)

@@ -9,6 +9,7 @@ from codegen.describe.converter import Converter
 from codegen.describe.copy import Copy
 from codegen.describe.numbers import literal
 from codegen.describe.origin import UNKNOWN, Optimize, Origin
+from codegen.emit.tree.nodes import Parameter
 from codegen.symbolic import coefficient
 
 Use: TypeAlias = Literal["file", "pair", "python"]
@@ -31,6 +32,15 @@ class Signature:
     optimize: Optimize = "speed"
 
     @property
+    def prefix(self) -> str:
+        """Starts the name of every helper, so that several kernels can share one C file."""
+        return f"{self.name}_"
+
+    @property
+    def zeros(self) -> str:
+        return f"{self.prefix}zeros"
+
+    @property
     def demands(self) -> list[str]:
         """`extents` in words."""
         return [
@@ -40,15 +50,10 @@ class Signature:
         ]
 
     @property
-    def parameters(self) -> tuple[tuple[str, str], ...]:
-        """Each one's name and kind."""
-        tables = () if self.literals else ((name, "table") for name in self.tables)
-        return (
-            ("src", "reads"),
-            ("dst", "writes"),
-            *((name, "shape") for name in self.size_arrays),
-            *tables,
-        )
+    def parameters(self) -> tuple[Parameter, ...]:
+        sizes = (Parameter(name, "shape") for name in self.size_arrays)
+        tables = (Parameter(name, "table") for name in self.tables if not self.literals)
+        return Parameter("src", "reads"), Parameter("dst", "writes"), *sizes, *tables
 
 
 class StockSignature(NamedTuple):

@@ -1,115 +1,162 @@
-"""A tile as statements: indices become byte offsets, and picks spread over the whole vector."""
+"""A tile as a function, in which its indices have become byte offsets, and the calls of it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count, groupby
+from operator import itemgetter
 
 from codegen.emit.tree import nodes
 from codegen.emit.tree.analysis import names_in
 from codegen.emit.tree.nodes import Body, Buffer, Function, Parameter, Pointer, Statement, Storage
-from codegen.emit.tree.skew import bytes_left
+from codegen.emit.tree.vectors import is_kept, shuffles_of, structure_loads, structure_stores
+from codegen.emit.tree.walks import Box, offset_in
 from codegen.lower.geometry import Side
-from codegen.plan.strategies.blocking import Scratch
-from codegen.plan.strategies.kinds import Tiled, Writes
+from codegen.plan.boxes import Scratch
+from codegen.plan.plan import Plan
 from codegen.plan.tiles.casts import items_per_group
-from codegen.plan.tiles.shuffles import Shuffle
-from codegen.plan.tiles.tile import Index, Pieces, Tile
-from codegen.symbolic import Operation, Size, Variable, if_less, total, typical
-from codegen.targets import LINE, SEGMENT
-
-WIDEST_LANE = 8
-"""C has no vectors of wider items."""
+from codegen.plan.tiles.tile import Index, Pieces
+from codegen.symbolic import Operation, Size, Variable, total, typical
+from codegen.targets import LINE
 
 REPEAT = Variable("repeat")
-TO_SEAM = Variable("to_seam")
-"""How many of the tile's steps along the innermost loop lie before the next seam."""
-JUMP = Variable("jump")
+
+ROWS = "rows"
+"""The table of a listed loop's source offsets."""
+
 LEFT = Variable("left")
-"""The bytes from a skewed tile's corner to the end of its slab."""
+"""The bytes from an aligned tile's corner to the end of its slab's whole lines."""
+
+
+def table_at(plan: Plan, panel: Box, corner: Sequence[Size]) -> Pointer | None:
+    """Return the first entry that a tile at this corner looks up, if it has a table."""
+    src = plan.geometry.src
+    if src.listed is None or plan.packed or not panel:
+        return None
+    return (
+        Pointer(ROWS, corner[0] - panel[0].start)
+        if src.digits
+        else Pointer("src_offsets", corner[src.listed])
+    )
+
+
+def _corner_pointers(
+    plan: Plan, corner: tuple[Size, ...], panel: Box, strip: Box, buffers: tuple[str, str]
+) -> tuple[Pointer, Pointer]:
+    """Return where a tile reads and writes. It adds any offsets that it looks up by itself."""
+    geometry, has_table = plan.geometry, table_at(plan, panel, corner)
+    src = Pointer(
+        buffers[0], (geometry.src.linear_offset if has_table else geometry.src.offset)(corner)
+    )
+    dst = Pointer(buffers[1], geometry.dst.offset(corner))
+    return (
+        Pointer("packed", offset_in(panel, plan.packed.strides, corner)) if plan.packed else src,
+        Pointer("stage", offset_in(strip, plan.stage.strides, corner)) if plan.stage else dst,
+    )
 
 
 class TileFunctions:
-    """A kernel's tiles. Run-time strides are parameters, so strategies share each function."""
+    """A kernel's tiles. Run-time strides are parameters, so plans with one tile share its function."""
 
-    def __init__(self) -> None:
+    def __init__(self, prefix: str) -> None:
+        self._prefix = prefix
         self._defined: dict[tuple[tuple[Parameter, ...], Body], Function] = {}
 
     def __iter__(self) -> Iterator[Function]:
         return iter(self._defined.values())
 
-    def call(
-        self, strategy: Tiled, name: str, pointers: Sequence[Pointer], corner: Sequence[Size] = ()
-    ) -> Statement:
-        """Moves the tile at `pointers`: the source, the destination and a conversion's tables."""
-        geometry, tile = strategy.geometry, strategy.tile
-        converts = bool(geometry.formula) and not (geometry.updates and strategy.stage)
-        tables = tuple(pointer.name for pointer in pointers[2:] if converts)
-        if not (tile.loads or tile.moves or converts or tile.repeats > 1):
-            return nodes.CopyRow(nodes.Way.MEMCPY, pointers[0], pointers[1], tile.width)
-        passed: dict[str, Size] = {}
+    def moving(
+        self,
+        plan: Plan,
+        corner: tuple[Size, ...],
+        panel: Box = (),
+        strip: Box = (),
+        left: Size | None = None,
+        buffers: tuple[str, str] = ("src", "dst"),
+    ) -> Body:
+        """Return the statements that move the tile at `corner`, with all its repeats."""
+        geometry, tile, formula = plan.geometry, plan.tile, plan.geometry.formula
+        src, dst = _corner_pointers(plan, corner, panel, strip, buffers)
+        named: Body = ()
+        if tile.repeats > 1:
+            corner = tuple(at + REPEAT * step for at, step in zip(corner, tile.repeat_step))
+            named = nodes.Let("tile_src", src, "reads"), nodes.Let("tile_dst", dst, "writes")
+            later = _corner_pointers(plan, corner, panel, strip, buffers)
+            src = Pointer("tile_src", later[0].offset - src.offset)
+            dst = Pointer("tile_dst", later[1].offset - dst.offset)
+            if left is not None and plan.slab:
+                left -= REPEAT * _offset(tile.repeat_step[: plan.slab.last + 1], geometry.dst.steps)
+
+        table = table_at(plan, panel, corner)
+        passed: dict[Parameter, Size | Pointer] = {}
+        converts = bool(formula) and not (geometry.updates and plan.stage)
+        for name in formula.values if formula and converts else ():
+            entry = geometry.values.offset(corner) if formula and name in formula.varying else 0
+            passed[Parameter(name, "table")] = Pointer(name, entry)
+        if table:
+            passed[Parameter(ROWS, "shape")] = table
+        if left is not None:
+            passed[Parameter(LEFT.name, "size")] = left
 
         def as_parameters(side: Side, scratch: Scratch | None) -> Iterator[Size]:
             names = (f"{side.name}_stride{'' if n == 1 else n}" for n in count(1))
-            strides = scratch.strides if scratch else side.short_strides
-            for stride, steps in zip(strides, side.padded(tile.counts)):
+            for stride, steps in zip(
+                scratch.strides if scratch else side.steps, side.padded(tile.once.counts)
+            ):
                 if steps > 1 and not isinstance(stride, int):
-                    passed[name := next(names)] = stride
+                    passed[Parameter(name := next(names), "size")] = stride
                     stride = Variable(name)
                 yield stride if steps > 1 else 0
 
-        def defined(name: str, body: Body) -> tuple[Variable, list[str]]:
-            strides = sorted(names_in(body) & passed.keys(), key=list(passed).index)
-            parameters = (
-                Parameter("src", "reads"),
-                Parameter("dst", "writes"),
-                *(Parameter(table, "table") for table in tables),
-                *(Parameter(stride, "size") for stride in strides),
-            )
-            function = Function(name, "tile", parameters, body)
-            return Variable(self._defined.setdefault((parameters, body), function).name), strides
+        strides = (
+            tuple(as_parameters(geometry.src, plan.packed)),
+            tuple(as_parameters(geometry.dst, plan.stage)),
+        )
+        if tile.loads or tile.moves or converts:
+            mover = _Mover(plan, *strides, converts, bool(table), left is not None, self._prefix)
+            move = self._call(tuple(mover.statements()), src, dst, passed)
+        else:
+            listed = _entry(table.name, table.offset) if table else 0
+            src = replace(src, offset=src.offset + listed)
+            move = nodes.CopyRow(nodes.Way.MEMCPY, src, dst, tile.width)
+        # Arm pairs the loads and the stores of neighbouring groups, so it unrolls scalar tiles too.
+        is_unrolled = not tile.is_scalar or (
+            converts and plan.target.instructions.builtins == "arm"
+        )
+        loop = nodes.For(REPEAT.name, 0, tile.repeats, 1, (move,), is_unrolled)
+        return (*named, loop) if named else (move,)
 
-        src = tuple(as_parameters(geometry.src, strategy.packed))
-        dst = tuple(as_parameters(geometry.dst, strategy.stage))
-        if not strategy.packed:
-            distances = geometry.src.to_arrays(corner, tile.counts)
-            passed |= {f"to_array{n}": distance for n, distance in enumerate(distances)}
-        jump: Size = 0
-        if geometry.src.seam and not strategy.packed:
-            passed[TO_SEAM.name], jump = geometry.src.seam.after(corner)
-        if not isinstance(jump, int):
-            passed[JUMP.name], jump = jump, JUMP
-        if strategy.skews:
-            passed[LEFT.name] = bytes_left(strategy, corner)
-        mover = _Mover(strategy, src, dst, tables, converts, jump)
-        function, strides = defined(name, tuple(mover.statements()))
-        if tile.repeats > 1:
-            nearer = REPEAT * total(tile.repeat_step[n] * dst[n] for n in strategy.slab)
-            sizes = (LEFT - nearer if name == LEFT.name else Variable(name) for name in strides)
-            once = nodes.Call(function, (*mover.repeated(REPEAT), *sizes))
-            # Arm pairs the loads and the stores of neighbouring groups.
-            is_unrolled = not tile.is_scalar or (
-                converts and strategy.instructions.builtins == "arm"
-            )
-            loop = nodes.For(REPEAT.name, 0, tile.repeats, 1, (once,), is_unrolled)
-            function, strides = defined(f"repeated_{name}", (loop,))
-        return nodes.Call(function, (*pointers[: 2 + len(tables)], *(passed[n] for n in strides)))
+    def _call(
+        self, body: Body, src: Pointer, dst: Pointer, passed: dict[Parameter, Size | Pointer]
+    ) -> Statement:
+        """Define a function with this body, unless there is one, and pass it what it uses."""
+        names = names_in(body)
+        used = {parameter: value for parameter, value in passed.items() if parameter.name in names}
+        parameters = Parameter("src", "reads"), Parameter("dst", "writes"), *used
+        number = len(self._defined) + 1
+        function = Function(
+            f"{self._prefix}tile{f'_{number}' * (number > 1)}", "tile", parameters, body
+        )
+        function = self._defined.setdefault((parameters, body), function)
+        return nodes.Call(Variable(function.name), (src, dst, *used.values()))
 
 
 @dataclass(frozen=True)
 class _Mover:
-    """Moves one tile, between two buffers with these strides."""
+    """Writes the body of a tile's function, for two buffers with these strides."""
 
-    strategy: Tiled
+    plan: Plan
     src: Sequence[Size]
     dst: Sequence[Size]
-    tables: tuple[str, ...]
     converts: bool
-    jump: Size
+    has_table: bool
+    is_masked: bool
+    """Whether its last line may lie past the end of a slab."""
+    prefix: str
 
     def statements(self) -> Iterator[Statement]:
-        geometry, tile = self.strategy.geometry, self.strategy.tile
+        geometry, tile = self.plan.geometry, self.plan.tile
         if not tile.loads and self.converts:
             yield self._convert(Pointer("src"), Pointer("dst"), tile.converted[0])
         elif not tile.loads:
@@ -130,7 +177,7 @@ class _Mover:
         if tile.zips > 1:
             yield from structure_stores(tile, geometry.lane, self._written)
             return
-        bypasses = self.strategy.writes is Writes.NONTEMPORAL and not self.strategy.stage
+        bypasses = self.plan.stores_from_registers
         fields: dict[tuple[Pointer, ...], list[Variable]] = {}
         for number, (vector, pieces) in enumerate(zip(tile.network.results, tile.stores)):
             if self.converts and widens:
@@ -138,32 +185,28 @@ class _Mover:
             else:
                 places = tuple(map(self._written, pieces))
                 fields.setdefault(places, []).append(Variable(f"v{vector}"))
+        stores = []
         for number, (places, vectors) in enumerate(fields.items()):
             if geometry.formula and geometry.formula.dst.is_packed:
                 bits = geometry.formula.dst.bits
                 yield nodes.Pack(f"bytes{number}", tile.width, tuple(vectors), bits)
                 vectors = [Variable(f"bytes{number}")]
-            store = nodes.Store(vectors[0], tile.width, places, bypasses)
-            yield self._within_slab(store, tile.stores[number][0])
+            stores.append(nodes.Store(vectors[0], tile.width, places, bypasses))
+        tests = (self._within_slab(pieces[0]) for pieces in tile.stores)
+        for test, alike in groupby(zip(tests, stores), itemgetter(0)):
+            body = tuple(store for _, store in alike)
+            yield from [nodes.If(test, body)] if test else body
 
-    def _within_slab(self, store: nodes.Store, cell: Index) -> Statement:
-        strategy, last = self.strategy, self.strategy.slab[-1]
-        is_last_row = strategy.skews and cell[last] + 1 == strategy.tile.once.counts[last]
-        if not (is_last_row and store.is_nontemporal):
-            return store
-        return nodes.If(Operation("<=", (cell[last] * self.dst[last] + LINE, LEFT)), (store,))
-
-    def repeated(self, number: Variable) -> Iterator[Pointer]:
-        """The pointers of that repeat."""
-        geometry, step = self.strategy.geometry, self.strategy.tile.repeat_step
-        yield Pointer("src", number * _offset(step, self.src))
-        yield Pointer("dst", number * _offset(step, self.dst))
-        varying = geometry.formula.varying if geometry.formula else ()
-        for name in self.tables:
-            yield Pointer(name, number * _offset(step, geometry.values.strides) * (name in varying))
+    def _within_slab(self, cell: Index) -> Size | None:
+        """Return the test that a store needs. Only the last line of the last row can be outside."""
+        slab, counts, lane = self.plan.slab, self.plan.tile.once.counts, self.plan.geometry.dst.lane
+        if not (slab and self.is_masked and cell[slab.last] + 1 == counts[slab.last]):
+            return None
+        end = cell[slab.last] * self.dst[slab.last] + counts[0] * lane
+        return Operation("<=", (end, LEFT)) if (counts[0] - cell[0]) * lane <= LINE else None
 
     def _load(self, number: int, pieces: Pieces) -> Iterator[Statement]:
-        geometry, tile, name = self.strategy.geometry, self.strategy.tile, f"v{number}"
+        geometry, tile, name = self.plan.geometry, self.plan.tile, f"v{number}"
         field = geometry.field(pieces[0]) if pieces else 0
         loaded = f"{name}_packed" if field else name
         yield nodes.Load(loaded, tile.width, tuple(map(self._read, pieces)), is_kept(tile, number))
@@ -174,37 +217,41 @@ class _Mover:
 
     @property
     def _converts_padding(self) -> bool:
-        formula = self.strategy.geometry.formula
+        formula = self.plan.geometry.formula
         return bool(formula and formula.converts_padding)
 
     def _read(self, cell: Index) -> Pointer:
-        jump = if_less(cell[0], TO_SEAM, 0, self.jump) if any(cell[:1]) else 0
-        listed = self.strategy.geometry.src.listed
-        if listed is not None and cell and cell[listed] and not self.strategy.packed:
-            jump = Variable(f"to_array{cell[listed]}")
-        return Pointer("src", _offset(cell, self.src) + jump)
+        listed = self.plan.geometry.src.listed
+        row = (
+            _entry(ROWS, cell[listed] if cell else 0)
+            if self.has_table and listed is not None
+            else 0
+        )
+        return Pointer("src", _offset(cell, self.src) + row)
 
     def _written(self, cell: Index) -> Pointer:
         return Pointer("dst", _offset(cell, self.dst))
 
     def _groups(self, pieces: Pieces, cells: Pieces) -> list[Pieces]:
-        formula, instructions = self.strategy.geometry.formula, self.strategy.instructions
+        formula, instructions = self.plan.geometry.formula, self.plan.target.instructions
         assert formula is not None
         items = items_per_group(formula, instructions, len(cells) // (len(pieces) or 1))
         return [cells[at : at + items] for at in range(0, len(cells), items)]
 
     def _converted_load(self, name: str, pieces: Pieces, cells: Pieces) -> Iterator[Statement]:
-        groups, width = self._groups(pieces, cells), self.strategy.tile.width
+        groups, width = self._groups(pieces, cells), self.plan.tile.width
         names = [f"{name}_{n}" for n in range(len(groups))] if groups[1:] else [name]
         parts = tuple(Pointer(part, is_address=True) for part in names)
         yield Buffer(tuple(names), Storage.VECTORS, width // len(groups))
         for part, group in zip(parts, groups):
-            yield self._convert(self._read(group[0]) if pieces else Pointer("zeros"), part, group)
+            yield self._convert(
+                self._read(group[0]) if pieces else Pointer(f"{self.prefix}zeros"), part, group
+            )
         if groups[1:]:
             yield nodes.Load(name, width, parts)
 
     def _converted_store(self, name: str, pieces: Pieces, cells: Pieces) -> Iterator[Statement]:
-        groups, dst = self._groups(pieces, cells), self.strategy.geometry.dst
+        groups, dst = self._groups(pieces, cells), self.plan.geometry.dst
 
         def is_padding(cell: Index) -> bool:
             return any(
@@ -212,7 +259,7 @@ class _Mover:
             )
 
         for number, group in enumerate(groups):
-            start = Pointer(name, number * self.strategy.tile.width // len(groups), is_address=True)
+            start = Pointer(name, number * self.plan.tile.width // len(groups), is_address=True)
             place = self._written(group[0])
             yield self._convert(start, place, group)
             # Zeros that were shuffled in before a conversion are zeros no longer.
@@ -224,7 +271,7 @@ class _Mover:
 
     def _convert(self, src: Pointer, dst: Pointer, cells: Pieces) -> nodes.Convert:
         # Block padding takes the values of its axis's last step, as the tables end there.
-        side = self.strategy.geometry.values
+        side = self.plan.geometry.values
         moving = [(loop, side.extents[loop], typical(side.strides[loop])) for loop in side.order]
         values = [
             sum(
@@ -233,50 +280,15 @@ class _Mover:
             )
             for c in cells
         ]
-        varying = getattr(self.strategy.geometry.formula, "varying", ())
-        tables = tuple(Pointer(name, min(values) * (name in varying)) for name in self.tables)
+        formula = self.plan.geometry.formula
+        assert formula is not None
+        tables = tuple(Pointer(n, min(values) * (n in formula.varying)) for n in formula.values)
         return nodes.Convert(src, dst, tables, tuple(at - min(values) for at in values))
 
 
-def is_kept(tile: Tile, load: int) -> bool:
-    """Return whether to force one load. gcc would repeat it for each use, across two lines."""
-    uses = sum(load in (step.left, step.right) for step in tile.network.shuffles)
-    return tile.width > SEGMENT and len(tile.loads[load]) == 1 and uses > 1
+def _entry(table: str, index: Size) -> Size:
+    return Operation("[]", (Variable(table), index))
 
 
-def shuffles_of(tile: Tile) -> Iterator[Statement]:
-    for number, step in enumerate(tile.network.shuffles, len(tile.loads)):
-        inputs = Variable(f"v{step.left}"), Variable(f"v{step.right}")
-        yield nodes.Shuffle(f"v{number}", tile.width, *inputs, _in_every_segment(step, tile))
-
-
-def structure_loads(
-    tile: Tile, lane: int, place: Callable[[Index], Pointer]
-) -> Iterator[Statement]:
-    for first in range(0, sum(map(bool, tile.loads)), tile.unzips) if tile.unzips > 1 else ():
-        names = tuple(f"v{first + way}" for way in range(tile.unzips))
-        yield nodes.LoadUnzipped(names, lane, place(tile.loads[first][0]))
-
-
-def structure_stores(
-    tile: Tile, lane: int, place: Callable[[Index], Pointer]
-) -> Iterator[Statement]:
-    for first in range(0, len(tile.stores), tile.zips) if tile.zips > 1 else ():
-        vectors = (Variable(f"v{n}") for n in tile.network.results[first : first + tile.zips])
-        yield nodes.StoreZipped(tuple(vectors), lane, place(tile.stores[first][0]))
-
-
-def _offset(index: Index, strides: Sequence[Size]) -> Size:
+def _offset(index: Sequence[Size], strides: Sequence[Size]) -> Size:
     return total(stride * at for stride, at in zip(strides, index))
-
-
-def _in_every_segment(shuffle: Shuffle, tile: Tile) -> Shuffle:
-    parts = max(tile.segment // len(shuffle.picks) // WIDEST_LANE, 1)
-    narrow = [pick * parts + part for pick in shuffle.picks for part in range(parts)]
-    lanes, segments = len(narrow), tile.width // tile.segment
-    picks = (
-        (pick // lanes * segments + segment) * lanes + pick % lanes
-        for segment in range(segments)
-        for pick in narrow
-    )
-    return Shuffle(shuffle.left, shuffle.right, tuple(picks))

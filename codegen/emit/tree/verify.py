@@ -6,9 +6,8 @@ from collections.abc import Iterator
 
 from codegen.emit.tree import nodes
 from codegen.emit.tree.analysis import operands, walk
-from codegen.emit.tree.divisors import check_divisors
 from codegen.emit.tree.nodes import Body, Function, Pointer, Statement, Storage, Way
-from codegen.symbolic import symbols
+from codegen.symbolic import Operation, Size, symbols
 from codegen.targets import SEGMENT
 
 Scope = dict[str, Statement | nodes.Parameter]
@@ -20,17 +19,13 @@ class MalformedKernel(RuntimeError):
 
 def verify(module: Body) -> None:
     _verify(module, {})
-    try:
-        check_divisors(module, {}, {})
-    except ZeroDivisionError as error:
-        raise MalformedKernel(error) from None
 
 
 def _verify(body: Body, outer: Scope) -> None:
     scope = dict(outer)
     for statement in body:
         used = (symbol.name.partition("[")[0] for symbol in symbols(operands(statement)))
-        if unset := {name for name in used if name not in scope} - nodes.FIXED_FUNCTIONS.keys():
+        if unset := {name for name in used if name not in scope}:
             raise MalformedKernel(f"{min(unset)} is not set in {statement}")
         for problem in _problems(statement, scope):
             raise MalformedKernel(f"{problem} in {statement!r:.500}")
@@ -55,12 +50,14 @@ def _problems(statement: Statement, scope: Scope) -> Iterator[str]:
             return SEGMENT
         return vector.count if isinstance(vector, nodes.Buffer) else getattr(vector, "width", None)
 
+    for operand in operands(statement):
+        yield from (f"the divisor {n} could be zero" for n in _unsafe_divisors(operand, scope))
     written: tuple[Pointer, ...] = ()
     match statement:
-        case nodes.Shuffle(_, size, left, right, pattern):
+        case nodes.Shuffle(_, size, left, right, picks):
             if {width(left.name), width(right.name)} != {size}:
                 yield "vectors differ in width"
-            if size % len(pattern.picks) or max(pattern.picks) >= 2 * len(pattern.picks):
+            if size % len(picks) or max(picks) >= 2 * len(picks):
                 yield "a pick is out of range"
         case nodes.Pack(_, size, fields, bits):
             if {width(field.name) for field in fields} != {size} or len(fields) * bits > 8:
@@ -78,18 +75,33 @@ def _problems(statement: Statement, scope: Scope) -> Iterator[str]:
             yield "combining reads past a stage that has no margins"
         case nodes.CopyRow(dst=dst) | nodes.ZeroRow(dst=dst) | nodes.Convert(dst=dst):
             written = (dst,)
-        case (nodes.Call() as call) | nodes.If(attempt=nodes.Call() as call):
-            callee = scope.get(call.function.name)
-            wanted = len(callee.parameters) if isinstance(callee, Function) else None
-            if len(call.arguments) != nodes.FIXED_FUNCTIONS.get(call.function.name, wanted):
+        case nodes.Call(function, arguments):
+            callee = scope[function.name]
+            if not isinstance(callee, Function) or len(arguments) != len(callee.parameters):
                 yield "the arguments do not fit the function"
-        case Function(role="strategy", body=body):
+        case Function(role="schedule", body=body):
             if _bypasses_cache(body, scope) and nodes.Fence not in map(type, body):
                 yield "no fence follows the non-temporal stores"
     for pointer in written:
         target = scope[pointer.name]
         if getattr(target, "kind", "writes") != "writes" or _storage(target) is Storage.ZEROS:
             yield f"{pointer.name} is read-only"
+
+
+def _unsafe_divisors(size: Size, scope: Scope) -> Iterator[Size]:
+    """A divisor must be a positive number, `parts`, or a count of panels inside the loop over them.
+
+    The caller promises that `parts` is positive, and that loop would not run if a count were zero.
+    """
+    if isinstance(size, Operation):
+        for operand in size.operands:
+            yield from _unsafe_divisors(operand, scope)
+        if size.sign in ("/", "%"):
+            divisor = size.operands[1]
+            is_count = "panel" in scope and str(divisor).endswith("_panels")
+            is_positive = isinstance(divisor, int) and divisor > 0
+            if not (is_positive or is_count or str(divisor) == "parts"):
+                yield divisor
 
 
 def _storage(definition: object) -> Storage | None:

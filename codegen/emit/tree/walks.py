@@ -1,179 +1,146 @@
-"""Spell out the loops that visit a set of boxes. This is bookkeeping; nothing is chosen here."""
+"""Spell out the loops that visit a plan's boxes. This is bookkeeping; nothing is chosen here."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple, TypeAlias
 
-from codegen.emit.tree.nodes import Body, For, ForPieces, ForRuns, ForTiles, Let
-from codegen.lower.geometry import Geometry, Side, loop_name
-from codegen.plan.strategies.blocking import Boxes, divides
-from codegen.symbolic import (
-    Size,
-    Variable,
-    if_less,
-    maximum,
-    named,
-    piece_end,
-    product,
-    symbols,
-    total,
-)
+from codegen.emit.tree.nodes import Body, For, ForPieces, ForTiles, Let
+from codegen.lower.geometry import Geometry, Side
+from codegen.plan.boxes import Steps, divides
+from codegen.plan.plan import Plan
+from codegen.symbolic import Size, Variable, if_less, symbols, total
+
+Index: TypeAlias = tuple[Size, ...]
 
 
-@dataclass(frozen=True)
-class Piece:
+class Span(NamedTuple):
     """The part of one loop that a box covers."""
 
     start: Size
     stop: Size
-    step: Size
-    """The step that cut it, which is the loop's extent if nothing did."""
-    is_even: bool
-    """Whether it is sure to be exactly `step` long."""
-
-
-@dataclass(frozen=True)
-class Box:
-    pieces: tuple[Piece, ...]
 
     @property
-    def corner(self) -> tuple[Size, ...]:
-        return tuple(piece.start for piece in self.pieces)
+    def length(self) -> Size:
+        return self.stop - self.start
 
-    @property
-    def lanes(self) -> Size:
-        return product(piece.stop - piece.start for piece in self.pieces)
 
-    def offset(self, strides: Sequence[Size], index: Sequence[Size]) -> Size:
-        """In a buffer that holds just this box."""
-        steps = zip(strides, index, self.corner)
-        return total(reversed([stride * (at - start) for stride, at, start in steps]))
+Box: TypeAlias = tuple[Span, ...]
+
+
+def corner_of(box: Box) -> Index:
+    return tuple(span.start for span in box)
+
+
+def offset_in(box: Box, strides: Sequence[Size], index: Index) -> Size:
+    """Return the offset of `index` in a buffer that holds just this box."""
+    return total(reversed([n * (at - span.start) for n, at, span in zip(strides, index, box)]))
 
 
 def nested(loops: Sequence[For], body: Body) -> Body:
-    """`body` inside these loops, outermost first."""
+    """Put `body` inside these loops, which go outermost first."""
     for loop in reversed(loops):
-        body = (replace(loop, body=loop.body + body),)
+        body = (replace(loop, body=body),)
     return body
 
 
-def locate_panel(
-    geometry: Geometry, boxes: Boxes, order: Sequence[int], number: Variable
-) -> tuple[Body, Box]:
-    """The panel with this number."""
-    counts = boxes.panel_counts(geometry)
-    pieces = [Piece(0, extent, extent, is_even=True) for extent in geometry.extents]
-    cut_loops = [loop for loop in order if counts[loop] != 1]
+def whole_box(plan: Plan) -> Box:
+    """Return what all panels cover together. An aligned walk starts where the first line does."""
+    starts = [plan.slab.skew if plan.slab and not n else 0 for n in plan.geometry.loops]
+    return tuple(Span(start, start + length) for start, length in zip(starts, plan.lengths))
+
+
+def locate_panel(plan: Plan, number: Variable) -> tuple[Body, Box]:
+    """Return the statements that find the panel with this number, and that panel."""
+    spans, counts = list(whole_box(plan)), plan.panel_counts
+    cut_loops = [loop for loop in plan.panel_order if counts[loop] != 1]
     lets: list[Let] = []
     rest: Size = number
     for loop in cut_loops:
-        start = Variable(f"{loop_name(loop)}_{number}")
-        if len(symbols([rest])) > 4:  # or each loop repeats all the divisions before it
+        start, whole = Variable(f"{plan.geometry.names[loop]}_{number}"), spans[loop]
+        if len(symbols([rest])) > 4:  # Otherwise each loop would repeat all divisions before it.
             lets.append(Let(f"{start}_rest", rest))
             rest = Variable(lets[-1].name)
-        position = rest if loop == cut_loops[-1] else rest % counts[loop]
-        step, tile = boxes.panel[loop], boxes.tile[loop]
-        first = position * step
-        if (peel := boxes.peels[loop]) != 0:
-            lets.append(Let(f"{start}_on_line", first + peel))
-            on_line = Variable(lets[-1].name)
-            first, is_even = if_less(peel, on_line, on_line, 0), False
-        else:
-            on_line, is_even = start, _divides(step, pieces[loop])
-        lets.append(Let(start.name, first))
-        if not is_even:
-            lets.append(Let(f"{start}_end", piece_end(on_line, step, tile, pieces[loop].stop)))
-        pieces[loop] = _piece(start, step, is_even)
+        position, step = rest if loop == cut_loops[-1] else rest % counts[loop], plan.panel[loop]
+        lets.append(Let(start.name, position * step + whole.start))
+        spans[loop] = Span(start, start + step)
+        if not divides(step, whole.length):
+            least = step + plan.tile.counts[loop]
+            stop = if_less(whole.stop - start, least, whole.stop, start + step)
+            lets.append(Let(f"{start}_end", stop))
+            spans[loop] = Span(start, Variable(lets[-1].name))
         rest //= counts[loop]
-    return tuple(lets), Box(tuple(pieces))
+    return tuple(lets), tuple(spans)
 
 
-def walk_strips(panel: Box, boxes: Boxes, order: Sequence[int]) -> tuple[tuple[For, ...], Box]:
-    """The loops over a panel's strips, outermost first, and the strip that they are at."""
-    walks, pieces = list[For](), list(panel.pieces)
-    for loop in reversed(order):
-        outer, step, tile = pieces[loop], boxes.strip[loop], boxes.tile[loop]
-        index, peel = Variable(f"{loop_name(loop)}_strip"), boxes.peels[loop]
-        if step == outer.step:
+def walk_strips(plan: Plan, panel: Box, strip: Steps) -> tuple[list[For], Box]:
+    """Return the loops over a panel's strips, outermost first, and the strip that they are at."""
+    loops, spans = list[For](), list(panel)
+    for loop in reversed(plan.geometry.source_order):
+        outer, step = panel[loop], strip[loop]
+        if step == plan.panel[loop]:
             continue
-        pieces[loop], start = _piece(index, step, is_even := _divides(step, outer)), outer.start
-        if peel != 0:  # the counter is on a line, and the first strip reaches back from there
-            pieces[loop] = replace(_piece(index, step, False), start=if_less(peel, index, index, 0))
-            start, is_even = maximum(start, peel), False
-        bounds = index.name, start, outer.stop, step
-        walks.append(For(*bounds) if is_even else ForPieces(*bounds, least=tile))
-    return tuple(walks), Box(tuple(pieces))
+        start = Variable(f"{plan.geometry.names[loop]}_strip")
+        if divides(step, outer.length):
+            loops.append(For(start.name, *outer, step))
+            spans[loop] = Span(start, start + step)
+        else:
+            loops.append(ForPieces(start.name, *outer, step, least=plan.tile.counts[loop]))
+            spans[loop] = Span(start, Variable(f"{start}_end"))
+    return loops, tuple(spans)
 
 
-def walk_tiles(
-    geometry: Geometry, strip: Box, boxes: Boxes, order: Sequence[int]
-) -> tuple[tuple[For, ...], tuple[Size, ...]]:
-    """The loops over a strip's tiles, and the corner of the tile that they are at."""
-    walks, corner = [], list(strip.corner)
-    for loop in reversed(order):
-        outer, step = strip.pieces[loop], boxes.tile[loop]
-        if outer.stop - outer.start == step:
-            continue
-        corner[loop] = index = Variable(loop_name(loop))
-        is_peeled = boxes.peels[loop] != 0
-        fits = _divides(step, outer) or (divides(step, geometry.extents[loop]) and not is_peeled)
-        walks.append((For if fits else ForTiles)(index.name, outer.start, outer.stop, step))
-    return tuple(walks), tuple(corner)
+def walk_tiles(plan: Plan, strip: Box) -> tuple[list[For], Index]:
+    """Return the loops over a strip's tiles, and the corner of the tile that they are at."""
+    loops, corner = [], list(corner_of(strip))
+    for loop in reversed(plan.tile_order):
+        outer, step, name = strip[loop], plan.tile.counts[loop], plan.geometry.names[loop]
+        if outer.length != step:
+            corner[loop] = Variable(name)
+            fits = divides(step, outer.length) or divides(step, plan.lengths[loop])
+            loops.append((For if fits else ForTiles)(name, *outer, step))
+    return loops, tuple(corner)
 
 
 def walk_rows(
     geometry: Geometry, box: Box, side: Side, label: str, most_merged: int | None = None
-) -> tuple[tuple[For, ...], tuple[Size, ...], Size]:
-    """The loops over a box's unbroken runs on one side, a run's lowest corner, and its bytes."""
-    walks: dict[int, For] = {}
-    corner = list(box.corner)
+) -> tuple[list[For], Index, Size]:
+    """Return the loops over a box's unbroken runs on one side, a run's first corner, and its bytes."""
+    loops: dict[int, For] = {}
+    corner, merges = list(corner_of(box)), True
     row_bytes: Size = side.lane
-    merges: Size = 1  # 0 once a loop further in is cut, which may show only at run time
     for loop in side.order:
-        piece, name = box.pieces[loop], f"{loop_name(loop)}_{label}"
-        merges = named(f"{name}_merges", merges) if loop in side.chain[:most_merged] else 0
-        stop = piece.stop + side.padding_with(loop, piece.step)
-        length = stop - piece.start
-        step = if_less(0, merges, length, 1)
-        if step != length:
+        span, name = box[loop], f"{geometry.names[loop]}_{label}"
+        length = span.length + side.padding_with(loop, span.length)
+        merges = merges and loop in side.chain[:most_merged]
+        if merges:
+            row_bytes *= length
+            corner[loop] += (length - 1) * side.runs_backwards(loop)
+        elif length != 1:
+            loops[loop] = For(name, span.start, span.start + length, 1)
             corner[loop] = Variable(name)
-            if step == 1:
-                walks[loop] = For(name, piece.start, stop, 1)
-            else:
-                walks[loop] = ForRuns(name, piece.start, stop, 1, merges=merges)
-                step = Variable(f"{name}_steps")
-        if side.runs_backwards(loop):
-            corner[loop] += step - 1
-        row_bytes *= step
-        merges = if_less(piece.step, geometry.extents[loop], 0, merges)
-    if gap := side.gap([piece.step for piece in box.pieces]):
+        merges = merges and span.length == side.extents[loop]
+    if gap := side.gap([span.length for span in box]):
         row_bytes -= gap * side.lane
         corner[side.order[0]] -= gap * side.runs_backwards(side.order[0])
-    # Nearest in the source goes innermost. A loop that merges at run time is then not in the way.
-    outermost_first = (walks[loop] for loop in reversed(geometry.source_order) if loop in walks)
-    return tuple(outermost_first), tuple(corner), row_bytes
+    outermost_first = [loops[loop] for loop in reversed(geometry.source_order) if loop in loops]
+    return outermost_first, tuple(corner), row_bytes
 
 
-def row_number(geometry: Geometry, boxes: Boxes, panel: Box, row: Sequence[Size]) -> Size:
-    """Numbers a panel's rows. One that starts where an earlier one ended gets the same number."""
-    is_along: dict[int, Size] = {n: 1 for n in geometry.loops if n not in geometry.dst.order}
-    merges: Size = 1
-    for loop in geometry.dst.chain:
-        is_along[loop] = merges = named(f"{loop_name(loop)}_row_merges", merges)
-        merges = if_less(boxes.strip[loop], geometry.extents[loop], 0, merges)
+def row_number(plan: Plan, panel: Box, row: Index) -> Size:
+    """Number a panel's rows, so that one which starts where another ended gets the same number."""
+    geometry, dst = plan.geometry, plan.geometry.dst
     strides: list[Size] = [0] * len(row)
-    rows: Size = 1
+    rows = 1
     for loop in geometry.source_order:
-        name, along = loop_name(loop), is_along.get(loop, 0)
-        strides[loop] = named(f"{name}_place_stride", if_less(0, along, 0, rows))
-        rows = named(f"{name}_places", rows * if_less(0, along, 1, boxes.panel[loop]))
-    return panel.offset(strides, row)
-
-
-def _piece(start: Variable, step: Size, is_even: bool) -> Piece:
-    return Piece(start, start + step if is_even else Variable(f"{start}_end"), step, is_even)
-
-
-def _divides(step: Size, piece: Piece) -> bool:
-    return step == 1 or (piece.is_even and divides(step, piece.step))
+        if loop in dst.order:
+            strides[loop] = rows
+            # A step of this loop continues the row if the loops inside it are in the panel whole.
+            if loop in dst.chain:
+                inner = dst.chain[: dst.chain.index(loop)]
+                strides[loop] = 0
+                for n in inner:
+                    strides[loop] = if_less(plan.strip[n], dst.extents[n], rows, strides[loop])
+            rows *= plan.panel[loop] if strides[loop] != 0 else 1
+    return offset_in(panel, strides, row)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from math import inf, prod
 
 from codegen.lower.geometry import Geometry
 from codegen.plan.tiles.casts import lanes_at_once
-from codegen.plan.tiles.scalar_tiles import scalar_squares, scalar_tiles, single_lane
+from codegen.plan.tiles.scalar_tiles import scalar_squares, scalar_tiles
 from codegen.plan.tiles.shuffles import Shuffle
 from codegen.plan.tiles.tile import Index, Tile, moved
 from codegen.plan.tiles.vector_tiles import vector_tiles
@@ -34,63 +34,62 @@ LOOP_COST = 1.0
 CONVERSION_COST = 2.0
 
 
-def choose_tiles(geometry: Geometry, instructions: InstructionSet) -> list[Tile]:
-    """The best tile, then smaller ones for run-time extents that are too short for it.
+NARROW_VECTOR = 32
+"""A wider access to unaligned memory always spans two cache lines, and is slow if both miss."""
 
-    There is none where the destination's padding is too large for a tile, or vectors are no use.
-    """
 
-    def fits_more_than(tile: Tile, other: Tile) -> bool:
-        return any(tile.counts[loop] < other.counts[loop] for loop in run_time_loops)
+@lru_cache(maxsize=256)
+def cheapest_tile(
+    geometry: Geometry, instructions: InstructionSet, fits_any_extent: bool = False
+) -> Tile | None:
+    """There is none where the destination's padding is too large for a tile to write too."""
+
+    def fits(tile: Tile) -> bool:
+        sides = zip(tile.counts, geometry.extents)
+        unknown = ((count, typical(n)) for count, n in sides if not isinstance(n, int))
+        return all(count <= (1 if fits_any_extent else 2 * usual) for count, usual in unknown)
 
     if geometry.updates and any(geometry.dst.padding):
-        return []
-    run_time_loops = [
-        loop for loop in geometry.loops if not isinstance(geometry.extents[loop], int)
-    ]
-    candidates = [*scalar_tiles(geometry), *vector_tiles(geometry, instructions)]
+        return None
+    candidates = [*scalar_tiles(geometry), *_vector_tiles(geometry, instructions)]
     if not (instructions.widths or geometry.formula or any(geometry.dst.padding)):
         candidates += scalar_squares(geometry)
-    tiles: list[Tile] = []
-    for tile in sorted(candidates, key=partial(_cost, geometry, instructions)):
-        if all(fits_more_than(tile, better) for better in tiles):
-            tiles.append(tile)
-    if run_time_loops and any(geometry.dst.padding):
-        # With no scalar tile to fall back on, the last must fit the shortest extents that may come.
-        fitting = [
-            t
-            for t in tiles
-            if all(t.counts[n] <= typical(geometry.extents[n]) for n in run_time_loops)
-        ]
-        tiles = tiles[: tiles.index(fitting[0]) + 1] if fitting else []
-    del tiles[1:-2]  # each costs compile time, and the smallest vector tile fits wherever they do
-    return [_repeated(tile, geometry, tile is tiles[0] and tile is not tiles[-1]) for tile in tiles]
+    tile = min(filter(fits, candidates), key=partial(_cost, geometry, instructions), default=None)
+    return tile and _repeated(tile, geometry)
 
 
-def narrowed(geometry: Geometry, instructions: InstructionSet, widest: int) -> Tile | None:
-    """The best tile in vectors of at most so many bytes."""
+def _narrow(geometry: Geometry, instructions: InstructionSet, widest: int) -> Tile | None:
     widths = tuple(width for width in instructions.widths if width <= widest)
-    return next(iter(choose_tiles(geometry, replace(instructions, widths=widths))), None)
+    narrow = cheapest_tile(geometry, replace(instructions, widths=widths))
+    return narrow or cheapest_tile(geometry, instructions)
 
 
-def loading_whole(geometry: Geometry, instructions: InstructionSet) -> Tile | None:
-    """The best of those that load the widest vectors, each in one piece."""
-    tiles = vector_tiles(geometry, instructions)
+def _unrepeated(geometry: Geometry, instructions: InstructionSet) -> Tile | None:
+    return tile.once if (tile := cheapest_tile(geometry, instructions)) else None
+
+
+def _loading_whole(geometry: Geometry, instructions: InstructionSet) -> Tile | None:
+    """Return the cheapest of the tiles that load the widest vectors, each in one piece."""
+    tiles = _vector_tiles(geometry, instructions)
     whole = [t for t in tiles if t.width == instructions.widths[0] and len(t.loads[0]) == 1]
     return min(whole, key=partial(_cost, geometry, instructions), default=None)
 
 
+TILES: dict[str, Callable[[Geometry, InstructionSet], Tile | None]] = {
+    "cheapest": cheapest_tile,
+    "narrow": partial(_narrow, widest=NARROW_VECTOR),
+    "whole loads": _loading_whole,
+    "unrepeated": _unrepeated,
+    "narrowest": partial(_narrow, widest=SEGMENT),
+    "any extent": partial(cheapest_tile, fits_any_extent=True),
+    "one lane": lambda geometry, _: next(scalar_tiles(geometry), None),
+}
+"""The kinds of tile that a schedule may name."""
+
+
 @lru_cache(maxsize=16)
-def other_tiles(geometry: Geometry, instructions: InstructionSet) -> list[Tile]:
-    """For a search: the likeliest first, and then all that the estimate may choose."""
-    widths = instructions.widths
-    narrower = (replace(instructions, widths=widths[at:]) for at in range(max(len(widths), 1)))
-    chosen = [choose_tiles(geometry, some) for some in narrower]
-    best = [tiles[0] for tiles in chosen if tiles]
-    rest = [tile for tiles in chosen for tile in tiles]
-    everything = [*best[:2], loading_whole(geometry, instructions), best[0].once, *best, *rest]
-    everything += [*(tile.once for tile in rest), single_lane(geometry)]
-    return list(dict.fromkeys(filter(None, everything)))
+def _vector_tiles(geometry: Geometry, instructions: InstructionSet) -> list[Tile]:
+    return list(vector_tiles(geometry, instructions))
 
 
 def _cost(geometry: Geometry, instructions: InstructionSet, tile: Tile) -> float:
@@ -98,20 +97,20 @@ def _cost(geometry: Geometry, instructions: InstructionSet, tile: Tile) -> float
     return cycles / prod(tile.counts) * _waste(tile.counts, geometry.extents)
 
 
-def _repeated(tile: Tile, geometry: Geometry, has_fallback: bool) -> Tile:
+def _repeated(tile: Tile, geometry: Geometry) -> Tile:
     """Unroll a small tile along the source's first loop that it does not finish."""
     unfinished = (n for n in geometry.source_order if tile.counts[n] != geometry.extents[n])
-    if (loop := next(unfinished, None)) is None or loop == geometry.src.listed:
+    if (loop := next(unfinished, None)) is None:
         return tile
     extent = geometry.extents[loop]
-    if tile.moves or not (isinstance(extent, int) or has_fallback):
+    if tile.moves or not isinstance(extent, int):
         return tile
     allowed_waste = REPEAT_WASTE * _waste(tile.counts, geometry.extents)
     tile_bytes = geometry.wide_side.lane * prod(tile.counts)
     most = min(UNROLLED_BYTES // tile_bytes, MAX_REPEATS)
     for repeats in range(most, 1, -1):
         counts = moved(tile.counts, loop, (repeats - 1) * tile.counts[loop])
-        if counts[loop] <= typical(extent) and _waste(counts, geometry.extents) <= allowed_waste:
+        if counts[loop] <= extent and _waste(counts, geometry.extents) <= allowed_waste:
             step = moved((0,) * len(counts), loop, tile.counts[loop])
             return replace(tile, counts=counts, repeats=repeats, repeat_step=step)
     return tile

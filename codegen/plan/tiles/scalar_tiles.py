@@ -21,13 +21,10 @@ WHOLE_SCALAR_SIDE = 9
 """It takes a loop of up to this many steps whole, such as the channels or a 3 x 3 filter."""
 
 
-def single_lane(geometry: Geometry) -> Tile:
-    return one_byte(geometry) if geometry.is_packed else _scalar_tile(geometry, 1)
-
-
 def scalar_tiles(geometry: Geometry) -> Iterator[Tile]:
+    """Yield the tile of a single lane, and then one for a whole short run."""
     if not any(n for loop, n in enumerate(geometry.dst.padding) if loop != geometry.field_loop):
-        yield single_lane(geometry)
+        yield one_byte(geometry) if geometry.is_packed else _scalar_tile(geometry, 1)
     if geometry.is_packed or any(geometry.dst.padding):
         return
     longest = SEGMENT if geometry.formula else MAX_SCALAR_COPY

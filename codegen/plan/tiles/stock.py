@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from codegen.lower.geometry import Geometry
 from codegen.lower.nest import Loop, Nest
-from codegen.plan.tiles.choose import LOAD_COST, SHUFFLE_COST, choose_tiles, cycles_of
+from codegen.plan.tiles.choose import LOAD_COST, SHUFFLE_COST, cheapest_tile, cycles_of
 from codegen.plan.tiles.tile import Tile
 from codegen.plan.tiles.vector_tiles import vector_tiles
 from codegen.symbolic import Variable
@@ -83,12 +83,12 @@ def stock_tiles(instructions: InstructionSet) -> Iterator[StockTile]:
         for channels in sorted({*few, *blocks, *[TAPS] * (item < 8)}):
             yield from _channel_tiles(item, channels, instructions)
     for item in PIXELS:
-        tile = choose_tiles(_matrix(item), instructions)[0].once
-        if not tile.is_scalar and tile.counts[0] == 3:
-            yield StockTile("matrix", item, tile)
+        tile = cheapest_tile(_matrix(item), instructions)
+        if tile and not tile.is_scalar and tile.counts[0] == 3:
+            yield StockTile("matrix", item, tile.once)
     for channel, pixel in COLOURS.values():
-        tile = choose_tiles(_of(1, (Loop(3, channel, 1), Loop(_LONG, pixel, 3))), instructions)[0]
-        if not tile.is_scalar and tile.counts[0] == 3:
+        tile = cheapest_tile(_of(1, (Loop(3, channel, 1), Loop(_LONG, pixel, 3))), instructions)
+        if tile and not tile.is_scalar and tile.counts[0] == 3:
             yield StockTile("colours", 1, tile.once, (channel, pixel))
 
 
@@ -99,9 +99,9 @@ def _channel_tiles(item: int, channels: int, instructions: InstructionSet) -> It
         "merge": (Loop(channels, plane, item), Loop(_LONG, item, pixel)),
     }
     for form, loops in nests.items():
-        tile = choose_tiles(_of(item, loops), instructions)[0].once
-        if not tile.is_scalar and tile.counts[form == "split"] == channels:
-            yield StockTile(form, item, tile)
+        tile = cheapest_tile(_of(item, loops), instructions)
+        if tile and not tile.is_scalar and tile.counts[form == "split"] == channels:
+            yield StockTile(form, item, tile.once)
 
 
 def _matrix_tiles(item: int, instructions: InstructionSet) -> Iterator[StockTile]:

@@ -1,0 +1,50 @@
+"""The statements that an aligned walk adds. plan/alignment.py explains it."""
+
+from __future__ import annotations
+
+from codegen.emit.tree.nodes import Body, For, If, SetEntry
+from codegen.emit.tree.tile import ROWS, TileFunctions
+from codegen.emit.tree.walks import Box, Index, corner_of, nested, whole_box
+from codegen.plan.alignment import Slab
+from codegen.plan.plan import Plan
+from codegen.plan.schedule import Schedule
+from codegen.symbolic import Operation, Size, Variable, total
+
+LANE = Variable("lane")
+
+
+def filling_table(plan: Plan, panel: Box) -> Body:
+    """Work out the source offset of each lane in the panel's part of the row."""
+    if not plan.table_entries:
+        return ()
+    entry = SetEntry(Variable(ROWS), LANE - panel[0].start, plan.geometry.src.listed_offset(LANE))
+    return (For(LANE.name, *panel[0], 1, (entry,)),)
+
+
+def bytes_left(slab: Slab, index: Index) -> Size:
+    """Return the bytes from this place in the destination to the end of its slab's whole lines."""
+    dst = slab.geometry.dst
+    return (slab.skew + slab.covered) * dst.lane - total(
+        dst.strides[loop] * index[loop] for loop in range(slab.last + 1)
+    )
+
+
+def slab_ends(plan: Plan, panel: Box, tiles: TileFunctions) -> Body:
+    """Move the partial lines at both ends of each slab whose last lines are in this panel."""
+    if not (slab := plan.slab):
+        return ()
+    geometry, inner = plan.geometry, slab.last + 1
+    single = Plan(geometry, plan.target, Schedule(tile="one lane"))
+    corner, loops = [LANE, *[0] * slab.last, *corner_of(panel)[inner:]], []
+    for loop in reversed(geometry.loops[inner:]):
+        if panel[loop].length != single.tile.counts[loop]:
+            corner[loop] = Variable(geometry.names[loop])
+            loops.append(For(geometry.names[loop], *panel[loop], 1))
+
+    move = tiles.moving(single, tuple(corner))
+    head = For(LANE.name, 0, slab.skew, 1, move)
+    tail = For(LANE.name, slab.skew + slab.covered, slab.lanes, 1, move)
+    stops = ((own.stop, whole.stop) for own, whole in zip(panel[:inner], whole_box(plan)))
+    tests = tuple(Operation("==", pair) for pair in stops if pair[0] != pair[1])
+    ends = nested(loops, (head, tail))
+    return (If(Operation("&&", tests), ends),) if tests else ends

@@ -1,0 +1,54 @@
+"""The numbers that the stock kernels' planner goes by, with their reasons. Sizes are in bytes."""
+
+from codegen.plan.boxes import FEW_ROWS as FEW_ROWS
+from codegen.plan.boxes import LONG_RUN as LONG_RUN
+from codegen.plan.schedule import ROW as ROW
+from codegen.targets import KIB
+
+ALIASING_STRIDE = 2 * KIB
+"""Rows a multiple of this apart fall in the same memory banks, and short ones conflict there."""
+
+MOST_COLUMNS = 1024
+"""In a panel. Each column has a place in a few tables, which must stay in the private cache."""
+
+BYTES_PER_COLUMN = 512
+"""A small array gets a panel in proportion, or its tables would take too long to fill."""
+
+FOLLOWED_ROWS = 32
+"""Hardware prefetchers follow about so many rows at once."""
+
+CONFLICT_CYCLES = 2.0
+"""To load a line again, after others in its cache set have pushed it out."""
+
+OPEN_LINES = 8
+"""The write-combining buffers hold so many half-written lines until their other halves come."""
+
+MOST_LOADS = 16
+"""A gather that needs more for one vector is no faster than moving an item at a time."""
+
+AHEAD = 1 * KIB
+"""A mover that follows a few long runs prefetches this far on, which covers memory's latency."""
+
+UNSTAGED_BLOCK = 32 * KIB
+"""Enough to spread the cost of a call to the mover."""
+
+PEELED_ROW = 512
+"""In a shorter row, the extra tile that brings the others onto lines costs more than it saves."""
+
+ZEROS = 32 * KIB
+"""The source of padding. It is read at each column's offset, so it limits a padded panel."""
+
+PICK_CYCLES = 3.0
+"""To derive one lane of a gather's load, which only a long enough copy repays."""
+
+ITEM_CYCLES = 2.0
+"""For each move of the mover that takes an item at a time."""
+
+ROW_CYCLES = 12.0
+"""For a mover to start on a row."""
+
+CONVERTED_CHUNK = 256
+"""Items that go through all passes together: enough to spread the cost of the calls."""
+
+LISTED_TILE_CYCLES = 6.0
+"""What finding a matrix tile's place in the lists adds to it."""
