@@ -1,20 +1,10 @@
 /* float32 [n0, n1] -> [n1, n0], perm (1, 0), for avx2.
  * Merged to n1 x n0 lanes of 4 bytes. The first schedule that applies is taken:
- * 1. If the array has at least 8 MiB, dst's rows are whole cache lines, dst starts on a line or
- *     has large matrices, a tile fits and a strip fits its buffer: tiles of 16 x 8 in 32-byte vectors;
- *     staged a strip at a time, then written row by row, past the cache, skewed onto the destination's
- *     lines, with the next panel prefetched.
- * 2. If the array has at least 8 MiB, a tile fits and a strip fits its buffer: tiles of 16 x 8 in
- *     32-byte vectors; staged a strip at a time, then written row by row, past the cache, combining
- *     the line that two rows share, with the next panel prefetched.
- * 3. If src's rows are a multiple of 2048 bytes apart, a tile fits and a panel fits its buffer:
- *     tiles of 4 x 8 in 32-byte vectors; each panel packed first, stored in place, peeled to start on
- *     the destination's lines.
- * 4. If the array has at least 4 MiB and a tile fits: tiles of 16 x 8 in 32-byte vectors; stored
- *     in place, peeled to start on the destination's lines, with the next strip prefetched.
- * 5. If a tile fits: tiles of 16 x 8 in 32-byte vectors; stored in place.
- * 6. If a tile fits: tiles of 4 x 4 in 16-byte vectors; stored in place.
- * 7. Otherwise: one lane at a time in scalar 4-byte moves; stored in place.
+ * 1. If the array has at least 8 MiB and dst has runs of at least 256 bytes and a tile fits: tiles
+ *     of 4 x 8 in 32-byte vectors; staged a strip at a time, then written row by row, past the cache,
+ *     combining the line that two rows share, with the next panel prefetched.
+ * 2. If a tile fits: tiles of 4 x 8 in 32-byte vectors; stored in place.
+ * 3. Otherwise: one lane at a time in scalar 4-byte moves; stored in place.
  *
  * src and dst must not overlap; any alignment will do.
  * shape holds all 2 extents of src.
@@ -31,54 +21,23 @@
 #include <stdint.h>
 #include <string.h>
 
-static inline int64_t any_matrix_f32_avx2_min(int64_t a, int64_t b) { return a < b ? a : b; }
-static inline int64_t any_matrix_f32_avx2_max(int64_t a, int64_t b) { return a > b ? a : b; }
-
-/* A step of about `units` units that cuts `extent` evenly; all of it if `least` is not left. */
-static int64_t any_matrix_f32_avx2_even_step(int64_t extent, int64_t units, int64_t unit, int64_t least)
-{
-    int64_t step = unit;
-    if (units > 1) {
-        const int64_t pieces = (extent + units * unit / 2) / (units * unit);
-        step *= (extent - 1) / ((pieces > 1 ? pieces : 1) * unit) + 1;
-    }
-    return extent < step + least ? extent : step;
-}
-
-/* One step on from `start`, or `stop` if fewer than `least` would be left. */
-static inline int64_t any_matrix_f32_avx2_piece_end(int64_t start, int64_t step, int64_t least, int64_t stop)
-{
-    return stop - start < step + least ? stop : start + step;
-}
-
-/* Each piece goes from i to i_end. */
+/* Each piece goes from i to i_end. A rest of fewer than `least` stays with the last piece. */
 #define FOR_PIECES(i, start, stop, step, least) \
     for (int64_t i = (start), i##_end = 0; \
-         i < (stop) - ((least) - 1) && (i##_end = any_matrix_f32_avx2_piece_end(i, step, least, stop), 1); i += (step))
+         i < (stop) - ((least) - 1) && (i##_end = (stop) - i < (step) + (least) ? (stop) : i + (step), 1); \
+         i += (step))
 /* The last tile steps back, to end at `stop`. */
 #define FOR_TILES(i, start, stop, step) \
     for (int64_t i##_at = (start), i = 0; \
-         i##_at < (stop) && (i = any_matrix_f32_avx2_min(i##_at, (stop) - (step)), 1); i##_at += (step))
-/* Each run takes i_steps: all of them if they lie together in memory, and otherwise one. */
-#define FOR_RUNS(i, start, stop, merges) \
-    for (int64_t i = (start), i##_steps = (merges) ? (stop) - (start) : 1; i < (stop); i += i##_steps)
+         i##_at < (stop) && (i = i##_at < (stop) - (step) ? i##_at : (stop) - (step), 1); i##_at += (step))
 
 typedef uint8_t vec16 __attribute__((vector_size(16), aligned(1), may_alias));
 typedef uint8_t vec32 __attribute__((vector_size(32), aligned(1), may_alias));
-typedef float f32x4 __attribute__((vector_size(16)));
-typedef uint32_t f32x4_picks __attribute__((vector_size(16)));
 typedef float f32x8 __attribute__((vector_size(32)));
 typedef uint32_t f32x8_picks __attribute__((vector_size(32)));
-typedef double f64x2 __attribute__((vector_size(16)));
-typedef uint64_t f64x2_picks __attribute__((vector_size(16)));
 typedef double f64x4 __attribute__((vector_size(32)));
 typedef uint64_t f64x4_picks __attribute__((vector_size(32)));
 
-#if defined(__GNUC__) || defined(__clang__) /* which for Microsoft's ABI is not GNU C */
-#define PREFETCH(address) __builtin_prefetch((const void *)(address)) /* a hint, which never faults */
-#else
-#define PREFETCH(address) ((void)(address))
-#endif
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define NEVER_INLINE static __attribute__((noinline)) /* or schedules compete for registers, and add up their buffers */
 
@@ -110,9 +69,9 @@ ALWAYS_INLINE vec32 any_matrix_f32_avx2_load2x16(const char *p, int64_t apart)
 
 typedef long long any_matrix_f32_avx2_chunk __attribute__((vector_size(32)));
 typedef any_matrix_f32_avx2_chunk any_matrix_f32_avx2_loose_chunk __attribute__((aligned(1), may_alias));
-typedef long long any_matrix_f32_avx2_chunk16 __attribute__((vector_size(16)));
-typedef any_matrix_f32_avx2_chunk16 any_matrix_f32_avx2_loose_chunk16 __attribute__((aligned(1), may_alias));
-typedef int any_matrix_f32_avx2_loose_word __attribute__((aligned(1), may_alias));
+typedef long long chunk16 __attribute__((vector_size(16)));
+typedef chunk16 loose_chunk16 __attribute__((aligned(1), may_alias));
+typedef int loose_word __attribute__((aligned(1), may_alias));
 #ifdef __clang__
 #define NONTEMPORAL(p, v) __builtin_nontemporal_store(v, p)
 #define NONTEMPORAL16 NONTEMPORAL
@@ -134,11 +93,10 @@ static inline void any_matrix_f32_avx2_nontemporal_end(char *dst, const char *sr
     const uintptr_t bits = (uintptr_t)dst | (uintptr_t)bytes;
     if (bits % 16 == 0) {
         for (int64_t at = 0; at < bytes; at += 16)
-            NONTEMPORAL16((any_matrix_f32_avx2_chunk16 *)(dst + at),
-                *(const any_matrix_f32_avx2_loose_chunk16 *)(src + at));
+            NONTEMPORAL16((chunk16 *)(dst + at), *(const loose_chunk16 *)(src + at));
     } else if (bits % 4 == 0) {
         for (int64_t at = 0; at < bytes; at += 4)
-            __builtin_ia32_movnti((int *)(dst + at), *(const any_matrix_f32_avx2_loose_word *)(src + at));
+            __builtin_ia32_movnti((int *)(dst + at), *(const loose_word *)(src + at));
     } else {
         memcpy(dst, src, (size_t)bytes);
     }
@@ -155,18 +113,6 @@ static void any_matrix_f32_avx2_nontemporal_ragged(char *dst, const char *src, i
         any_matrix_f32_avx2_nontemporal_end(dst + at, src + at, bytes - at);
 }
 
-/* Copies past the cache. */
-static inline void any_matrix_f32_avx2_copy_nontemporal(char *dst, const char *src, int64_t bytes)
-{
-    if (__builtin_expect(((uintptr_t)dst | (uintptr_t)bytes) % 64 != 0, 0)) {
-        any_matrix_f32_avx2_nontemporal_ragged(dst, src, bytes);
-        return;
-    }
-#pragma GCC unroll 4
-    for (int64_t at = 0; at < bytes; at += 64)
-        any_matrix_f32_avx2_nontemporal_line(dst + at, src + at);
-}
-
 /* A write-combining buffer. Memory is slow to take part of a line. So the end of a row waits here
  * for the row that continues it, and the line that they share goes past the cache whole. */
 struct any_matrix_f32_avx2_combiner {
@@ -180,13 +126,13 @@ static void any_matrix_f32_avx2_flush_combined(const struct any_matrix_f32_avx2_
     const int64_t waiting = (int64_t)((uintptr_t)combiner->end[place] % 64);
     if (waiting)
         any_matrix_f32_avx2_nontemporal_end(combiner->end[place] - waiting, (const char *)combiner->line[place],
-            waiting);
+                waiting);
 }
 
 /* Loads up to a line on either side of src, so the stage has margins. Any place gives the right
  * result; the one where the row before ended gives it quickly. */
 static inline void any_matrix_f32_avx2_copy_combined(char *dst, const char *src, int64_t bytes,
-    struct any_matrix_f32_avx2_combiner *combiner, int64_t row)
+        struct any_matrix_f32_avx2_combiner *combiner, int64_t row)
 {
     static const signed char full_then_empty[128] = {
         -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1,
@@ -196,13 +142,18 @@ static inline void any_matrix_f32_avx2_copy_combined(char *dst, const char *src,
     const int64_t place = row < 768 ? row : 0;
     const int64_t before = (int64_t)((uintptr_t)dst % 64);
     any_matrix_f32_avx2_chunk *const line = combiner->line[place];
+    if (((uintptr_t)dst | (uintptr_t)bytes) % 64 == 0) { /* whole lines need no combining */
+        for (int64_t at = 0; at < bytes; at += 64)
+            any_matrix_f32_avx2_nontemporal_line(dst + at, src + at);
+        return;
+    }
     if (__builtin_expect(bytes < 64, 0)) {
         any_matrix_f32_avx2_nontemporal_ragged(dst, src, bytes);
         return;
     }
     if (__builtin_expect(dst && combiner->end[place] == dst, 1)) { /* an unused place ends at null */
-        const any_matrix_f32_avx2_loose_chunk *waited =
-            (const any_matrix_f32_avx2_loose_chunk *)(full_then_empty + 64 - before);
+        const any_matrix_f32_avx2_loose_chunk *waited
+                = (const any_matrix_f32_avx2_loose_chunk *)(full_then_empty + 64 - before);
         const any_matrix_f32_avx2_loose_chunk *fresh = (const any_matrix_f32_avx2_loose_chunk *)(src - before);
         NONTEMPORAL((any_matrix_f32_avx2_chunk *)(dst - before) + 0, (line[0] & waited[0]) | (fresh[0] & ~waited[0]));
         NONTEMPORAL((any_matrix_f32_avx2_chunk *)(dst - before) + 1, (line[1] & waited[1]) | (fresh[1] & ~waited[1]));
@@ -217,27 +168,6 @@ static inline void any_matrix_f32_avx2_copy_combined(char *dst, const char *src,
     line[1] = ((const any_matrix_f32_avx2_loose_chunk *)(src + at))[1];
     combiner->end[place] = dst + bytes;
 }
-typedef char any_matrix_f32_avx2_part_of_line __attribute__((vector_size(32), aligned(1), may_alias));
-
-static inline void any_matrix_f32_avx2_copy_line(char *dst, const char *src)
-{
-    *(any_matrix_f32_avx2_part_of_line *)(dst) = *(const any_matrix_f32_avx2_part_of_line *)(src);
-    *(any_matrix_f32_avx2_part_of_line *)(dst + 32) = *(const any_matrix_f32_avx2_part_of_line *)(src + 32);
-}
-
-/* For rows of a few lines, where memcpy takes as long to start as to copy. */
-static inline void any_matrix_f32_avx2_copy_row(char *dst, const char *src, int64_t bytes)
-{
-    if (bytes < 64) {
-        memcpy(dst, src, (size_t)bytes);
-        return;
-    }
-#pragma GCC unroll 4
-    for (int64_t at = 0; at < bytes - 64; at += 64)
-        any_matrix_f32_avx2_copy_line(dst + at, src + at);
-    any_matrix_f32_avx2_copy_line(dst + bytes - 64, src + bytes - 64);
-}
-
 /* Loads runs of the next panel while this panel is worked on: 4 runs at a time, a line of each
  * for every `interval` bytes moved, so that reading and writing overlap evenly. */
 struct any_matrix_f32_avx2_lookahead {
@@ -247,7 +177,7 @@ struct any_matrix_f32_avx2_lookahead {
 
 __attribute__((noinline)) /* rare, and slow to compile inside deep loops */
 static const char **any_matrix_f32_avx2_cut_run(const char **end, const char **limit, const char *start, int64_t bytes,
-    int64_t length)
+        int64_t length)
 {
     for (int64_t at = 0; at < bytes && end < limit; at += length)
         *end++ = start + (at + length < bytes ? at : bytes - length);
@@ -255,7 +185,7 @@ static const char **any_matrix_f32_avx2_cut_run(const char **end, const char **l
 }
 
 static inline void any_matrix_f32_avx2_list_run(struct any_matrix_f32_avx2_lookahead *ahead, const char *start,
-    int64_t bytes)
+        int64_t bytes)
 {
     const char **limit = ahead->run + 1024;
     ahead->length = bytes;
@@ -293,8 +223,8 @@ static inline void any_matrix_f32_avx2_prefetch(struct any_matrix_f32_avx2_looka
     for (ahead->credit += moved; ahead->credit >= ahead->interval; ahead->credit -= ahead->interval) {
         any_matrix_f32_avx2_prefetch_lines(ahead, ahead->at);
         if ((ahead->at += 64) >= ahead->length) {
-            /* an unaligned run reaches one line further */
             any_matrix_f32_avx2_prefetch_lines(ahead, ahead->length - 1);
+                    /* an unaligned run reaches one line further */
             ahead->at = 0;
             if (++ahead->run == ahead->end)
                 ahead->interval = INT64_MAX;
@@ -302,33 +232,24 @@ static inline void any_matrix_f32_avx2_prefetch(struct any_matrix_f32_avx2_looka
     }
 }
 
-ALWAYS_INLINE void any_matrix_f32_avx2_tile_1(const char *src, char *dst, int64_t src_stride, int64_t dst_stride,
-    int64_t to_seam, int64_t jump)
+ALWAYS_INLINE void any_matrix_f32_avx2_tile(const char *src, char *dst, int64_t src_stride)
 {
-    const vec32 v0 = any_matrix_f32_avx2_load2x16(src, 4 * src_stride + (4 < to_seam ? 0 : jump));
-    const vec32 v1 = any_matrix_f32_avx2_load2x16(src + (src_stride + (1 < to_seam ? 0 : jump)),
-        4 * src_stride + (5 < to_seam ? 0 : jump) - (1 < to_seam ? 0 : jump));
-    const vec32 v2 = any_matrix_f32_avx2_load2x16(src + (2 * src_stride + (2 < to_seam ? 0 : jump)),
-        4 * src_stride + (6 < to_seam ? 0 : jump) - (2 < to_seam ? 0 : jump));
-    const vec32 v3 = any_matrix_f32_avx2_load2x16(src + (3 * src_stride + (3 < to_seam ? 0 : jump)),
-        4 * src_stride + (7 < to_seam ? 0 : jump) - (3 < to_seam ? 0 : jump));
-    const vec32 v4 = ZIP_LOW_f32x8(v0, v1), v5 = ZIP_HIGH_f32x8(v0, v1);
-    const vec32 v6 = ZIP_LOW_f32x8(v2, v3), v7 = ZIP_HIGH_f32x8(v2, v3);
-    const vec32 v8 = SHUFFLE(f64x4, v4, v6, 0, 4, 2, 6), v9 = SHUFFLE(f64x4, v4, v6, 1, 5, 3, 7);
-    const vec32 v10 = SHUFFLE(f64x4, v5, v7, 0, 4, 2, 6), v11 = SHUFFLE(f64x4, v5, v7, 1, 5, 3, 7);
+    const vec32 v0 = any_matrix_f32_avx2_load2x16(src, 4 * src_stride);
+    const vec32 v1 = any_matrix_f32_avx2_load2x16(src + src_stride, 4 * src_stride);
+    const vec32 v2 = any_matrix_f32_avx2_load2x16(src + 2 * src_stride, 4 * src_stride);
+    const vec32 v3 = any_matrix_f32_avx2_load2x16(src + 3 * src_stride, 4 * src_stride);
+    const vec32 v4 = ZIP_LOW_f32x8(v0, v1);
+    const vec32 v5 = ZIP_HIGH_f32x8(v0, v1);
+    const vec32 v6 = ZIP_LOW_f32x8(v2, v3);
+    const vec32 v7 = ZIP_HIGH_f32x8(v2, v3);
+    const vec32 v8 = SHUFFLE(f64x4, v4, v6, 0, 4, 2, 6);
+    const vec32 v9 = SHUFFLE(f64x4, v4, v6, 1, 5, 3, 7);
+    const vec32 v10 = SHUFFLE(f64x4, v5, v7, 0, 4, 2, 6);
+    const vec32 v11 = SHUFFLE(f64x4, v5, v7, 1, 5, 3, 7);
     *(vec32 *)(dst) = v8;
-    *(vec32 *)(dst + dst_stride) = v9;
-    *(vec32 *)(dst + 2 * dst_stride) = v10;
-    *(vec32 *)(dst + 3 * dst_stride) = v11;
-}
-
-ALWAYS_INLINE void any_matrix_f32_avx2_repeated_tile_1(const char *src, char *dst, int64_t src_stride,
-    int64_t dst_stride, int64_t to_seam, int64_t jump)
-{
-#pragma GCC unroll 4
-    for (int64_t repeat = 0; repeat < 4; repeat++)
-        any_matrix_f32_avx2_tile_1(src + 16 * repeat, dst + 4 * dst_stride * repeat, src_stride, dst_stride, to_seam,
-            jump);
+    *(vec32 *)(dst + 288) = v9;
+    *(vec32 *)(dst + 576) = v10;
+    *(vec32 *)(dst + 864) = v11;
 }
 
 ALWAYS_INLINE void any_matrix_f32_avx2_tile_2(const char *src, char *dst, int64_t src_stride, int64_t dst_stride)
@@ -337,370 +258,125 @@ ALWAYS_INLINE void any_matrix_f32_avx2_tile_2(const char *src, char *dst, int64_
     const vec32 v1 = any_matrix_f32_avx2_load2x16(src + src_stride, 4 * src_stride);
     const vec32 v2 = any_matrix_f32_avx2_load2x16(src + 2 * src_stride, 4 * src_stride);
     const vec32 v3 = any_matrix_f32_avx2_load2x16(src + 3 * src_stride, 4 * src_stride);
-    const vec32 v4 = ZIP_LOW_f32x8(v0, v1), v5 = ZIP_HIGH_f32x8(v0, v1);
-    const vec32 v6 = ZIP_LOW_f32x8(v2, v3), v7 = ZIP_HIGH_f32x8(v2, v3);
-    const vec32 v8 = SHUFFLE(f64x4, v4, v6, 0, 4, 2, 6), v9 = SHUFFLE(f64x4, v4, v6, 1, 5, 3, 7);
-    const vec32 v10 = SHUFFLE(f64x4, v5, v7, 0, 4, 2, 6), v11 = SHUFFLE(f64x4, v5, v7, 1, 5, 3, 7);
+    const vec32 v4 = ZIP_LOW_f32x8(v0, v1);
+    const vec32 v5 = ZIP_HIGH_f32x8(v0, v1);
+    const vec32 v6 = ZIP_LOW_f32x8(v2, v3);
+    const vec32 v7 = ZIP_HIGH_f32x8(v2, v3);
+    const vec32 v8 = SHUFFLE(f64x4, v4, v6, 0, 4, 2, 6);
+    const vec32 v9 = SHUFFLE(f64x4, v4, v6, 1, 5, 3, 7);
+    const vec32 v10 = SHUFFLE(f64x4, v5, v7, 0, 4, 2, 6);
+    const vec32 v11 = SHUFFLE(f64x4, v5, v7, 1, 5, 3, 7);
     *(vec32 *)(dst) = v8;
     *(vec32 *)(dst + dst_stride) = v9;
     *(vec32 *)(dst + 2 * dst_stride) = v10;
     *(vec32 *)(dst + 3 * dst_stride) = v11;
 }
 
-ALWAYS_INLINE void any_matrix_f32_avx2_repeated_tile_2(const char *src, char *dst, int64_t src_stride,
-    int64_t dst_stride)
+NEVER_INLINE void any_matrix_f32_avx2_for_each_panel_1(const char *restrict src, char *restrict dst,
+        const int64_t *shape, int64_t part, int64_t parts)
 {
-#pragma GCC unroll 4
-    for (int64_t repeat = 0; repeat < 4; repeat++)
-        any_matrix_f32_avx2_tile_2(src + 16 * repeat, dst + 4 * dst_stride * repeat, src_stride, dst_stride);
-}
-
-ALWAYS_INLINE void any_matrix_f32_avx2_tile_6(const char *src, char *dst, int64_t src_stride, int64_t dst_stride)
-{
-    const vec16 v0 = *(const vec16 *)(src);
-    const vec16 v1 = *(const vec16 *)(src + src_stride);
-    const vec16 v2 = *(const vec16 *)(src + 2 * src_stride);
-    const vec16 v3 = *(const vec16 *)(src + 3 * src_stride);
-    const vec16 v4 = SHUFFLE(f32x4, v0, v1, 0, 4, 1, 5), v5 = SHUFFLE(f32x4, v0, v1, 2, 6, 3, 7);
-    const vec16 v6 = SHUFFLE(f32x4, v2, v3, 0, 4, 1, 5), v7 = SHUFFLE(f32x4, v2, v3, 2, 6, 3, 7);
-    const vec16 v8 = SHUFFLE(f64x2, v4, v6, 0, 2), v9 = SHUFFLE(f64x2, v4, v6, 1, 3);
-    const vec16 v10 = SHUFFLE(f64x2, v5, v7, 0, 2), v11 = SHUFFLE(f64x2, v5, v7, 1, 3);
-    *(vec16 *)(dst) = v8;
-    *(vec16 *)(dst + dst_stride) = v9;
-    *(vec16 *)(dst + 2 * dst_stride) = v10;
-    *(vec16 *)(dst + 3 * dst_stride) = v11;
-}
-
-NEVER_INLINE int any_matrix_f32_avx2_for_each_panel_1(const char *restrict src, char *restrict dst,
-    const int64_t *shape, int64_t part, int64_t parts)
-{
-    const int64_t to_line = (int64_t)(-(uintptr_t)dst % 64);
-    const int64_t n0 = shape[0], n1 = shape[1];
-    const int64_t a_per_strip =
-        any_matrix_f32_avx2_even_step(n0, (any_matrix_f32_avx2_max((4 * n1 + 63) / (4 * n1), 64) + 15) / 16, 16, 8);
-    const int64_t b_per_strip =
-        any_matrix_f32_avx2_even_step(n1, (any_matrix_f32_avx2_max(16, (4 * n0 + 255) / (4 * n0)) + 15) / 16, 16, 16);
-    const int64_t b_stage_stride = 4 * any_matrix_f32_avx2_min(n0, a_per_strip + 8);
-    if (49152 < b_stage_stride * any_matrix_f32_avx2_min(n1, b_per_strip + 16) || 4 * a_per_strip % 64 != 0
-            || n0 * n1 < a_per_strip * b_per_strip + 1)
-        return 0;
-    const int64_t b_per_panel =
-        any_matrix_f32_avx2_even_step(n1, 65536 / (4 * a_per_strip * b_per_strip), b_per_strip, 16);
-    const int64_t a_per_panel =
-        any_matrix_f32_avx2_even_step(n0, 65536 / (4 * a_per_strip * b_per_panel), a_per_strip, 8);
-    const int64_t a_panels = (n0 - 8) / a_per_panel + 1, b_panels = (n1 - 16) / b_per_panel + 1;
+    const int64_t n0 = shape[0];
+    const int64_t n1 = shape[1];
+    const int64_t a_panels = (n0 - 8) / 64 + 1;
+    const int64_t b_panels = (n1 - 4) / 256 + 1;
     const int64_t panels = a_panels * b_panels;
-    const int64_t skew = to_line / 4;
-    const int64_t slab_bytes = skew > 0 ? 4 * n0 * n1 - 64 : 4 * n0 * n1;
-    const int64_t b_row_merges = a_per_strip < n0 ? 0 : 1;
-    char stage[49152] __attribute__((aligned(64)));
-    const char *src_runs[1024] __attribute__((aligned(64)));
-    const int64_t last = panels * (part + 1) / parts;
-    for (int64_t panel = panels * part / parts; panel < last; panel++) {
-        const int64_t b_panel = b_per_panel * (panel % b_panels);
-        const int64_t b_panel_end = any_matrix_f32_avx2_piece_end(b_panel, b_per_panel, 16, n1);
-        const int64_t a_panel = a_per_panel * (panel / b_panels);
-        const int64_t a_panel_end = any_matrix_f32_avx2_piece_end(a_panel, a_per_panel, 8, n0);
-        struct any_matrix_f32_avx2_lookahead next_src = {.run = src_runs, .end = src_runs, .interval = INT64_MAX};
-        if (panel + 1 < last) {
-            const int64_t next = panel + 1, b_next = b_per_panel * (next % b_panels);
-            const int64_t b_next_end = any_matrix_f32_avx2_piece_end(b_next, b_per_panel, 16, n1);
-            const int64_t a_next = a_per_panel * (next / b_panels);
-            const int64_t a_next_end = any_matrix_f32_avx2_piece_end(a_next, a_per_panel, 8, n0);
-            for (int64_t a_src = a_next; a_src < a_next_end; a_src++)
-                any_matrix_f32_avx2_list_run(&next_src,
-                    src + (4 * b_next + 4 * a_src * n1 + 4 * n1 * skew + (a_src + skew < n0 ? 0 : 4 - 4 * n0 * n1)),
-                    4 * b_next_end - 4 * b_next);
-            any_matrix_f32_avx2_spread_over(&next_src, 8 * (a_panel_end - a_panel) * (b_panel_end - b_panel));
-        }
-        FOR_PIECES(a_strip, a_panel, a_panel_end, a_per_strip, 8)
-            FOR_PIECES(b_strip, b_panel, b_panel_end, b_per_strip, 16) {
-                FOR_TILES(b, b_strip, b_strip_end, 16)
-                    FOR_TILES(a, a_strip, a_strip_end, 8) {
-                        any_matrix_f32_avx2_prefetch(&next_src, 512);
-                        any_matrix_f32_avx2_repeated_tile_1(
-                            src + (4 * b + 4 * a * n1 + 4 * n1 * skew + (a + skew < n0 ? 0 : 4 - 4 * n0 * n1)),
-                            stage + ((b - b_strip) * b_stage_stride + 4 * a - 4 * a_strip), 4 * n1, b_stage_stride,
-                            (a + skew < n0 ? n0 - a - skew : n0), 4 - 4 * n0 * n1);
-                    }
-                FOR_RUNS(b_row, b_strip, b_strip_end, b_row_merges) {
-                    const int64_t row_bytes = any_matrix_f32_avx2_min((4 * a_strip_end - 4 * a_strip) * b_row_steps,
-                        slab_bytes - 4 * a_strip - 4 * b_row * n0);
-                    any_matrix_f32_avx2_prefetch(&next_src, row_bytes);
-                    any_matrix_f32_avx2_copy_nontemporal(dst + (4 * b_row * n0 + 4 * a_strip + 4 * skew),
-                        stage + ((b_row - b_strip) * b_stage_stride), row_bytes);
-                }
-            }
-        if (skew != 0 && a_panel_end == n0 && b_panel_end == n1) {
-            for (int64_t lane = 0; lane < skew; lane++)
-                memcpy(dst + 4 * lane, src + 4 * lane * n1, 4);
-            for (int64_t lane = n0 + skew - 16; lane < n0; lane++)
-                memcpy(dst + (4 * n0 * (n1 - 1) + 4 * lane), src + (4 * n1 + 4 * lane * n1 - 4), 4);
-        }
-    }
-    FENCE();
-    return 1;
-}
-
-NEVER_INLINE int any_matrix_f32_avx2_for_each_panel_2(const char *restrict src, char *restrict dst,
-    const int64_t *shape, int64_t part, int64_t parts)
-{
-    const int64_t n0 = shape[0], n1 = shape[1];
-    const int64_t a_per_strip = any_matrix_f32_avx2_even_step(n0,
-        ((1024 < 4 * n0
-        ? any_matrix_f32_avx2_max((4 * n1 + 63) / (4 * n1), 64)
-        : any_matrix_f32_avx2_max(any_matrix_f32_avx2_max((4 * n1 + 63) / (4 * n1), 64), n0)) + 15) / 16, 16, 8);
-    const int64_t b_per_strip =
-        any_matrix_f32_avx2_even_step(n1, (any_matrix_f32_avx2_max(16, (4 * n0 + 255) / (4 * n0)) + 15) / 16, 16, 16);
-    const int64_t b_stage_stride = 4 * any_matrix_f32_avx2_min(n0, a_per_strip + 8);
-    if (49152 < b_stage_stride * any_matrix_f32_avx2_min(n1, b_per_strip + 16))
-        return 0;
-    const int64_t b_per_panel =
-        any_matrix_f32_avx2_even_step(n1, 65536 / (4 * a_per_strip * b_per_strip), b_per_strip, 16);
-    const int64_t a_per_panel =
-        any_matrix_f32_avx2_even_step(n0, 65536 / (4 * a_per_strip * b_per_panel), a_per_strip, 8);
-    const int64_t a_panels = (n0 - 8) / a_per_panel + 1, b_panels = (n1 - 16) / b_per_panel + 1;
-    const int64_t panels = a_panels * b_panels;
-    const int64_t a_src_merges = b_per_panel < n1 ? 0 : 1, b_row_merges = a_per_strip < n0 ? 0 : 1;
-    const int64_t b_place_stride = b_row_merges > 0 ? 0 : 1;
-    char margined[49280] __attribute__((aligned(64)));
+    char margined[5888] __attribute__((aligned(64)));
     char *const stage = margined + 64;
     struct any_matrix_f32_avx2_combiner combiner[1] __attribute__((aligned(64)));
     memset(combiner->end, 0, sizeof combiner->end);
     const char *src_runs[1024] __attribute__((aligned(64)));
     const int64_t last = panels * (part + 1) / parts;
     for (int64_t panel = panels * part / parts; panel < last; panel++) {
-        const int64_t a_panel = a_per_panel * (panel % a_panels);
-        const int64_t a_panel_end = any_matrix_f32_avx2_piece_end(a_panel, a_per_panel, 8, n0);
-        const int64_t b_panel = b_per_panel * (panel / a_panels);
-        const int64_t b_panel_end = any_matrix_f32_avx2_piece_end(b_panel, b_per_panel, 16, n1);
+        const int64_t a_panel = 64 * (panel % a_panels);
+        const int64_t a_panel_end = n0 - a_panel < 72 ? n0 : a_panel + 64;
+        const int64_t b_panel = 256 * (panel / a_panels);
+        const int64_t b_panel_end = n1 - b_panel < 260 ? n1 : b_panel + 256;
         struct any_matrix_f32_avx2_lookahead next_src = {.run = src_runs, .end = src_runs, .interval = INT64_MAX};
         if (panel + 1 < last) {
-            const int64_t next = panel + 1, a_next = a_per_panel * (next % a_panels);
-            const int64_t a_next_end = any_matrix_f32_avx2_piece_end(a_next, a_per_panel, 8, n0);
-            const int64_t b_next = b_per_panel * (next / a_panels);
-            const int64_t b_next_end = any_matrix_f32_avx2_piece_end(b_next, b_per_panel, 16, n1);
-            FOR_RUNS(a_src, a_next, a_next_end, a_src_merges)
+            const int64_t next = panel + 1;
+            const int64_t a_next = 64 * (next % a_panels);
+            const int64_t a_next_end = n0 - a_next < 72 ? n0 : a_next + 64;
+            const int64_t b_next = 256 * (next / a_panels);
+            const int64_t b_next_end = n1 - b_next < 260 ? n1 : b_next + 256;
+            for (int64_t a_src = a_next; a_src < a_next_end; a_src++)
                 any_matrix_f32_avx2_list_run(&next_src, src + (4 * b_next + 4 * a_src * n1),
-                    (4 * b_next_end - 4 * b_next) * a_src_steps);
+                        4 * b_next_end - 4 * b_next);
             any_matrix_f32_avx2_spread_over(&next_src, 8 * (a_panel_end - a_panel) * (b_panel_end - b_panel));
         }
-        FOR_PIECES(a_strip, a_panel, a_panel_end, a_per_strip, 8)
-            FOR_PIECES(b_strip, b_panel, b_panel_end, b_per_strip, 16) {
-                FOR_TILES(b, b_strip, b_strip_end, 16)
-                    FOR_TILES(a, a_strip, a_strip_end, 8) {
-                        any_matrix_f32_avx2_prefetch(&next_src, 512);
-                        any_matrix_f32_avx2_repeated_tile_2(src + (4 * b + 4 * a * n1),
-                            stage + ((b - b_strip) * b_stage_stride + 4 * a - 4 * a_strip), 4 * n1, b_stage_stride);
-                    }
-                FOR_RUNS(b_row, b_strip, b_strip_end, b_row_merges) {
-                    const int64_t row_bytes = (4 * a_strip_end - 4 * a_strip) * b_row_steps;
-                    any_matrix_f32_avx2_prefetch(&next_src, row_bytes);
-                    any_matrix_f32_avx2_copy_combined(dst + (4 * b_row * n0 + 4 * a_strip),
-                        stage + ((b_row - b_strip) * b_stage_stride), row_bytes, combiner,
-                        b_place_stride * (b_row - b_panel));
+        FOR_PIECES(b_strip, b_panel, b_panel_end, 16, 4) {
+            FOR_TILES(a, a_panel, a_panel_end, 8)
+                FOR_TILES(b, b_strip, b_strip_end, 4) {
+                    any_matrix_f32_avx2_prefetch(&next_src, 128);
+                    any_matrix_f32_avx2_tile(src + (4 * b + 4 * a * n1),
+                            stage + (288 * b + 4 * a - 288 * b_strip - 4 * a_panel), 4 * n1);
                 }
+            for (int64_t b_row = b_strip; b_row < b_strip_end; b_row++) {
+                const int64_t row_bytes = 4 * a_panel_end - 4 * a_panel;
+                any_matrix_f32_avx2_prefetch(&next_src, row_bytes);
+                any_matrix_f32_avx2_copy_combined(dst + (4 * b_row * n0 + 4 * a_panel),
+                        stage + (288 * b_row - 288 * b_strip), row_bytes, combiner,
+                        (64 < n0 ? 1 : 0) * (b_row - b_panel));
             }
+        }
     }
     for (int64_t place = 0; place < 768; place++)
         any_matrix_f32_avx2_flush_combined(combiner, place);
     FENCE();
-    return 1;
 }
 
-NEVER_INLINE int any_matrix_f32_avx2_for_each_panel_3(const char *restrict src, char *restrict dst,
-    const int64_t *shape, int64_t part, int64_t parts)
+NEVER_INLINE void any_matrix_f32_avx2_for_each_panel_2(const char *restrict src, char *restrict dst,
+        const int64_t *shape, int64_t part, int64_t parts)
 {
-    const int64_t to_line = (int64_t)(-(uintptr_t)dst % 64);
-    const int64_t n0 = shape[0], n1 = shape[1];
-    const int64_t a_per_strip =
-        any_matrix_f32_avx2_even_step(n0, (any_matrix_f32_avx2_max((4 * n1 + 63) / (4 * n1), 64) + 15) / 16, 16, 8);
-    const int64_t b_per_strip =
-        any_matrix_f32_avx2_even_step(n1, (any_matrix_f32_avx2_max(16, (4 * n0 + 255) / (4 * n0)) + 3) / 4, 4, 4);
-    const int64_t b_per_panel =
-        any_matrix_f32_avx2_even_step(n1, 16384 / (4 * a_per_strip * b_per_strip), b_per_strip, 4);
-    const int64_t a_per_panel =
-        any_matrix_f32_avx2_even_step(n0, 16384 / (4 * a_per_strip * b_per_panel), a_per_strip, 8);
-    const int64_t a_packed_stride = 4 * any_matrix_f32_avx2_min(n1, b_per_panel + 4);
-    if (49152 < a_packed_stride * any_matrix_f32_avx2_min(n0, a_per_panel + 24))
-        return 0;
-    const int64_t a_peel = to_line / 4;
-    const int64_t a_panels = (n0 - a_peel - 8) / a_per_panel + 1, b_panels = (n1 - 4) / b_per_panel + 1;
-    const int64_t panels = a_panels * b_panels;
-    const int64_t a_pack_merges = b_per_panel < n1 ? 0 : 1;
-    char packed[49152] __attribute__((aligned(64)));
-    const int64_t last = panels * (part + 1) / parts;
-    for (int64_t panel = panels * part / parts; panel < last; panel++) {
-        const int64_t b_panel = b_per_panel * (panel % b_panels);
-        const int64_t b_panel_end = any_matrix_f32_avx2_piece_end(b_panel, b_per_panel, 4, n1);
-        const int64_t a_panel_on_line = a_per_panel * (panel / b_panels) + a_peel;
-        const int64_t a_panel = a_peel < a_panel_on_line ? a_panel_on_line : 0;
-        const int64_t a_panel_end = any_matrix_f32_avx2_piece_end(a_panel_on_line, a_per_panel, 8, n0);
-        FOR_RUNS(a_pack, a_panel, a_panel_end, a_pack_merges)
-            any_matrix_f32_avx2_copy_row(packed + ((a_pack - a_panel) * a_packed_stride),
-                src + (4 * b_panel + 4 * a_pack * n1), (4 * b_panel_end - 4 * b_panel) * a_pack_steps);
-        FOR_PIECES(a_strip, any_matrix_f32_avx2_max(a_panel, a_peel), a_panel_end, a_per_strip, 8)
-            FOR_TILES(b, b_panel, b_panel_end, 4)
-                FOR_TILES(a, (a_peel < a_strip ? a_strip : 0), a_strip_end, 8)
-                    any_matrix_f32_avx2_tile_2(packed + (4 * b + (a - a_panel) * a_packed_stride - 4 * b_panel),
-                        dst + (4 * b * n0 + 4 * a), a_packed_stride, 4 * n0);
-    }
-    return 1;
-}
-
-NEVER_INLINE void any_matrix_f32_avx2_for_each_panel_4(const char *restrict src, char *restrict dst,
-    const int64_t *shape, int64_t part, int64_t parts)
-{
-    const int64_t to_line = (int64_t)(-(uintptr_t)dst % 64);
-    const int64_t n0 = shape[0], n1 = shape[1];
-    const int64_t a_peel = to_line / 4;
-    const int64_t a_per_strip =
-        any_matrix_f32_avx2_even_step(n0, (any_matrix_f32_avx2_max((4 * n1 + 63) / (4 * n1), 64) + 15) / 16, 16, 8);
-    const int64_t b_per_strip =
-        any_matrix_f32_avx2_even_step(n1, (any_matrix_f32_avx2_max(16, (4 * n0 + 255) / (4 * n0)) + 15) / 16, 16, 16);
-    const int64_t b_per_panel =
-        any_matrix_f32_avx2_even_step(n1, 65536 / (4 * a_per_strip * b_per_strip), b_per_strip, 16);
-    const int64_t a_per_panel =
-        any_matrix_f32_avx2_even_step(n0, 65536 / (4 * a_per_strip * b_per_panel), a_per_strip, 8);
-    const int64_t a_panels = (n0 - a_peel - 8) / a_per_panel + 1, b_panels = (n1 - 16) / b_per_panel + 1;
+    const int64_t n0 = shape[0];
+    const int64_t n1 = shape[1];
+    const int64_t a_panels = (n0 - 8) / 64 + 1;
+    const int64_t b_panels = (n1 - 4) / 256 + 1;
     const int64_t panels = a_panels * b_panels;
     const int64_t last = panels * (part + 1) / parts;
     for (int64_t panel = panels * part / parts; panel < last; panel++) {
-        const int64_t b_panel = b_per_panel * (panel % b_panels);
-        const int64_t b_panel_end = any_matrix_f32_avx2_piece_end(b_panel, b_per_panel, 16, n1);
-        const int64_t a_panel_on_line = a_per_panel * (panel / b_panels) + a_peel;
-        const int64_t a_panel = a_peel < a_panel_on_line ? a_panel_on_line : 0;
-        const int64_t a_panel_end = any_matrix_f32_avx2_piece_end(a_panel_on_line, a_per_panel, 8, n0);
-        FOR_PIECES(a_strip, any_matrix_f32_avx2_max(a_panel, a_peel), a_panel_end, a_per_strip, 8)
-            FOR_PIECES(b_strip, b_panel, b_panel_end, b_per_strip, 16) {
-                const int64_t b_src_carry = a_strip_end < n0
-                    ? 4 * a_per_strip * n1 : -4 * (a_peel < a_strip ? a_strip : 0) * n1;
-                const int64_t src_ahead = b_strip_end < n1 ? 4 * b_per_strip : b_src_carry - 4 * b_strip;
-                const int64_t b_dst_carry = a_strip_end < n0 ? 4 * a_per_strip : -4 * (a_peel < a_strip ? a_strip : 0);
-                const int64_t dst_ahead = b_strip_end < n1 ? 4 * b_per_strip * n0 : b_dst_carry - 4 * b_strip * n0;
-                FOR_TILES(b, b_strip, b_strip_end, 16)
-                    FOR_TILES(a, (a_peel < a_strip ? a_strip : 0), a_strip_end, 8) {
-                        const char *tile_src = src + (4 * b + 4 * a * n1);
-                        const uintptr_t src_soon = (uintptr_t)tile_src + (src_ahead + 63);
-#pragma GCC unroll 8
-                        for (int64_t row = 0; row < 8; row++)
-                            PREFETCH(src_soon + 4 * n1 * row);
-                        char *tile_dst = dst + (4 * b * n0 + 4 * a);
-                        const uintptr_t dst_soon =
-                            (uintptr_t)tile_dst + (dst_ahead + (32 * n0 - 32) * (a / 8 % 2) + 63);
-#pragma GCC unroll 8
-                        for (int64_t row = 0; row < 8; row++)
-                            PREFETCH(dst_soon + 4 * n0 * row);
-                        any_matrix_f32_avx2_repeated_tile_2(tile_src, tile_dst, 4 * n1, 4 * n0);
-                    }
-            }
+        const int64_t b_panel = 256 * (panel % b_panels);
+        const int64_t b_panel_end = n1 - b_panel < 260 ? n1 : b_panel + 256;
+        const int64_t a_panel = 64 * (panel / b_panels);
+        const int64_t a_panel_end = n0 - a_panel < 72 ? n0 : a_panel + 64;
+        FOR_TILES(b, b_panel, b_panel_end, 4)
+            FOR_TILES(a, a_panel, a_panel_end, 8)
+                any_matrix_f32_avx2_tile_2(src + (4 * b + 4 * a * n1), dst + (4 * b * n0 + 4 * a), 4 * n1, 4 * n0);
     }
 }
 
-NEVER_INLINE void any_matrix_f32_avx2_for_each_panel_5(const char *restrict src, char *restrict dst,
-    const int64_t *shape, int64_t part, int64_t parts)
+NEVER_INLINE void any_matrix_f32_avx2_for_each_panel_3(const char *restrict src, char *restrict dst,
+        const int64_t *shape, int64_t part, int64_t parts)
 {
-    const int64_t n0 = shape[0], n1 = shape[1];
-    const int64_t a_per_strip =
-        any_matrix_f32_avx2_even_step(n0, (any_matrix_f32_avx2_max((4 * n1 + 63) / (4 * n1), 64) + 15) / 16, 16, 8);
-    const int64_t b_per_strip =
-        any_matrix_f32_avx2_even_step(n1, (any_matrix_f32_avx2_max(16, (4 * n0 + 255) / (4 * n0)) + 15) / 16, 16, 16);
-    const int64_t b_per_panel =
-        any_matrix_f32_avx2_even_step(n1, 65536 / (4 * a_per_strip * b_per_strip), b_per_strip, 16);
-    const int64_t a_per_panel =
-        any_matrix_f32_avx2_even_step(n0, 65536 / (4 * a_per_strip * b_per_panel), a_per_strip, 8);
-    const int64_t a_panels = (n0 - 8) / a_per_panel + 1, b_panels = (n1 - 16) / b_per_panel + 1;
+    const int64_t n0 = shape[0];
+    const int64_t n1 = shape[1];
+    const int64_t a_panels = (n0 - 1) / 64 + 1;
+    const int64_t b_panels = (n1 - 1) / 256 + 1;
     const int64_t panels = a_panels * b_panels;
     const int64_t last = panels * (part + 1) / parts;
     for (int64_t panel = panels * part / parts; panel < last; panel++) {
-        const int64_t b_panel = b_per_panel * (panel % b_panels);
-        const int64_t b_panel_end = any_matrix_f32_avx2_piece_end(b_panel, b_per_panel, 16, n1);
-        const int64_t a_panel = a_per_panel * (panel / b_panels);
-        const int64_t a_panel_end = any_matrix_f32_avx2_piece_end(a_panel, a_per_panel, 8, n0);
-        FOR_PIECES(a_strip, a_panel, a_panel_end, a_per_strip, 8)
-            FOR_TILES(b, b_panel, b_panel_end, 16)
-                FOR_TILES(a, a_strip, a_strip_end, 8)
-                    any_matrix_f32_avx2_repeated_tile_2(src + (4 * b + 4 * a * n1), dst + (4 * b * n0 + 4 * a), 4 * n1,
-                        4 * n0);
-    }
-}
-
-NEVER_INLINE void any_matrix_f32_avx2_for_each_panel_6(const char *restrict src, char *restrict dst,
-    const int64_t *shape, int64_t part, int64_t parts)
-{
-    const int64_t n0 = shape[0], n1 = shape[1];
-    const int64_t a_per_strip =
-        any_matrix_f32_avx2_even_step(n0, (any_matrix_f32_avx2_max((4 * n1 + 63) / (4 * n1), 64) + 15) / 16, 16, 4);
-    const int64_t b_per_strip =
-        any_matrix_f32_avx2_even_step(n1, (any_matrix_f32_avx2_max(16, (4 * n0 + 255) / (4 * n0)) + 3) / 4, 4, 4);
-    const int64_t b_per_panel =
-        any_matrix_f32_avx2_even_step(n1, 65536 / (4 * a_per_strip * b_per_strip), b_per_strip, 4);
-    const int64_t a_per_panel =
-        any_matrix_f32_avx2_even_step(n0, 65536 / (4 * a_per_strip * b_per_panel), a_per_strip, 4);
-    const int64_t a_panels = (n0 - 4) / a_per_panel + 1, b_panels = (n1 - 4) / b_per_panel + 1;
-    const int64_t panels = a_panels * b_panels;
-    const int64_t last = panels * (part + 1) / parts;
-    for (int64_t panel = panels * part / parts; panel < last; panel++) {
-        const int64_t b_panel = b_per_panel * (panel % b_panels);
-        const int64_t b_panel_end = any_matrix_f32_avx2_piece_end(b_panel, b_per_panel, 4, n1);
-        const int64_t a_panel = a_per_panel * (panel / b_panels);
-        const int64_t a_panel_end = any_matrix_f32_avx2_piece_end(a_panel, a_per_panel, 4, n0);
-        FOR_PIECES(a_strip, a_panel, a_panel_end, a_per_strip, 4)
-            FOR_TILES(b, b_panel, b_panel_end, 4)
-                FOR_TILES(a, a_strip, a_strip_end, 4)
-                    any_matrix_f32_avx2_tile_6(src + (4 * b + 4 * a * n1), dst + (4 * b * n0 + 4 * a), 4 * n1, 4 * n0);
-    }
-}
-
-NEVER_INLINE void any_matrix_f32_avx2_for_each_panel_7(const char *restrict src, char *restrict dst,
-    const int64_t *shape, int64_t part, int64_t parts)
-{
-    const int64_t n0 = shape[0], n1 = shape[1];
-    const int64_t a_per_strip =
-        any_matrix_f32_avx2_even_step(n0, (any_matrix_f32_avx2_max((4 * n1 + 63) / (4 * n1), 64) + 15) / 16, 16, 1);
-    const int64_t b_per_strip =
-        any_matrix_f32_avx2_even_step(n1, any_matrix_f32_avx2_max(16, (4 * n0 + 255) / (4 * n0)), 1, 1);
-    const int64_t b_per_panel =
-        any_matrix_f32_avx2_even_step(n1, 65536 / (4 * a_per_strip * b_per_strip), b_per_strip, 1);
-    const int64_t a_per_panel =
-        any_matrix_f32_avx2_even_step(n0, 65536 / (4 * a_per_strip * b_per_panel), a_per_strip, 1);
-    const int64_t a_panels = (n0 - 1) / a_per_panel + 1, b_panels = (n1 - 1) / b_per_panel + 1;
-    const int64_t panels = a_panels * b_panels;
-    const int64_t last = panels * (part + 1) / parts;
-    for (int64_t panel = panels * part / parts; panel < last; panel++) {
-        const int64_t b_panel = b_per_panel * (panel % b_panels);
-        const int64_t b_panel_end = any_matrix_f32_avx2_piece_end(b_panel, b_per_panel, 1, n1);
-        const int64_t a_panel = a_per_panel * (panel / b_panels);
-        const int64_t a_panel_end = any_matrix_f32_avx2_piece_end(a_panel, a_per_panel, 1, n0);
-        FOR_PIECES(a_strip, a_panel, a_panel_end, a_per_strip, 1)
-            for (int64_t b = b_panel; b < b_panel_end; b++)
-                for (int64_t a = a_strip; a < a_strip_end; a++)
-                    memcpy(dst + (4 * b * n0 + 4 * a), src + (4 * b + 4 * a * n1), 4);
+        const int64_t b_panel = 256 * (panel % b_panels);
+        const int64_t b_panel_end = n1 - b_panel < 257 ? n1 : b_panel + 256;
+        const int64_t a_panel = 64 * (panel / b_panels);
+        const int64_t a_panel_end = n0 - a_panel < 65 ? n0 : a_panel + 64;
+        for (int64_t b = b_panel; b < b_panel_end; b++)
+            for (int64_t a = a_panel; a < a_panel_end; a++)
+                memcpy(dst + (4 * b * n0 + 4 * a), src + (4 * b + 4 * a * n1), 4);
     }
 }
 
 /* Does share `part` of `parts`. Shares write different bytes, so threads may run them at once. */
 void any_matrix_f32_avx2_part(const void *src, void *dst, const int64_t *shape, int64_t part, int64_t parts)
 {
-    const int64_t n0 = shape[0], n1 = shape[1];
+    const int64_t n0 = shape[0];
+    const int64_t n1 = shape[1];
     if (n0 == 0 || n1 == 0)
         return;
-    const int64_t bytes = 4 * n0 * n1;
-    const uintptr_t dst_alignment = (uintptr_t)dst & -(uintptr_t)dst;
-    if (bytes >= 8388608 && 4 * n0 % 64 == 0 && bytes >= (dst_alignment < 64 ? 8192 : 0) && n0 >= 8 && n1 >= 16
-            && 4 * n1 >= 4 && any_matrix_f32_avx2_for_each_panel_1(src, dst, shape, part, parts)) { /* done */ }
-    else if (bytes >= 8388608 && n0 >= 8 && n1 >= 16
-            && any_matrix_f32_avx2_for_each_panel_2(src, dst, shape, part, parts)) { /* done */ }
-    else if (4 * n1 % 2048 == 0 && n0 >= 24 && n1 >= 4
-            && any_matrix_f32_avx2_for_each_panel_3(src, dst, shape, part, parts)) { /* done */ }
-    else if (bytes >= 4194304 && n0 >= 24 && n1 >= 16)
-        any_matrix_f32_avx2_for_each_panel_4(src, dst, shape, part, parts);
-    else if (n0 >= 8 && n1 >= 16)
-        any_matrix_f32_avx2_for_each_panel_5(src, dst, shape, part, parts);
-    else if (n0 >= 4 && n1 >= 4)
-        any_matrix_f32_avx2_for_each_panel_6(src, dst, shape, part, parts);
+    if (4 * n0 * n1 >= 8388608 && 4 * n0 * n1 >= 256 && n0 >= 8 && n1 >= 4)
+        any_matrix_f32_avx2_for_each_panel_1(src, dst, shape, part, parts);
+    else if (n0 >= 8 && n1 >= 4)
+        any_matrix_f32_avx2_for_each_panel_2(src, dst, shape, part, parts);
     else
-        any_matrix_f32_avx2_for_each_panel_7(src, dst, shape, part, parts);
+        any_matrix_f32_avx2_for_each_panel_3(src, dst, shape, part, parts);
 }
 
 void any_matrix_f32_avx2(const void *src, void *dst, const int64_t *shape)
@@ -710,8 +386,6 @@ void any_matrix_f32_avx2(const void *src, void *dst, const int64_t *shape)
 
 #undef FOR_PIECES
 #undef FOR_TILES
-#undef FOR_RUNS
-#undef PREFETCH
 #undef ALWAYS_INLINE
 #undef NEVER_INLINE
 #undef SHUFFLE

@@ -176,9 +176,3 @@ int64_t filter_ohwi_scatter(void *buffer, const int64_t *indices, const void *va
     }
     return count;
 }
-
-#undef RARELY
-#undef PREFETCH
-#undef MAYBE_UNUSED
-#undef NONTEMPORAL_INT64
-#undef NONTEMPORAL_FENCE

@@ -18,12 +18,10 @@
 #include <stdint.h>
 #include <string.h>
 
-static inline int64_t nchw_to_nchw8c_f32_avx2_min(int64_t a, int64_t b) { return a < b ? a : b; }
-
 /* The last tile steps back, to end at `stop`. */
 #define FOR_TILES(i, start, stop, step) \
     for (int64_t i##_at = (start), i = 0; \
-         i##_at < (stop) && (i = nchw_to_nchw8c_f32_avx2_min(i##_at, (stop) - (step)), 1); i##_at += (step))
+         i##_at < (stop) && (i = i##_at < (stop) - (step) ? i##_at : (stop) - (step), 1); i##_at += (step))
 
 typedef uint8_t vec16 __attribute__((vector_size(16), aligned(1), may_alias));
 typedef uint8_t vec32 __attribute__((vector_size(32), aligned(1), may_alias));
@@ -68,27 +66,24 @@ static inline void nchw_to_nchw8c_f32_avx2_store2x16(char *p0, char *p1, vec32 w
     *(vec16 *)p1 = v.pieces[1];
 }
 
-ALWAYS_INLINE void nchw_to_nchw8c_f32_avx2_tile_1(const char *src, char *dst)
+ALWAYS_INLINE void nchw_to_nchw8c_f32_avx2_tile(const char *src, char *dst)
 {
     const vec32 v0 = nchw_to_nchw8c_f32_avx2_load2x16(src, 12544);
     const vec32 v1 = nchw_to_nchw8c_f32_avx2_load2x16(src + 3136, 12544);
     const vec32 v2 = nchw_to_nchw8c_f32_avx2_load2x16(src + 6272, 12544);
     const vec32 v3 = nchw_to_nchw8c_f32_avx2_load2x16(src + 9408, 12544);
-    const vec32 v4 = ZIP_LOW_f32x8(v0, v1), v5 = ZIP_HIGH_f32x8(v0, v1);
-    const vec32 v6 = ZIP_LOW_f32x8(v2, v3), v7 = ZIP_HIGH_f32x8(v2, v3);
-    const vec32 v8 = SHUFFLE(f64x4, v4, v6, 0, 4, 2, 6), v9 = SHUFFLE(f64x4, v4, v6, 1, 5, 3, 7);
-    const vec32 v10 = SHUFFLE(f64x4, v5, v7, 0, 4, 2, 6), v11 = SHUFFLE(f64x4, v5, v7, 1, 5, 3, 7);
+    const vec32 v4 = ZIP_LOW_f32x8(v0, v1);
+    const vec32 v5 = ZIP_HIGH_f32x8(v0, v1);
+    const vec32 v6 = ZIP_LOW_f32x8(v2, v3);
+    const vec32 v7 = ZIP_HIGH_f32x8(v2, v3);
+    const vec32 v8 = SHUFFLE(f64x4, v4, v6, 0, 4, 2, 6);
+    const vec32 v9 = SHUFFLE(f64x4, v4, v6, 1, 5, 3, 7);
+    const vec32 v10 = SHUFFLE(f64x4, v5, v7, 0, 4, 2, 6);
+    const vec32 v11 = SHUFFLE(f64x4, v5, v7, 1, 5, 3, 7);
     *(vec32 *)(dst) = v8;
     *(vec32 *)(dst + 32) = v9;
     *(vec32 *)(dst + 64) = v10;
     *(vec32 *)(dst + 96) = v11;
-}
-
-ALWAYS_INLINE void nchw_to_nchw8c_f32_avx2_repeated_tile_1(const char *src, char *dst)
-{
-#pragma GCC unroll 4
-    for (int64_t repeat = 0; repeat < 4; repeat++)
-        nchw_to_nchw8c_f32_avx2_tile_1(src + 16 * repeat, dst + 128 * repeat);
 }
 
 ALWAYS_INLINE void nchw_to_nchw8c_f32_avx2_tile_2(const char *src, char *dst)
@@ -97,10 +92,14 @@ ALWAYS_INLINE void nchw_to_nchw8c_f32_avx2_tile_2(const char *src, char *dst)
     const vec32 v1 = *(const volatile vec32 *)(src + 3136);
     const vec32 v2 = *(const volatile vec32 *)(src + 6272);
     const vec32 v3 = {0};
-    const vec32 v4 = ZIP_LOW_f32x8(v0, v1), v5 = ZIP_HIGH_f32x8(v0, v1);
-    const vec32 v6 = ZIP_LOW_f32x8(v2, v3), v7 = ZIP_HIGH_f32x8(v2, v3);
-    const vec32 v8 = SHUFFLE(f64x4, v4, v6, 0, 4, 2, 6), v9 = SHUFFLE(f64x4, v4, v6, 1, 5, 3, 7);
-    const vec32 v10 = SHUFFLE(f64x4, v5, v7, 0, 4, 2, 6), v11 = SHUFFLE(f64x4, v5, v7, 1, 5, 3, 7);
+    const vec32 v4 = ZIP_LOW_f32x8(v0, v1);
+    const vec32 v5 = ZIP_HIGH_f32x8(v0, v1);
+    const vec32 v6 = ZIP_LOW_f32x8(v2, v3);
+    const vec32 v7 = ZIP_HIGH_f32x8(v2, v3);
+    const vec32 v8 = SHUFFLE(f64x4, v4, v6, 0, 4, 2, 6);
+    const vec32 v9 = SHUFFLE(f64x4, v4, v6, 1, 5, 3, 7);
+    const vec32 v10 = SHUFFLE(f64x4, v5, v7, 0, 4, 2, 6);
+    const vec32 v11 = SHUFFLE(f64x4, v5, v7, 1, 5, 3, 7);
     nchw_to_nchw8c_f32_avx2_store2x16(dst, dst + 128, v8);
     nchw_to_nchw8c_f32_avx2_store2x16(dst + 16, dst + 144, v3);
     nchw_to_nchw8c_f32_avx2_store2x16(dst + 32, dst + 160, v9);
@@ -111,31 +110,33 @@ ALWAYS_INLINE void nchw_to_nchw8c_f32_avx2_tile_2(const char *src, char *dst)
     nchw_to_nchw8c_f32_avx2_store2x16(dst + 112, dst + 240, v3);
 }
 
-ALWAYS_INLINE void nchw_to_nchw8c_f32_avx2_repeated_tile_2(const char *src, char *dst)
-{
-#pragma GCC unroll 5
-    for (int64_t repeat = 0; repeat < 5; repeat++)
-        nchw_to_nchw8c_f32_avx2_tile_2(src + 32 * repeat, dst + 256 * repeat);
-}
-
 NEVER_INLINE void nchw_to_nchw8c_f32_avx2_for_each_panel_1(const char *restrict src, char *restrict dst, int64_t part,
-    int64_t parts)
+        int64_t parts)
 {
     if (part + 1 != parts)
         return;
     for (int64_t c_by8_strip = 0; c_by8_strip < 2; c_by8_strip++)
-        for (int64_t h_w = 0; h_w < 784; h_w += 16)
-            nchw_to_nchw8c_f32_avx2_repeated_tile_1(src + (25088 * c_by8_strip + 4 * h_w),
-                dst + (25088 * c_by8_strip + 32 * h_w));
+        for (int64_t h_w = 0; h_w < 784; h_w += 16) {
+            const char *tile_src = src + (25088 * c_by8_strip + 4 * h_w);
+            char *tile_dst = dst + (25088 * c_by8_strip + 32 * h_w);
+            #pragma GCC unroll 4
+            for (int64_t repeat = 0; repeat < 4; repeat++)
+                nchw_to_nchw8c_f32_avx2_tile(tile_src + 16 * repeat, tile_dst + 128 * repeat);
+        }
 }
 
 NEVER_INLINE void nchw_to_nchw8c_f32_avx2_for_each_panel_2(const char *restrict src, char *restrict dst, int64_t part,
-    int64_t parts)
+        int64_t parts)
 {
     if (part + 1 != parts)
         return;
-    FOR_TILES(h_w, 0, 784, 40)
-        nchw_to_nchw8c_f32_avx2_repeated_tile_2(src + (4 * h_w + 50176), dst + (32 * h_w + 50176));
+    FOR_TILES(h_w, 0, 784, 40) {
+        const char *tile_src = src + (4 * h_w + 50176);
+        char *tile_dst = dst + (32 * h_w + 50176);
+        #pragma GCC unroll 5
+        for (int64_t repeat = 0; repeat < 5; repeat++)
+            nchw_to_nchw8c_f32_avx2_tile_2(tile_src + 32 * repeat, tile_dst + 256 * repeat);
+    }
 }
 
 /* Does share `part` of `parts`. Shares write different bytes, so threads may run them at once. */

@@ -10,8 +10,8 @@
      --target avx512 --name nchw_to_nhwc_f32_avx512
  */
 #if !defined(TENSOR_CODEGEN_ANY_FLAGS) \
-    && !(defined(__AVX512F__) && defined(__AVX512BW__) && defined(__AVX512DQ__) && defined(__AVX512VL__) \
-    && defined(__F16C__))
+        && !(defined(__AVX512F__) && defined(__AVX512BW__) && defined(__AVX512DQ__) && defined(__AVX512VL__) \
+        && defined(__F16C__))
 #error "nchw_to_nhwc_f32_avx512 is for avx512: compile it with -mavx512f -mavx512bw -mavx512dq -mavx512vl -mf16c"
 #endif
 
@@ -70,7 +70,7 @@ ALWAYS_INLINE vec32 nchw_to_nhwc_f32_avx512_load2x16(const char *p, int64_t apar
 ALWAYS_INLINE vec64 nchw_to_nhwc_f32_avx512_load4x16(const char *p, int64_t apart)
 {
     return nchw_to_nhwc_f32_avx512_concat_halves64(nchw_to_nhwc_f32_avx512_load2x16(p, apart),
-        nchw_to_nhwc_f32_avx512_load2x16(p + 2 * apart, apart));
+            nchw_to_nhwc_f32_avx512_load2x16(p + 2 * apart, apart));
 }
 
 ALWAYS_INLINE void nchw_to_nhwc_f32_avx512_tile(const char *src, char *dst)
@@ -79,31 +79,33 @@ ALWAYS_INLINE void nchw_to_nhwc_f32_avx512_tile(const char *src, char *dst)
     const vec64 v1 = nchw_to_nhwc_f32_avx512_load4x16(src + 5376, 21504);
     const vec64 v2 = nchw_to_nhwc_f32_avx512_load4x16(src + 10752, 21504);
     const vec64 v3 = nchw_to_nhwc_f32_avx512_load4x16(src + 16128, 21504);
-    const vec64 v4 = ZIP_LOW_f32x16(v0, v1), v5 = ZIP_HIGH_f32x16(v0, v1);
-    const vec64 v6 = ZIP_LOW_f32x16(v2, v3), v7 = ZIP_HIGH_f32x16(v2, v3);
-    const vec64 v8 = ZIP_LOW_f64x8(v4, v6), v9 = ZIP_HIGH_f64x8(v4, v6);
-    const vec64 v10 = ZIP_LOW_f64x8(v5, v7), v11 = ZIP_HIGH_f64x8(v5, v7);
+    const vec64 v4 = ZIP_LOW_f32x16(v0, v1);
+    const vec64 v5 = ZIP_HIGH_f32x16(v0, v1);
+    const vec64 v6 = ZIP_LOW_f32x16(v2, v3);
+    const vec64 v7 = ZIP_HIGH_f32x16(v2, v3);
+    const vec64 v8 = ZIP_LOW_f64x8(v4, v6);
+    const vec64 v9 = ZIP_HIGH_f64x8(v4, v6);
+    const vec64 v10 = ZIP_LOW_f64x8(v5, v7);
+    const vec64 v11 = ZIP_HIGH_f64x8(v5, v7);
     *(vec64 *)(dst) = v8;
     *(vec64 *)(dst + 128) = v9;
     *(vec64 *)(dst + 256) = v10;
     *(vec64 *)(dst + 384) = v11;
 }
 
-ALWAYS_INLINE void nchw_to_nhwc_f32_avx512_repeated_tile(const char *src, char *dst)
-{
-#pragma GCC unroll 2
-    for (int64_t repeat = 0; repeat < 2; repeat++)
-        nchw_to_nhwc_f32_avx512_tile(src + 16 * repeat, dst + 512 * repeat);
-}
-
 static void nchw_to_nhwc_f32_avx512_for_each_panel(const char *restrict src, char *restrict dst, int64_t part,
-    int64_t parts)
+        int64_t parts)
 {
     if (part + 1 != parts)
         return;
     for (int64_t b = 0; b < 1344; b += 8)
-        for (int64_t a = 0; a < 32; a += 16)
-            nchw_to_nhwc_f32_avx512_repeated_tile(src + (4 * b + 5376 * a), dst + (128 * b + 4 * a));
+        for (int64_t a = 0; a < 32; a += 16) {
+            const char *tile_src = src + (4 * b + 5376 * a);
+            char *tile_dst = dst + (128 * b + 4 * a);
+            #pragma GCC unroll 2
+            for (int64_t repeat = 0; repeat < 2; repeat++)
+                nchw_to_nhwc_f32_avx512_tile(tile_src + 16 * repeat, tile_dst + 512 * repeat);
+        }
 }
 
 /* Does share `part` of `parts`. Shares write different bytes, so threads may run them at once. */

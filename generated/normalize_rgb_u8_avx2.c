@@ -132,7 +132,7 @@ ALWAYS_INLINE void normalize_rgb_u8_avx2_tile(const char *src, char *dst, const 
 }
 
 static void normalize_rgb_u8_avx2_for_each_panel(const char *restrict src, char *restrict dst,
-    const float *restrict mean, const float *restrict std, int64_t part, int64_t parts)
+        const float *restrict mean, const float *restrict std, int64_t part, int64_t parts)
 {
     const int64_t last = 2 * (part + 1) / parts;
     for (int64_t panel = 2 * part / parts; panel < last; panel++) {

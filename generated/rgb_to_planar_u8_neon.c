@@ -48,21 +48,19 @@ ALWAYS_INLINE void rgb_to_planar_u8_neon_tile(const char *src, char *dst)
     *(vec16 *)(dst + 100352) = v2;
 }
 
-ALWAYS_INLINE void rgb_to_planar_u8_neon_repeated_tile(const char *src, char *dst)
-{
-#pragma GCC unroll 8
-    for (int64_t repeat = 0; repeat < 8; repeat++)
-        rgb_to_planar_u8_neon_tile(src + 48 * repeat, dst + 16 * repeat);
-}
-
 static void rgb_to_planar_u8_neon_for_each_panel(const char *restrict src, char *restrict dst, int64_t part,
-    int64_t parts)
+        int64_t parts)
 {
     const int64_t last = 2 * (part + 1) / parts;
     for (int64_t panel = 2 * part / parts; panel < last; panel++) {
         const int64_t a_panel = 25088 * panel;
-        for (int64_t a = a_panel; a < a_panel + 25088; a += 128)
-            rgb_to_planar_u8_neon_repeated_tile(src + 3 * a, dst + a);
+        for (int64_t a = a_panel; a < a_panel + 25088; a += 128) {
+            const char *tile_src = src + 3 * a;
+            char *tile_dst = dst + a;
+            #pragma GCC unroll 8
+            for (int64_t repeat = 0; repeat < 8; repeat++)
+                rgb_to_planar_u8_neon_tile(tile_src + 48 * repeat, tile_dst + 16 * repeat);
+        }
     }
 }
 

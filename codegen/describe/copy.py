@@ -131,7 +131,7 @@ def _stride_pattern(
 ) -> tuple[Size, ...]:
     """Return strides that all crops of an array share, so that one kernel serves them all.
 
-    A stride with no gap follows from the extents, a short one is fixed, and any other is an argument.
+    A stride with no gap follows from the extents, a short one is fixed, and the rest are arguments.
     """
     extents, unknown = (request.storage_shape(side, each) for each in (shape, request.shape))
     pattern: list[Size] = [0] * len(strides)

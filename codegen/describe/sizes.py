@@ -22,7 +22,7 @@ in the destination, and the other axes must span less than half of this stride.
 
 
 class Sizes(NamedTuple):
-    """What a call passes to a kernel's C, by the name of the parameter. All are in bytes but shape."""
+    """What a call passes to a kernel's C, by parameter name. All but `shape` are in bytes."""
 
     shape: Sequence[int] | None = None
     src_strides: Sequence[int] | None = None
@@ -48,6 +48,6 @@ def run_time_extent(axis: int) -> Input:
 
 
 def run_time_stride(side: str, axis: int, inner_span: Size) -> RunTimeStride:
-    """It is planned as longer than the span of the axes inside it, which puts the loops in order."""
+    """It is planned as longer than the span of the axes inside it, to put the loops in order."""
     argument = Variable(f"{side}_strides[{axis}]", 2 * abs(typical(inner_span)))
     return RunTimeStride(f"{side}_stride{axis}", argument)

@@ -1,4 +1,4 @@
-"""Fit emitted C to the page. Only a finished line has its indentation and the length of its names."""
+"""Fit emitted C to the page. Only a finished line has its indentation and its full length."""
 
 from __future__ import annotations
 

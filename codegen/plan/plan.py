@@ -121,6 +121,6 @@ class Plan:
 
     @property
     def table_entries(self) -> int:
-        """The length of the table of a panel's source offsets, which a slab of several rows needs."""
+        """The length of the table of a panel's source offsets, for a slab of several rows."""
         is_needed = self.geometry.src.digits and not self.packed
         return self.panel[0] + self.tile.counts[0] if is_needed else 0

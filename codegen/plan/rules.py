@@ -124,7 +124,7 @@ def streamed_runs(plan: Plan, arrays: Arrays) -> Plan | None:
 def banked_rows(plan: Plan, arrays: Arrays) -> Plan | None:
     """Rows a multiple of 512 bytes apart cause DRAM bank conflicts, so more of each is written.
 
-    The higher the power of two in their stride, the fewer banks are in use, and the longer they get.
+    The higher the power of two in their stride, the fewer banks they use, and the longer they get.
     """
     nest, longest = plan.nest, plan.target.machine.banked_row
     if not (longest and nest.is_plain and nest.is_fixed and nest.src.order[:1] > (0,)):
@@ -192,7 +192,7 @@ def _streamed(plan: Plan) -> Plan:
 
 
 def _staged(plan: Plan) -> Plan:
-    """A load of over 32 unaligned bytes always spans two lines, so the tile may be a narrower one."""
+    """A load of over 32 unaligned bytes always spans two lines, so the tile may be narrowed."""
     nest, plan = plan.nest, _streamed(plan).changed(walk="staged")
     if nest.dst.lane >= 4 * nest.src.lane:  # So light a source is not worth listing in runs.
         plan = plan.changed(src_prefetch="strip")
@@ -216,7 +216,7 @@ def _loading_whole_lines(plan: Plan) -> Plan | None:
 
 
 def _on_lines(plan: Plan, arrays: Arrays, may_align: bool = True) -> Plan | None:
-    """Return the plan if its stores are whole lines, by alignment or because `dst` starts on one."""
+    """Return the plan if its stores are whole lines, by peeling or because `dst` is aligned."""
     if plan.schedule.stores == "cached":
         return None
     aligned = plan.changed(aligns=True)
@@ -265,7 +265,7 @@ def packed_source(plan: Plan, arrays: Arrays) -> Plan | None:
 
 
 def staged_destination(plan: Plan, arrays: Arrays) -> Plan | None:
-    """Destination rows that compete for one set go through a stage, if a lost line is slow to get."""
+    """Destination rows that compete for one set go through a stage, if a miss is slow."""
     nest, machine = plan.nest, plan.target.machine
     is_evicted = footprint.lines_in_one_set(plan, nest.dst) > machine.ways
     if plan.tile.is_scalar or not (is_evicted and (machine.has_far_cache or machine.banked_row)):

@@ -1,11 +1,11 @@
-"""Every choice that the planner makes for a nest, as plain values that tuning can change and save."""
+"""The planner's choices for a nest, as plain values that tuning can change and save."""
 
 from __future__ import annotations
 
 from typing import Literal, NamedTuple, TypeAlias
 
 Prefetch: TypeAlias = Literal["", "strip", "panel"]
-"""What is prefetched in one buffer while the present one is moved: the next strip, or the next panel."""
+"""What is prefetched in one buffer during the copy: nothing, the next strip, or the next panel."""
 
 ROW = 256
 """The bytes that a strip writes in one run. Shorter runs leave memory banks half used."""

@@ -1,4 +1,4 @@
-"""Find a copy's fastest schedules by changing one thing at a time, for as long as the time lasts."""
+"""Find a copy's fastest schedules by changing one thing at a time, until the time is up."""
 
 from __future__ import annotations
 
@@ -114,7 +114,7 @@ class Search:
         self._report(self._tried, None)
 
     def _best_of_heat(self, seconds: float) -> Schedules:
-        """Race the best few against each other, since a step has too few rounds to tell them apart."""
+        """Race the best few again, since a step has too few rounds to tell them apart."""
         leaders = sorted(self._entrants, key=_slowness)[:HEAT_ENTRANTS]
         rounds = min(int(seconds / self._turn / HEAT_ENTRANTS), 4 * HEAT_ROUNDS)
         if len(leaders) < 2 or rounds < STEP_ROUNDS:

@@ -86,7 +86,7 @@ def _call(function: Function, src: str = "src") -> Call:
 def preamble(
     nests: Sequence[Alternatives], signature: Signature, tests: Body
 ) -> Iterator[Statement]:
-    """Yield the compiled-in values, the returns for shapes with nothing to do, and what `tests` need."""
+    """Yield the compiled-in values, the early returns, and the sizes that `tests` read."""
     for name, values in zip(signature.tables if nests else (), signature.literals):
         yield Buffer((name,), Storage.TABLE, values=values)
     for axis, fitting in signature.extents:

@@ -57,7 +57,7 @@ def _corner_pointers(
 
 
 class TileFunctions:
-    """A kernel's tiles. Run-time strides are parameters, so plans with one tile share its function."""
+    """A kernel's tiles. Run-time strides are parameters, so that plans can share a function."""
 
     def __init__(self, prefix: str) -> None:
         self._prefix = prefix

@@ -1,4 +1,4 @@
-"""A tile's shuffles and structure accesses as statements, for specialised and stock kernels alike."""
+"""A tile's shuffles and structure accesses as statements, for specialised and stock kernels."""
 
 from __future__ import annotations
 

@@ -106,7 +106,7 @@ def walk_tiles(plan: Plan, strip: Box) -> tuple[list[For], Index]:
 def walk_rows(
     geometry: Geometry, box: Box, side: Side, label: str, most_merged: int | None = None
 ) -> tuple[list[For], Index, Size]:
-    """Return the loops over a box's unbroken runs on one side, a run's first corner, and its bytes."""
+    """Return the loops over a box's unbroken runs on one side, and a run's corner and bytes."""
     loops: dict[int, For] = {}
     corner, merges = list(corner_of(box)), True
     row_bytes: Size = side.lane
