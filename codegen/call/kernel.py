@@ -56,7 +56,7 @@ from codegen.targets import TARGETS
 from codegen.tune.turns import Report
 
 _BASELINES = (TARGETS["sse2"], TARGETS["neon"], TARGETS["portable"])
-"""What every CPU of an architecture runs: x86-64, AArch64, and any other."""
+"""The targets that every CPU of an architecture runs: x86-64, AArch64, and any other."""
 
 
 @untraced
@@ -181,7 +181,7 @@ class Kernel(Exportable):
         given, dst, _ = self._operands(shared(a, "a"), writable(out), sizes)
         assert dst is not None
         self._result_shape(dst, given)
-        # Tiles go in any order, so a source that `out` overlaps is read from a copy of it.
+        # Tiles are moved in any order, so a source that overlaps `out` is saved before each call.
         src = new_result(given.shape, given.dtype) if may_overlap(given, dst) else given
         program, arguments = self._variant(dst, src, sizes)
         count = thread_count(threads, max(src.nbytes, dst.nbytes))
@@ -228,20 +228,23 @@ class Kernel(Exportable):
 
     @abstractmethod
     def _operands(self, a: Any, out: Any, sizes: Sizes) -> tuple[Array, Array | None, Any]:
-        """The source, the destination unless `copy` is to make it, and the user's result."""
+        """Return the source, the destination and the result that the user gets.
+
+        The last two are `None` where `copy` is to allocate the result, or to return it.
+        """
 
     @abstractmethod
     def _result_shape(self, dst: Array | None, src: Array) -> tuple[int, ...]:
-        """It checks all that `_operands` has not."""
+        """Check that the arrays fit this kernel, and return the shape of a new result."""
 
     @abstractmethod
     def _variant(self, dst: Array | None, src: Array, sizes: Sizes) -> tuple[Program, Sizes]:
-        """The program for these strides, and its inputs."""
+        """Return the program for these arrays' strides, and the sizes to call it with."""
 
     def _prepare(
         self, dst: Array | None, src: Array, _: Any, __: Any, sizes: Sizes
     ) -> PreparedCall:
-        """For `copy`, on the first call with arrays like these."""
+        """`copy` calls this the first time that it sees arrays of this layout."""
         shape, (program, arguments) = self._result_shape(dst, src), self._variant(dst, src, sizes)
         nbytes = prod(shape) * self._converter.result.itemsize if dst is None else dst.nbytes
         move = program.prepare(arguments, self._converter.tables)
@@ -280,7 +283,7 @@ class Kernel(Exportable):
         return self._tuned.get(request) or find(request, self._target)
 
     def _estimated(self) -> Kernel:
-        """This kernel, without what has been measured."""
+        """Return this kernel with its default plan, ignoring any tuning."""
         kernel = type(self)(self._request, self._converter, self._named_target, self._arguments)
         kernel._remembers = False
         return kernel
@@ -347,7 +350,8 @@ class _TransposeKernel(Kernel):
 
     def _variant(self, dst: Array | None, src: Array, sizes: Sizes) -> tuple[Program, Sizes]:
         request, converter = self._request, self._converter
-        # Blocks of values all but fix the shape, and one that is known needs no code for its ends.
+        # Block scales fit only a few shapes, so compiling for the exact one loses little, and that
+        # kernel needs no code for a short last block.
         is_fixed_late = not request.is_fixed and any(f.block > 1 for f in converter.follows)
         is_dense = src.flags.c_contiguous and (dst is None or dst.flags.c_contiguous)
         if (is_dense and not is_fixed_late) or not src.size:
@@ -362,6 +366,8 @@ class _TransposeKernel(Kernel):
 
 
 class _Placed(NamedTuple):
+    """The layouts of one call, with the extents and strides that were left to run time."""
+
     source: Layout
     destination: Layout
     sizes: Sizes = NO_SIZES

@@ -1,4 +1,8 @@
-"""Memory for new results. Their allocator is C, in templates/stock/results.c.j2."""
+"""Memory for new results.
+
+A large result starts on a cache line and reuses the pages of freed results. The allocator that
+does this is C, in templates/stock/results.c.j2, and numpy calls it as a memory handler.
+"""
 
 from __future__ import annotations
 
@@ -20,8 +24,9 @@ from codegen.targets import KIB
 
 PAGE = 4 * KIB
 
-ALIGNED_BYTES = 8 * KIB
-"""A smaller result gains less from starting on a cache line than it takes to arrange that."""
+ALIGNED_BYTES = 32 * KIB
+"""Smaller results come from numpy's own allocator. They fit the first-level cache, where a store
+that spans two lines costs one more cycle, and switching allocators costs a thousand."""
 
 _SET_HANDLER = 304
 """The place of `PyDataMem_SetHandler` in numpy's table of C functions, which never changes."""
@@ -34,7 +39,7 @@ def new_result(shape: Sequence[int], dtype: np.dtype[Any], order: Any = "C") -> 
 
 
 def allocating(make: Callable[..., Array], nbytes: int) -> Callable[..., Array]:
-    """numpy's function `make`, with our allocator if a result of this size gains from it."""
+    """Return numpy's function `make`, set to use our allocator if this size gains from it."""
     if nbytes < ALIGNED_BYTES or not (kernels := loaded_stock()):
         return make
     context = _context_with_allocator(kernels)
@@ -43,8 +48,11 @@ def allocating(make: Callable[..., Array], nbytes: int) -> Callable[..., Array]:
 
 @cache
 def _context_with_allocator(kernels: Stock) -> Context:
-    """numpy keeps its allocator in a context variable. So ours is set once, in a context of its
-    own, and no interrupt can leave it set for the rest of the program."""
+    """Return a context in which numpy allocates through our handler.
+
+    numpy keeps its current allocator in a context variable. Setting ours only in a private context
+    means that no interrupt can leave it set for the rest of the program.
+    """
     # The library and the name must outlast every array, even those that are freed at exit.
     PYFUNCTYPE(None, py_object)(("Py_IncRef", pythonapi))((kernels, _CAPSULE_NAME))
     unwrap = PYFUNCTYPE(c_void_p, py_object, c_char_p)(("PyCapsule_GetPointer", pythonapi))
@@ -61,13 +69,13 @@ def _context_with_allocator(kernels: Stock) -> Context:
 
 
 def on_a_page(nbytes: int, past: int = 0) -> Array:
-    """Bytes that start so far past the start of a page, for timing."""
+    """Return a buffer that starts `past` bytes into a page, so that timings can be repeated."""
     memory = new_result([PAGE + past + nbytes], np.dtype(np.uint8))
     return memory[-memory.ctypes.data % PAGE + past :][:nbytes]
 
 
 def require_memory(nbytes: int, purpose: str) -> None:
-    """Linux would grant it, and kill the process once it is touched."""
+    """Refuse more than the machine has. Linux would grant it, and kill the process on first use."""
     if nbytes > (memory := system.memory_bytes()):
         raise MemoryError(
             f"{purpose} takes {nbytes / 1e9:.3g} GB of memory, "

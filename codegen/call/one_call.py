@@ -80,7 +80,7 @@ def transpose(
         try:
             view = src.transpose(axes)  # type: ignore[arg-type]
         except (TypeError, ValueError, OverflowError):
-            pass  # The check below takes an iterator too, and quotes bad axes.
+            pass  # `transposing` accepts an iterator too, and gives a clearer error for bad axes.
         else:
             if a is src and (out is None or type(out) is ndarray):
                 return copy(out, view, None, threads)
@@ -121,7 +121,7 @@ def relayout(
     if type(source) is not str or type(destination) is not str:
         if isinstance(source, Layout) or isinstance(destination, Layout):
             return _moved_between(a, source, destination, sizes, out, convert, threads)
-        parse_orders(source, destination)  # which refuses all but text
+        parse_orders(source, destination)  # This raises unless both are strings.
     src = a if type(a) is ndarray else array_operand(a)
     extents = () if sizes is None else named_sizes(sizes)
     if convert is None:
@@ -139,7 +139,7 @@ def relayout(
 def _stored_items(
     stored: tuple[int, ...], source: str, destination: str, sizes: NamedSizes, per_byte: int
 ) -> tuple[Orders, tuple[int, ...], tuple[int, ...] | None]:
-    """The orders, the shape without padding, and the transpose that it is if it has no blocks."""
+    """Return the orders, the shape without padding, and the permutation if there are no blocks."""
     orders = parse_orders(source, destination)
     return orders, logical_shape(stored, orders, sizes, per_byte), orders.perm
 
@@ -153,7 +153,7 @@ def _moved(
     orders: Orders | None = None,
     shape: Any = None,
 ) -> Any:
-    """`copy` for any kind of array. `src` is the operand of the user's `a`, or a view of it."""
+    """Like `copy`, for any kind of array. `a` is what the user gave, and `src` its operand."""
     convert = converter and converter.conversion
     if converter and convert and not is_lazy(src):
         converter.check_shape(shape)
@@ -217,8 +217,11 @@ def rearrange(
         extents += named_sizes(axis_sizes)
     if type(a) is ndarray and out is None and convert is None and a.dtype.names is None:
         steps = describe_pattern(a.shape, pattern, extents)
-        result = copy(None, a.reshape(steps.split).transpose(steps.perm), None, threads)
-        result.resize(steps.shape, refcheck=False)  # This only merges axes, and makes no view.
+        split = a if steps.split == a.shape else a.reshape(steps.split)
+        result = copy(None, split.transpose(steps.perm), None, threads)
+        if steps.permuted != steps.shape:
+            # Unlike `reshape`, this merges the axes without turning the result into a view.
+            result.resize(steps.shape, refcheck=False)
         return result
 
     is_list = isinstance(a, list | tuple) and a and hasattr(a[0], "shape")
@@ -232,7 +235,9 @@ def rearrange(
                 "a is a Dask array, or wraps one; reshape that, and give it to transpose"
             )
     else:
-        src = np.broadcast_to(arrays[0], (len(arrays), *arrays[0].shape))  # to stand for the stack
+        src = np.broadcast_to(
+            arrays[0], (len(arrays), *arrays[0].shape)
+        )  # a stand-in for the stack
     if convert is None and (has_own_rules(src) or has_own_rules(dst)):
         steps = describe_pattern(src.shape, pattern, extents)
         moved = src.reshape(steps.split).transpose(steps.perm).reshape(steps.shape)
@@ -268,7 +273,10 @@ def convert_afterwards(
 def _described(
     src: Array, pattern: str, sizes: NamedSizes, convert: Conversion | None
 ) -> tuple[Converter, tuple[int, ...], Steps]:
-    """The converter, the shape of the items whose axes its values follow, and the steps."""
+    """Return the converter, the shape that its axes refer to, and the pattern's steps.
+
+    That shape is the source's, unless the conversion names an axis inside a group of the pattern.
+    """
     shape = src.shape
     if isinstance(convert, Conversion) and (src.dtype.names or getattr(convert, "packed", None)):
         shape = Converter(src.dtype, convert._formula(src.dtype), conversion=convert).unpacked(
@@ -294,7 +302,7 @@ def _rearrange(
     steps: Steps,
     threads: int | None,
 ) -> None:
-    """Where the pattern parts the items of a packed byte, packing takes a pass of its own."""
+    """Carry out the steps. If they separate the items of a byte, packing takes its own pass."""
     orders, (given, made) = permuting(steps.perm), converter.per_byte
     if given > 1 and steps.split[-1] % given:
         if shape != converter.unpacked(src.shape):
@@ -331,7 +339,8 @@ def _rearrange_list(
     result: Array, arrays: Sequence[Array], split: Converter, steps: Steps, threads: int | None
 ) -> None:
     dst = result.reshape(steps.permuted).transpose(np.argsort(steps.perm))
-    # The pattern may split the list too. Of those axes, the nearest in `dst` is moved together.
+    # The pattern may split the list into several axes. One copy takes the arrays along the axis
+    # with the smallest stride in `dst`, and Python loops over the others.
     listed = list(accumulate(steps.split, mul)).index(len(arrays)) + 1
     near = min(range(listed), key=lambda axis: (dst.shape[axis] == 1, abs(dst.strides[axis])))
     numbers = np.moveaxis(np.arange(len(arrays)).reshape(steps.split[:listed]), near, -1)

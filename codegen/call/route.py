@@ -1,7 +1,9 @@
 """`copy`, which every public function ends in, and the choice between numpy and C.
 
-All that does not depend on where the arrays are is done once, and kept as a prepared call. A repeat
-looks that up, checks the addresses, allocates the result and moves the bytes.
+A copy takes one of three routes: numpy, the stock kernels, or a specialised kernel. The work that
+does not depend on the arrays' addresses (checking, choosing the route, planning) is done once and
+kept as a prepared call. A repeat looks that up, checks for overlap, allocates the result and moves
+the bytes.
 """
 
 from __future__ import annotations
@@ -36,31 +38,34 @@ from codegen.lower.key import nest_key
 from codegen.targets import KIB, MIB
 
 TINY_ITEMS = 2_000
-"""numpy moves this many items, one at a time, in about the time that it takes to call C."""
+"""Copies of fewer items go to numpy, which moves them in the time that it takes us to call C."""
 
 LONG_ROW = 1 * KIB
-"""numpy copies or casts a run of this many bytes, dense on both sides, at the cache's speed."""
+"""numpy is as fast as the cache allows on contiguous runs of at least this many bytes."""
 
 LARGE_BYTES = 1 * MIB
-"""From here on a copy may get threads. It is also long enough to log, and to read settings for."""
+"""Copies of this size may get threads. They also take long enough that writing to the log and
+reading environment variables cost nothing noticeable."""
 
 STRAIGHT_BYTES = 16 * MIB
-"""A single run of less is left to numpy. One of more gains from threads and non-temporal stores."""
+"""A contiguous copy is left to numpy below this size. Above it, threads and non-temporal stores
+make ours faster."""
 
 WEAVING_CALLS = 50
-"""Setting up a weave takes Python as long as so many plain calls of C."""
+"""Setting up a weave (see together.py) takes Python as long as this many plain calls."""
 
 CALL_SECONDS = 2e-6
-"""What a call takes outside the part that is timed."""
+"""Python's share of a call, which is added to the time that is measured around the move."""
 
 COUNTED_SECONDS = 0.002
-"""A prepared call tells its counter each time that it has used so much. Finding the counter takes a
-tenth of this, since the copy must be lowered."""
+"""A prepared call reports to its tiering counter each time that it has used this much time. The
+first report lowers the copy to find the counter, which takes a tenth as long."""
 
 TRIAL_CALLS = 9
-"""So many calls on each route decide between a new specialised kernel and the route before it."""
+"""A new specialised kernel and the previous route each get this many calls. The faster stays."""
 
 MAX_CALLS = 512
+"""The cache of prepared calls is emptied at this size, which bounds its memory."""
 
 SPECIALISED = "a specialised kernel"
 
@@ -84,7 +89,7 @@ class PreparedCall:
     """
 
     request: Copy | None = None
-    """Set while its repeats are counted towards a specialised kernel."""
+    """The copy, for as long as its repeats are timed to earn a specialised kernel."""
     seconds = 0.0
     target: str | None = None
     """For a large copy, the value of `CODEGEN_TARGET` that it was prepared for."""
@@ -94,7 +99,7 @@ class PreparedCall:
         self.allocate = allocating(np.empty, nbytes)
 
     def count(self, converter: Converter | None) -> None:
-        """Pass its time on, and try the specialised kernel if that is ready."""
+        """Report the time used to the counter, and try the specialised kernel if it is ready."""
         seconds, self.seconds = self.seconds, 0.0
         if (request := self.request) and (program := self._counter(seconds)):
             move = program.prepare(NO_SIZES, converter.tables if converter else ())
@@ -102,7 +107,7 @@ class PreparedCall:
             self._keep_the_faster(_adapted(move, request, converter))
 
     def _keep_the_faster(self, specialised: Move) -> None:
-        """The next calls take turns on both routes, since the stock kernels win on some shapes."""
+        """Alternate between both routes for a few calls. The stock kernels win on some shapes."""
         moves, times = (specialised, self.move), (list[float](), list[float]())
 
         def take_turn(*arguments: Any) -> None:
@@ -136,10 +141,11 @@ def copy(
     shape: Any = None,
     kernel: Any = None,
 ) -> Array:
-    """Copy the plain numpy array `src` to `dst`, or to a new C-contiguous array, and give that.
+    """Copy `src` to `dst`, or to a new C-contiguous array, and return the array written.
 
-    The two have one shape, unless `orders` says how each stores the items of `shape`. The converter
-    has been checked against the source. A `kernel` prepares and keeps its own calls.
+    `src` is a plain numpy array or a `Listed`. Both sides have the same shape, unless `orders` says
+    how each one stores the items of `shape`. The caller has checked that the converter's values fit
+    the source. If a `kernel` is given, it prepares and caches its own calls.
     """
     calls = _calls if kernel is None else kernel._calls
     written = dst is None or (dst.shape, dst.strides, dst.dtype)
@@ -161,7 +167,8 @@ def copy(
         dst = call.allocate(call.shape, src.dtype if converter is None else converter.result)
     elif not dst.flags.writeable:
         check_output(dst, dst.shape, dst.dtype)
-    elif type(src) is not Listed and may_overlap(src, dst):  # Tiles go in any order.
+    elif type(src) is not Listed and may_overlap(src, dst):
+        # Tiles are moved in any order, so an overlapping source has to be saved first.
         return copy(dst, copy(None, src, None, threads), converter, threads, orders, shape, kernel)
     count, tables = 1, () if converter is None else converter.tables
     if call.nbytes >= LARGE_BYTES:
@@ -179,7 +186,7 @@ def copy(
 
 
 def apart_from(array: Any, written: Any) -> Any:
-    """`array`, or a copy of it if both are numpy's and writing to `written` might change it."""
+    """Return `array`, or a copy of it if writing to `written` might change it."""
     are_numpys = isinstance(array, np.ndarray) and isinstance(written, np.ndarray)
     if not (are_numpys and may_overlap(np.asarray(array), np.asarray(written))):
         return array
@@ -199,7 +206,10 @@ def stop_counting() -> None:
 
 
 def _copy_unprepared(src: Array) -> Array:
-    """Many programs never repeat a shape, and preparing a small copy takes longer than doing it."""
+    """Copy a small array whose layout is new.
+
+    Preparing a call would take longer than the copy, and many programs never repeat a shape.
+    """
     if src.size < TINY_ITEMS or src.dtype.hasobject or not (kernels := loaded_stock()):
         return src.copy()
     dst = allocating(np.empty, src.nbytes)(src.shape, src.dtype)
@@ -217,7 +227,7 @@ def _prepare(
     if orders:
         stored = storage_shape(shape, orders.destination, formula.per_byte[1] if formula else 1)
         if src.dtype.hasobject and orders.blocked:
-            checked_input(src)  # Padding has no right reference.
+            checked_input(src)  # This refuses objects, since block padding could not hold one.
     if dst is not None:
         check_output(dst, stored, dtype)
     elif converter:
@@ -240,15 +250,11 @@ _LAST_RESORT = "numpy, for lack of the stock kernels"
 
 
 def choose_route(request: Copy, converter: Converter | None, nbytes: int) -> tuple[str, Move, bool]:
-    """The route's name, its move, and whether a specialised kernel could be faster."""
-    dtype, formula, orders, is_listed = (
-        request.dtype,
-        request.formula,
-        request.orders,
-        request.is_listed,
-    )
+    """Return the route's name, its move, and whether a specialised kernel could be faster."""
+    dtype, formula, orders = request.dtype, request.formula, request.orders
+    is_listed = request.is_listed
     shape: Any = request.fixed_shape
-    # Where numpy's assignment does just this copy, it may be the faster.
+    # numpy is a candidate only if `dst[...] = src` does exactly this copy.
     is_assignment = (
         orders is straight(len(shape))
         and not is_listed
@@ -265,12 +271,7 @@ def choose_route(request: Copy, converter: Converter | None, nbytes: int) -> tup
             is_long = run * nbytes >= items * LONG_ROW and nbytes < LARGE_BYTES
             if is_long or (run == items and nbytes < STRAIGHT_BYTES):
                 return "numpy", assign, False
-        move = kernels.prepare(plans)
-        return (
-            "the stock kernels",
-            _adapted(move, request, converter) if converter or is_listed else move,
-            True,
-        )
+        return "the stock kernels", _adapted(kernels.prepare(plans), request, converter), True
 
     def in_general(dst: Array, src: Any, *_: object) -> None:
         whole = np.array(src.arrays) if is_listed else src
@@ -282,13 +283,15 @@ def choose_route(request: Copy, converter: Converter | None, nbytes: int) -> tup
 
 
 def is_tiny(items: int) -> bool:
+    """Whether numpy would be done with so few items before C had been called."""
     return items < TINY_ITEMS
 
 
 def numpy_weaves_faster(items: int, nbytes: int, casts: bool = False) -> bool:
-    """Whether to leave numpy its pass for each column.
+    """Whether numpy's separate pass for each column beats a weave.
 
-    In the cache a weave gains only by shuffling narrow items, and a cast adds a pass.
+    A weave gains by crossing memory only once. That is no gain for arrays in the cache, unless
+    the items are narrow enough to be shuffled many at a time. A cast costs the weave an extra pass.
     """
     is_cached = nbytes < (STRAIGHT_BYTES if casts else 4 * LARGE_BYTES)
     return is_tiny(items // WEAVING_CALLS) or (is_cached and nbytes >= 4 * items)
@@ -310,7 +313,7 @@ def _has_vector_loop(formula: Formula | None) -> bool:
 
 
 def _adapted(move: Move, request: Copy, converter: Converter | None) -> Move:
-    """C's move, with what Python must add for separate arrays and for numpy's own casts."""
+    """Wrap a move in C with the offsets of separate arrays, and with numpy's warnings for casts."""
 
     def move_listed(dst: Array, src: Listed, tables: Sequence[Array], threads: int) -> None:
         first = pointer(src.arrays[0])
@@ -326,7 +329,7 @@ def _adapted(move: Move, request: Copy, converter: Converter | None) -> Move:
         errors = np.geterr()
         pairs = zip(dst, src.arrays) if request.is_listed else [(dst, src)]
         if errors["under"] != "ignore" or errors["invalid"] not in ("ignore", "warn"):
-            for pair in pairs:  # Only numpy can tell of these.
+            for pair in pairs:  # Only numpy can report underflow and invalid values.
                 in_numpy.assign(*pair)
             return
         in_c(dst, src, tables, threads)

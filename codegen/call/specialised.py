@@ -39,11 +39,11 @@ from codegen.targets import Target
 NAME = "kernel"
 
 COMPILE_AFTER_SECONDS = 0.2
-"""A compile takes about as long, and by default on another core."""
+"""A copy is compiled once its repeats have taken this long, which is what a compile costs."""
 
 FIRST_LOOK_SECONDS = 0.02
-"""The kernel may be in the cache, which takes half as long to open. Another process may build it,
-so the disk is asked again each time that a counter doubles."""
+"""After this long, the disk cache is searched for the kernel, which takes about half as long.
+Another process may build it later, so the search is repeated each time that the count doubles."""
 
 MODES = ("background", "wait", "never")
 
@@ -88,7 +88,7 @@ class Program:
         return load_described(self.recipe)
 
     def prepare(self, sizes: Sizes, tables: Sequence[Array]) -> Move:
-        """For arrays of these sizes, and tables as long as these."""
+        """Return a move for arrays of these sizes, and for tables as long as these."""
         arrays = self._size_arguments(sizes, tables)
         if walk := self._stock_walk(sizes):
             return walk
@@ -106,7 +106,7 @@ class Program:
     def bind(
         self, src: Array, dst: Array, sizes: Sizes, tables: Sequence[Array], threads: int
     ) -> Callable[[], Any]:
-        """The call, with all its arguments converted. Its user must hold the arrays."""
+        """Return the C call with all its arguments fixed. The caller must keep the arrays alive."""
         arrays = self._size_arguments(sizes, tables)
         if walk := self._stock_walk(sizes):
             return partial(walk, dst, src, tables, threads)
@@ -138,7 +138,7 @@ class Program:
     def _size_arguments(self, sizes: Sizes, tables: Sequence[Array]) -> list[Any]:
         request, needed = self.request, 1
         extents = [evaluate(extent, sizes.entries) for extent in request.shape]
-        # The C trusts its tables, so a fault in the steps must stop here.
+        # The C does not check the length of its tables, so a wrong step must be caught here.
         if (formula := request.formula) and all(extents):
             for extent, (step, block) in zip(extents, request.follows):
                 needed += step * ((extent - 1) // block)
@@ -181,7 +181,7 @@ class TieringCounter:
         self._outcome: Program | Exception | None = None
 
     def add(self, seconds: float, request: Copy, target: Target) -> Program | None:
-        """Give the specialised kernel if it is loaded. Start on it once the repeats pay for it."""
+        """Count the time, start a compile once it is due, and return the kernel if it is loaded."""
         self._seconds += seconds
         if self._outcome is None and self._seconds >= self._next_look:
             self._look(remembered(request, target))

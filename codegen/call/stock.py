@@ -29,12 +29,12 @@ Move: TypeAlias = Callable[[Any, Any, Sequence[Array], int], object]
 """A route, prepared for one copy. It takes `dst`, `src`, the tables and a count of threads."""
 
 PADDED_RUN = 256
-"""Up to so many items, a run and the padding after it are written together."""
+"""A run and the padding after it are written in one pass if together they have so few items."""
 
 _NO_MEMORY = "there is no memory for the buffers of a copy, some 100 KiB"
 
 _NO_FIELDS = -1, (), 1, 0
-"""The end of a `struct conversion` that has no packed bytes on either side."""
+"""The last fields of a `struct conversion` when neither side packs several items in a byte."""
 
 
 class Planned(NamedTuple):
@@ -45,27 +45,29 @@ class Planned(NamedTuple):
     src_base: int
     dst_base: int
     zeros: Array | None
-    """For a nest of padding, what it reads in place of the source."""
+    """One item of zeros, which a nest that only writes padding reads in place of the source."""
     constants: Any
     """Pointers to a formula's constants, which follow the call's own tables."""
     conversion: Any
-    """What the plan points to, which must outlive it."""
+    """The `struct conversion` that the plan points to. Holding it here keeps it alive."""
 
 
 class Stock:
+    """The loaded library, with the description of this machine that its planner goes by."""
+
     def __init__(self, library: Library, machine: Machine) -> None:
         self.library = library
         self.machine = library.new("struct machine *", machine.for_stock)
         self._conversion = lru_cache(maxsize=256)(self._new_conversion)
 
     def copy_unplanned(self, dst: Array, src: Array) -> None:
-        """C reads the arrays' own shape and strides, and keeps no plan."""
+        """Plan and copy in one call of C, which reads the shape and strides from the arrays."""
         fields = id(dst) + HEADER, id(src) + HEADER
         if not self.library.copy_arrays(self.machine, *fields, src.itemsize):
             raise MemoryError(_NO_MEMORY)
 
     def plan(self, copy: Copy) -> list[Planned]:
-        """One plan serves a copy with no blocks. Any other takes one for each of its nests."""
+        """Plan the copy. C lowers a copy with no blocks by itself, and Python lowers any other."""
         shape, formula, follows, orders = copy.fixed_shape, copy.formula, copy.follows, copy.orders
         src_strides, dst_strides = cast(Any, copy.strides)
         if formula and (formula.is_packed or any(follow.block > 1 for follow in follows)):
@@ -105,7 +107,11 @@ class Stock:
         return move
 
     def plan_nests(self, copy: Copy) -> list[Planned]:
-        """Where padding converts to what it should hold, it goes with the items beside it."""
+        """Lower the copy in Python, and plan each of its nests.
+
+        Padding is written with the items beside it, if converting a zero gives the value that the
+        padding should hold. Otherwise it becomes a nest of its own.
+        """
         formula, nests = copy.formula, list[Nest]()
         keeps_zeros = not formula or not formula.stages or formula.converts_padding
         for nest in lower(copy):
@@ -137,7 +143,7 @@ class Stock:
         formula: Formula | None,
         fields: tuple[Any, ...] = _NO_FIELDS,
     ) -> Planned:
-        """`request` ends a `struct request`, and `axes` are the lists that `plan_copy` takes."""
+        """`request` is the last fields of a `struct request`. `axes` is `plan_copy`'s lists."""
         conversion, constants = self._conversion(formula, fields) if formula else (ffi.NULL, ())
         plan = self.library.new(
             "struct plan *", ((self.machine, conversion, *request), (), 0, 0, 0, request[1] + 1)
@@ -146,7 +152,7 @@ class Stock:
         return Planned(plan, 0, 0, None, constants, conversion)
 
     def _new_conversion(self, formula: Formula, fields: tuple[Any, ...]) -> tuple[Any, list[Any]]:
-        """A `struct conversion`, and the tables of the formula's constants."""
+        """Return a `struct conversion`, and a table of one value for each constant."""
         passes, given = passes_of(formula), [*formula.values, *dict(formula.constants)]
         tables = [(name, name in one.varying) for one in passes for name in one.values]
         conversion = (
@@ -177,20 +183,21 @@ def _packed_fields(nest: Nest) -> tuple[Any, ...]:
 
 
 _loaded: dict[str, Stock] = {}
-"""For each value of `CODEGEN_TARGET`."""
+"""The stock kernels that are loaded, by the value of `CODEGEN_TARGET`."""
 
 _misses, _next_try = 0, 0
 
 
 def loaded_stock() -> Stock | None:
-    """The last that were loaded. Reading `CODEGEN_TARGET` takes as long as a small copy."""
+    """Return the kernels loaded last. Reading `CODEGEN_TARGET` takes as long as a small copy."""
     return next(reversed(_loaded.values()), None) or stock()
 
 
 def stock() -> Stock | None:
-    """`None`, after one warning, while they cannot be had.
+    """Return the stock kernels for the current target, or warn once and return `None`.
 
-    A failure may pass, so later calls try again. They do so ever more rarely, as a try may build.
+    A failure may be temporary, so later calls try again. They try less and less often, because each
+    attempt may run the compiler.
     """
     global _misses, _next_try
     if (setting := target_setting()) not in _loaded:

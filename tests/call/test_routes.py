@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import codegen as cg
+from codegen.describe.sizes import Sizes
 from tests.support.arrays import views
 from tests.support.conversions import assert_bit_equal, conversions, expected, hard_array
 from tests.support.effort import examples, slow_but
@@ -143,7 +144,7 @@ def test_c_is_never_given_a_short_table():
     kernel = cg.transpose_kernel((1, 0), "u1", convert=cg.Normalize([1] * 20, 1, axis=1))
     a, out = np.zeros((4, 21), "u1"), np.zeros((21, 4), "f4")
     with pytest.raises(ValueError, match="reads 21 values, but was given 20"):
-        kernel._program.bind(a, out, a.shape, kernel._converter.tables, 1)
+        kernel._program.bind(a, out, Sizes(a.shape), kernel._converter.tables, 1)
 
 
 @pytest.mark.parametrize("route", ROUTES)
