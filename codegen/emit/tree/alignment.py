@@ -17,8 +17,9 @@ def filling_table(plan: Plan, panel: Box) -> Body:
     """Work out the source offset of each lane in the panel's part of the row."""
     if not plan.table_entries:
         return ()
-    entry = SetEntry(Variable(ROWS), LANE - panel[0].start, plan.geometry.src.listed_offset(LANE))
-    return (For(LANE.name, *panel[0], 1, (entry,)),)
+    at = Variable("listed")
+    entry = SetEntry(Variable(ROWS), at - panel[0].start, plan.geometry.src.listed_offset(at))
+    return (For(at.name, *panel[0], 1, (entry,)),)
 
 
 def bytes_left(slab: Slab, index: Index) -> Size:

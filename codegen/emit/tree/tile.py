@@ -101,10 +101,9 @@ class TileFunctions:
 
         def as_parameters(side: Side, scratch: Scratch | None) -> Iterator[Size]:
             names = (f"{side.name}_stride{'' if n == 1 else n}" for n in count(1))
-            for stride, steps in zip(
-                scratch.strides if scratch else side.steps, side.padded(tile.once.counts)
-            ):
-                if steps > 1 and not isinstance(stride, int):
+            strides, counts = scratch.strides if scratch else side.steps, tile.once.counts
+            for stride, own, steps in zip(strides, side.steps, side.padded(counts)):
+                if steps > 1 and not isinstance(own, int):
                     passed[Parameter(name := next(names), "size")] = stride
                     stride = Variable(name)
                 yield stride if steps > 1 else 0
@@ -158,7 +157,7 @@ class _Mover:
     def statements(self) -> Iterator[Statement]:
         geometry, tile = self.plan.geometry, self.plan.tile
         if not tile.loads and self.converts:
-            yield self._convert(Pointer("src"), Pointer("dst"), tile.converted[0])
+            yield self._convert(self._read(()), Pointer("dst"), tile.converted[0])
         elif not tile.loads:
             for cell in tile.moves or [()]:
                 yield nodes.CopyRow(
