@@ -62,16 +62,16 @@ static inline vec32 any_matrix_f32_avx2_concat_halves32(vec16 low, vec16 high)
 #endif
 }
 
-ALWAYS_INLINE vec32 any_matrix_f32_avx2_load2x16(const char *p, int64_t apart)
+ALWAYS_INLINE vec32 any_matrix_f32_avx2_load2x16(const char *p, int64_t at1)
 {
-    return any_matrix_f32_avx2_concat_halves32(*(const vec16 *)p, *(const vec16 *)(p + apart));
+    return any_matrix_f32_avx2_concat_halves32(*(const vec16 *)p, *(const vec16 *)(p + at1));
 }
 
 typedef long long any_matrix_f32_avx2_chunk __attribute__((vector_size(32)));
 typedef any_matrix_f32_avx2_chunk any_matrix_f32_avx2_loose_chunk __attribute__((aligned(1), may_alias));
-typedef long long chunk16 __attribute__((vector_size(16)));
-typedef chunk16 loose_chunk16 __attribute__((aligned(1), may_alias));
-typedef int loose_word __attribute__((aligned(1), may_alias));
+typedef long long any_matrix_f32_avx2_chunk16 __attribute__((vector_size(16)));
+typedef any_matrix_f32_avx2_chunk16 any_matrix_f32_avx2_loose_chunk16 __attribute__((aligned(1), may_alias));
+typedef int any_matrix_f32_avx2_loose_word __attribute__((aligned(1), may_alias));
 #ifdef __clang__
 #define NONTEMPORAL(p, v) __builtin_nontemporal_store(v, p)
 #define NONTEMPORAL16 NONTEMPORAL
@@ -93,10 +93,11 @@ static inline void any_matrix_f32_avx2_nontemporal_end(char *dst, const char *sr
     const uintptr_t bits = (uintptr_t)dst | (uintptr_t)bytes;
     if (bits % 16 == 0) {
         for (int64_t at = 0; at < bytes; at += 16)
-            NONTEMPORAL16((chunk16 *)(dst + at), *(const loose_chunk16 *)(src + at));
+            NONTEMPORAL16((any_matrix_f32_avx2_chunk16 *)(dst + at),
+                    *(const any_matrix_f32_avx2_loose_chunk16 *)(src + at));
     } else if (bits % 4 == 0) {
         for (int64_t at = 0; at < bytes; at += 4)
-            __builtin_ia32_movnti((int *)(dst + at), *(const loose_word *)(src + at));
+            __builtin_ia32_movnti((int *)(dst + at), *(const any_matrix_f32_avx2_loose_word *)(src + at));
     } else {
         memcpy(dst, src, (size_t)bytes);
     }
@@ -134,11 +135,7 @@ static void any_matrix_f32_avx2_flush_combined(const struct any_matrix_f32_avx2_
 static inline void any_matrix_f32_avx2_copy_combined(char *dst, const char *src, int64_t bytes,
         struct any_matrix_f32_avx2_combiner *combiner, int64_t row)
 {
-    static const signed char full_then_empty[128] = {
-        -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1,
-        -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1,
-        -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1,
-        -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1};
+    static const signed char full_then_empty[128] = {[0 ... 63] = -1};
     const int64_t place = row < 768 ? row : 0;
     const int64_t before = (int64_t)((uintptr_t)dst % 64);
     any_matrix_f32_avx2_chunk *const line = combiner->line[place];
@@ -232,27 +229,7 @@ static inline void any_matrix_f32_avx2_prefetch(struct any_matrix_f32_avx2_looka
     }
 }
 
-ALWAYS_INLINE void any_matrix_f32_avx2_tile(const char *src, char *dst, int64_t src_stride)
-{
-    const vec32 v0 = any_matrix_f32_avx2_load2x16(src, 4 * src_stride);
-    const vec32 v1 = any_matrix_f32_avx2_load2x16(src + src_stride, 4 * src_stride);
-    const vec32 v2 = any_matrix_f32_avx2_load2x16(src + 2 * src_stride, 4 * src_stride);
-    const vec32 v3 = any_matrix_f32_avx2_load2x16(src + 3 * src_stride, 4 * src_stride);
-    const vec32 v4 = ZIP_LOW_f32x8(v0, v1);
-    const vec32 v5 = ZIP_HIGH_f32x8(v0, v1);
-    const vec32 v6 = ZIP_LOW_f32x8(v2, v3);
-    const vec32 v7 = ZIP_HIGH_f32x8(v2, v3);
-    const vec32 v8 = SHUFFLE(f64x4, v4, v6, 0, 4, 2, 6);
-    const vec32 v9 = SHUFFLE(f64x4, v4, v6, 1, 5, 3, 7);
-    const vec32 v10 = SHUFFLE(f64x4, v5, v7, 0, 4, 2, 6);
-    const vec32 v11 = SHUFFLE(f64x4, v5, v7, 1, 5, 3, 7);
-    *(vec32 *)(dst) = v8;
-    *(vec32 *)(dst + 288) = v9;
-    *(vec32 *)(dst + 576) = v10;
-    *(vec32 *)(dst + 864) = v11;
-}
-
-ALWAYS_INLINE void any_matrix_f32_avx2_tile_2(const char *src, char *dst, int64_t src_stride, int64_t dst_stride)
+ALWAYS_INLINE void any_matrix_f32_avx2_tile(const char *src, char *dst, int64_t src_stride, int64_t dst_stride)
 {
     const vec32 v0 = any_matrix_f32_avx2_load2x16(src, 4 * src_stride);
     const vec32 v1 = any_matrix_f32_avx2_load2x16(src + src_stride, 4 * src_stride);
@@ -308,7 +285,7 @@ NEVER_INLINE void any_matrix_f32_avx2_for_each_panel_1(const char *restrict src,
                 FOR_TILES(b, b_strip, b_strip_end, 4) {
                     any_matrix_f32_avx2_prefetch(&next_src, 128);
                     any_matrix_f32_avx2_tile(src + (4 * b + 4 * a * n1),
-                            stage + (288 * b + 4 * a - 288 * b_strip - 4 * a_panel), 4 * n1);
+                            stage + (288 * b + 4 * a - 288 * b_strip - 4 * a_panel), 4 * n1, 288);
                 }
             for (int64_t b_row = b_strip; b_row < b_strip_end; b_row++) {
                 const int64_t row_bytes = 4 * a_panel_end - 4 * a_panel;
@@ -340,7 +317,7 @@ NEVER_INLINE void any_matrix_f32_avx2_for_each_panel_2(const char *restrict src,
         const int64_t a_panel_end = n0 - a_panel < 72 ? n0 : a_panel + 64;
         FOR_TILES(b, b_panel, b_panel_end, 4)
             FOR_TILES(a, a_panel, a_panel_end, 8)
-                any_matrix_f32_avx2_tile_2(src + (4 * b + 4 * a * n1), dst + (4 * b * n0 + 4 * a), 4 * n1, 4 * n0);
+                any_matrix_f32_avx2_tile(src + (4 * b + 4 * a * n1), dst + (4 * b * n0 + 4 * a), 4 * n1, 4 * n0);
     }
 }
 

@@ -54,9 +54,9 @@ static inline vec32 nchw_to_nchw8c_f32_avx2_concat_halves32(vec16 low, vec16 hig
 #endif
 }
 
-ALWAYS_INLINE vec32 nchw_to_nchw8c_f32_avx2_load2x16(const char *p, int64_t apart)
+ALWAYS_INLINE vec32 nchw_to_nchw8c_f32_avx2_load2x16(const char *p, int64_t at1)
 {
-    return nchw_to_nchw8c_f32_avx2_concat_halves32(*(const vec16 *)p, *(const vec16 *)(p + apart));
+    return nchw_to_nchw8c_f32_avx2_concat_halves32(*(const vec16 *)p, *(const vec16 *)(p + at1));
 }
 
 static inline void nchw_to_nchw8c_f32_avx2_store2x16(char *p0, char *p1, vec32 whole)

@@ -62,23 +62,23 @@ static inline vec64 nchw_to_nhwc_f32_avx512_concat_halves64(vec32 low, vec32 hig
 #endif
 }
 
-ALWAYS_INLINE vec32 nchw_to_nhwc_f32_avx512_load2x16(const char *p, int64_t apart)
+ALWAYS_INLINE vec32 nchw_to_nhwc_f32_avx512_load2x16(const char *p, int64_t at1)
 {
-    return nchw_to_nhwc_f32_avx512_concat_halves32(*(const vec16 *)p, *(const vec16 *)(p + apart));
+    return nchw_to_nhwc_f32_avx512_concat_halves32(*(const vec16 *)p, *(const vec16 *)(p + at1));
 }
 
-ALWAYS_INLINE vec64 nchw_to_nhwc_f32_avx512_load4x16(const char *p, int64_t apart)
+ALWAYS_INLINE vec64 nchw_to_nhwc_f32_avx512_load4x16(const char *p, int64_t at1, int64_t at2, int64_t at3)
 {
-    return nchw_to_nhwc_f32_avx512_concat_halves64(nchw_to_nhwc_f32_avx512_load2x16(p, apart),
-            nchw_to_nhwc_f32_avx512_load2x16(p + 2 * apart, apart));
+    return nchw_to_nhwc_f32_avx512_concat_halves64(nchw_to_nhwc_f32_avx512_load2x16(p, at1),
+            nchw_to_nhwc_f32_avx512_load2x16(p + at2, at3 - at2));
 }
 
 ALWAYS_INLINE void nchw_to_nhwc_f32_avx512_tile(const char *src, char *dst)
 {
-    const vec64 v0 = nchw_to_nhwc_f32_avx512_load4x16(src, 21504);
-    const vec64 v1 = nchw_to_nhwc_f32_avx512_load4x16(src + 5376, 21504);
-    const vec64 v2 = nchw_to_nhwc_f32_avx512_load4x16(src + 10752, 21504);
-    const vec64 v3 = nchw_to_nhwc_f32_avx512_load4x16(src + 16128, 21504);
+    const vec64 v0 = nchw_to_nhwc_f32_avx512_load4x16(src, 21504, 43008, 64512);
+    const vec64 v1 = nchw_to_nhwc_f32_avx512_load4x16(src + 5376, 21504, 43008, 64512);
+    const vec64 v2 = nchw_to_nhwc_f32_avx512_load4x16(src + 10752, 21504, 43008, 64512);
+    const vec64 v3 = nchw_to_nhwc_f32_avx512_load4x16(src + 16128, 21504, 43008, 64512);
     const vec64 v4 = ZIP_LOW_f32x16(v0, v1);
     const vec64 v5 = ZIP_HIGH_f32x16(v0, v1);
     const vec64 v6 = ZIP_LOW_f32x16(v2, v3);

@@ -75,9 +75,9 @@ static inline vec32 normalize_rgb_u8_avx2_concat_halves32(vec16 low, vec16 high)
 #endif
 }
 
-ALWAYS_INLINE vec32 normalize_rgb_u8_avx2_load2x16(const char *p, int64_t apart)
+ALWAYS_INLINE vec32 normalize_rgb_u8_avx2_load2x16(const char *p, int64_t at1)
 {
-    return normalize_rgb_u8_avx2_concat_halves32(*(const vec16 *)p, *(const vec16 *)(p + apart));
+    return normalize_rgb_u8_avx2_concat_halves32(*(const vec16 *)p, *(const vec16 *)(p + at1));
 }
 
 static inline u32x8 normalize_rgb_u8_avx2_widen8_u8(u8x8 x)

@@ -107,8 +107,8 @@ def test_ragged_blocks_take_the_vector_path_with_their_zeros(channels, dtype, ta
     pair = [nchw((1, channels, 32, 32), order, dtype) for order in ("NCHW", "NCHW16c")]
     for source, destination in (pair, pair[::-1]):
         for nest in choose_plans(describe_relayout(source, destination)[0], TARGETS[target]):
-            assert nest.geometry.src.is_in_memory
-            assert not nest.choices[0].strategy.tile.is_scalar
+            assert nest[0].geometry.src.is_in_memory
+            assert not nest[0].tile.is_scalar
 
 
 @pytest.mark.parametrize("route", slow_but(ROUTES[:2], ROUTES))

@@ -19,6 +19,7 @@ from codegen.describe.access import describe_access
 from codegen.describe.converter import converter_for
 from codegen.describe.layout import reindexed
 from codegen.describe.requests import describe_relayout
+from codegen.describe.sizes import Sizes
 from codegen.emit.access import render_access
 from codegen.emit.tree.expand import expand
 from codegen.emit.tree.signature import signature_of
@@ -88,14 +89,14 @@ def test_every_byte_lands_in_its_place_in_the_interpreter(target, call, is_tiny,
     source, destination, served = call
     request, _ = describe_relayout(*served)
     plans = choose_plans(request, shrunken(TARGETS[target]) if is_tiny else TARGETS[target])
-    inputs = sum((n or source.shape for n in sizes_of(source, destination).values()), ())
+    sizes = Sizes(**sizes_of(source, destination))
 
     def run(src, dst):
         for axis in (axis for axis, n in enumerate(request.fixed_shape) if n is None):
-            empty, before = (*inputs[:axis], 0, *inputs[axis + 1 :]), dst.copy()
-            interpret(request, plans, src, dst, empty, parts=parts)
+            empty, before = (*sizes.shape[:axis], 0, *sizes.shape[axis + 1 :]), dst.copy()
+            interpret(request, plans, src, dst, sizes._replace(shape=empty), parts=parts)
             assert_same(dst, before)
-        interpret(request, plans, src, dst, inputs, parts=parts)
+        interpret(request, plans, src, dst, sizes, parts=parts)
 
     check_bytes(source, with_source_axes(destination, source), run)
 
@@ -142,11 +143,11 @@ def test_every_extent_may_be_0_or_1_and_every_stride_0_or_negative(target, order
     for pair in degenerate_calls((9, 3, 17), order):
         served = (replace(s, shape=(None,) * 3, strides=s.strides and (None,) * 3) for s in pair)
         interpreter = planned(*served)
-        inputs = sum((n or pair[0].shape for n in sizes_of(*pair).values()), ())
+        sizes = Sizes(**sizes_of(*pair))
 
-        def run(src, dst, interpreter=interpreter, inputs=inputs):
+        def run(src, dst, interpreter=interpreter, sizes=sizes):
             memory = Memory(dst.tobytes(), LINE)
-            interpreter.copy("kernel", Place(Memory(src.tobytes())), Place(memory), inputs, 2)
+            interpreter.copy("kernel", Place(Memory(src.tobytes())), Place(memory), sizes, 2)
             dst[:] = memory.bytes
 
         if 0 in pair[0].shape:

@@ -92,10 +92,7 @@ def test_a_relayout_that_converts(own_records):
 
 
 def test_a_plan_that_gives_wrong_bytes_is_left_out(own_records, monkeypatch, caplog):
-    compiled = tuning.Track._compiled
-    monkeypatch.setattr(
-        tuning.Track, "_compiled", lambda self, plan: int if plan.is_trial else compiled(self, plan)
-    )
+    monkeypatch.setattr(tuning.Trials, "_trial", lambda *_: int)  # a kernel that writes nothing
     kernel = cg.transpose_kernel((1, 0), "u4", SHAPE)
     assert tune(kernel, np.empty(SHAPE, "u4")).source == kernel.source
     assert "gave wrong bytes" in caplog.text

@@ -10,6 +10,7 @@ import numpy as np
 import codegen as cg
 from codegen.describe.copy import short_axes_only, with_strides
 from codegen.describe.requests import describe_relayout, describe_transpose
+from codegen.describe.sizes import Sizes
 from tests.corpus.case import Buffer, Call, Case, aligned, poisoned
 from tests.support.arrays import random_array, spread
 from tests.support.conversions import expected, hard_array, hard_values, transposed
@@ -36,12 +37,12 @@ def transpose(
         (a, src), (out, dst) = _spread(x, src_steps), _spread(before, dst_steps)
         if 0 in (src_steps or ()):  # A broadcast source holds only some of the items.
             after = a.transpose(perm)
-        request, inputs = contiguous, shape
+        request, sizes = contiguous, Sizes(shape)
         if strides:
-            request, inputs = with_strides(contiguous, shape, a.strides, out.strides)
+            request, sizes = with_strides(contiguous, shape, a.strides, out.strides)
         requests.add(request)
         wanted = _spread(after, dst_steps)[1].contents
-        call = _call(name, request, src, dst, inputs, tables, wanted)
+        call = _call(name, request, src, dst, sizes, tables, wanted)
         arguments = (a, out, converter, request.orders, shape) if x.size else ()
         calls.append(replace(call, arguments=arguments))
     (request,) = requests
@@ -65,7 +66,7 @@ def in_blocks(name, perm, dtype, convert, *shapes, is_large=False):
         x = hard_array(shape, dtype)
         wanted = np.ascontiguousarray(transposed(x, perm, convert))
         out = poisoned(wanted)
-        call = _call(name, request, Buffer(x), Buffer(out), shape, converter.tables, wanted)
+        call = _call(name, request, Buffer(x), Buffer(out), Sizes(shape), converter.tables, wanted)
         items = converter.unpacked(shape)
         calls.append(replace(call, arguments=(x, out, converter, request.orders, items)))
     return Case(name, source_for(name, request, is_large), tuple(calls))
@@ -81,7 +82,6 @@ def relayout(
         cg.Layout(shape, after.dtype, axes="NCHW", order=destination),
         convert,
     )
-    inputs = shape if is_run_time else ()
     if is_run_time:
         request = replace(request, fixed_shape=short_axes_only(shape, request.orders.blocked))
     assert request.is_fixed != is_run_time, f"{name} has no axis to leave to run time"
@@ -89,7 +89,7 @@ def relayout(
     src = _blocked(x, source, padding=x)
     dst = _blocked(before, destination, poisoned(padding))
     wanted = _blocked(after, destination, padding)
-    call = _call(name, request, Buffer(src), Buffer(dst), inputs, converter.tables, wanted)
+    call = _call(name, request, Buffer(src), Buffer(dst), Sizes(shape), converter.tables, wanted)
     call = replace(call, arguments=(src, dst, converter, request.orders, shape))
     return Case(name, source_for(name, request, is_large), (call,))
 
@@ -131,12 +131,14 @@ def _blocked(items, order, padding):
     return stored(whole, "NCHW", order).astype(items.dtype, order="C")
 
 
-def _call(name, request, src, dst, inputs, tables, wanted):
-    others = tables if request.is_fixed else (np.array(inputs, np.int64), *tables)
+def _call(name, request, src, dst, sizes, tables, wanted):
+    others = *(np.int64(getattr(sizes, array)) for array in request.size_arrays), *tables
     buffers = (dst, src, *map(aligned, others))
     arguments = ", ".join(f"buffers[{n}]" for n in (1, 0, *range(2, len(buffers))))
     statement = f"parts == 1 ? {name}({arguments}) : {name}_part({arguments}, part, parts);"
-    return Call(f"{name}{list(inputs)}", statement, buffers, wanted, request.formula is not None)
+    return Call(
+        f"{name}{list(sizes.shape)}", statement, buffers, wanted, request.formula is not None
+    )
 
 
 def source_for(name, request, is_large, literals=None):

@@ -105,7 +105,7 @@ def test_a_long_table_is_not_repeated_in_the_comment():
 def test_the_opening_comment_has_none_of_the_planners_names():
     comment, _, code = cg.transpose_kernel((1, 0), "f4", target="avx2").source.partition("*/")
     names = set(re.findall(r"(?:int64_t|uintptr_t) (\w+) =", code))
-    assert {"a_per_panel", "slab_bytes"} <= names
+    assert {"a_panels", "row_bytes"} <= names
     assert {n for n in names if "_" in n or n == "b"}.isdisjoint(re.findall(r"\w+", comment))
 
 

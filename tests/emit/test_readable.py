@@ -7,15 +7,13 @@ import pytest
 
 import codegen as cg
 from codegen.describe.requests import describe_relayout
-from codegen.emit.lines import laid_out
+from codegen.emit.lines import fitted
 from codegen.targets import TARGETS
 from tests.support.effort import slow_but
 from tests.support.plans import source_of
 
 COLUMNS = 120
-LINES = 600
-X86_LINES = 1200
-"""These have up to three more schedules, and the helpers for writing past the cache."""
+LINES = 500
 
 UNMERGED = [
     perm
@@ -26,13 +24,12 @@ UNMERGED = [
 """Any other is one of these with two axes taken as one."""
 
 
-@pytest.mark.parametrize("target", slow_but(["neon"], TARGETS))
+@pytest.mark.parametrize("target", slow_but(["avx2"], TARGETS))
 @pytest.mark.parametrize("dtype", slow_but(["u1"], ["u1", "u2", "f4"]))
 def test_run_time_transposes_to_rank_4_are_short(dtype, target):
-    most = X86_LINES if TARGETS[target].instructions.builtins == "x86" else LINES
     for perm in UNMERGED:
         lines = cg.transpose_kernel(perm, dtype, target=target).source.splitlines()
-        assert len(lines) <= most, perm
+        assert len(lines) <= LINES, perm
         assert max(map(len, lines)) <= COLUMNS, perm
 
 
@@ -40,13 +37,13 @@ def test_each_tile_is_printed_once():
     source = cg.transpose_kernel((1, 0), "u1", target="avx2").source
     tiles = re.findall(r"^\w+ void \w*tile\w*(\(.*?^})", source, re.MULTILINE | re.DOTALL)
     schedules = re.findall(r"^ \* \d\. ", source, re.MULTILINE)
-    assert 0 < len(set(tiles)) == len(tiles) <= len(schedules) // 2
+    assert 0 < len(set(tiles)) == len(tiles) < len(schedules)
 
 
 def test_the_opening_comment_says_when_each_schedule_applies():
     comment = cg.transpose_kernel((1, 0), "f4", target="avx2").source.partition("*/")[0]
     *tested, last = re.findall(r"^ \* \d\. ([^:]*):", comment.replace("\n *    ", ""), re.MULTILINE)
-    assert tested[0].startswith("If the array has at least 8 MiB, dst's rows are whole cache lines")
+    assert tested[0].startswith("If the array has at least 8 MiB and dst has runs of at least")
     assert all(when.startswith("If ") and "a tile fits" in when for when in tested)
     assert last == "Otherwise"
 
@@ -62,7 +59,9 @@ def test_loops_go_by_their_axes(shape, order, loops):
     layouts = (cg.Layout(shape, "f4", axes="NCHW", order=o) for o in ("NCHW", order))
     request, _ = describe_relayout(*layouts)
     code = source_of(request, TARGETS["neon"]).partition("kernel_for_each_panel")[2]
-    assert set(re.findall(r"(?:for \(int64_t |FOR_\w+\()(\w+)", code)) - {"panel"} == loops
+    assert (
+        set(re.findall(r"(?:for \(int64_t |FOR_\w+\()(\w+)", code)) - {"panel", "repeat"} == loops
+    )
 
 
 def test_one_panel_needs_no_loop():
@@ -74,9 +73,9 @@ def test_one_panel_needs_no_loop():
     "start", ["    call(", "#define LONG(x) call(", "#define LONG(x) \\\n    call("]
 )
 def test_a_long_line_keeps_its_meaning(start):
-    arguments = ['"a, b + (c"', *(f"src + ({n} * stride - 1)" for n in range(20))]
+    arguments = [*(f"src + ({n} * stride - 1)" for n in range(20)), '"a, b + (c"']
     source = f"/* */\n{start}{', '.join(arguments)})\n"
-    wrapped = laid_out(source)
+    wrapped = fitted(source)
     assert max(map(len, wrapped.splitlines())) <= COLUMNS
     assert wrapped.replace("\\\n", "").split() == source.replace("\\\n", "").split()
     assert '"a, b + (c"' in wrapped

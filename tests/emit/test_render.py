@@ -128,7 +128,7 @@ def test_every_name_that_the_c_defines_is_reserved():
     )
     sources = [cg.transpose_kernel(*r, target=t).source for r in REQUESTS for t in TARGETS]
     names = {"".join(found) for found in re.findall(definition, "\n".join(sources), re.MULTILINE)}
-    assert {"transpose_tile_1", "vec32", "SHUFFLE"} <= names
+    assert {"transpose_tile", "vec32", "SHUFFLE"} <= names
     for name in names:
         with pytest.raises(ValueError, match="helper"):
             checked_name(name.removeprefix("transpose_"))

@@ -137,7 +137,7 @@ from codegen.lower.key import nest_key
 source = cg.Layout((None,) * 3, "f4", axes="CHW", strides=(None,) * 3)
 blocked = cg.Layout((None,) * 3, "i1", axes="CHW", order="CHW4c")
 print(nest_key(describe_relayout(source, blocked, cg.Quantize(2, 3, dtype="i1"))[0]))
-assert "codegen.plan" not in sys.modules
+assert "codegen.plan.choose" not in sys.modules
 """
     command = [sys.executable, "-c", script]
     keys = (subprocess.check_output(command, env=os.environ | {"PYTHONHASHSEED": n}) for n in "12")

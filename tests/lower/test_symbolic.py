@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from codegen.symbolic import Variable, evaluate, maximum, minimum
+from codegen.symbolic import Variable, evaluate
 from tests.support.effort import examples
 
 x, y = Variable("x"), Variable("y")
@@ -12,8 +12,6 @@ OPERATIONS = [
     lambda a, b: a * b,
     lambda a, b: a * a // (b * b + 1),
     lambda a, b: a * a % (b * b + 1),
-    minimum,
-    maximum,
 ]
 trees = st.recursive(
     st.one_of(st.sampled_from(["x", "y"]), st.integers(-4, 9)),

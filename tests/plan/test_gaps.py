@@ -61,6 +61,6 @@ def test_any_channels_of_any_pixels(batch):
             assert_bit_equal(out, expected(convert, view, None).transpose(perm))
         else:
             assert_same(out, view.transpose(perm))
-        strategy = chosen(plans[0], inputs)
-        vectorised += strategy.geometry.src.has_gaps and not strategy.tile.is_scalar
+        plan = chosen(plans[0], inputs)
+        vectorised += plan.geometry.src.has_gaps and not plan.tile.is_scalar
     assert vectorised >= 5

@@ -1,52 +1,165 @@
-"""What the estimate chooses, and that it is right in the interpreter on every target."""
+"""Which schedule the rules choose. Nothing is compiled or run here."""
 
-import json
+from dataclasses import replace
 
-import numpy as np
 import pytest
-from codegen.plan.strategies.kinds import Direct, Rows, Staged, Tiled, Writes
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
+import codegen as cg
 from codegen.bench.cases import WORKLOADS, read_cases
 from codegen.describe.copy import short_axes_only, with_strides
-from codegen.describe.requests import describe_transpose
-from codegen.emit.tree.walks import locate_panel
+from codegen.describe.requests import describe_relayout, describe_transpose
+from codegen.plan import rules
 from codegen.plan.choose import choose_plans
-from codegen.symbolic import Variable, evaluate, product
-from codegen.targets import TARGETS, Machine
-from tests.support.arrays import assert_same, item_dtypes, random_array, raw, shapes, views
-from tests.support.effort import examples, slow_but
-from tests.support.plans import chosen, interpret, plan_for, shrunken
+from codegen.targets import INTEL_SERVER, TARGETS, ZEN_3, ZEN_4, Machine
+from tests.support.effort import slow_but
+from tests.support.plans import chosen, plan_for, shrunken
+
+MACHINES = {
+    "xeon": TARGETS["avx512"]._replace(machine=INTEL_SERVER),
+    "zen3": TARGETS["avx2"]._replace(machine=ZEN_3),
+    "zen4": TARGETS["avx512"]._replace(machine=ZEN_4),
+    "zen5": TARGETS["avx512"]._replace(machine=Machine()),
+    **TARGETS,
+}
+HALVE, WIDEN, UPDATE = cg.Cast("f2"), cg.Normalize(1, 2), cg.Accumulate(1, 1)
 
 
-def check_plan(request, inputs, target, src, dst, memory, parts):
-    """`memory` holds `dst`."""
-    raw(dst)[...] = raw(src).transpose(request.orders.perm)
-    wanted = memory.copy()
-    raw(dst)[...] = np.ndarray(dst.shape, raw(dst).dtype, ~np.frombuffer(dst.tobytes(), "u1"))
-    interpret(
-        request, choose_plans(request, target), src, dst, inputs, None, parts, 16 * (parts == 2)
-    )
-    assert_same(memory, wanted)
+def plan(machine, shape, dtype="f4", perm=(1, 0), convert=None, past_line=0, is_fixed=True):
+    """Return the plan that runs when the destination starts `past_line` bytes into a line."""
+    request, _ = describe_transpose(perm, dtype, shape if is_fixed else None, convert)
+    return chosen(choose_plans(request, MACHINES[machine])[0], shape, past_line)
 
 
-@pytest.mark.parametrize("strided", [False, True])
-@pytest.mark.parametrize("target", slow_but(["avx2"], TARGETS))
-@settings(max_examples=examples(80))
-@given(data=st.data(), dtype=item_dtypes, shape=shapes(6000), parts=st.integers(1, 3))
-def test_every_byte_lands_in_its_place(target, strided, data, dtype, shape, parts):
-    perm = tuple(data.draw(st.permutations(range(len(shape)))))
-    fixed = data.draw(st.sampled_from([shape, shape, short_axes_only(shape), None]))
-    target = data.draw(st.sampled_from([shrunken(TARGETS[target]), TARGETS[target]]))
-    (request, _), inputs = describe_transpose(perm, dtype, fixed), shape
-    src = random_array(shape, dtype)
-    dst = memory = np.empty(src.transpose(perm).shape, dtype)
-    if strided:
-        src, _ = data.draw(views(src.shape, dtype, broadcasts=True))
-        dst, memory = data.draw(views(dst.shape, dtype))
-        request, inputs = with_strides(request, shape, src.strides, dst.strides)
-    check_plan(request, inputs, target, src, dst, memory, parts)
+def case(*request, perm=(1, 0), convert=None, past_line=0, is_fixed=True, **wanted):
+    """`wanted` has fields of the schedule that the request should get."""
+    options = {"perm": perm, "convert": convert, "past_line": past_line, "is_fixed": is_fixed}
+    return pytest.param(request, options, wanted, id="-".join(map(str, request)))
+
+
+BATCH, OUTER, REVERSED = (0, 2, 1), (1, 0, 2), (2, 1, 0)
+CHOICES = [
+    # Updates
+    case("avx2", (64, 50, 64), perm=OUTER, convert=UPDATE, rule="updated_rows"),
+    case("avx2", (64, 50, 60), perm=OUTER, convert=UPDATE, rule="updated_from_stage"),
+    case("avx2", (500, 500), convert=UPDATE, walk="staged", src_prefetch=""),
+    case("avx2", (2000, 2000), convert=UPDATE, stores="cached", dst_prefetch="panel", row=512),
+    case("portable", (500, 500), convert=UPDATE, rule="single_lanes"),
+    # Plain C
+    case("portable", (64, 50, 32), perm=OUTER, rule="plain_c_rows"),
+    case("portable", (64, 50, 31), perm=OUTER, rule="plain_c_tiles", src_prefetch=""),
+    case("portable", (4000, 4000), src_prefetch="strip", row=1024),
+    case("portable", (4000, 4000), "u1", src_prefetch=""),
+    case("portable", (4000, 4000), convert=HALVE, src_prefetch=""),
+    # A far cache is left sooner by many rows, or by rows that conflict.
+    case("xeon", (1100, 1100), stores="cached"),
+    case("xeon", (1024, 1100), stores="nontemporal"),
+    case("xeon", (1104, 1024), stores="nontemporal"),
+    case("xeon", (2160, 2160), "u1", stores="combined"),
+    case("avx2", (1024, 1024), stores="cached"),
+    # Unaligned rows of wide items stay longer in a near cache.
+    case("zen4", (21, 90_000), stores="cached", tile="narrow"),
+    case("zen4", (32, 60_000), stores="nontemporal"),
+    case("zen4", (85, 40_000), stores="combined"),
+    case("zen4", (2161, 3840), "u1", stores="combined"),
+    case("zen4", (500_001, 4), stores="combined"),
+    # Past the cache
+    case("avx2", (128, 128, 256), perm=OUTER, rule="streamed_runs", stores="nontemporal"),
+    case("neon", (128, 128, 256), perm=OUTER, rule="streamed_runs", stores="cached"),
+    case("avx2", (2**22,), perm=(0,), is_fixed=False, rule="streamed_runs"),
+    case("avx2", (128, 128, 256), perm=OUTER, is_fixed=False, rule="combined_rows"),
+    case("zen3", (4000, 5000), rule="lines_from_registers", row=64, src_prefetch="strip"),
+    case("zen3", (20_000, 400), rule="lines_from_registers", src_prefetch="panel"),
+    case("zen3", (3968, 5000), rule="banked_rows", row=128),
+    case("zen3", (3840, 5000), rule="banked_rows", row=256),
+    case("zen3", (4096, 5000), rule="banked_rows", row=512),
+    case("zen3", (4608, 5000), "u1", rule="banked_rows", row=256),
+    case("zen3", (2**22, 3), rule="lines_from_registers"),
+    case("zen3", (2000, 2000), "c16", rule="lines_from_registers", tile="unrepeated"),
+    case("zen3", (4096, 5000), convert=HALVE, rule="lines_from_stage"),
+    case("zen4", (4096, 5000), rule="lines_from_registers", row=128, src_prefetch="panel"),
+    case("zen4", (4000, 5000), row=64, tile="cheapest", follows_dst=True),
+    case("zen4", (4000, 8000), convert=HALVE, follows_dst=False),
+    case("zen4", (2000, 2000), "c16", row=128, tile="cheapest", aligns=False),
+    case("zen4", (11008, 4096), "f2", tile="whole loads"),
+    case("xeon", (4000, 4000), walk="direct", src_prefetch="strip", follows_dst=False),
+    case("xeon", (40_000, 100), src_prefetch="panel"),
+    case("xeon", (96, 50, 50, 96), perm=(3, 2, 1, 0), follows_dst=True),
+    case("xeon", (4001, 4000), rule="combined_rows", row=128, tile="cheapest"),
+    case("zen5", (4000, 4000), rule="lines_from_stage", row=128),
+    case("zen5", (8192, 8000), "u1", rule="lines_from_stage", row=256, tile="cheapest"),
+    case("zen5", (8192, 8192), "u1", tile="whole loads"),
+    case("zen5", (3, 4_000_000), tile="narrow"),
+    case("avx2", (4000, 4096), tile="cheapest"),
+    case("avx2", (4000, 4000), is_fixed=False, rule="combined_rows", row=256),
+    case("avx2", (4000, 4000), "u1", convert=WIDEN, src_prefetch="strip"),
+    case("zen4", (400, 150, 500), perm=BATCH, stores="combined", row=600),
+    case("zen4", (400, 1001, 500), "u1", perm=BATCH, stores="combined", row=256),
+    case("neon", (4000, 4000), rule="staged_rows", stores="cached", src_prefetch="panel"),
+    # Only a few planes or channels are left to the hardware prefetcher.
+    case("avx2", (3, 4_000_000), src_prefetch=""),
+    case("avx2", (1_000_000, 12), src_prefetch=""),
+    case("avx2", (1_000_000, 21), src_prefetch="panel"),
+    case("avx2", (1000, 300, 32), perm=BATCH, src_prefetch="panel"),
+    case("avx2", (96, 75, 96, 80), perm=(2, 1, 0, 3), src_prefetch="panel"),
+    # A destination that does not start on a line is aligned, if its slabs are long enough.
+    case("zen3", (10_000, 80, 480), perm=BATCH, past_line=16, aligns=True),
+    case("zen3", (10_000, 80, 48), perm=BATCH, past_line=16, stores="combined"),
+    case("zen3", (10_000, 16, 120), perm=BATCH, past_line=16, stores="combined"),
+    case("zen3", (10_000, 16, 120), perm=BATCH, stores="nontemporal", aligns=False),
+    case("zen4", (800_000, 21), past_line=16, aligns=True),
+    case("zen4", (300, 512, 512), "i2", perm=REVERSED, rule="lines_from_registers", aligns=True),
+    # In the cache
+    case("avx2", (500, 1024), rule="packed_source"),
+    case("avx2", (500, 512), rule="packed_source", aligns=False),
+    case("avx2", (500, 1000), rule="direct_tiles"),
+    case("avx2", (500, 1024), is_fixed=False, rule="direct_tiles"),
+    case("zen3", (1024, 200), rule="staged_destination", stores="cached", src_prefetch="strip"),
+    case("xeon", (4096, 200), "u1", rule="staged_destination", src_prefetch=""),
+    case("zen3", (1000, 200), rule="direct_tiles"),
+    case("zen4", (2048, 100), rule="direct_tiles", aligns=True),
+    case("avx2", (1200, 1200), rule="prefetched_strips", row=256, tile="cheapest"),
+    case("avx2", (2400, 2400), "u1", rule="prefetched_strips", row=64),
+    case("avx2", (500_000, 3), rule="direct_tiles"),
+    case("xeon", (100_000, 3), rule="prefetched_strips"),
+    case("xeon", (100_000, 3), convert=HALVE, rule="direct_tiles"),
+    case("avx2", (500_000, 3), convert=HALVE, rule="prefetched_strips"),
+    case("xeon", (4096, 4), rule="direct_tiles", aligns=False),
+]
+
+
+@pytest.mark.parametrize(("request_", "options", "wanted"), CHOICES)
+def test_the_choice(request_, options, wanted):
+    schedule = plan(*request_, **options).schedule
+    assert {field: getattr(schedule, field) for field in wanted} == wanted
+
+
+def test_every_rule_has_a_case():
+    named = {choice.values[2].get("rule") for choice in CHOICES} | {"zeroed_rows"}
+    tables = *rules.SPECIAL_RULES, *rules.PAST_CACHE_RULES, *rules.CACHED_RULES
+    assert {rule.__name__ for rule in tables} <= named
+
+
+def test_long_padding_is_zeroed_by_rows():
+    plain = cg.Layout((9, 5), "f4", axes="AB")
+    request, _ = describe_relayout(plain, replace(plain, order="AB1024b"))
+    assert choose_plans(request, TARGETS["avx2"])[-1][0].schedule.rule == "zeroed_rows"
+
+
+@pytest.mark.parametrize(("pitch", "prefetch"), [(4, "strip"), (3, "")])
+def test_on_zen_3_a_source_with_gaps_is_prefetched(pitch, prefetch):
+    shape = 2_000_000, 3
+    dense, _ = describe_transpose((1, 0), "u1", shape)
+    request, _ = with_strides(dense, shape, (pitch, 1), (shape[0], 1))
+    assert chosen(choose_plans(request, MACHINES["zen3"])[0]).schedule.src_prefetch == prefetch
+
+
+def test_wide_items_come_from_as_few_rows_as_the_hardware_follows():
+    assert plan("zen4", (2000, 2000), "c16").strip[0] == ZEN_4.followed_rows
+
+
+def test_rows_that_are_whole_lines_only_together_are_fused():
+    assert plan("zen4", (300, 512, 512), "i2", REVERSED).geometry.extents == (300 * 512, 1, 512)
+    assert plan("zen4", (320, 512, 512), "i2", REVERSED).geometry.extents == (320, 512, 512)
 
 
 def test_equivalent_requests_have_one_plan():
@@ -55,97 +168,35 @@ def test_equivalent_requests_have_one_plan():
 
 @pytest.mark.parametrize("target", slow_but(["neon"], ["avx512vbmi", "avx512", "avx2", "neon"]))
 def test_every_workload_is_vectorised(target):
-    for case in json.loads(WORKLOADS.read_text())["cases"]:
-        for shape in (case["shape"], short_axes_only(case["shape"])):
-            plan = plan_for(case["perm"], case["dtype"], shape, target)
-            strategy = chosen(plan, case["shape"])
-            assert not isinstance(strategy, Tiled) or strategy.tile.width >= 16, case["name"]
+    for one in read_cases(WORKLOADS):
+        for shape in (one.shape, short_axes_only(one.shape)):
+            found = chosen(plan_for(one.perm, one.dtype, shape, target), one.shape)
+            assert found.schedule.walk == "rows" or found.tile.width >= 16, one.name
 
 
 @pytest.mark.parametrize("item", [1, 2, 4, 8])
 def test_run_time_extents_take_the_vector_path_wherever_a_tile_fits(item):
-    plan, side = plan_for((1, 0), f"u{item}", None), 16 // item
-    for shape in [(side, side), (side, 1000), (1000, side), (side + 1, side + 3)]:
-        assert not chosen(plan, shape).tile.is_scalar
-
-
-@pytest.mark.parametrize("fixed", [True, False])
-@pytest.mark.parametrize(
-    ("perm", "shape", "stores"),
-    [
-        ((1, 0), (256, 256), Direct),
-        ((1, 0), (4096, 4096), Staged),
-        ((1, 0, 2), (128, 128, 1024), Rows),
-    ],
-)
-def test_only_arrays_past_the_cache_bypass_it(perm, shape, stores, fixed):
-    strategy = chosen(plan_for(perm, "float32", shape if fixed else None), shape)
-    assert type(strategy) is stores
-    assert (strategy.writes is Writes.CACHED) == (stores is Direct)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("is_large", [False, True])
-@settings(max_examples=examples(40))
-@given(
-    data=st.data(),
-    target=st.sampled_from(list(TARGETS.values())),
-    dtype=st.sampled_from(["u1", "u2", "V3", "f4", "f8"]),
-    long=st.sampled_from([256, 272, 1024]),
-    short=st.sampled_from([(27,), (64,), (3, 19), (33, 2)]),
-)
-def test_conflicting_and_peeled_rows_land_in_their_place(
-    is_large, data, target, dtype, long, short
-):
-    shape = tuple(data.draw(st.permutations([long, *short])))
-    perm = tuple(data.draw(st.permutations(range(len(shape)))))
-    request, _ = describe_transpose(perm, dtype, data.draw(st.sampled_from([shape, None])))
-    src = random_array(shape, dtype)
-    target = shrunken(target) if is_large else target
-    dst = np.empty(src.transpose(perm).shape, dtype)
-    check_plan(request, shape, target, src, dst, dst, parts=2)
-
-
-@pytest.mark.parametrize("fixed", [True, False])
-@pytest.mark.parametrize(("columns", "is_packed"), [(1024, True), (512, True), (1000, False)])
-def test_only_rows_that_conflict_are_packed(columns, is_packed, fixed):
-    shape = (500, columns)
-    strategy = chosen(plan_for((1, 0), "float32", shape if fixed else None), shape)
-    assert bool(strategy.packed) == is_packed
-
-
-@pytest.mark.parametrize("fixed", [True, False])
-def test_a_misaligned_destination_is_cut_on_its_lines(fixed):
-    shape = (4000, 4000)
-    plan = plan_for(
-        (1, 0), "float32", shape if fixed else None, machine=Machine(shared_cache=2**27)
-    )
-    for past_line in (4, 16, 32, 48):
-        strategy = chosen(plan, shape, dst_alignment=past_line & -past_line)
-        geometry, boxes, starts = strategy.geometry, strategy.boxes, set()
-        lets, panel = locate_panel(geometry, boxes, strategy.blocking.panel_order, Variable("n"))
-        values = {"to_line": 64 - past_line, "shape[0]": shape[0], "shape[1]": shape[1]}
-        for number in range(evaluate(product(boxes.panel_counts(geometry)), values)):
-            values["n"] = number
-            for let in lets:
-                values[let.name] = evaluate(let.value, values)
-            starts.add(4 * evaluate(panel.corner[0], values))
-        assert len(starts) > 4
-        assert {(past_line + start) % 64 for start in starts - {0}} == {0}
+    plans = plan_for((1, 0), f"u{item}", None)
+    rows, columns = plans[-2].tile.counts
+    for shape in [(rows, columns), (rows, 1000), (1000, columns), (rows + 1, columns + 3)]:
+        assert not chosen(plans, shape).tile.is_scalar
+    assert max(rows, columns) * item <= 32
 
 
 @pytest.mark.parametrize("perm", [(2, 0, 1), (1, 2, 0)])
 def test_sse2_moves_rgb_with_the_instructions_that_it_has(perm):
     shape = (64, 64, 3) if perm[0] == 2 else (3, 64, 64)
-    shuffles = chosen(plan_for(perm, "u1", shape, "sse2"), shape).tile.network.shuffles
+    shuffles = plan("sse2", shape, "u1", perm).tile.network.shuffles
     assert len(shuffles) == 30
     assert all(shuffle.is_interleave or shuffle.is_unzip for shuffle in shuffles)
 
 
 def test_shrunken_caches_keep_several_strips_in_a_panel():
+    """Other tests rely on this, when they let small arrays stand for large ones."""
+
     def count(target):
         requests = (describe_transpose(c.perm, c.dtype, c.shape)[0] for c in read_cases(WORKLOADS))
-        boxes = [chosen(choose_plans(request, target)[0], ()).boxes for request in requests]
-        return sum(box.panel != box.strip for box in boxes)
+        plans = [chosen(choose_plans(request, target)[0]) for request in requests]
+        return sum(one.panel != one.strip for one in plans)
 
     assert count(shrunken(TARGETS["avx2"])) >= 0.8 * count(TARGETS["avx2"]) > 20

@@ -12,9 +12,26 @@ from codegen.emit.tree.expand import expand
 from codegen.emit.tree.signature import signature_of
 from codegen.emit.tree.verify import verify
 from codegen.plan.choose import choose_plans
+from codegen.plan.legality import unmet_requirement
+from codegen.plan.schedule import Measured
+from codegen.plan.tiles.choose import TILES
 from codegen.symbolic import evaluate
 from codegen.targets import KIB, LINE, TARGETS
 from tests.support.interpreter import Interpreter, Memory, Place
+
+SCHEDULE_FIELDS = {
+    "tile": ["cheapest", *TILES],
+    "walk": ["direct", "staged", "rows"],
+    "stores": ["cached", "nontemporal", "combined"],
+    "src_prefetch": ["", "strip", "panel"],
+    "dst_prefetch": ["", "strip", "panel"],
+    "row": [1, 24, 64, 128, 300],
+    "panel": [1, 500, 2048, 8192],
+    "packs": [False, False, True],
+    "follows_dst": [False, True],
+    "aligns": [False, True],
+}
+"""What a drawn schedule may hold. Rows and panels are small, so that small arrays have several."""
 
 
 def shrunken(target):
@@ -34,9 +51,10 @@ def plan_for(perm, dtype, shape, target="avx2", machine=None):
     return choose_plans(describe_transpose(perm, dtype, shape)[0], target)[0]
 
 
-def chosen(plans, shape, past_line=0):
-    """The one of a nest's plans that a kernel takes for these extents."""
-    values = Sizes(shape).entries | {"to_line": -past_line % LINE}
+def chosen(plans, sizes=(), past_line=0):
+    """The one of a nest's plans that a kernel takes for this shape, or for these `Sizes`."""
+    sizes = sizes if isinstance(sizes, Sizes) else Sizes(sizes)
+    values = sizes.entries | {"to_line": -past_line % LINE}
     return next(plan for plan in plans if all(evaluate(c.test, values) for c in plan.when))
 
 
@@ -61,3 +79,19 @@ def interpret(
     interpreter.copy("kernel", Place(source, first), Place(memory, start), inputs, parts)
     writes[:] = memory.bytes
     return interpreter
+
+
+def drawn_plans(request, target, random, **wanted):
+    """Give each nest a random legal schedule, as a tuning winner would. It has the `wanted` fields,
+    unless the nest allows no such schedule."""
+
+    def schedule_for(plan):
+        for draw in range(5000):
+            fields = {name: random.choice(values) for name, values in SCHEDULE_FIELDS.items()}
+            drawn = plan.changed(**fields | (wanted if draw < 100 else {}))
+            if not unmet_requirement(drawn):
+                return drawn.schedule
+        raise AssertionError(f"nothing is legal for {request}")
+
+    schedules = tuple(schedule_for(plans[0]) for plans in choose_plans(request, target))
+    return choose_plans(request, target, [Measured(False, schedules), Measured(True, schedules)])

@@ -5,35 +5,37 @@ from math import inf
 
 import numpy as np
 import pytest
-from codegen.describe.measured import Measured
 
 from codegen.describe.requests import describe_transpose
+from codegen.describe.sizes import Sizes
 from codegen.plan.choose import choose_plans
+from codegen.plan.schedule import Measured, Schedule
 from codegen.targets import INTEL_SERVER, MIB, TARGETS, ZEN_4, Machine
 from codegen.tune import fit, search
 from tests.support.arrays import assert_same, random_array
 from tests.support.effort import slow_but
 from tests.support.plans import interpret, shrunken
 
+LARGE, _ = describe_transpose((1, 0), "f4", (4000, 4000))
+
 
 class Simulation:
-    """A kernel is its plan, and `seconds_of` says how long that takes."""
+    """A kernel is its schedules and whether it is a trial. `seconds_of` says how long it takes."""
 
     def __init__(self, monkeypatch, seconds_of):
-        self.now, self.built, self._seconds_of = 0, [], seconds_of
-        monkeypatch.setattr(search, "timed", seconds_of)
+        self.now, self.built, self._seconds_of = 0, [], lambda kernel: seconds_of(*kernel)
+        monkeypatch.setattr(search, "timed", self._seconds_of)
         monkeypatch.setattr(search, "gains", self._gains)
         monkeypatch.setattr(search, "perf_counter", lambda: self.now)
 
-    def winner(self, perm=(1, 0), dtype="f4", shape=(4000, 4000), deadline=3600):
-        request, arrays = describe_transpose(perm, dtype, shape)[0], Measured(shape, True)
-        searching = search.Search(request, TARGETS["avx2"], arrays, self.build, lambda *_: None)
-        return searching.winner(deadline, 2, None)
+    def winner(self, request=LARGE, target=TARGETS["avx2"], shape=(), deadline=3600, earlier=()):
+        searching = search.Search(request, target, Sizes(shape), True, self.build, lambda *_: None)
+        return searching.winner(deadline, 2, earlier)
 
-    def build(self, plans):
-        self.now += 0.3 * ((len(plans) + 1) // 2)
-        self.built += plans
-        return list(plans)
+    def build(self, candidates, are_trials):
+        self.now += 0.3 * ((len(candidates) + 1) // 2)
+        self.built += candidates
+        return [(schedules, are_trials) for schedules in candidates]
 
     def _gains(self, kernels, rounds):
         seconds = list(map(self._seconds_of, kernels))
@@ -42,25 +44,30 @@ class Simulation:
 
 
 def test_gains_that_need_several_changes_are_found(monkeypatch):
-    def seconds_of(measured):
-        (one,) = measured.settings or (None,)
-        gains = one and (one.src_prefetch == "NOTHING") + one.follows_dst + (one.row == 512)
-        return 0.01 * 0.8 ** (gains or 0)
+    def seconds_of(schedules, _):
+        gains = sum(
+            (one.src_prefetch == "") + one.follows_dst + (one.row == 512) for one in schedules
+        )
+        return 0.01 * 0.8**gains
 
-    (found,) = Simulation(monkeypatch, seconds_of).winner().settings
-    assert (found.src_prefetch, found.follows_dst, found.row) == ("NOTHING", True, 512)
+    (found,) = Simulation(monkeypatch, seconds_of).winner()
+    assert (found.src_prefetch, found.follows_dst, found.row) == ("", True, 512)
 
 
 def test_a_gain_that_a_new_race_does_not_confirm_is_dropped(monkeypatch):
-    lucky = Simulation(monkeypatch, lambda measured: 0.005 if measured.is_trial else 0.01)
-    assert lucky.winner().settings == ()
-    assert not lucky.built[-1].is_trial
+    assert Simulation(monkeypatch, lambda _, is_trial: 0.005 if is_trial else 0.01).winner() == ()
+
+
+def test_an_earlier_winner_stays_until_another_beats_it(monkeypatch):
+    earlier = (Schedule(row=192),)
+    simulation = Simulation(monkeypatch, lambda schedules, _: 0.01 / (1 + (schedules == earlier)))
+    assert simulation.winner(earlier=earlier) == earlier
 
 
 @pytest.mark.parametrize("seconds", [3, 5, 10])
 @pytest.mark.parametrize("each", [0.001, 0.02])
 def test_it_keeps_to_its_time(monkeypatch, seconds, each):
-    simulation = Simulation(monkeypatch, lambda measured: each / (1 + hash(str(measured)) % 3 / 9))
+    simulation = Simulation(monkeypatch, lambda one, _: each / (1 + len(str(one)) % 3 / 9))
     simulation.winner(deadline=seconds)
     assert simulation.now <= seconds
     assert len(simulation.built) > seconds
@@ -69,29 +76,18 @@ def test_it_keeps_to_its_time(monkeypatch, seconds, each):
 @pytest.mark.parametrize("target", slow_but(["avx2"], ["avx512", "avx2", "neon", "portable"]))
 @pytest.mark.parametrize("fixed", slow_but([True], [False, True]))
 def test_every_plan_that_is_tried_is_right_for_every_shape(monkeypatch, target, fixed):
-    shape, target = (150, 70), shrunken(TARGETS[target])
+    shape, target = (96, 50), shrunken(TARGETS[target])
     request, _ = describe_transpose((1, 0), "u2", shape if fixed else None)
-    simulation, arrays = Simulation(monkeypatch, lambda _: 0.01), Measured(shape, True)
-    search.Search(request, target, arrays, simulation.build, lambda *_: None).winner(3600, 2, None)
+    simulation = Simulation(monkeypatch, lambda *_: 0.01)
+    simulation.winner(request, target, shape)
     assert len(simulation.built) > 5
-    for measured in simulation.built:
-        plans = choose_plans(request, target, [measured._replace(is_trial=False)])
-        for sides in [shape] if fixed else [shape, (1500, 5), (3, 2)]:
+    for schedules in simulation.built:
+        plans = choose_plans(request, target, [Measured(True, schedules)])
+        for sides in [shape] if fixed else [shape, (300, 5), (3, 2)]:
             src = random_array(sides, "u2")
             dst = np.zeros(sides[::-1], "u2")
             interpret(request, plans, src, dst, sides)
             assert_same(dst, src.T)
-
-
-def test_a_search_tries_fused_loops_and_they_are_right(monkeypatch):
-    shape, target = (25, 16, 20), shrunken(TARGETS["avx512"])
-    request, _ = describe_transpose((2, 1, 0), "f4", shape)
-    simulation, arrays = Simulation(monkeypatch, lambda _: 0.01), Measured(shape, True)
-    search.Search(request, target, arrays, simulation.build, lambda *_: None).winner(3600, 2, None)
-    fused = next(m for m in simulation.built if m.settings and m.settings[0].fuses)
-    src, dst = random_array(shape, "f4"), np.zeros(shape[::-1], "f4")
-    interpret(request, choose_plans(request, target, [fused]), src, dst, shape)
-    assert_same(dst, src.T)
 
 
 @pytest.mark.parametrize("usual", [INTEL_SERVER, Machine()])

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import Enum, auto
-from itertools import pairwise
 from typing import Literal, NamedTuple, TypeAlias
 
 from codegen.symbolic import Size, Variable
@@ -176,11 +175,11 @@ class Load(Statement):
     """Whether the compiler must load it just once."""
 
     @property
-    def spacing(self) -> Size | None:
-        """How far apart its pieces lie in memory, if there are several and that is even."""
-        gaps = {after.offset - before.offset for before, after in pairwise(self.pieces)}
-        is_even = len(gaps) == 1 and not self.pieces[0].is_address
-        return gaps.pop() if is_even else None
+    def spacing(self) -> tuple[Size, ...] | None:
+        """How far each later piece lies from the first, if there are several in memory."""
+        if not self.pieces[1:] or self.pieces[0].is_address:
+            return None
+        return tuple(piece.offset - self.pieces[0].offset for piece in self.pieces[1:])
 
 
 @dataclass(frozen=True)
