@@ -15,7 +15,8 @@ NEWEST_PYTHON ?= $(PYTHON)
 .PHONY: lint gallery wheels
 
 demo: .venv/runtime
-	$(BIN)/python -c "from codegen.bench.first_call import print_first_calls as race; race(['whole jobs'])"
+	$(BIN)/python -c "from codegen.bench import first_call as f, tables; \
+		tables.print_table('First calls, on one thread.', f.over_processes(f.whole_jobs))"
 	$(BIN)/python -m codegen explain --stock --perm 2,0,1 --shape 1080,1920,3 --dtype uint8
 	$(BIN)/python -m codegen bench --perm 2,0,1 --shape 1080,1920,3 --dtype uint8
 

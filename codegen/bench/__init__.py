@@ -1,1 +1,1 @@
-"""The benchmark: cases, contenders, and a fair way to time them."""
+"""The benchmark. `harness.py` says what a suite is, and `suites.py` lists them."""

@@ -1,15 +1,15 @@
-"""Time offsets, their inverse and gather. Every contender checks its indices and allocates."""
+"""The `access` suite: offsets, their inverse and gather.
 
-from __future__ import annotations
+Every contender checks its indices and allocates its result.
+"""
 
 from collections.abc import Iterator
-from functools import cache, partial
-from typing import Any
+from functools import partial
 
 import numpy as np
 
-from codegen.bench.harness import Contender, Race, check_result
-from codegen.bench.results import OURS
+from codegen.bench.harness import Job, Options, Suite, WithCheck, returns
+from codegen.bench.results import SPECIALISED
 from codegen.build.library import load_library
 from codegen.build.loader import ffi, pointer
 from codegen.call.access import access_kernel
@@ -23,7 +23,7 @@ SHAPE = (8, 64, 56, 56)
 COUNT = 1_000_000
 
 
-def access_races(count: int = COUNT) -> Iterator[Race]:
+def jobs(_: Options, count: int = COUNT) -> Iterator[Job]:
     random = np.random.default_rng(0)
     array = random.random(SHAPE, np.float32)
     rows = random.integers(SHAPE, size=(count, len(SHAPE)))
@@ -32,40 +32,33 @@ def access_races(count: int = COUNT) -> Iterator[Race]:
     numbers = np.ravel_multi_index(columns, SHAPE)
     offsets = numbers * array.itemsize
     access, reader = access_kernel(Layout.of(array)), Reader(array)
+    source, declarations = (render(f"generic_access.{kind}.j2") for kind in "ch")
+    library = load_library(source, declarations, TARGETS["portable"])
 
-    def race(name: str, ours: Contender, given: Array, numpy: Contender, expected: Array) -> Race:
-        contenders: dict[str, Contender] = {
-            OURS: ours,
-            "generic": partial(_generic, name, array, given, expected),
+    def generic(name: str, given: Array, like: Array) -> Array:
+        result = np.empty_like(like)
+        lists = [ffi.new("int64_t[]", values) for values in (array.shape, array.strides)]
+        layout = [(pointer(array), array.itemsize, array.ndim, *lists)]
+        getattr(library, f"generic_{name}")(layout, pointer(given), pointer(result), count)
+        return result
+
+    ravel = WithCheck(partial(np.ravel_multi_index, columns, SHAPE), returns(numbers))
+    unravel = WithCheck(partial(np.unravel_index, numbers, SHAPE), returns(columns))
+    for ours, given, expected, in_numpy in (
+        (access.offsets, rows, offsets, ravel),
+        (access.indices, offsets, rows, unravel),
+        (reader.gather, rows, array.take(numbers), partial(array.__getitem__, columns)),
+    ):
+        name, nbytes = ours.__name__, given.nbytes + expected.nbytes
+        calls = {
+            SPECIALISED: partial(ours, given),
+            "generic": partial(generic, name, given, expected),
         }
-        for who, contender in contenders.items():
-            check_result(who, contender(), expected)
-        return Race(name, given.nbytes + expected.nbytes, contenders | {"numpy": numpy})
-
-    ravel = partial(np.ravel_multi_index, columns, SHAPE)
-    unravel = partial(np.unravel_index, numbers, SHAPE)
-    fancy = partial(array.__getitem__, columns)
-    yield race("offsets", partial(access.offsets, rows), rows, ravel, offsets)
-    yield race("indices", partial(access.indices, offsets), offsets, unravel, rows)
-    yield race("gather", partial(reader.gather, rows), rows, fancy, fancy())
+        yield Job(name, nbytes, calls, {"numpy": [in_numpy]}, returns(expected))
 
     index = tuple(rows[0].tolist())
-    check_result(OURS, reader[index], array[index])
-    contenders = {OURS: lambda: reader[index], "generic": None, "numpy": lambda: array[index]}
-    yield Race("one item", array.itemsize, contenders)
+    in_c, by_numpy = {SPECIALISED: lambda: reader[index]}, {"numpy": [lambda: array[index]]}
+    yield Job("one item", array.itemsize, in_c, by_numpy, returns(array[index]))
 
 
-def _generic(function: str, array: Array, given: Array, like: Array) -> Array:
-    result = np.empty_like(like)
-    lists = [ffi.new("int64_t[]", values) for values in (array.shape, array.strides)]
-    layout = (array.itemsize, array.ndim, *lists)
-    run = getattr(_library(), f"generic_{function}")
-    if run([(pointer(array), *layout)], pointer(given), pointer(result), len(given)) < len(given):
-        raise IndexError(f"generic_{function} met a bad row")
-    return result
-
-
-@cache
-def _library() -> Any:
-    source, declarations = (render(f"generic_access.{kind}.j2") for kind in "ch")
-    return load_library(source, declarations, TARGETS["portable"])
+SUITE = Suite({f"Access to float32 {SHAPE} at {COUNT:,} random indices, on one thread.": jobs})

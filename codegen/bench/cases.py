@@ -1,12 +1,9 @@
-"""Benchmark cases, and the JSON files that list them."""
-
-from __future__ import annotations
+"""The description of one copy to time, and the JSON files that list such cases."""
 
 import json
-from dataclasses import dataclass
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -21,37 +18,38 @@ from codegen.targets import MIB
 WORKLOADS = Path(__file__).with_name("workloads.json")
 
 MAX_FILE_BYTES = 16 * MIB
-"""Some 100,000 cases, which would take days to time."""
+"""This holds some 100,000 cases, which would take days to time."""
 
 
-@dataclass(frozen=True)
-class Case:
+class Case(NamedTuple):
     name: str
     perm: tuple[int, ...]
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
-    """Of the source's storage."""
+    """The shape of the source's storage."""
     convert: Conversion | None = None
     flips_last_axis: bool = False
     layouts: tuple[Layout, Layout] | None = None
-    """For a relayout. With a conversion, the other libraries do it as the transpose by `perm`."""
+    """Set for a relayout. If it also converts, other libraries do it as the transpose by `perm`."""
 
     @property
     def nbytes(self) -> int:
         return prod(self.shape) * self.dtype.itemsize
 
 
-def make_case(perm: Axes, dtype: DTypeLike, shape: Shape, name: str | None = None) -> Case:
-    axes, plain, given = transpose_arguments(perm, dtype, shape)
-    if None in given:
-        raise ValueError(f"shape {given} leaves an extent to run time; timing needs them all")
-    extents = tuple(extent or 0 for extent in given)
-    case = Case(name or "x".join(map(str, extents)) or "scalar", axes, plain, extents)
+def make_case(
+    perm: Axes, dtype: DTypeLike, shape: Shape, name: str = "", convert: Conversion | None = None
+) -> Case:
+    """Check a transpose that is to be timed. It is named after its shape by default."""
+    arguments: Any = transpose_arguments(perm, dtype, shape)
+    if None in (extents := arguments[2]):
+        raise ValueError(f"shape {extents} leaves an extent to run time; timing needs them all")
+    case = Case(name or "x".join(map(str, extents)) or "scalar", *arguments)
     if case.nbytes == 0:
         raise ValueError(
             f"shape {extents} of {case.dtype} holds no bytes, so there is nothing to time"
         )
-    return case
+    return case._replace(convert=convert)
 
 
 def read_cases(path: Path) -> list[Case]:
@@ -77,16 +75,15 @@ def read_json(path: Path) -> object:
 def _case(entry: object, place: str) -> Case:
     if not isinstance(entry, dict):
         raise ValueError(f"{place}: {quoted(entry)} is not an object with a shape, perm and dtype")
-    for key in ("shape", "perm", "dtype"):
+    for key in "shape", "perm", "dtype":
         if entry.get(key) is None:
             raise ValueError(f"{place} has no {quoted(key)}; it has {quoted(list(entry))}")
-    name = None if entry.get("name") is None else str(entry["name"])
-    if name and not name.isprintable():
-        name = repr(name)
+    name = "" if entry.get("name") is None else str(entry["name"])
+    name = name if name.isprintable() else repr(name)
     try:
         return make_case(entry["perm"], entry["dtype"], entry["shape"], name)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{place}{f' ({quoted(name)})' if name else ''}: {error}") from None
+        raise ValueError(f"{place}{name and f' ({quoted(name)})'}: {error}") from None
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -1,7 +1,5 @@
 """The baseline: one C function for every rank, permutation and item size."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
@@ -44,13 +42,13 @@ def generic_transpose(a: Any, axes: Axes | None = None, *, out: Any = None) -> A
         else stored_numbers(writable(out), "out")
     )
     check_output(dst, permuted.shape, src.dtype)
-    permuted = apart_from(permuted, dst)
+    permuted = apart_from(permuted, dst)  # This name keeps any copy alive during the call.
     prepare_generic_copy(permuted, dst)()
     return handed_back(dst, a, out)
 
 
 def prepare_generic_copy(src: Array, dst: Array) -> Callable[[], None]:
-    """The call that copies between arrays of one shape. Its user must hold them."""
+    """Return a call that copies between arrays of one shape. The caller must keep them alive."""
     lists = (ffi.new("int64_t[]", values) for values in (src.shape, src.strides, dst.strides))
     function = _library(choose_target(None)).generic_copy
     return partial(function, pointer(src), pointer(dst), src.itemsize, src.ndim, *lists)

@@ -1,15 +1,9 @@
 """The copy limit: the fastest straight copy, on the contenders' own buffers and threads."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
 from functools import cache
-from itertools import product
 from typing import Any
 
-import numpy as np
-
-from codegen.bench.harness import Contender, check_result
+from codegen.bench.harness import WithCheck, Writes, as_bytes
 from codegen.build.host import choose_target
 from codegen.build.library import load_library
 from codegen.build.loader import ffi, pointer
@@ -20,28 +14,28 @@ from codegen.emit.tree.signature import Signature
 from codegen.targets import Target
 
 
-def straight_copies(src: Array, dst: Array, threads: int) -> list[Contender]:
-    """Each is checked. With threads it comes in a kernel's parts, and in one part a thread."""
-    target, copies = choose_target(None), []
-    arguments = pointer(src), pointer(dst), ffi.new("int64_t[]", [src.nbytes])
-    for name, nbytes in product(_names(target), {0, src.nbytes * (threads > 1)}):
-        copies.append(threaded_call(_library(target), name, arguments, threads, nbytes))
-        np.invert(src, out=dst)
-        copies[-1]()
-        check_result(name, dst, src)
-    return list(copies)
+def straight_copies(src: Array, dst: Array, threads: int = 1) -> list[WithCheck]:
+    """Return every way to fill `dst` with the first bytes of `src`.
 
-
-def _names(target: Target) -> Iterator[str]:
-    yield "library_copy"
-    if target.instructions.widths:
-        yield "vector_copy"
-    if target.instructions.has_nontemporal_stores:
-        yield "nontemporal_copy"
+    With threads, each copy is tried both in a kernel's parts and in one part for each thread.
+    """
+    library, names = _compiled(choose_target(None))
+    arguments = pointer(src), pointer(dst), ffi.new("int64_t[]", [dst.nbytes])
+    check = Writes(dst.view, as_bytes(src)[: dst.nbytes])
+    return [
+        WithCheck(threaded_call(library, name, arguments, threads, nbytes), check)
+        for name in names
+        for nbytes in {0, dst.nbytes * (threads > 1)}
+    ]
 
 
 @cache
-def _library(target: Target) -> Any:
-    values = {"signature": Signature("", ("shape",)), "names": list(_names(target))}
-    source = render("straight_copies.c.j2", instructions=target.instructions, **values)
-    return load_library(source, render("pool.h.j2", **values), target)
+def _compiled(target: Target) -> tuple[Any, list[str]]:
+    instructions, names = target.instructions, ["library_copy"]
+    if instructions.widths:
+        names.append("vector_copy")
+    if instructions.has_nontemporal_stores:
+        names.append("nontemporal_copy")
+    values = {"signature": Signature("", ("shape",)), "names": names}
+    source = render("straight_copies.c.j2", instructions=instructions, **values)
+    return load_library(source, render("pool.h.j2", **values), target), names

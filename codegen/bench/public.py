@@ -1,7 +1,5 @@
 """`benchmark` and its result."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -46,10 +44,11 @@ class Benchmark:
 
 def benchmark(perm: Axes, dtype: DTypeLike, shape: Shape, *, threads: int = 1) -> Benchmark:
     """Time a transpose in each kind of kernel, and in numpy."""
-    from codegen.bench.cases import make_case  # here, to keep `import codegen` quick
-    from codegen.bench.copies import copy_race
+    # These imports are here to keep `import codegen` quick.
+    from codegen.bench import cases, copies, harness
+    from codegen.bench.peers.set_ups import TRANSPOSES
 
-    case = make_case(perm, dtype, shape)
+    case = cases.make_case(perm, dtype, shape)
     threads = thread_count(checked_threads(threads), case.nbytes)
-    seconds = {name: time or 0 for name, time in copy_race(case, threads).timed().seconds.items()}
+    seconds: Any = harness.race(copies.copy_job(case, TRANSPOSES, harness.Options(threads))).seconds
     return Benchmark(case.perm, case.dtype, case.shape, case.nbytes, threads, seconds)

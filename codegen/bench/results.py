@@ -1,64 +1,65 @@
-"""What a run found, and the figures that follow from it."""
-
-from __future__ import annotations
+"""What a run found. These records are also the saved format, so their fields keep their names."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 PLAIN = "stock"
-"""A one-call function with nothing compiled, on buffers aligned as `np.empty` aligns them."""
-OURS = "specialised"
+"""A function such as `transpose`, called with nothing compiled for the case."""
+SPECIALISED = "specialised"
 TUNED = "tuned"
 COPY = "copy"
-NAMES = {
+
+LABELS = {
     PLAIN: "plain call",
+    SPECIALISED: SPECIALISED,
+    TUNED: TUNED,
     "unaligned": "np.empty",
     "tuned_unaligned": "tuned empty",
     "runtime_extents": "run-time",
-    "plain_loop": "plain loop",
+    "generic": "generic",
     COPY: "copy limit",
 }
-"""What people see, where it is not the contender's key."""
+"""The heading of each of this package's own contenders. Any other contender counts as a peer."""
 
 
 @dataclass(frozen=True)
 class Timing:
-    """One case."""
+    """The times of one case."""
 
     name: str
     nbytes: int
     seconds: Mapping[str, float | None]
-    """By contender, `OURS` and `COPY` among them. None: it cannot take this case."""
+    """By contender. It is None for a contender that cannot take this case."""
     details: str = ""
 
-    def speed(self, contender: str, over: Iterable[str]) -> float | None:
-        """How many times as fast as the best of `over` it is, if the case has both."""
-        best, own = self.fastest(over), self.seconds.get(contender)
-        rival = None if best is None else self.seconds[best]
-        return rival / own if rival and own else None
+    @property
+    def peers(self) -> list[str]:
+        return [name for name in self.seconds if name not in LABELS]
 
-    def fastest(self, contenders: Iterable[str]) -> str | None:
-        times = [(time, name) for name in contenders if (time := self.seconds.get(name))]
-        return min(times)[1] if times else None
+    def fastest(self, contenders: Iterable[str]) -> str:
+        """Return the fastest of these contenders, or "" if none of them took this case."""
+        times = ((time, name) for name in contenders if (time := self.seconds.get(name)))
+        return min(times, default=(0, ""))[1]
+
+    def speed(self, contender: str, over: Iterable[str] = (COPY,)) -> float | None:
+        """Return how many times as fast as the best of `over` it is, if both took this case."""
+        own, rival = self.seconds.get(contender), self.seconds.get(self.fastest(over))
+        return own and rival and rival / own
 
 
 @dataclass(frozen=True)
-class Results:
-    """One suite."""
-
+class Table:
     title: str
     timings: Sequence[Timing]
-    peers: Sequence[str] = ()
-    """The contenders that are other libraries, if this is a race against them."""
+    peers: Sequence[str]
 
     @property
     def contenders(self) -> list[str]:
-        return list(dict.fromkeys(name for timing in self.timings for name in timing.seconds))
+        return list({name: None for case in self.timings for name in case.seconds})
 
-    def speeds(self, contender: str, over: Sequence[str] = (COPY,)) -> list[tuple[float, Timing]]:
-        """`Timing.speed` for the cases that have one, the worst first."""
-        speeds = [(speed, case) for case in self.timings if (speed := case.speed(contender, over))]
-        return sorted(speeds, key=lambda pair: pair[0])
+    def speeds(self, contender: str, over: Sequence[str] = (COPY,)) -> list[float]:
+        """Return `Timing.speed` for each case that has one."""
+        return [speed for case in self.timings if (speed := case.speed(contender, over))]
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class Setting:
     compiler: str
     threads: int
     """The most that a contender got."""
-    versions: Mapping[str, str | None]
+    versions: dict[str, str | None]
     """None for a peer that was absent."""
 
     @property
@@ -85,4 +86,4 @@ class Setting:
 @dataclass(frozen=True)
 class Report:
     setting: Setting
-    suites: Sequence[Results]
+    suites: Sequence[Table]

@@ -1,6 +1,4 @@
-"""The races for channels that are reordered, split or merged, and for items with gaps between."""
-
-from __future__ import annotations
+"""The `views` suite: channels that are reordered, split or merged, and items with gaps between."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -9,11 +7,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from codegen.bench.copies import MALLOC_OFFSET, Buffers
-from codegen.bench.harness import Contender, Race, least_seconds, random_bytes
-from codegen.bench.job import as_bytes
+from codegen.bench.harness import (
+    MALLOC_OFFSET,
+    Call,
+    Job,
+    Options,
+    Suite,
+    Ways,
+    Writes,
+    random_bytes,
+    without_compiling,
+)
 from codegen.bench.limit import straight_copies
-from codegen.bench.results import OURS, PLAIN
+from codegen.bench.peers.task import in_order
+from codegen.bench.results import COPY, PLAIN, SPECIALISED
 from codegen.call.kernel import transpose_kernel
 from codegen.call.like_numpy import copyto
 from codegen.call.threads import thread_count
@@ -21,14 +28,21 @@ from codegen.describe.arguments import Array
 
 FEW_CHANNELS = 4
 
+InOpenCV = Callable[[Any, Array, Array], object]
+"""Takes `cv2`, the whole array and the output."""
+
 
 class View(NamedTuple):
     name: str
     shape: tuple[int, ...]
     dtype: str
     of: Callable[[Array], Array]
-    in_opencv: Callable[[Any, Array, Array], object]
-    """Takes `cv2`, the whole array and the result."""
+    """Takes the view from an array of that shape and dtype."""
+    in_opencv: InOpenCV
+
+
+def _recoloured(code: str) -> InOpenCV:
+    return lambda cv2, a, out: cv2.cvtColor(a, getattr(cv2, code), out)
 
 
 def _halved(cv2: Any, volume: Array, out: Array) -> None:
@@ -36,18 +50,15 @@ def _halved(cv2: Any, volume: Array, out: Array) -> None:
         cv2.resize(plane, result.shape[::-1], result, interpolation=cv2.INTER_NEAREST)
 
 
+_RGB, _RGBA = ((1080, 1920, 3), "u1"), ((1080, 1920, 4), "u1")
+
 VIEWS = (
-    View(
-        "BGR as RGB",
-        (1080, 1920, 3),
-        "u1",
-        lambda a: a[..., ::-1],
-        lambda cv2, a, out: cv2.cvtColor(a, cv2.COLOR_BGR2RGB, out),
-    ),
+    View("BGR as RGB", *_RGB, lambda a: a[..., ::-1], _recoloured("COLOR_BGR2RGB")),
+    View("BGRA as RGB", *_RGBA, lambda a: a[..., 2::-1], _recoloured("COLOR_BGRA2RGB")),
+    View("RGBA as RGB", *_RGBA, lambda a: a[..., :3], _recoloured("COLOR_RGBA2RGB")),
     View(
         "RGB split into planes",
-        (1080, 1920, 3),
-        "u1",
+        *_RGB,
         lambda a: a.transpose(2, 0, 1),
         lambda cv2, a, out: cv2.split(a, list(out)),
     ),
@@ -59,30 +70,14 @@ VIEWS = (
         lambda cv2, a, out: cv2.merge(list(a), out),
     ),
     View(
-        "BGRA as RGB",
-        (1080, 1920, 4),
-        "u1",
-        lambda a: a[..., 2::-1],
-        lambda cv2, a, out: cv2.cvtColor(a, cv2.COLOR_BGRA2RGB, out),
-    ),
-    View(
-        "RGBA as RGB",
-        (1080, 1920, 4),
-        "u1",
-        lambda a: a[..., :3],
-        lambda cv2, a, out: cv2.cvtColor(a, cv2.COLOR_RGBA2RGB, out),
-    ),
-    View(
         "BGRA as RGB planes",
-        (1080, 1920, 4),
-        "u1",
+        *_RGBA,
         lambda a: a[..., 2::-1].transpose(2, 0, 1),
         lambda cv2, a, out: cv2.mixChannels([a], list(out), [2, 0, 1, 1, 0, 2]),
     ),
     View(
         "one channel of three",
-        (1080, 1920, 3),
-        "u1",
+        *_RGB,
         lambda a: a[..., 1],
         lambda cv2, a, out: cv2.extractChannel(a, 1, out),
     ),
@@ -111,43 +106,39 @@ VIEWS = (
 )
 
 
-def view_races(threads: int, has_opencv: bool) -> Iterator[Race]:
-    """The limit is a copy of the view's own bytes, though its gaps have to be read too.
+def jobs(options: Options) -> Iterator[Job]:
+    """Every contender has the same buffers, aligned as `np.empty` aligns them.
 
-    Every contender has the same buffers, aligned as `np.empty` aligns them.
+    The limit is a copy of the view's own bytes, though its gaps have to be read too.
     """
-    for case in VIEWS:
-        yield _race(case, threads, has_opencv)
+    for name, shape, dtype, view_of, in_opencv in VIEWS:
+        nbytes = MALLOC_OFFSET + np.empty(shape, dtype).nbytes
+        whole = np.ndarray(shape, dtype, random_bytes(nbytes), MALLOC_OFFSET)
+        src = view_of(whole)
+        dst = np.ndarray(src.shape, src.dtype, random_bytes(nbytes), MALLOC_OFFSET)
+        threads = thread_count(options.threads, src.nbytes)
+        kernel = transpose_kernel(range(src.ndim), src.dtype, src.shape)._estimated()
+        plain = without_compiling(partial(copyto, dst, src, threads=threads))
+        ours: dict[str, Call] = {PLAIN: plain, SPECIALISED: kernel.bind(src, dst, threads)}
+        rivals: dict[str, Ways] = {"numpy": _in_numpy(src, dst)}
+        if "opencv" in options.peers:
+            (cv2 := import_module("cv2")).setNumThreads(threads)
+            rivals["opencv"] = [partial(in_opencv, cv2, whole, dst)]
+        rivals[COPY] = straight_copies(whole, dst, threads)
+        details = f"{src.dtype} {src.shape}, strides {src.strides}"
+        yield Job(name, src.nbytes, ours, rivals, Writes(dst.view, src.copy()), details)
 
 
-def _race(case: View, threads: int, has_opencv: bool) -> Race:
-    nbytes = np.empty(case.shape, case.dtype).nbytes
-    whole, room = (random_bytes(MALLOC_OFFSET + nbytes)[MALLOC_OFFSET:] for _ in range(2))
-    whole = np.ndarray(case.shape, case.dtype, whole)
-    src = case.of(whole)
-    dst, threads = np.ndarray(src.shape, src.dtype, room), thread_count(threads, src.nbytes)
-    buffers = Buffers(src, dst, partial(np.copyto, dst, src), as_bytes(src.copy()), False)
-    kernel = transpose_kernel(range(src.ndim), src.dtype, src.shape)
-    contenders = {
-        PLAIN: buffers.plain(partial(copyto, dst, src, threads=threads)),
-        OURS: buffers.bound(OURS, kernel._estimated(), threads),
-    }
-    ways = [buffers.in_numpy, *_by_channel(src, dst)]
-    contenders["numpy"] = min((buffers.checked("numpy", way) for way in ways), key=least_seconds)
-    if has_opencv:
-        cv2 = import_module("cv2")
-        cv2.setNumThreads(threads)
-        contenders["opencv"] = buffers.checked("opencv", partial(case.in_opencv, cv2, whole, dst))
-    details = f"{src.dtype} {src.shape}, strides {src.strides}"
-    limits = straight_copies(as_bytes(whole)[: src.nbytes], as_bytes(dst), threads)
-    return Race(case.name, src.nbytes, contenders, lambda: details, limits)
-
-
-def _by_channel(src: Array, dst: Array) -> Iterator[Contender]:
+def _in_numpy(src: Array, dst: Array) -> Iterator[Call]:
     """numpy is slow to start a row, so short ones go better a channel at a time, or as one item."""
-    if src.shape[-1] <= FEW_CHANNELS:
-        channels = [partial(np.copyto, dst[..., n], src[..., n]) for n in range(src.shape[-1])]
-        yield lambda: [copy() for copy in channels]
+    yield partial(np.copyto, dst, src)
+    if (channels := src.shape[-1]) <= FEW_CHANNELS:
+        yield in_order([partial(np.copyto, dst[..., n], src[..., n]) for n in range(channels)])
         if src.strides[-1] == src.itemsize:
-            pixel = np.dtype((np.void, src.itemsize * src.shape[-1]))
+            pixel = f"V{src.itemsize * channels}"
             yield partial(np.copyto, dst.view(pixel), src.view(pixel))
+
+
+SUITE = Suite(
+    {"Views with gaps. Bytes leave out the gaps.": jobs}, "--threads --peers --json --plot"
+)

@@ -1,158 +1,143 @@
-"""A matrix of weights with block scales, as other libraries convert it best."""
-
-from __future__ import annotations
+"""The `weights` suite: a matrix with block scales, as a language model stores it."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from importlib import import_module
+from itertools import product
 from typing import Any
 
 import numpy as np
 
-from codegen.bench.harness import Contender
-from codegen.bench.passes import Perm, in_turn
-from codegen.bench.peers.models import onnx_chain
+from codegen.bench.cases import make_case
+from codegen.bench.copies import copy_job
+from codegen.bench.harness import Call, Job, Options, Suite
+from codegen.bench.peers.set_ups import onnx_call
+from codegen.bench.peers.task import Task, in_order
 from codegen.call.tensors import as_tensor
 from codegen.describe.arguments import Array
-from codegen.describe.conversions import Quantize
-from codegen.describe.converter import Converter
+from codegen.describe.conversions import Dequantize, Quantize
 
 BAND = 128
 """Passes over so many rows at a time stay near the cache. Passes over the whole are tried too."""
 
 
-def are_weights(shape: tuple[int, ...], converter: Converter) -> bool:
-    """Whether these set-ups can do it: whole blocks, no zero point, and int4 or float8."""
-    convert: Any = converter.conversion
-    if not (converter.formula and convert._block_size and len(shape) == 2):
-        return False
-    src, dst = converter.formula.src, converter.formula.dst
-    narrow, wide = (dst, src) if isinstance(convert, Quantize) else (src, dst)
-    is_known = str(narrow) == "packed int4" or (narrow is src and src.name == "float8_e4m3fn")
-    units = (*converter.blocks, BAND, 2)
-    is_whole = not any(n % (unit or 1) for n, unit in zip(2 * converter.unpacked(shape), units))
-    is_plain = not np.any(convert.zero_point) and getattr(convert, "rounding", "even") == "even"
-    return is_known and is_whole and is_plain and BAND % (units[0] or 1) == 0 and wide.size < 8
+def jobs(options: Options, rows: int = 4096, columns: int = 11008) -> Iterator[Job]:
+    """The default size is a feed-forward matrix of a 7B model. These jobs need ml_dtypes."""
+    random = np.random.default_rng(0)
+    squares = random.uniform(0.01, 0.02, (rows // 128, columns // 128)).astype(np.float32)
+    runs = random.uniform(0.3, 0.5, (rows, columns // 32)).astype(np.float32)
+    from_float8 = Dequantize(squares, block_size=(128, 128), dtype="bfloat16")
+    to_int4 = Quantize(runs, axis=1, block_size=32, dtype="int4", packed=True)
+    from_int4 = Dequantize(runs, axis=1, block_size=32, dtype="bfloat16", packed="int4")
+    kinds = [
+        ("float8 to bfloat16", "float8_e4m3fn", columns, from_float8),
+        ("bfloat16 to int4", "bfloat16", columns, to_int4),
+        ("int4 to bfloat16", "uint8", columns // 2, from_int4),
+    ]
+    for (name, dtype, stored, convert), perm in product(kinds, [(0, 1), (1, 0)]):
+        case = make_case(perm, dtype, (rows, stored), name + ", transposed" * perm[0], convert)
+        yield copy_job(case, SET_UPS, options)
 
 
-def in_numpy(
-    src: Array, perm: Perm, dst: Array, converter: Converter, _: int
-) -> Iterator[Contender]:
-    copy = partial(np.copyto, casting="unsafe")
-    table = np.arange(256, dtype=np.uint8).view("float8_e4m3fn").astype(np.float32)
-
-    def look_up(to: Array, of: Array) -> None:
-        np.take(table, of.view(np.uint8), out=to, mode="wrap")
-
-    ways: list[Callable[[Array, Array], None]] = [copy, look_up]
-    for widen in ways[: 1 + src.dtype.name.startswith("float8")]:
-        yield from _in_bands(np, np.asarray, copy, widen, src, perm, dst, converter)
+def in_numpy(task: Task) -> Iterator[Call]:
+    yield from _in_bands(np, np.asarray, task)
+    if task.src.dtype.name.startswith("float8"):  # A table of all 256 values may beat the cast.
+        table = np.arange(256, dtype=np.uint8).view(task.src.dtype).astype(np.float32)
+        yield from _in_bands(np, np.asarray, task, table)
 
 
-def in_torch(
-    src: Array, perm: Perm, dst: Array, converter: Converter, threads: int
-) -> Iterator[Contender]:
-    torch = import_module("torch")
-    torch.set_num_threads(threads)
-    copy = torch.Tensor.copy_
-    return _in_bands(torch, as_tensor, copy, copy, src, perm, dst, converter)
+def in_torch(task: Task) -> Iterator[Call]:
+    (torch := import_module("torch")).set_num_threads(task.threads)
+    return _in_bands(torch, as_tensor, task)
 
 
-def in_onnxruntime(
-    src: Array, perm: Perm, dst: Array, converter: Converter, threads: int
-) -> Iterator[Contender]:
+def in_onnxruntime(task: Task) -> Iterator[Call]:
     """It has blocks along one axis and no bfloat16 arithmetic. It may transpose at any step."""
-    onnxruntime, helper = import_module("onnxruntime"), import_module("onnx.helper")
-    options, formula, (rows, columns) = (
-        onnxruntime.SessionOptions(),
-        converter.formula,
-        converter.blocks,
-    )
-    assert formula is not None
-    options.intra_op_num_threads = threads
-    kinds = [helper.np_dtype_to_tensor_dtype(np.dtype(n.name)) for n in (formula.src, formula.dst)]
-    shape = converter.unpacked(src.shape)
-    ends = list(zip(kinds, (shape, tuple(shape[axis] for axis in perm))))
-    scale = np.repeat(_scales(src, converter), rows or 1, 0)
-    for before in range(3) if perm == (1, 0) else [None]:
-        quantizes = isinstance(converter.conversion, Quantize)
-        is_turned = before is not None and before <= quantizes
-        how = {"axis": int(not is_turned), "block_size": columns}
-        steps: list[tuple[str, dict[str, Any]]] = (
-            [("Cast", {"to": 1}), ("QuantizeLinear", how | {"output_dtype": kinds[1]})]
-            if quantizes
-            else [("DequantizeLinear", how), ("Cast", {"to": kinds[1]})]
-        )
-        if before is not None:
-            steps.insert(before, ("Transpose", {}))
-        model = onnx_chain(steps, ends[0], ends[1], scale.T.copy() if is_turned else scale)
-        try:
-            session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-        except onnxruntime.capi.onnxruntime_pybind11_state.NotImplemented:
-            continue
-        binding = session.io_binding()
-        binding.bind_input("src", "cpu", 0, *ends[0], src.ctypes.data)
-        binding.bind_output("dst", "cpu", 0, *ends[1], dst.ctypes.data)
-        yield partial(session.run_with_iobinding, binding)
+    converter: Any = task.converter
+    source, result = (np.dtype(end.name) for end in (converter.formula.src, converter.formula.dst))
+    to_onnx, shape = import_module("onnx.helper").np_dtype_to_tensor_dtype, _shape(task)
+    quantizes, (rows, columns) = isinstance(converter.conversion, Quantize), converter.blocks
+    scale = np.repeat(_scales(task), rows or 1, 0)
+    for place in range(3) if task.perm == (1, 0) else [None]:
+        is_turned = place is not None and place <= quantizes  # before the scales are applied
+        blocks = {"axis": int(not is_turned), "block_size": columns}
+        operators = [("DequantizeLinear", blocks), ("Cast", {"to": to_onnx(result)})]
+        if quantizes:
+            blocks["output_dtype"] = to_onnx(result)
+            operators = [("Cast", {"to": to_onnx(scale.dtype)}), ("QuantizeLinear", blocks)]
+        if place is not None:
+            operators.insert(place, ("Transpose", {}))
+        with suppress(import_module("onnxruntime.capi.onnxruntime_pybind11_state").NotImplemented):
+            turned = scale.T.copy() if is_turned else scale
+            yield onnx_call(task, operators, (source, shape), result, turned)
+
+
+def _shape(task: Task) -> tuple[int, ...]:
+    """Return the matrix's shape in items, two of which may share a byte of the source."""
+    return task.converter.unpacked(task.src.shape)
+
+
+def _scales(task: Task) -> Array:
+    counts = (n // (block or 1) for n, block in zip(_shape(task), task.converter.blocks))
+    return task.converter.tables[0].reshape(*counts).copy()
+
+
+def _in_bands(
+    library: Any, wrap: Callable[[Array], Any], task: Task, table: Array | None = None
+) -> Iterator[Call]:
+    """Convert by passes that numpy and torch spell alike, with no array allocated in the call.
+
+    This takes whole blocks with no zero point, and int4 or float8. `table` has float8's values.
+    """
+    (height, width), is_turned = _shape(task), task.perm == (1, 0)
+    scales = _scales(task)[:, np.newaxis, :, np.newaxis]
+
+    def quantize(x: Any, scale: Any, out: Any, work: Any, small: Any, low: Any, high: Any) -> None:
+        work[...] = x
+        blocks = work.reshape(len(scale), -1, scale.shape[2], width // scale.shape[2])
+        blocks /= scale
+        library.round(work, out=work)
+        small[...] = library.clip(work, -8, 7, out=work)
+        even, odd = (small[0::2], small[1::2]) if is_turned else (small[:, 0::2], small[:, 1::2])
+        low = library.bitwise_and(even, 15, out=low.reshape(even.shape))
+        high = library.multiply(odd, 16, out=high.reshape(even.shape))
+        library.bitwise_or(low, high, out=low if is_turned else out.view(library.int8))
+        if is_turned:
+            out.view(library.int8)[...] = low.T
+
+    def dequantize(
+        x: Any, scale: Any, out: Any, work: Any, small: Any, low: Any, done: Any
+    ) -> None:
+        if x.shape != work.shape:  # Signed shifts extend the sign of each half of a byte.
+            x = x.view(library.int8)
+            library.bitwise_right_shift(library.multiply(x, 16, out=low), 4, out=small[:, 0::2])
+            library.bitwise_right_shift(x, 4, out=small[:, 1::2])
+            x = small
+        if table is None:
+            work[...] = x
+        else:
+            np.take(table, x.view(np.uint8), out=work, mode="wrap")
+        blocks = work.reshape(len(scale), -1, scale.shape[2], width // scale.shape[2])
+        blocks *= scale
+        (done if is_turned else out)[...] = work
+        if is_turned:  # Integers transpose faster than bfloat16.
+            out.view(library.int16)[...] = done.view(library.int16).T
+
+    convert = quantize if isinstance(task.converter.conversion, Quantize) else dequantize
+    for rows in {BAND, height}:
+        work, small, done = (np.empty((rows, width), t) for t in ("f4", "i1", task.dst.dtype))
+        low, high = np.empty((2, rows, width // 2), np.int8)
+        scratch = work, small, low, high if convert is quantize else done
+        count = height // rows
+        parts = np.split(task.src, count), np.split(scales, count)
+        bands = zip(*parts, np.split(task.dst, count, int(is_turned)))
+        yield in_order([partial(convert, *map(wrap, band + scratch)) for band in bands])
 
 
 SET_UPS = {"numpy": in_numpy, "torch": in_torch, "onnxruntime": in_onnxruntime}
 
-
-def _scales(src: Array, converter: Converter) -> Array:
-    counts = (
-        n // (block or 1) for n, block in zip(converter.unpacked(src.shape), converter.blocks)
-    )
-    return converter.tables[0].reshape(*counts).copy()
-
-
-def _in_bands(
-    library: Any,
-    wrap: Callable[[Array], Any],
-    copy: Callable[[Any, Any], Any],
-    widen: Callable[[Any, Any], Any],
-    src: Array,
-    perm: Perm,
-    dst: Array,
-    converter: Converter,
-) -> Iterator[Contender]:
-    def step(function: str | Callable[..., Any], to: Array, *given: Any) -> Contender:
-        arguments = [wrap(one) if isinstance(one, np.ndarray) else one for one in given]
-        if isinstance(function, str):
-            return partial(getattr(library, function), *arguments, out=wrap(to))
-        return partial(function, wrap(to), *arguments)
-
-    def quantizing(x: Array, scale: Array, out: Array) -> Iterator[Contender]:
-        low, high = (small[0::2], small[1::2]) if is_turned else (small[:, 0::2], small[:, 1::2])
-        yield from [step(copy, work, x), step("divide", blocks, blocks, scale)]
-        yield from [
-            step("round", work, work),
-            step("clip", work, work, -8, 7),
-            step(copy, small, work),
-        ]
-        one, other = (half.reshape(low.shape) for half in halves)
-        yield from [step("bitwise_and", one, low, 15), step("multiply", other, high, 16)]
-        yield step("bitwise_or", one if is_turned else out.view(np.int8), one, other)
-        yield from [step(copy, out.view(np.int8), one.T)] if is_turned else []
-
-    def dequantizing(x: Array, scale: Array, out: Array) -> Iterator[Contender]:
-        if converter.per_byte[0] > 1:
-            x, low = x.view(np.int8), halves[0].reshape(x.shape)
-            yield step("multiply", low, x, 16)
-            yield step("bitwise_right_shift", small[:, 0::2], low, 4)
-            yield step("bitwise_right_shift", small[:, 1::2], x, 4)
-            x = small
-        yield from [step(widen, work, x), step("multiply", blocks, blocks, scale)]
-        yield step(copy, done if is_turned else out, work)
-        bits = f"i{out.itemsize}"
-        yield from [step(copy, out.view(bits), done.view(bits).T)] if is_turned else []
-
-    (height, width), is_turned = converter.unpacked(src.shape), perm == (1, 0)
-    scales = _scales(src, converter)[:, np.newaxis, :, np.newaxis]
-    steps = quantizing if isinstance(converter.conversion, Quantize) else dequantizing
-    for rows in dict.fromkeys((BAND, height)):
-        work, small, done = (np.empty((rows, width), t) for t in (np.float32, np.int8, dst.dtype))
-        halves, bands = np.empty((2, rows * width // 2), np.int8), height // rows
-        blocks = work.reshape(len(scales) // bands, -1, scales.shape[2], width // scales.shape[2])
-        parts = np.split(src, bands), np.split(scales, bands), np.split(dst, bands, int(is_turned))
-        yield in_turn([one for part in zip(*parts) for one in steps(*part)])
+SUITE = Suite(
+    {"Weights with block scales. Bytes are the mean of both sides.": jobs},
+    "--threads --peers --tune --json --plot",
+)

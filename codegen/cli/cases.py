@@ -1,7 +1,6 @@
 """The options with which `bench` and `tune` are told their transposes."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -37,7 +36,7 @@ def chosen_cases(
         raise ValueError("a conversion needs --cases, or --perm, --shape and --dtype")
     else:
         cases = read_cases(file) if file else []
-    return [replace(case, convert=convert) for case in cases]
+    return [case._replace(convert=convert) for case in cases]
 
 
 def given(options: Mapping[str, object]) -> list[str]:

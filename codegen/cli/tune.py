@@ -8,8 +8,8 @@ import numpy as np
 import typer
 
 from codegen.bench.cases import Case
-from codegen.bench.copies import MALLOC_OFFSET
 from codegen.bench.fitting import fit_machine
+from codegen.bench.harness import MALLOC_OFFSET
 from codegen.build.host import target_setting
 from codegen.call.kernel import transpose_kernel
 from codegen.call.memory import on_a_page, require_memory

@@ -4,20 +4,32 @@ import platform
 import sys
 from dataclasses import replace
 from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import codegen as cg
-from codegen.bench import copies, first_call, harness, small, strides, views, weights
+from codegen.bench import (
+    access,
+    channels,
+    first_call,
+    passes,
+    small,
+    strides,
+    suites,
+    views,
+    weights,
+)
 from codegen.bench.cases import WORKLOADS, make_case, read_cases
-from codegen.bench.channels import channel_races
-from codegen.bench.peers import PEERS, Peer
-from codegen.bench.results import Results, Timing
-from codegen.bench.saved import read_report, save_report
-from codegen.bench.suites import relayout_cases, weight_cases
-from codegen.cli.bench import Suite, bench
+from codegen.bench.copies import copy_job
+from codegen.bench.harness import Job, Options, Writes, race, returns
+from codegen.bench.peers import PEERS
+from codegen.bench.peers.set_ups import TRANSPOSES
+from codegen.bench.results import Table
+from codegen.bench.saved import read_report, report_as_json
+from codegen.cli.bench import SuiteName, bench
 
 CASE = {"name": "caf\u00e9", "shape": [4, 6], "perm": [1, 0], "dtype": "uint8"}
 ONE_CASE = {"perm": "1,0", "shape": "4,6", "dtype": "uint8"}
@@ -55,14 +67,27 @@ def test_a_benchmark_times_every_contender(shape, threads):
     assert (result.threads, result.nbytes) == (threads, np.prod(shape))
 
 
-def test_the_channels_suite_checks_and_times_every_job():
-    timings = [replace(race, rounds=range(1)).timed() for race in channel_races(1 / 100)]
-    assert len(timings) == 13
-    assert all(case.speed("stock", ["numpy"]) > 0 for case in timings)
+def checked(job):
+    """Check every contender without timing it. A rival's failure warns, which fails the test."""
+    return race(job, 1, lambda call: 1.0)
+
+
+def installed(*peers):
+    return [peer for peer in peers if find_spec(PEERS[peer][0].split()[0])]
+
+
+def test_the_channels_suite_checks_every_job():
+    timings = list(map(checked, channels.jobs(11, Options())))
+    assert [case.speed("stock", ["numpy"]) for case in timings] == [1] * 13
+
+
+def test_the_access_suite_checks_every_job():
+    timings = list(map(checked, access.jobs(Options(), 100)))
+    assert {case.name for case in timings} >= {"offsets", "indices", "gather", "one item"}
 
 
 def test_a_relayout_is_timed_against_a_copy_of_its_mean_bytes():
-    timing = copies.copy_race(next(relayout_cases()), threads=1).timed()
+    timing = checked(next(suites.relayouts(Options())))
     assert timing.nbytes == (3 + 16) * 224 * 224 * 4 // 2
     assert list(timing.seconds) == ["stock", "specialised", "numpy", "copy"]
 
@@ -74,10 +99,24 @@ def test_figures_follow_from_the_times():
     assert (result.gigabytes_per_second(), result.share_of_copy()) == (2, 0.8)
 
 
-def test_a_wrong_contender_is_not_timed(monkeypatch):
-    monkeypatch.setattr(copies, "_transposing", lambda *_: [("idle", lambda: None)])
-    with pytest.raises(RuntimeError, match="idle contender gave a wrong result"):
-        cg.benchmark((1, 0), "uint8", (4, 6))
+def test_a_wrong_result_of_ours_stops_the_run():
+    out = np.zeros(3)
+    with pytest.raises(RuntimeError, match="stock contender gave a wrong result for idle"):
+        race(Job("idle", 1, {"stock": lambda: None}, {}, Writes(out.view, out.copy())))
+
+
+@pytest.mark.parametrize(
+    ("way", "message"),
+    [
+        (lambda: [1, 3], "wrong result"),
+        (lambda: [[1, 2]], "wrong result"),
+        (lambda: 1 / 0, "by zero"),
+    ],
+)
+def test_a_failing_rival_is_reported_and_not_timed(way, message):
+    job = Job("pair", 1, {"stock": lambda: [1, 2]}, {"faulty": [way]}, returns([1, 2]))
+    with pytest.warns(RuntimeWarning, match=f"faulty failed on pair.*{message}"):
+        assert checked(job).seconds == {"stock": 1, "faulty": None}
 
 
 def test_a_case_that_cannot_fit_is_refused():
@@ -120,8 +159,8 @@ def test_a_version_1_run_opens_and_sums_up(saved, capsys):
     printed = " ".join(capsys.readouterr().out.split())
     for expected in (
         "geometric mean 0.25 0.18",
-        "cases taken 2 2 2 2 2 2 2 1 1 2",
-        "page-aligned: geometric mean 0.71x, worst 0.50x (won $1$)",
+        "cases taken 1 1 2",
+        "np.empty, over specialised: geometric mean 0.71x, worst 0.50x (won $1$)",
         "best peer of each case: geometric mean 2.00x, worst 0.50x (lost)",
         "Cases lost: lost (0.50x opencv).",
         "Some CPU, 8 cores, one thread",
@@ -134,7 +173,7 @@ def test_every_contender_fits_in_100_columns(saved, capsys):
     ours = '"tuned": 0.001, "tuned_unaligned": 0.001, "stock": 0.002, "generic": '
     theirs = '"torch": 12.5, "onednn": 0.01, "xla": '
     saved.write_text(VERSION_1.replace('"generic": ', ours).replace('"xla": ', theirs))
-    assert {peer.name for peer in PEERS} < set(read_report(saved).suites[0].contenders)
+    assert set(PEERS) < set(read_report(saved).suites[0].contenders)
     bench(load=saved)
     printed = capsys.readouterr().out
     assert max(map(len, printed.splitlines())) <= 100
@@ -142,14 +181,17 @@ def test_every_contender_fits_in_100_columns(saved, capsys):
 
 
 def test_a_race_is_saved_and_shown_again(tmp_path, monkeypatch, capsys):
-    absent = Peer("rival", None, "no_such_module", "rival-cpu")
-    unable = Peer("picky", lambda job: [], "numpy", "")
-    monkeypatch.setattr(sys.modules[bench.__module__], "PEERS", (PEERS[0], absent, unable))
+    (tmp_path / "broken_peer.py").write_text("raise OSError('no libGL')")
+    monkeypatch.syspath_prepend(tmp_path)
+    for name in PEERS.keys() - {"numpy"}:
+        monkeypatch.delitem(PEERS, name)
+    monkeypatch.setitem(PEERS, "rival", ("broken_peer", "pip install rival-cpu"))
+    monkeypatch.setitem(PEERS, "picky", ("numpy", ""))
+    monkeypatch.setitem(TRANSPOSES, "picky", lambda task: [])
     monkeypatch.setattr(platform, "node", lambda: "private-host")
     bench(**ONE_CASE, peers=True, json=tmp_path / "run.json")
     notice, tables = capsys.readouterr().out.split("\n", 1)
-    assert notice.startswith("rival is absent")
-    assert notice.endswith("pip install rival-cpu")
+    assert notice == "rival is absent (no libGL): pip install rival-cpu"
 
     report = read_report(tmp_path / "run.json")
     seconds = report.suites[0].timings[0].seconds
@@ -157,6 +199,7 @@ def test_a_race_is_saved_and_shown_again(tmp_path, monkeypatch, capsys):
         " ".join(seconds) == "stock specialised unaligned runtime_extents generic numpy picky copy"
     )
     assert (seconds["picky"], report.setting.versions["rival"]) == (None, None)
+    assert report.suites[0].peers == ["numpy", "picky"]
     assert "private-host" not in repr(report)
     assert "/" not in report.setting.compiler
     bench(load=tmp_path / "run.json")
@@ -167,7 +210,7 @@ def test_unaligned_arrays_lie_16_bytes_into_a_page(monkeypatch):
     kernel = type(cg.transpose_kernel((1, 0), "u1"))
     bound, bind = [], kernel.bind
     monkeypatch.setattr(kernel, "bind", lambda *given: bound.append(given[1:3]) or bind(*given))
-    copies.copy_race(make_case((1, 0), "u1", (4, 6)), 1, [], unaligned=True)
+    copy_job(make_case((1, 0), "u1", (4, 6)), {}, Options(unaligned=True))
     assert {tuple(a.ctypes.data % 4096 for a in pair) for pair in bound} == {(0, 0), (16, 16)}
 
 
@@ -175,9 +218,9 @@ def test_a_failed_save_leaves_the_old_file(saved, monkeypatch):
     def fill_the_disk(_):
         raise OSError("no space")
 
-    monkeypatch.setattr("os.fsync", fill_the_disk)
+    monkeypatch.setattr("codegen.system.sync", fill_the_disk)
     with pytest.raises(OSError, match="no space"):
-        save_report(read_report(saved), saved)
+        bench(**ONE_CASE, json=saved)
     assert [path.read_text() for path in saved.parent.iterdir()] == [VERSION_1]
 
 
@@ -214,43 +257,58 @@ def test_a_saved_run_is_plotted(name, inside, saved):
         ({"plot": Path("run.svg")}, "pip install matplotlib"),
         ({"cases": Path("a.json"), "json": Path("a.json")}, "'a.json' is given twice"),
         ({"load": Path("a.json"), "peers": True}, "--peers has no use with --load"),
-        ({"load": Path("a.json"), "suite": Suite.RELAYOUT}, "one or the other"),
-        ({"suite": Suite.ACCESS, "peers": True}, "--peers is for transposes"),
-        ({"suite": Suite.VIEWS, "tune": True}, "--tune is for transposes"),
+        ({"load": Path("a.json"), "suite": SuiteName("relayout")}, "one or the other"),
+        ({"suite": SuiteName("access"), "peers": True}, "access suite does not take --peers"),
+        ({"suite": SuiteName("views"), "tune": True}, "not take --tune; it takes --threads"),
         ({"seconds": 3}, "--seconds 3 is for --tune"),
         ({"tune": True, "seconds": 0}, "--seconds 0 is not a positive"),
-        ({"suite": Suite.ACCESS, "json": Path("a.json")}, "only printed"),
-        ({"suite": Suite.SMALL, "json": Path("a.json")}, "only printed"),
-        ({"suite": Suite.SMALL, "threads": 2}, "on one thread"),
+        ({"suite": SuiteName("small"), "json": Path("a.json")}, "does not take --json"),
+        ({"suite": SuiteName("small"), "threads": 2}, "does not take --threads"),
+        (ONE_CASE | {"cast": "float32", "unaligned": True}, "does not take --unaligned"),
     ],
 )
 def test_mistakes_are_reported_before_timing(options, message, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
-    monkeypatch.setattr(sys.modules[bench.__module__], "_report", None)
+    monkeypatch.setattr(sys.modules[bench.__module__], "_run", None)
     with pytest.raises((ValueError, OSError), match=message):
         bench(**options)
     assert not list(tmp_path.iterdir())
 
 
-def test_a_cast_to_an_unsigned_type_is_timed_on_values_that_numpy_defines():
-    case = replace(make_case((1, 0), "float32", (40, 50)), convert=cg.Cast("uint8"))
-    assert copies.copy_race(case, 1).timed().seconds["numpy"] > 0
+@pytest.mark.parametrize(
+    ("dtype", "convert"),
+    [
+        ("u1", cg.Normalize(*passes.IMAGENET, axis=2)),
+        ("f4", cg.Cast("uint8")),  # numpy leaves this undefined for negative numbers.
+        ("f4", cg.Cast("float8_e4m3fn")),
+        ("f4", cg.Affine(50, 3, dtype="uint8", clip=(1, 99))),
+        ("f4", cg.Quantize([0.1, 0.2, 0.3], 2, axis=2, rounding="away")),
+        ("i1", cg.Dequantize(0.5, 3)),
+        ("f8", cg.Accumulate(2, 0.5)),
+    ],
+    ids=lambda value: value if isinstance(value, str) else type(value).__name__,
+)
+def test_other_libraries_convert_as_we_do(dtype, convert):
+    case = make_case((2, 0, 1), dtype, (5, 7, 3), "", convert)
+    case, peers = case._replace(flips_last_axis=dtype == "u1"), installed("torch", "opencv")
+    seconds = checked(copy_job(case, passes.SET_UPS, Options(peers=peers))).seconds
+    assert all(seconds[name] for name in ["numpy", *peers * (dtype == "u1")])
 
 
 def test_a_first_call_race_sees_each_array_once_and_checks_it(monkeypatch):
-    calls, seen = list(first_call.random_calls(5, 100_000, 100_000)), []
+    calls, seen = list(first_call.random_transposes(5, 100_000, 100_000)), []
 
     def transpose(a, perm, **options):
         seen.append(a.shape)
         return cg.transpose(a, perm, **options)
 
     monkeypatch.setattr(first_call, "transpose", transpose)
-    assert set(first_call.race_each_once("shapes", calls).timed().seconds) == {"ours", "numpy"}
+    assert len(first_call.time_each_once("shapes", calls).seconds) == 2
     assert seen == [a.shape for a, _ in calls]
     monkeypatch.setattr(first_call, "transpose", lambda a, *_, **__: a.copy())
     with pytest.raises(RuntimeError, match="wrong result"):
-        first_call.race_each_once("shapes", calls).timed()
+        first_call.time_each_once("shapes", calls)
 
 
 def test_tuning_adds_columns_and_leaves_the_default_plans_alone(monkeypatch):
@@ -262,38 +320,39 @@ def test_tuning_adds_columns_and_leaves_the_default_plans_alone(monkeypatch):
         return bound
 
     monkeypatch.setattr(kernel, "bind", noting)
-    race = copies.copy_race(make_case((1, 0), "u4", (6, 7)), 1, [], True, tuning_seconds=0.01)
-    assert list(race.contenders)[1:5] == ["specialised", "tuned", "unaligned", "tuned_unaligned"]
+    options = Options(unaligned=True, tuning_seconds=0.01)
+    job = copy_job(make_case((1, 0), "u4", (6, 7)), {}, options)
+    assert list(job.ours)[1:5] == ["specialised", "tuned", "unaligned", "tuned_unaligned"]
     assert plans[:4] == [False, True, False, True]
 
 
 @pytest.mark.slow
-def test_every_view_is_checked_and_raced():
-    has_opencv = bool(find_spec("cv2"))
-    races = list(views.view_races(1, has_opencv))
-    assert [len(race.contenders) for race in races] == [3 + has_opencv] * len(views.VIEWS)
+@pytest.mark.parametrize(
+    ("jobs", "count", "peers"),
+    [
+        (views.jobs, 11, ["opencv"]),
+        (strides.jobs, 4, []),
+        (lambda options: weights.jobs(options, 256, 384), 6, ["torch", "onnxruntime"]),
+    ],
+    ids=["views", "strides", "weights"],
+)
+def test_every_contender_of_a_suite_is_right(jobs, count, peers):
+    peers = installed(*peers)
+    timings = list(map(checked, islice(jobs(Options(peers=peers)), count)))
+    assert len(timings) == count
+    assert all(case.seconds[name] for case in timings for name in ["numpy", "copy", *peers])
 
 
-@pytest.mark.slow
-def test_exported_c_is_checked_and_raced_with_a_plain_loop():
-    names = [list(race.contenders) for race in strides.stride_races()]
-    assert names == [["specialised", "plain_loop", "numpy"]] * 4
+def scripted_race(ours, *copies):
+    """Each contender returns the time of its next round, so that no clock is read."""
+    rivals = {"copy": [iter(times).__next__ for times in copies]}
+    job = Job("case", 1, {"specialised": iter(ours).__next__}, rivals, lambda call: True)
+    return race(job, len(ours), lambda call: call())
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("number", range(6))
-def test_each_peer_converts_weights_rightly(number):
-    case = list(weight_cases(256, 384))[number]
-    peers = [peer for peer in PEERS if peer.name in weights.SET_UPS and find_spec(peer.name)]
-    contenders = copies.copy_race(case, 1, peers).contenders
-    assert all(contenders[peer.name] for peer in peers)
-
-
-def scripted_race(monkeypatch, ours, copy, **options):
-    """Each contender gives the time of its next round, so that no clock is read."""
-    monkeypatch.setattr(harness, "warm_turn", lambda contender: contender())
-    contenders, limits = {"specialised": iter(ours).__next__}, [iter(copy).__next__]
-    return harness.Race("case", 1, contenders, lambda: "u1", limits, range(len(ours)), **options)
+def test_the_way_with_the_best_median_counts():
+    timing = scripted_race([7, 8, 9], [1, 6, 6], [5, 4, 9], [7, 7, 7])
+    assert timing.seconds == {"specialised": 8, "copy": 5}
 
 
 @pytest.mark.parametrize(
@@ -308,41 +367,38 @@ def scripted_race(monkeypatch, ours, copy, **options):
     ],
 )
 def test_rounds_that_disagree_widely_get_a_warning_that_is_saved(
-    ours, copy, warning, saved, monkeypatch, capsys
+    ours, copy, warning, saved, capsys
 ):
-    suite = Results("Transposes", [scripted_race(monkeypatch, ours, copy).timed()])
-    save_report(replace(read_report(saved), suites=[suite]), saved)
+    table = Table("Transposes", [scripted_race(ours, copy)], [])
+    saved.write_bytes(report_as_json(replace(read_report(saved), suites=[table])))
     bench(load=saved)
     printed = capsys.readouterr().out
     assert f"Warning: the rounds of {warning}" in printed if warning else "Warning" not in printed
 
 
-def test_rounds_of_different_work_may_differ_but_not_their_processes(monkeypatch):
-    assert scripted_race(monkeypatch, [1, 5, 9], [1, 5, 9], average=sum).timed().details == "u1"
-    runs = [Timing("job", 1, {"numpy": 1, "ours": seconds}) for seconds in (1, 3, 3)]
-    assert "'ours' differ 3.0x" in first_call._median(runs).details
+def test_first_calls_are_the_median_of_their_processes(monkeypatch):
+    runs = iter([first_call.Pass("job", 1, [ours, 9, 2])] for ours in (1, 3, 3))
+    monkeypatch.setattr(first_call, "in_new_process", lambda _: next(runs))
+    (timing,) = first_call.over_processes(None)
+    assert timing.seconds == {"stock": 3, "numpy": 2}
+    assert "'plain call' differ 3.0x" in timing.details
 
 
-def test_the_small_suite_checks_each_call_and_leaves_out_absent_tools(monkeypatch, capsys):
-    monkeypatch.setattr(small, "find_spec", lambda name: name != "torch")
-    monkeypatch.setattr(small, "in_new_process", lambda function, **_: function())
+def test_the_small_suite_leaves_out_absent_tools(monkeypatch, capsys):
+    monkeypatch.setattr(small, "find_spec", lambda name: False)
+    monkeypatch.setattr(small, "in_new_process", lambda generator, **_: generator())
     for name, value in {"WARMING_SECONDS": 0, "ROUNDS": 1, "REPEATS": 2, "SHAPES": 50}.items():
         monkeypatch.setattr(small, name, value)
-    bench(suite=Suite.SMALL)
+    bench(suite=SuiteName("small"))
     printed = capsys.readouterr().out
-    assert printed.count("  first 2 ") == printed.count("  warm ") == 7
-    assert "torch is absent" in printed
+    assert printed.count("\nover numpy ") == 6 + 6 + 1
     assert "over torch" not in printed
     assert "after 5 calls" in printed
-    monkeypatch.setattr(cg, "relayout", lambda a, *_: a)
-    with pytest.raises(RuntimeError, match="relayout contender gave a wrong result"):
-        bench(suite=Suite.SMALL)
 
 
-def test_the_small_suites_tensor_rows_are_right():
-    pytest.importorskip("torch")
-    races = [row.race(is_cold=True) for row in small.rows() if row.tool == "torch"]
-    assert len(races) == 2
+def test_the_small_suites_rows_for_other_tools_are_right():
+    timings = [checked(job) for job in small.jobs() if "numpy" not in job.rivals]
+    assert len(timings) == bool(find_spec("einops")) + 2 * bool(find_spec("torch"))
 
 
 def test_the_small_suites_new_shapes_never_repeat():
@@ -352,6 +408,10 @@ def test_the_small_suites_new_shapes_never_repeat():
 
 
 def test_a_new_process_has_its_settings_and_an_empty_cache():
-    assert first_call.in_new_process(os.getenv, "CODEGEN_COMPILE", CODEGEN_COMPILE="wait") == "wait"
-    cache = first_call.in_new_process(os.getenv, "CODEGEN_CACHE_DIR")
-    assert cache not in (None, os.environ["CODEGEN_CACHE_DIR"])
+    mode, cache = first_call.in_new_process(settings, CODEGEN_COMPILE="wait")
+    assert mode == "wait"
+    assert cache != os.environ["CODEGEN_CACHE_DIR"]
+
+
+def settings():
+    return os.environ["CODEGEN_COMPILE"], os.environ["CODEGEN_CACHE_DIR"]

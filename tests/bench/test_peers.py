@@ -1,15 +1,14 @@
-import sys
 from importlib.util import find_spec
 from itertools import permutations
 
 import numpy as np
 import pytest
 
-from codegen.bench import harness, peers
-from codegen.bench.harness import random_bytes
-from codegen.bench.job import Form, Job, SetUp, as_bytes
-from codegen.bench.peers import PEERS, Peer
-from codegen.bench.peers.pages import HUGE_FROM, renew_in_huge_pages
+from codegen.bench import harness
+from codegen.bench.harness import WithCheck, Writes, as_bytes, random_bytes
+from codegen.bench.peers import PEERS, find_version
+from codegen.bench.peers.set_ups import HUGE_PAGES_FROM, TRANSPOSES, renew_in_huge_pages
+from codegen.bench.peers.task import Form, Task
 from tests.support.processes import run_python
 
 # shape, perm, dtype, and the peers that cannot take it
@@ -29,39 +28,40 @@ CASES = [
 ]
 
 
-def job_and_result(shape, perm, dtype, threads=1):
+def task_for(shape, perm, dtype, threads=1):
     nbytes = np.empty(shape, dtype).nbytes
     src = np.ndarray(shape, dtype, random_bytes(nbytes))
     dst = np.ndarray(src.transpose(perm).shape, dtype, random_bytes(nbytes))
-    return Job(src, perm, dst, threads), as_bytes(src.transpose(perm).copy())
+    check = Writes(dst.view, as_bytes(src.transpose(perm).copy()))
+    return Task(src, perm, dst, threads, check, None, None, None)
 
 
 def has_onednn():
     return run_python("-c", "import codegen.bench.peers.onednn").returncode == 0
 
 
-def check_every_set_up(name):
-    (peer,) = (peer for peer in PEERS if peer.name == name)
-    assert peer.version()
-    for threads, cases in [(1, CASES), (2, CASES[:5])]:
+def check_every_way(name):
+    assert find_version(name)
+    for threads, cases in [(1, CASES), (2, [*CASES[:5], ((2, 1030, 1030), (0, 2, 1), "f2", "")])]:
         for *case, refused_by in cases:
-            job, expected = job_and_result(*case, threads)
-            source, set_ups = job.src.tobytes(), list(peer.set_ups(job))
-            assert bool(set_ups) == (name not in refused_by.split()), case
-            for set_up in set_ups:
-                address = set_up.output().ctypes.data
-                peer.check(set_up, expected)
-                peer.check(set_up, expected)
-                assert set_up.output().ctypes.data == address, "a call allocated its output"
-            assert job.src.tobytes() == source
+            task = task_for(*case, threads)
+            source, ways = task.src.tobytes(), list(TRANSPOSES[name](task))
+            assert bool(ways) == (name not in refused_by.split()), case
+            for way in ways:
+                call, check = way if isinstance(way, WithCheck) else (way, task.check)
+                address = check.output().ctypes.data
+                assert [check(call), check(call)] == [True, True], case
+                assert check.output().ctypes.data == address, "a call allocated its output"
+            assert task.src.tobytes() == source
 
 
-@pytest.mark.parametrize("peer", PEERS, ids=lambda peer: peer.name)
-def test_every_set_up_writes_the_result_in_place(peer):
-    if not (has_onednn() if peer.has_blocks else all(map(find_spec, peer.modules.split()))):
-        pytest.skip(f"needs: {peer.installer} {peer.packages}")
+@pytest.mark.parametrize("peer", PEERS)
+def test_every_way_writes_the_result_in_place(peer):
+    modules, command = PEERS[peer]
+    if not (has_onednn() if peer == "onednn" else all(map(find_spec, modules.split()))):
+        pytest.skip(f"needs: {command}")
     # In a process of its own, since peers start threads and change their global settings.
-    code = f"import tests.bench.test_peers as t; t.check_every_set_up({peer.name!r})"
+    code = f"import tests.bench.test_peers as t; t.check_every_way({peer!r})"
     done = run_python("-W", "error::RuntimeWarning", "-W", "error::UserWarning", "-c", code)
     assert done.returncode == 0, done.stderr
 
@@ -75,59 +75,27 @@ def test_every_set_up_writes_the_result_in_place(peer):
     ],
 )
 def test_axes_merge(shape, perm, dtype, merged):
-    assert job_and_result(shape, perm, dtype)[0].merged() == merged
+    assert task_for(shape, perm, dtype).merged() == merged
 
 
 @pytest.mark.parametrize("dtype", ["u1", "V3", "f8"])
 def test_every_form_is_the_same_transpose(dtype):
     for perm in permutations(range(4)):
-        job, expected = job_and_result((2, 1, 3, 4), perm, dtype)
-        forms = list(job.forms("u1 u4"))
-        assert {form.src.transpose(form.perm).tobytes() for form in forms} == {expected.tobytes()}
-
-
-def test_the_fastest_set_up_is_chosen(monkeypatch):
-    job, expected = job_and_result((4, 6), (1, 0), "u1")
-    runs = [lambda: np.copyto(job.dst, job.src.T) for _ in range(3)]
-    monkeypatch.setattr(peers, "least_seconds", dict(zip(runs, [2, 1, 3])).get)
-    assert (
-        Peer("p", lambda job: map(job.done_by, runs), "", "").best_set_up(job, expected) is runs[1]
-    )
-
-
-@pytest.mark.parametrize(
-    ("set_ups", "message"),
-    [
-        (lambda job: [job.done_by(lambda: None)], "wrong result"),
-        (lambda job: [SetUp(lambda: None, lambda: job.src)], "wrong result"),  # an alias
-        (lambda job: [1 / 0], "division by zero"),
-    ],
-)
-def test_a_failing_peer_is_reported_and_not_timed(set_ups, message):
-    job, expected = job_and_result((4, 6), (0, 1), "u1")
-    with pytest.warns(RuntimeWarning, match=rf"faulty failed on uint8 \(4, 6\).*{message}"):
-        assert Peer("faulty", set_ups, "", "").best_set_up(job, expected) is None
-
-
-def test_a_peer_that_does_not_load_is_absent(tmp_path, monkeypatch):
-    (tmp_path / "broken_peer.py").write_text("raise OSError('no libGL')")
-    monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
-    with pytest.raises(ImportError, match="no libGL"):
-        Peer("broken", None, "broken_peer", "").version()
+        task = task_for((2, 1, 3, 4), perm, dtype)
+        results = {form.src.transpose(form.perm).tobytes() for form in task.forms("u1 u4")}
+        assert results == {task.check.expected.tobytes()}
 
 
 def test_each_turn_waits_for_spinning_threads(monkeypatch):
     readings, naps = iter([0, 1, 1, 2, 2, 2]), []  # busy, busy, idle
     monkeypatch.setattr(harness, "process_time", readings.__next__)
     monkeypatch.setattr(harness, "sleep", naps.append)
-    harness.Race(
-        "", 1, {"only": int}, rounds=[1], before_turn=harness.wait_for_idle_threads
-    ).timed()
+    harness.turn_after_idling(int)
     assert len(naps) == 3
 
 
 def test_renewing_pages_spares_the_neighbours():
-    memory = np.ones(HUGE_FROM + 200, np.uint8)
+    memory = np.ones(HUGE_PAGES_FROM + 200, np.uint8)
     renew_in_huge_pages(memory[100:-100])
     assert memory[:100].all()
     assert memory[-100:].all()
@@ -138,11 +106,10 @@ def test_onednn_pads_and_drops_blocks_as_we_do():
     if not has_onednn():
         pytest.skip("needs: conda install -c conda-forge onednn")
     code = """
-from codegen.bench.copies import copy_race
-from codegen.bench.peers import PEERS
-from codegen.bench.suites import relayout_cases
-for case in list(relayout_cases())[-6:-2]:
-    assert copy_race(case, 1, PEERS[-1:]).contenders["onednn"]
+from itertools import islice
+from codegen.bench import harness, suites
+for job in islice(suites.relayouts(harness.Options(peers=["onednn"])), 4):
+    assert harness.race(job, 1).seconds["onednn"]
 """
     done = run_python("-W", "error", "-c", code)
     assert done.returncode == 0, done.stderr

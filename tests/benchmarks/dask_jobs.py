@@ -14,8 +14,10 @@ from typing import Any
 import numpy as np
 
 import codegen as cg
-from codegen.bench.harness import Race, check_result
-from codegen.bench.tables import print_races
+from codegen.bench.harness import Job, race
+from codegen.bench.results import PLAIN, Timing
+from codegen.bench.tables import print_table
+from codegen.tune.turns import timed
 
 ROUNDS = 5
 CASES = [
@@ -24,7 +26,7 @@ CASES = [
 ]
 
 
-def _race(folder: str, source: Any, perm: tuple[int, ...], compressors: object) -> Race:
+def _race(folder: str, source: Any, perm: tuple[int, ...], compressors: object) -> Timing:
     dask, zarr = import_module("dask.array"), import_module("zarr")
 
     def store(array: Any, name: str) -> Any:
@@ -35,18 +37,17 @@ def _race(folder: str, source: Any, perm: tuple[int, ...], compressors: object) 
         array.store(stored, lock=False)
         return dask.from_zarr(stored)
 
-    def timed(name: str, array: Any) -> None:
-        results[name] = store(array, name)
-
-    def details() -> str:
-        check_result("Dask", (results["ours"] == results["dask"]).all().compute(), True)
-        return f"{source.dtype} {source.shape}, perm {perm}"
-
-    lazy, results = store(source, "in"), dict[str, Any]()
-    ways = {"ours": cg.transpose(lazy, perm), "dask": lazy.transpose(perm)}
-    contenders = {name: partial(timed, name, array) for name, array in ways.items()}
-    name = "zstd" if compressors else "uncompressed"
-    return Race(name, source.nbytes, contenders, details, rounds=range(ROUNDS), is_cold=True)
+    lazy = store(source, "in")
+    expected = lazy.transpose(perm)
+    job = Job(
+        "zstd" if compressors else "uncompressed",
+        source.nbytes,
+        {PLAIN: partial(store, cg.transpose(lazy, perm), "ours")},
+        {"dask": [partial(store, expected, "dask")]},
+        lambda call: (call() == expected).all().compute(),
+        f"{source.dtype} {source.shape}, perm {perm}",
+    )
+    return race(job, ROUNDS, timed)
 
 
 def main() -> None:
@@ -60,7 +61,7 @@ def main() -> None:
             _race(folder, random(size=shape, chunks=chunks).astype(dtype), perm, compressors)
             for (dtype, shape, chunks, perm), compressors in product(CASES, (None, "auto"))
         )
-        print_races("From Zarr to Zarr, on worker processes.", races)
+        print_table("From Zarr to Zarr, on worker processes.", races)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 import tracemalloc
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
@@ -18,10 +18,11 @@ from typing import Any
 import numpy as np
 
 import codegen as cg
-from codegen.bench.harness import Contender, Race, check_result, random_bytes
-from codegen.bench.job import as_bytes
-from codegen.bench.tables import mean_and_worst, print_races
+from codegen.bench.harness import Call, Job, Writes, race, random_bytes, returns
+from codegen.bench.results import PLAIN, Timing
+from codegen.bench.tables import print_table
 from codegen.targets import KIB, MIB
+from codegen.tune.turns import timed
 
 VOLUMES = (
     ((256, 256, 170), "i2"),
@@ -39,21 +40,21 @@ STACKS = (
     (200, (256, 256), "i2"),
     (200, (512, 512), "f4"),
 )
-LARGE_ROUNDS = range(3)
+LARGE_ROUNDS = 3
 
 
-def fortran_order() -> Iterator[Race]:
+def fortran_order() -> Iterator[Timing]:
     for shape, dtype in VOLUMES:
         yield _race(f"{dtype} {shape}", "asfortranarray", _array(shape, dtype), is_large=True)
 
 
-def stacks() -> Iterator[Race]:
+def stacks() -> Iterator[Timing]:
     for count, shape, dtype in STACKS:
         arrays = [one.copy() for one in _array((count, *shape), dtype)]
         yield _race(f"{count} of {dtype} {shape}", "stack", arrays, -1, is_large=True)
 
 
-def numpys_best() -> Iterator[Race]:
+def numpys_best() -> Iterator[Timing]:
     """Cases with little or nothing to gain."""
     for size in 256 * KIB, 2 * MIB, 32 * MIB:
         a, name = _array((size // 4096, 1024), "f4"), f"{size // KIB} KiB"
@@ -66,7 +67,7 @@ def numpys_best() -> Iterator[Race]:
         yield _race(f"{name}, in 8 parts", "stack", [part.copy() for part in np.split(a, 8)])
 
 
-def recipes() -> Iterator[Race]:
+def recipes() -> Iterator[Timing]:
     """Those of docs/from-numpy.md. One whose library is absent is left out."""
     frame, cube = _array((1080, 1920, 3), "u1"), _array((128, 128, 128), "u4")
     planes, batch = list(cg.transpose(frame, (2, 0, 1))), _array((16, 256, 56, 56), "i4")
@@ -79,10 +80,10 @@ def recipes() -> Iterator[Race]:
         cg.copyto(window, rgb.transpose(2, 0, 1), convert=to_unit, **one)
         return window
 
-    def contiguous(view: Any) -> Contender:
+    def contiguous(view: Any) -> Call:
         return partial(cg.ascontiguousarray, view, **one)
 
-    ways: dict[str, tuple[Contender, Contender]] = {
+    ways: dict[str, tuple[Call, Call]] = {
         name: (contiguous(view), partial(np.ascontiguousarray, view))
         for name, view in [("planes", np.moveaxis(frame, -1, 0)), ("rot90", np.rot90(frame))]
     }
@@ -105,11 +106,13 @@ def recipes() -> Iterator[Race]:
         turn = partial(cv2.rotate, frame, cv2.ROTATE_90_COUNTERCLOCKWISE)
         ways["cv2.rotate"] = contiguous(np.rot90(frame)), turn
     for name, (ours, theirs) in ways.items():
-        check_result(name, result := np.asarray(ours()).copy(), theirs())
-        yield Race(name, result.nbytes, {"ours": ours, "theirs": theirs})
+        expected = np.asarray(theirs()).copy()
+        yield race(
+            Job(name, expected.nbytes, {PLAIN: ours}, {"theirs": [theirs]}, returns(expected))
+        )
 
 
-def in_place() -> Iterator[Race]:
+def in_place() -> Iterator[Timing]:
     """Each turn finds the memory as the last left it, which is as good as any other bytes."""
     cases = [(*case, (2, 1, 0)) for case in VOLUMES] + [(*case, (1, 0)) for case in MATRICES]
     for shape, dtype, perm in [*cases, (*VOLUMES[3], (1, 0, 2)), (*VOLUMES[3], (0, 2, 1))]:
@@ -118,44 +121,43 @@ def in_place() -> Iterator[Race]:
             partial(cg.transpose, a, perm, in_place=True, threads=1),
             a.transpose(perm).copy,
         )
-        wanted = numpys()
         tracemalloc.start()
-        result, (_, peak) = ours(), tracemalloc.get_traced_memory()
+        ours()
+        _, peak = tracemalloc.get_traced_memory()
         tracemalloc.stop()
-        check_result("in-place", as_bytes(result), as_bytes(wanted))
-        contenders: dict[str, Contender | None] = {"ours": ours}
-        if find_spec("fastremap"):
+
+        def is_right(call, numpys=numpys):
+            return returns(numpys())(call)
+
+        rivals = {"numpy": [numpys]}
+        if find_spec("fastremap") and perm[::-1] == (0, 1, 2)[: a.ndim]:
             reverse = import_module("fastremap").asfortranarray
-            contenders["fastremap"] = (
-                partial(reverse, a) if perm[::-1] == (0, 1, 2)[: a.ndim] else None
-            )
-        details = partial(str, f"{a.nbytes / 1e6:.0f} MB, and {peak / 1e6:.0f} MB more")
-        name, contenders["numpy"] = f"{dtype} {shape}, perm {perm}", numpys
-        yield Race(name, a.nbytes, contenders, details, rounds=LARGE_ROUNDS, is_cold=True)
+            rivals["fastremap"] = [lambda a=a, reverse=reverse: reverse(a).T]
+        details = f"{a.nbytes / 1e6:.0f} MB, and {peak / 1e6:.0f} MB more"
+        job = Job(
+            f"{dtype} {shape}, perm {perm}", a.nbytes, {PLAIN: ours}, rivals, is_right, details
+        )
+        yield race(job, LARGE_ROUNDS, timed)
 
 
 def _array(shape: tuple[int, ...], dtype: str) -> np.ndarray:
     return np.ndarray(shape, dtype, random_bytes(prod(shape) * np.dtype(dtype).itemsize))
 
 
-def _race(name: str, function: str, *arguments: Any, is_large: bool = False) -> Race:
-    ours: Callable[[], Any] = partial(getattr(cg, function), *arguments, threads=1)
+def _race(name: str, function: str, *arguments: Any, is_large: bool = False) -> Timing:
+    ours = partial(getattr(cg, function), *arguments, threads=1)
     numpys = partial(getattr(np, function), *arguments)
     if function == "copyto":
-        ours()
-        result, wanted = arguments[0], np.broadcast_to(arguments[1], arguments[0].shape)
+        expected = np.broadcast_to(arguments[1], arguments[0].shape).copy()
+        check = Writes(arguments[0].view, expected)
     else:
-        result, wanted = ours(), numpys()
-    check_result(function, *(side.view(f"u{side.itemsize}") for side in (result, wanted)))
-    rounds = LARGE_ROUNDS if is_large else range(7)
-    contenders: dict[str, Contender] = {"ours": ours, "numpy": numpys}
-    return Race(f"{function}, {name}", result.nbytes, contenders, rounds=rounds, is_cold=is_large)
+        check = returns(expected := numpys())
+    job = Job(f"{function}, {name}", expected.nbytes, {PLAIN: ours}, {"numpy": [numpys]}, check)
+    return race(job, LARGE_ROUNDS, timed) if is_large else race(job)
 
 
-def _print(title: str, races: Iterable[Race]) -> None:
-    results = print_races(f"{title}, on one thread.", races)
-    for other in (name for name in results.contenders if name != "ours"):
-        print(f"Over {other}: {mean_and_worst(results.speeds('ours', over=[other]))}.\n")
+def _print(title: str, timings: Iterable[Timing]) -> None:
+    print_table(f"{title}, on one thread.", timings)
 
 
 if __name__ == "__main__":

@@ -18,18 +18,17 @@ import numpy as np
 
 import codegen as cg
 from codegen import system
-from codegen.bench.first_call import random_calls
-from codegen.bench.harness import Contender, Race, random_bytes
-from codegen.bench.tables import print_races
+from codegen.bench.first_call import random_transposes
+from codegen.bench.harness import Job, WithCheck, Writes, race, random_bytes, returns
+from codegen.bench.results import PLAIN, SPECIALISED
+from codegen.bench.tables import print_table
 
 
-def warm() -> Iterator[Race]:
+def warm() -> Iterator[Job]:
     tiny = np.ones((8, 16), np.float32)
-    contenders: dict[str, Contender] = {
-        "ours": lambda: cg.transpose(tiny, (1, 0)),
-        "numpy": lambda: tiny.transpose((1, 0)).copy(),
-    }
-    yield Race("float32 (8, 16)", tiny.nbytes, contenders)
+    ours = {PLAIN: lambda: cg.transpose(tiny, (1, 0))}
+    rivals = {"numpy": [lambda: tiny.transpose((1, 0)).copy()]}
+    yield Job("float32 (8, 16)", tiny.nbytes, ours, rivals, returns(tiny.T))
     for shape, perm, dtype in [
         ((600, 600, 3), (2, 0, 1), "uint8"),
         ((1080, 1920, 3), (2, 0, 1), "uint8"),
@@ -37,14 +36,16 @@ def warm() -> Iterator[Race]:
     ]:
         a = np.ndarray(shape, dtype, random_bytes(prod(shape) * np.dtype(dtype).itemsize))
         out = cg.transpose(a, perm)
-        contenders = {
-            "bound": cg.transpose_kernel(perm, dtype, shape).bind(a, out, 1),
-            "new result": partial(cg.transpose, a, perm, threads=1),
-            "with out": partial(cg.transpose, a, perm, out=out, threads=1),
+        expected = a.transpose(perm).copy()
+        bound = cg.transpose_kernel(perm, dtype, shape).bind(a, out, 1)
+        ours = {
+            PLAIN: partial(cg.transpose, a, perm, threads=1),
+            SPECIALISED: WithCheck(bound, Writes(out.view, expected)),
         }
-        race = Race(f"{dtype} {shape}", a.nbytes, contenders)
-        race.timed()  # long enough to find the bound kernel's library
-        yield race
+        with_out = {"with out": [partial(cg.transpose, a, perm, out=out, threads=1)]}
+        job = Job(f"{dtype} {shape}", a.nbytes, ours, with_out, returns(expected))
+        race(job)  # This takes long enough for the plain calls to find the bound kernel's library.
+        yield job
 
 
 def print_delays(cache: Path) -> None:
@@ -72,7 +73,7 @@ def print_memory() -> None:
         (kernel if done % 2 else cg.transpose)(small)
         if done in (10_000, 1_000_000):
             report(f"{done:,} calls")
-    for done, (a, perm) in enumerate(random_calls(16_000, 100, 16_000_000), 1):
+    for done, (a, perm) in enumerate(random_transposes(16_000, 100, 16_000_000), 1):
         cg.transpose(a, perm)
         if done in (1000, 4000, 16_000):
             report(f"{done:,} shapes")
@@ -83,4 +84,4 @@ if __name__ == "__main__":
         os.environ["CODEGEN_CACHE_DIR"] = folder
         print_delays(Path(folder))
         print_memory()
-        print_races("Repeated calls, on one thread.", warm())
+        print_table("Repeated calls, on one thread.", map(race, warm()))

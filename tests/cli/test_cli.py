@@ -153,13 +153,6 @@ def test_access_takes_letters_in_either_case():
     assert printed_by(line.format("oi", "io4O")) == printed_by(line.format("OI", "IO4o"))
 
 
-@pytest.mark.slow
-def test_bench_times_access():
-    printed = run("bench --suite access").stdout
-    for word in ("offsets", "indices", "gather", "one item", "generic", "over numpy"):
-        assert word in printed
-
-
 def test_explain_prints_the_plan():
     printed = run("explain --perm -1,0,1 --shape 224x224x3 --dtype uint8").stdout
     assert str(cg.transpose_kernel((2, 0, 1), "uint8", (224, 224, 3)).plan) in printed

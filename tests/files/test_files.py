@@ -34,7 +34,7 @@ COMMAND = [sys.executable, "-m", "codegen", "transpose"]
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
     monkeypatch.chdir(tmp_path)
     np.save(IN, MATRIX)
 
@@ -369,7 +369,7 @@ def test_a_terminal_shows_progress(monkeypatch):
 
 
 def test_the_benchmark_runs_and_cleans_up():
-    done = run_python("-m", "codegen.bench.files", "--cases=cube", "--sizes=50kB", "--rounds=1")
+    done = run_python("-m", "tests.benchmarks.files", "--cases=cube", "--sizes=50kB", "--rounds=1")
     assert "cube, 50kB: " in done.stdout, done.stderr
     assert list(Path().iterdir()) == [IN]
 

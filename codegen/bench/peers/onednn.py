@@ -1,24 +1,21 @@
 """oneDNN's reorder, through its C library. Importing this fails where that is not installed."""
 
-from __future__ import annotations
-
-import re
 import sys
-from collections.abc import Sequence
 from ctypes.util import find_library
 from pathlib import Path
 from typing import Any
 
 from cffi import FFI
 
-from codegen.bench.harness import Contender
+from codegen.bench.harness import Call
+from codegen.bench.peers.task import Task
 from codegen.describe.arguments import Array
-from codegen.describe.layout import Layout, fixed_shape
+from codegen.describe.layout import Layout
 from codegen.emit.templates import render
 
 MAX_RANK = 12
 TYPES = {1: 6, 2: 2, 4: 3}
-"""By item size: its numbers for uint8, bfloat16 and float32."""
+"""oneDNN's numbers for uint8, bfloat16 and float32, by item size."""
 
 _CPU, _IN_ORDER, _SRC, _DST = 1, 1, 1, 17
 _MOST_TAGS = 2000
@@ -33,28 +30,12 @@ if _version.major != 3:
     raise ImportError(f"it is version {__version__}, and not 3")
 
 
-def strided(array: Array) -> Any:
-    """A memory descriptor."""
-    steps = [stride // array.itemsize for stride in array.strides]
-    return _new("memory_desc", "create_with_strides", *_sides(array.shape, array), steps)
-
-
-def blocked(layout: Layout, array: Array) -> Any:
-    """Its tags call the axes a, b, c, and write one that has a block as a capital: aBcd16b."""
-    order = str(layout.order or layout.axes)
-    letters = dict(zip(str(layout.axes), "abcdefghijkl"))
-    blocks = "".join(re.findall(r"\d+(.)", order)).upper()
-
-    def renamed(letter: re.Match[str]) -> str:
-        own = letters[letter[0].upper()]
-        return own.upper() if letter[0] in blocks else own
-
-    name = re.sub(r"\D", renamed, order).encode()
-    tags = (n for n in range(_MOST_TAGS) if _ffi.string(_library.dnnl_fmt_tag2str(n)) == name)
-    return _new("memory_desc", "create_with_tag", *_sides(fixed_shape(layout), array), next(tags))
-
-
-def reorder(src: Array, src_form: Any, dst: Array, dst_form: Any, threads: int) -> Contender:
+def reorder(task: Task) -> Call:
+    src, dst, threads = task.src, task.dst, task.threads
+    if task.layouts:
+        src_form, dst_form = map(_blocked, task.layouts)
+    else:
+        src_form, dst_form = map(_strided, (src.transpose(task.perm), dst))
     if hasattr(_library, "omp_set_num_threads"):
         _library.omp_set_num_threads(threads)
     elif threads != 1 or _version.cpu_runtime != 1:
@@ -76,12 +57,28 @@ def reorder(src: Array, src_form: Any, dst: Array, dst_form: Any, threads: int) 
     return run
 
 
-def _sides(shape: Sequence[int], array: Array) -> tuple[int, Sequence[int], int]:
-    return len(shape), list(shape), TYPES[array.itemsize]
+def _strided(array: Array) -> Any:
+    """Return oneDNN's memory descriptor for an array."""
+    steps = [stride // array.itemsize for stride in array.strides]
+    item = TYPES[array.itemsize]
+    return _new("memory_desc", "create_with_strides", array.ndim, array.shape, item, steps)
+
+
+def _blocked(layout: Layout) -> Any:
+    """Return the memory descriptor for a layout, by finding its format tag.
+
+    A tag calls the axes a, b, c, and writes one that has a block as a capital: NCHW16c is aBcd16b.
+    """
+    order, letters = str(layout.order or layout.axes), dict(zip(str(layout.axes), "abcdefghijkl"))
+    renamed = {axis: own.upper() if axis.lower() in order else own for axis, own in letters.items()}
+    name = "".join(renamed.get(c) or letters.get(c.upper(), c) for c in order).encode()
+    tag = next(n for n in range(_MOST_TAGS) if _ffi.string(_library.dnnl_fmt_tag2str(n)) == name)
+    item = TYPES[layout.dtype.itemsize]
+    return _new("memory_desc", "create_with_tag", len(letters), layout.shape, item, tag)
 
 
 def _new(kind: str, way: str, *arguments: Any) -> Any:
-    """A few small objects for each case, which live until the benchmark ends."""
+    """Create a oneDNN object. Each case needs a few small ones, which are never freed."""
     handle = _ffi.new("void **")
     if status := getattr(_library, f"dnnl_{kind}_{way}")(handle, *arguments):
         raise RuntimeError(f"dnnl_{kind}_{way} gave status {status}")

@@ -1,12 +1,13 @@
-"""Time the `transpose` command beside a copy of the same file: `python -m codegen.bench.files`."""
+"""Time the `transpose` command beside a copy of the file: `python -m tests.benchmarks.files`."""
 
 from __future__ import annotations
 
+import filecmp
 import os
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from math import prod
@@ -18,12 +19,13 @@ import numpy as np
 import typer
 
 from codegen import system
-from codegen.bench.harness import Race, check_result
-from codegen.bench.results import OURS
-from codegen.bench.tables import print_races
+from codegen.bench.harness import Job, WithCheck, race
+from codegen.bench.results import COPY, SPECIALISED, Timing
+from codegen.bench.tables import print_table
 from codegen.files.header import Header, read_header
 from codegen.files.sizes import parse_size
 from codegen.files.slabs import Extents, permuted
+from codegen.tune.turns import timed
 
 CHUNK_BYTES = 2**20
 CHECKED_ITEMS = 1000
@@ -49,7 +51,7 @@ CASES = {
 
 def file_races(
     names: Iterable[str], sizes: Iterable[str], memory: str, rounds: int, folder: Path
-) -> Iterator[Race]:
+) -> Iterator[Timing]:
     """Each turn starts with the input on disk only, and ends with `fsync`."""
     for name, size in product(names, sizes):
         with TemporaryDirectory(dir=folder) as scratch:
@@ -63,7 +65,7 @@ def file_races(
             )
 
 
-def _race(name: str, case: FileCase, size: int, memory: str, rounds: int, folder: Path) -> Race:
+def _race(name: str, case: FileCase, size: int, memory: str, rounds: int, folder: Path) -> Timing:
     dtype, peaks = np.dtype(case.dtype), [0]
     source, destination, copied = (folder / f"{stem}.npy" for stem in ("in", "out", "copy"))
     _write_random(source, Header(case.shape_for(size // dtype.itemsize), dtype))
@@ -71,22 +73,28 @@ def _race(name: str, case: FileCase, size: int, memory: str, rounds: int, folder
     def transpose() -> None:
         peaks.append(_run_command(source, destination, case.perm, memory))
 
-    def details() -> str:
-        start_afresh()
-        return f"{max(peaks) / 1e6:.0f} MB resident"
-
-    def start_afresh() -> None:
+    def from_the_disk(call: Callable[[], object]) -> float:
         """A file larger than memory would not be in the page cache."""
-        if destination.exists():
-            _check_samples(source, destination, case.perm)
         for path in (destination, copied):
             path.unlink(missing_ok=True)
         with source.open("r+b") as file:
             os.fsync(file.fileno())
             system.advise_reads(file, 0, 0, are_coming=False)
+        return timed(call)
 
-    contenders, limits = {OURS: transpose}, [partial(_copy, source, copied)]
-    return Race(name, size, contenders, details, limits, range(rounds), start_afresh, is_cold=True)
+    def transposes(call: Callable[[], object]) -> bool:
+        call()
+        return _samples_agree(source, destination, case.perm)
+
+    def copies(call: Callable[[], object]) -> bool:
+        call()
+        return filecmp.cmp(source, copied)
+
+    limit = {COPY: [WithCheck(partial(_copy, source, copied), copies)]}
+    timing = race(
+        Job(name, size, {SPECIALISED: transpose}, limit, transposes), rounds, from_the_disk
+    )
+    return replace(timing, details=f"{max(peaks) / 1e6:.0f} MB resident. {timing.details}")
 
 
 def _write_random(path: Path, header: Header) -> None:
@@ -112,13 +120,13 @@ def _run_command(source: Path, destination: Path, perm: Extents, memory: str) ->
     return peak
 
 
-def _check_samples(source: Path, destination: Path, perm: Extents) -> None:
+def _samples_agree(source: Path, destination: Path, perm: Extents) -> bool:
     with source.open("rb") as before, destination.open("rb") as after:
         old, new = read_header(before), read_header(after)
         places = np.random.default_rng(0).integers(prod(old.shape), size=CHECKED_ITEMS)
         indices = np.unravel_index(places, old.shape)
         moved = np.ravel_multi_index([indices[axis] for axis in perm], permuted(old.shape, perm))
-        check_result("transpose", _items(after, new, moved), _items(before, old, places))
+        return _items(after, new, moved) == _items(before, old, places)
 
 
 def _items(file: BinaryIO, header: Header, places: Iterable[int]) -> list[bytes]:
@@ -140,7 +148,7 @@ def main(
     if unknown := set(cases.split(",")) - set(CASES):
         raise typer.BadParameter(f"case {min(unknown)!r} is not one of {', '.join(CASES)}")
     races = file_races(cases.split(","), sizes.split(","), memory, rounds, folder)
-    print_races(f"The transpose command with --memory {memory}, beside a copy of the file.", races)
+    print_table(f"The transpose command with --memory {memory}, beside a copy of the file.", races)
 
 
 if __name__ == "__main__":
