@@ -27,12 +27,62 @@
 #define NONTEMPORAL_FENCE() ((void)0)
 #endif
 
-/* One item, unchecked. */
+/* A buffer and its strides. Make one before a loop and pass it by value. Nothing is checked. */
+typedef struct {
+    char *buffer;
+} filter_ohwi_view;
+
+MAYBE_UNUSED
+static inline filter_ohwi_view filter_ohwi_view_of(void *buffer)
+{
+    filter_ohwi_view view;
+    view.buffer = (char *)buffer;
+    return view;
+}
+
+MAYBE_UNUSED
+static inline int64_t filter_ohwi_view_offset(filter_ohwi_view view, int64_t o, int64_t i, int64_t h, int64_t w)
+{
+    (void)view;
+    return 588 * o + 84 * h + 12 * w + 4 * i;
+}
+
+MAYBE_UNUSED
+static inline void *filter_ohwi_at(filter_ohwi_view view, int64_t o, int64_t i, int64_t h, int64_t w)
+{
+    return view.buffer + filter_ohwi_view_offset(view, o, i, h, w);
+}
+
+MAYBE_UNUSED
+static inline float filter_ohwi_get(filter_ohwi_view view, int64_t o, int64_t i, int64_t h, int64_t w)
+{
+#ifdef __GNUC__
+    typedef float unaligned __attribute__((aligned(1)));
+    return *(unaligned *)filter_ohwi_at(view, o, i, h, w);
+#else
+    float value;
+    memcpy(&value, filter_ohwi_at(view, o, i, h, w), sizeof value);
+    return value;
+#endif
+}
+
+MAYBE_UNUSED
+static inline void filter_ohwi_set(filter_ohwi_view view, int64_t o, int64_t i, int64_t h, int64_t w, float value)
+{
+#ifdef __GNUC__
+    typedef float unaligned __attribute__((aligned(1)));
+    *(unaligned *)filter_ohwi_at(view, o, i, h, w) = value;
+#else
+    memcpy(filter_ohwi_at(view, o, i, h, w), &value, sizeof value);
+#endif
+}
+
+/* One item without a view, unchecked. Each call works out the strides again. */
 
 MAYBE_UNUSED
 static inline int64_t filter_ohwi_offset(int64_t o, int64_t i, int64_t h, int64_t w)
 {
-    return 588 * o + 84 * h + 12 * w + 4 * i;
+    return filter_ohwi_view_offset(filter_ohwi_view_of(0), o, i, h, w);
 }
 
 MAYBE_UNUSED
@@ -49,109 +99,107 @@ static inline void filter_ohwi_write(void *buffer, int64_t o, int64_t i, int64_t
     memcpy((char *)buffer + filter_ohwi_offset(o, i, h, w), &value, sizeof value);
 }
 
-/* One item, checked. A negative index counts from the end, and one out of range gives -1. */
-
-static inline int64_t filter_ohwi_checked_offset(int64_t o, int64_t i, int64_t h, int64_t w)
+static inline int64_t filter_ohwi_checked_offset(filter_ohwi_view view, const int64_t *index)
 {
-    if (RARELY((uint64_t)o >= 64) && (o >= 0 || (o += 64) < 0))
+    int64_t o = index[0];
+    if (RARELY((uint64_t)o >= (uint64_t)64) && (o >= 0 || (o += 64) < 0))
         return -1;
-    if (RARELY((uint64_t)i >= 3) && (i >= 0 || (i += 3) < 0))
+    int64_t i = index[1];
+    if (RARELY((uint64_t)i >= (uint64_t)3) && (i >= 0 || (i += 3) < 0))
         return -1;
-    if (RARELY((uint64_t)h >= 7) && (h >= 0 || (h += 7) < 0))
+    int64_t h = index[2];
+    if (RARELY((uint64_t)h >= (uint64_t)7) && (h >= 0 || (h += 7) < 0))
         return -1;
-    if (RARELY((uint64_t)w >= 7) && (w >= 0 || (w += 7) < 0))
+    int64_t w = index[3];
+    if (RARELY((uint64_t)w >= (uint64_t)7) && (w >= 0 || (w += 7) < 0))
         return -1;
-    return filter_ohwi_offset(o, i, h, w);
+    return filter_ohwi_view_offset(view, o, i, h, w);
 }
 
-/* Gives 1 and the index of the item that starts at an offset, or 0 if none does. */
+/* Returns 1 and the index of the item that starts at an offset, or 0 if none does. */
 static inline int filter_ohwi_index_at(int64_t offset, int64_t *index)
 {
     if (offset < 0 || offset > 37628)
         return 0;
-    const uint32_t rest0 = (uint32_t)offset;
-    const uint32_t o = rest0 / 588, rest1 = rest0 % 588;
-    const uint32_t h = rest1 / 84, rest2 = rest1 % 84;
-    const uint32_t w = rest2 / 12, rest3 = rest2 % 12;
-    const uint32_t i = rest3 / 4, rest4 = rest3 % 4;
-    if (rest4 != 0)
-        return 0;
+    uint32_t rest = (uint32_t)(offset);
+    const uint32_t o = rest / 588;
+    rest %= 588;
+    const uint32_t h = rest / 84;
+    rest %= 84;
+    const uint32_t w = rest / 12;
+    rest %= 12;
+    const uint32_t i = rest / 4;
+    rest %= 4;
     index[0] = o;
     index[1] = i;
     index[2] = h;
     index[3] = w;
-    return 1;
+    return rest == 0 && o < 64 && h < 7 && w < 7 && i < 3;
 }
 
-static inline int64_t filter_ohwi_row_offset(const int64_t *indices, int64_t row)
-{
-    const int64_t *index = indices + 4 * row;
-    return filter_ohwi_checked_offset(index[0], index[1], index[2], index[3]);
-}
-
+/* Returns the offset of the item at `index`, or -1 if that is out of range. Here and below, a negative
+ * index counts from the end. */
 int64_t filter_ohwi_locate(const int64_t *index)
 {
-    return filter_ohwi_row_offset(index, 0);
+    return filter_ohwi_checked_offset(filter_ohwi_view_of(0), index);
 }
 
-/* Batches, checked. indices has `count` rows of 4. Each returns `count`, or its first bad row. */
+/* In these batches, indices has `count` rows of 4. Each returns `count`, or its first bad row. No two
+ * of a call's arrays may overlap. */
 
-int64_t filter_ohwi_offsets(const int64_t *indices, int64_t *__restrict offsets, int64_t count)
+int64_t filter_ohwi_offsets(const int64_t *indices, int64_t *offsets, int64_t count)
 {
-    /* Memory is read faster at 4 places than at one. The last loop ends the job, or finds the fault. */
+    const filter_ohwi_view view = filter_ohwi_view_of(0);
+    int64_t row = 0;
+    /* Memory is read faster at 4 places than at one. The last loop finishes, or finds the bad row. */
     const int64_t share = count > 32 ? (count - 32) / 4 : 0;
     int64_t signs = 0;
-    for (int64_t row = 0; row < share; row++) {
-        PREFETCH(indices + 4 * (row + 32));
-        signs |= offsets[row] = filter_ohwi_row_offset(indices, row);
-        PREFETCH(indices + 4 * (row + share + 32));
-        signs |= offsets[row + share] = filter_ohwi_row_offset(indices, row + share);
-        PREFETCH(indices + 4 * (row + 2 * share + 32));
-        signs |= offsets[row + 2 * share] = filter_ohwi_row_offset(indices, row + 2 * share);
-        PREFETCH(indices + 4 * (row + 3 * share + 32));
-        signs |= offsets[row + 3 * share] = filter_ohwi_row_offset(indices, row + 3 * share);
+    for (int64_t first = 0; first < share; first++) {
+        for (row = first; row < 4 * share; row += share) {
+            PREFETCH(indices + 4 * (row + 32));
+            signs |= offsets[row] = filter_ohwi_checked_offset(view, indices + 4 * row);
+        }
     }
-    for (int64_t row = signs < 0 ? 0 : 4 * share; row < count; row++) {
-        if ((offsets[row] = filter_ohwi_row_offset(indices, row)) < 0)
-            return row;
-    }
-    return count;
+    row = signs < 0 ? 0 : 4 * share;
+    while (row < count && (offsets[row] = filter_ohwi_checked_offset(view, indices + 4 * row)) >= 0)
+        row++;
+    return row;
 }
 
-int64_t filter_ohwi_indices(const int64_t *offsets, int64_t *__restrict indices, int64_t count)
+int64_t filter_ohwi_indices(const int64_t *offsets, int64_t *indices, int64_t count)
 {
-    const int is_past_cache = count > 262144;
-    int64_t row = 0, index[4];
-    for (; row < count && filter_ohwi_index_at(offsets[row], index); row++) {
-        if (is_past_cache) {
+    int64_t row = 0;
+    /* A result that is larger than the cache is written with non-temporal stores. */
+    if (count > 262144) {
+        int64_t index[4];
+        for (; row < count && filter_ohwi_index_at(offsets[row], index); row++) {
             NONTEMPORAL_INT64(&indices[4 * row + 0], index[0]);
             NONTEMPORAL_INT64(&indices[4 * row + 1], index[1]);
             NONTEMPORAL_INT64(&indices[4 * row + 2], index[2]);
             NONTEMPORAL_INT64(&indices[4 * row + 3], index[3]);
-        } else {
-            indices[4 * row + 0] = index[0];
-            indices[4 * row + 1] = index[1];
-            indices[4 * row + 2] = index[2];
-            indices[4 * row + 3] = index[3];
         }
+        NONTEMPORAL_FENCE();
+        return row;
     }
-    NONTEMPORAL_FENCE();
+    while (row < count && filter_ohwi_index_at(offsets[row], indices + 4 * row))
+        row++;
     return row;
 }
 
-/* Items are asked for some rows before they are used, so that their cache misses overlap. */
-int64_t filter_ohwi_gather(const void *buffer, const int64_t *indices, void *__restrict values, int64_t count)
+int64_t filter_ohwi_gather(const void *buffer, const int64_t *indices, void *values, int64_t count)
 {
+    const filter_ohwi_view view = filter_ohwi_view_of(0);
+    /* Items are prefetched in groups before they are copied, so that their cache misses overlap. */
     for (int64_t first = 0; first < count; first += 256) {
-        const int64_t rows = count - first < 256 ? count - first : 256;
+        const int64_t end = count - first < 256 ? count : first + 256;
         int64_t offsets[256];
-        for (int64_t row = 0; row < rows; row++) {
-            if ((offsets[row] = filter_ohwi_row_offset(indices, first + row)) < 0)
-                return first + row;
-            PREFETCH((const char *)buffer + offsets[row]);
+        for (int64_t row = first; row < end; row++) {
+            if ((offsets[row - first] = filter_ohwi_checked_offset(view, indices + 4 * row)) < 0)
+                return row;
+            PREFETCH((const char *)buffer + offsets[row - first]);
         }
-        for (int64_t row = 0; row < rows; row++)
-            memcpy((char *)values + 4 * (first + row), (const char *)buffer + offsets[row], 4);
+        for (int64_t row = first; row < end; row++)
+            memcpy((char *)values + 4 * row, (const char *)buffer + offsets[row - first], 4);
     }
     return count;
 }
@@ -159,20 +207,28 @@ int64_t filter_ohwi_gather(const void *buffer, const int64_t *indices, void *__r
 /* A bad row leaves the buffer as it was. */
 int64_t filter_ohwi_scatter(void *buffer, const int64_t *indices, const void *values, int64_t count)
 {
+    const filter_ohwi_view view = filter_ohwi_view_of(0);
     for (int64_t row = 0; row < count; row++) {
-        if (filter_ohwi_row_offset(indices, row) < 0)
+        if (filter_ohwi_checked_offset(view, indices + 4 * row) < 0)
             return row;
     }
+    /* Items are prefetched in groups before they are copied, so that their cache misses overlap. */
     for (int64_t first = 0; first < count; first += 256) {
-        const int64_t rows = count - first < 256 ? count - first : 256;
+        const int64_t end = count - first < 256 ? count : first + 256;
         int64_t offsets[256];
-        for (int64_t row = 0; row < rows; row++) {
-            if ((offsets[row] = filter_ohwi_row_offset(indices, first + row)) < 0)
-                return first + row;
-            PREFETCH((const char *)buffer + offsets[row]);
+        for (int64_t row = first; row < end; row++) {
+            if ((offsets[row - first] = filter_ohwi_checked_offset(view, indices + 4 * row)) < 0)
+                return row;
+            PREFETCH((const char *)buffer + offsets[row - first]);
         }
-        for (int64_t row = 0; row < rows; row++)
-            memcpy((char *)buffer + offsets[row], (const char *)values + 4 * (first + row), 4);
+        for (int64_t row = first; row < end; row++)
+            memcpy((char *)buffer + offsets[row - first], (const char *)values + 4 * row, 4);
     }
     return count;
 }
+
+#undef RARELY
+#undef PREFETCH
+#undef MAYBE_UNUSED
+#undef NONTEMPORAL_INT64
+#undef NONTEMPORAL_FENCE

@@ -1,4 +1,4 @@
-"""Access kernels: offsets, their inverse, gather and scatter, through generated C."""
+"""Call a layout's generated C for offsets, their inverse, gather and scatter."""
 
 from __future__ import annotations
 
@@ -35,12 +35,12 @@ _BY_AXIS = "For one array to each axis, as np.nonzero gives, pass np.transpose(i
 
 
 class NoIndexError(IndexError, ValueError):
-    """No item starts at an offset. `np.unravel_index` would raise a `ValueError`."""
+    """No item starts at an offset. It is also a `ValueError`, as `np.unravel_index` raises one."""
 
 
 @untraced
 def access_kernel(layout: Layout) -> AccessKernel:
-    """The C offset, read and write functions of a layout. They compile on their first call.
+    """Return the C offset, read and write functions of a layout. They compile on their first call.
 
     >>> from codegen import Layout
     >>> access = access_kernel(Layout((2, 3), "int16", axes="HW", order="WH"))
@@ -51,7 +51,9 @@ def access_kernel(layout: Layout) -> AccessKernel:
 
 
 class AccessKernel(Exportable):
-    """Where the layout leaves extents or strides to run time, each call takes them all."""
+    """A layout's access functions. If it leaves an extent to run time, each call takes the whole
+    `shape`, and likewise for `strides`.
+    """
 
     def __init__(self, layout: Layout) -> None:
         self._layout, self._request = layout, describe_access(layout)
@@ -63,7 +65,7 @@ class AccessKernel(Exportable):
 
     @cached_property
     def source(self) -> str:
-        """The C. Reading it needs no compiler."""
+        """The C source. Reading it needs no compiler."""
         return self.emit()
 
     def offset(
@@ -75,14 +77,14 @@ class AccessKernel(Exportable):
     def offsets(
         self, indices: ArrayLike, shape: Shape | None = None, *, strides: Shape | None = None
     ) -> Array:
-        """The offset for each row of `indices`, which has shape (count, rank)."""
+        """Return the offset for each row of `indices`, which has shape (count, rank)."""
         return self._functions(shape, strides).offsets(indices)
 
     @untraced
     def indices(
         self, offsets: ArrayLike, shape: Shape | None = None, *, strides: Shape | None = None
     ) -> Array:
-        """The inverse of `offsets`."""
+        """Return the index of the item that starts at each offset. This inverts `offsets`."""
         return self._functions(shape, strides).indices(offsets)
 
     def __repr__(self) -> str:
@@ -109,14 +111,12 @@ class AccessKernel(Exportable):
         return Extension(render_access(self._request, name), declarations)
 
     def _functions(self, shape: Shape | None, strides: Shape | None) -> AccessFunctions:
-        if shape is None and strides is None:
-            return self._for_sizes()
         return self._for_sizes(
             optional_integers(shape, "shape"), optional_integers(strides, "strides")
         )
 
     def _bound(
-        self, shape: tuple[int, ...] | None = None, strides: tuple[int, ...] | None = None
+        self, shape: tuple[int, ...] | None, strides: tuple[int, ...] | None
     ) -> AccessFunctions:
         whole = filled_in(self._layout, shape, strides)
         given = {"shape": shape or (), "strides": strides or ()}
@@ -124,13 +124,13 @@ class AccessKernel(Exportable):
 
 
 class AccessFunctions:
-    """Compiled access functions, tied to one fixed layout that they serve."""
+    """Compiled access functions, with the size arrays that fit them to one fixed layout."""
 
-    def __init__(self, request: Access, layout: Layout, *inputs: Sequence[int]) -> None:
+    def __init__(self, request: Access, layout: Layout, *sizes: Sequence[int]) -> None:
         self._layout, self.shape = layout, fixed_shape(layout)
         self._library = _library(request)
-        self._inputs = tuple(ffi.new("int64_t[]", array) for array in inputs)
-        self.offset = _offset_function(self._library, self.shape, self._inputs)
+        self._sizes = tuple(ffi.new("int64_t[]", array) for array in sizes)
+        self.offset = _offset_function(self._library, self.shape, self._sizes)
 
     def offsets(self, indices: ArrayLike) -> Array:
         rows = index_rows(indices, ranks=(len(self.shape),))
@@ -166,7 +166,7 @@ class AccessFunctions:
 
     def _run(self, function: str, count: int, *arrays: Array) -> int:
         run = getattr(self._library, f"{NAME}_{function}")
-        return int(run(*map(pointer, arrays), count, *self._inputs))
+        return int(run(*map(pointer, arrays), count, *self._sizes))
 
     def _check(self, done: int, rows: Array) -> None:
         if done < len(rows):
@@ -174,7 +174,7 @@ class AccessFunctions:
 
 
 def index_rows(indices: ArrayLike, ranks: Sequence[int]) -> Array:
-    """Of shape (count, rank), for one of `ranks`."""
+    """Return `indices` as an int64 array of shape (count, rank), where rank is one of `ranks`."""
     rows, rank = int64_array(indices, "indices"), ranks[0]
     if rows.ndim == 1 and (rank == 1 or rows.size == 0):
         return rows.reshape(rows.size, rank)
@@ -198,7 +198,7 @@ def int64_array(values: ArrayLike, what: str) -> Array:
     if is_masked(array := as_numpy(values, what)):
         raise TypeError(f"{what} is a masked array, whose mask would be ignored")
     if array.size and array.dtype.kind != "i":
-        # numpy takes a list with a huge integer for objects or floats.
+        # numpy makes objects or floats of a list with a huge integer, so look at the list itself.
         exact = array if array.dtype.kind == "u" else np.asarray(values, object)
         if exact.dtype.hasobject and not all(type(value) is int for value in exact.flat):
             raise TypeError(f"{what} has dtype {array.dtype}; it must hold integers")
@@ -208,18 +208,22 @@ def int64_array(values: ArrayLike, what: str) -> Array:
 
 
 def _offset_function(
-    library: Any, shape: tuple[int, ...], inputs: tuple[Any, ...]
+    library: Any, shape: tuple[int, ...], sizes: tuple[Any, ...]
 ) -> Callable[[Any], int]:
-    """A closure, since one item's time goes to Python. Packing checks the count, type and size."""
+    """Return a function from an index to its offset.
+
+    Nearly all of one item's time is spent in Python, so this is a closure that looks up no
+    attribute. `struct` checks the number, types and sizes of the entries while it packs them.
+    """
     sequences = {tuple, list, Index}
     pack, locate = struct.Struct(f"{len(shape)}q").pack, library.access_locate
 
-    def offset(index: Any, _held: object = library) -> int:
+    def offset(index: Any) -> int:
         try:
             packed = pack(*index) if type(index) in sequences else pack(index)
         except (struct.error, TypeError):
             packed = pack(*checked_index(index, shape))
-        found: int = locate(packed, *inputs) if inputs else locate(packed)
+        found: int = locate(packed, *sizes)
         if found < 0:
             raise out_of_range(struct.unpack(f"{len(shape)}q", packed), shape)
         return found

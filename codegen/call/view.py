@@ -1,26 +1,30 @@
-"""Readers and views: a buffer seen through a layout."""
+"""Readers and views, which index a buffer through a layout."""
 
 from __future__ import annotations
 
-from typing import Any, NoReturn
+from collections.abc import Callable
+from typing import Any, NoReturn, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from codegen.cached import cached_property
 from codegen.call.access import AccessFunctions, index_rows
 from codegen.call.buffers import as_array, as_stored, bytes_of
 from codegen.call.one_call import relayout
 from codegen.call.operands import is_masked, readable, writable
 from codegen.call.tensors import is_tensor, pin, untraced
-from codegen.describe.access import describe_run_time_access
+from codegen.describe.access import describe_shared_access
 from codegen.describe.arguments import Array
 from codegen.describe.digits import logical_order
 from codegen.describe.index import IndexLike
-from codegen.describe.layout import Layout, checked_layout, order_of, reindexed
+from codegen.describe.layout import Layout, checked_layout, fixed_addressing, order_of, reindexed
 
 
 class Reader:
-    """Reads a buffer by index, without copying it. Without a layout, an array has its own.
+    """Reads a buffer by index, without copying it. An array's own layout is the default.
+
+    It can be passed to a `numba.njit` function, and is indexed there in the same way.
 
     >>> from codegen import Layout, Reader
     >>> filters = Reader(bytes(range(24)), Layout((2, 3, 2, 2), "uint8", axes="OIHW", order="OHWI"))
@@ -29,7 +33,7 @@ class Reader:
     """
 
     _is_writable = False
-    __iter__ = None  # or Python would iterate by single indices, and silently find nothing
+    __iter__ = None  # Python would otherwise iterate with single indices, and find nothing.
 
     def __init__(self, buffer: Any, layout: Layout | None = None) -> None:
         self._layout = Layout.of(as_array(buffer, "buffer")) if layout is None else layout
@@ -44,12 +48,38 @@ class Reader:
         self._memory, dtype = memory, self._layout.dtype
         if not self._is_writable:
             memory.flags.writeable = False
-        request, inputs = describe_run_time_access(self._layout)
-        self._functions = AccessFunctions(request, self._layout, inputs)
-        self._offset = self._functions.offset
-        # An item at every byte: the C's offset picks one, and numpy makes it a scalar.
+        # This array has an item at every byte, so a byte offset indexes it.
         starts = max(memory.size - dtype.itemsize + 1, 0)
         self._item_at = np.ndarray((starts,), dtype, memory, strides=(1,))
+
+    @cached_property
+    @untraced
+    def _functions(self) -> AccessFunctions:
+        """The C is compiled on first use, so a view that only numba indexes needs no compiler."""
+        request, sizes = describe_shared_access(self._layout)
+        return AccessFunctions(request, self._layout, *sizes)
+
+    @cached_property
+    def _offset(self) -> Callable[[Any], int]:
+        return self._functions.offset
+
+    @cached_property
+    def _numba_type_(self) -> Any:
+        """numba looks for this attribute on each argument whose class it does not know."""
+        from codegen.call.numba_view import ViewType
+
+        return ViewType(self._layout, self._is_writable, self._ranks)
+
+    @cached_property
+    def _numba_fields(self) -> tuple[Any, ...]:
+        """The address of the item at index 0, the shape, and the stride of each digit."""
+        first_item = self._memory.ctypes.data + self._layout.base
+        return first_item, self.shape, fixed_addressing(self._layout).storage_strides
+
+    @property
+    def _ranks(self) -> tuple[int, ...]:
+        """The numbers of entries that an index may have."""
+        return (self._layout.rank,)
 
     @property
     def layout(self) -> Layout:
@@ -57,7 +87,7 @@ class Reader:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._functions.shape
+        return cast("tuple[int, ...]", self._layout.shape)  # `_attach` found them all fixed
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -68,7 +98,7 @@ class Reader:
 
     @untraced
     def gather(self, indices: ArrayLike) -> Array:
-        """The item for each row of `indices`, which has shape (count, rank)."""
+        """Return the item for each row of `indices`, which has shape (count, rank)."""
         return self._functions.gather(self._memory, self._rows(indices))
 
     def __setitem__(self, index: IndexLike, value: Any) -> None:
@@ -78,7 +108,7 @@ class Reader:
         raise TypeError("a Reader is read-only; use a View to write")
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        """The buffer itself, with strides; or, where the layout is blocked, a read-only copy."""
+        """Return a strided array over the buffer. A blocked layout gives a read-only copy."""
         layout = self._layout
         stored = as_stored(self._memory, layout)
         if stored.ndim == layout.rank:
@@ -88,7 +118,7 @@ class Reader:
         axes = str(layout.axes)
         items = relayout(stored, str(layout.order), axes, sizes=dict(zip(axes, self.shape)))
         items = np.asarray(items, dtype)
-        items.flags.writeable = bool(copy)  # a write to a silent copy would be lost
+        items.flags.writeable = bool(copy)  # A write to a copy that nobody asked for would be lost.
         return items
 
     def __repr__(self) -> str:
@@ -98,7 +128,8 @@ class Reader:
         raise TypeError(f"{self!r} shares its buffer, so cannot be pickled; its layout can")
 
     def _rows(self, indices: ArrayLike) -> Array:
-        return index_rows(indices, ranks=(len(self.shape),))
+        rows = index_rows(indices, self._ranks)
+        return rows if rows.shape[1] == self._layout.rank else np.insert(rows, 0, 0, axis=1)
 
 
 class View(Reader):
@@ -129,6 +160,10 @@ class FeatureView(View):
     restate it as NCHW.
     """
 
+    @property
+    def _ranks(self) -> tuple[int, ...]:
+        return 4, 3
+
     def __init__(self, buffer: Any, layout: Layout) -> None:
         if sorted(checked_layout(layout).axes or "") != sorted("NCHW"):
             raise ValueError(f"{layout!r} is not a feature map, whose axes are N, C, H and W")
@@ -141,12 +176,9 @@ class FeatureView(View):
     def __setitem__(self, index: Any, value: Any) -> None:
         self._item_at[self._offset(_with_batch(index))] = value
 
-    def _rows(self, indices: ArrayLike) -> Array:
-        rows = index_rows(indices, ranks=(4, 3))
-        return np.insert(rows, 0, 0, axis=1) if rows.shape[1] == 3 else rows
-
 
 def _with_batch(index: Any) -> Any:
+    """Put batch 0 in front of three entries. Any other index is checked later."""
     try:
         return (0, *index) if len(index) == 3 else index
     except TypeError:

@@ -1,4 +1,4 @@
-"""The offset, read and write functions of a layout."""
+"""Describe the C functions that find, read and write the items of a layout."""
 
 from __future__ import annotations
 
@@ -22,12 +22,14 @@ from codegen.symbolic import Variable, typical
 
 @dataclass(frozen=True)
 class Access:
+    """All that determines the C of a layout's access functions."""
+
     addressing: Addressing
     dtype: np.dtype[Any]
     axes: str | None
     label: str
     size_arrays: tuple[str, ...]
-    """The arguments that end each function: `shape`, `strides`, both or neither."""
+    """The names of the arrays that carry run-time sizes. Each function takes them last."""
     has_inverse: bool = True
 
 
@@ -36,23 +38,21 @@ def describe_access(layout: Layout) -> Access:
     return Access(addressing, layout.dtype, layout.axes, label(layout), left_to_run_time(layout))
 
 
-def describe_run_time_access(layout: Layout) -> tuple[Access, tuple[int, ...]]:
-    """Functions for all layouts of this rank, blocks and item size; and their `shape` argument.
+def describe_shared_access(layout: Layout) -> tuple[Access, list[tuple[int, ...]]]:
+    """Describe functions that serve every layout with the rank, blocks and item size of this one.
 
-    It holds the extents, then the strides, then the base.
+    Also return the `shape`, `strides` and `base` arguments that make them serve `layout`. There is
+    a stride for each digit, so a blocked axis has several.
     """
     own = fixed_addressing(layout)
     digits = [own.digits[position] for position in logical_order(order_of(layout))]
-    values = (*own.shape, *(digit.stride for digit in digits), own.base)
-    inputs = (Variable(f"shape[{position}]") for position in range(len(values)))
-    general = Addressing(
+    shared = Addressing(
         own.item_bytes,
-        shape=tuple(next(inputs) for _ in own.shape),
-        digits=tuple(digit._replace(extent=digit.block, stride=next(inputs)) for digit in digits),
-        base=next(inputs),
+        tuple(Variable(f"shape[{axis}]") for axis in range(layout.rank)),
+        tuple(d._replace(extent=0, stride=Variable(f"strides[{n}]")) for n, d in enumerate(digits)),
+        Variable("base[0]"),
     )
-    raw = np.dtype((np.void, own.item_bytes))
-    text = f"A view of rank {layout.rank}, whose strides and base follow its extents in shape"
-    return Access(general, raw, None, text, ("shape",), has_inverse=False), tuple(
-        map(typical, values)
-    )
+    raw, text = np.dtype((np.void, own.item_bytes)), f"Any view of rank {layout.rank}"
+    request = Access(shared, raw, None, text, ("shape", "strides", "base"), has_inverse=False)
+    sizes = own.shape, [digit.stride for digit in digits], [own.base]
+    return request, [tuple(map(typical, array)) for array in sizes]

@@ -1,4 +1,8 @@
-"""Fit emitted C to the page. Only a finished line has its indentation and its full length."""
+"""Break the long lines of emitted C.
+
+This is done last, because a line's length is known only once it has its indentation and its names.
+It turns spaces into line breaks and changes nothing else.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +12,7 @@ from itertools import accumulate
 COLUMNS = 120
 
 _BREAKS = "; ", ", ", " || ", " && ", " ? ", " : ", " = ", " + ", " - ", " / ", " * "
-"""At equal depth in brackets, the earlier sign is the better place."""
+"""Where a line may break. At equal depth in brackets, an earlier entry is the better place."""
 
 
 def fitted(source: str) -> str:
@@ -30,7 +34,10 @@ def _broken(line: str, is_continued: bool) -> Iterator[str]:
 
 
 def _best_break(line: str, margin: int) -> int:
-    """Return the space that is in the fewest brackets, then at the loosest sign, then the last."""
+    """Return the position of the best space to break at, or 0 if there is none.
+
+    The best is inside the fewest brackets. Ties go to the loosest operator, and then to the last.
+    """
     depths = list(accumulate((c in "([{") - (c in ")]}") for c in line))
     code = line.partition('"')[0]  # A string cannot be broken.
     places = [

@@ -1,4 +1,4 @@
-"""Which names an exported function may have."""
+"""Check that the name of an exported function cannot clash with another name in C or C++."""
 
 import re
 
@@ -18,14 +18,14 @@ _KEYWORDS = """
     xor xor_eq
 """
 
-# What the compiler, <stdint.h> and <string.h> define.
+# Patterns for the names that the compiler, <stdint.h> and <string.h> define.
 _LIBRARY = r"""
     _\w* main linux unix NULL \w+_t (U?INT|SIZE|PTRDIFF|SIG_ATOMIC|WCHAR|WINT)\w*_(MIN|MAX|C|WIDTH)
     mem(c?cpy|move|set|cmp|chr) st[rp]n?(cpy|cat|cmp|len|dup|casecmp) b(cmp|copy|zero) r?index
     str(r?chr|c?spn|coll|xfrm|pbrk|str|tok|error|sep|signal) ffsl?l? std
 """
 
-# Compilers know these without a header, or the linker would take a kernel for the library's own.
+# Functions of the C library. Compilers have many built in, and a kernel would replace the others.
 _FUNCTIONS = r"""
     (c?(a?(sin|cos|tan)h?|exp|log|pow|sqrt|abs)|atan2|exp(2|10|m1)|log(2|10|1p|b)|cbrt|hypot)[fl]?
     (ceil|floor|trunc|l{0,2}(round|rint)|nearbyint|f(abs|ma|max|min|mod|dim)|remainder)[fl]?
@@ -36,29 +36,21 @@ _FUNCTIONS = r"""
     std(in|out|err) remove rename system getenv raise open close read write fork select
 """
 
-# With its folder on the include path, NAME.h would hide these. Some file systems ignore case.
+# Standard headers, which NAME.h would hide. Some file systems ignore case.
 _HEADERS = r"""
     (?i:assert|complex|ctype|endian|errno|features|fenv|float|inttypes|limits|locale|math|memory)
     (?i:pthread|sched|setjmp|signal|strings?|tgmath|threads|time|uchar|unistd|wchar|wctype)
     (?i:std(align|arg|atomic|bool|def|int|io|lib))
 """
 
-# What templates/ defines outside functions.
+# The macros and vector types of the generated C. All its other names start with the kernel's name.
 _HELPERS = r"""
-    min max even_step vec\d+ [fiu]\d+x\d+(_picks)? concat_halves\d+ store\d+x\d+ SHUFFLE FENCE
-    MAYBE_UNUSED RARELY PREFETCH NONTEMPORAL(16|_INT64|_FENCE)? (loose_)?chunk(16)? loose_word
-    part_of_line copy_(line|row|nontemporal|combined) store_nontemporal flush_combined
-    nontemporal_(line|end|ragged) cut_run list_run spread_over prefetch(_lines)? lookahead
-    (repeated_)?tile(_\d+)? for_each_panel(_\d+)? require_exact_arithmetic
-    (ALWAYS|NEVER)_INLINE BITS CAST CHOOSE SPLAT TIMES_I\d+
-    zeros convert(\d+(_\d+)?|_row) (swap|widen|narrow)\d+_[iu]\d+
-    (saturate|fit_to_double|round_to_odd|(from|to)_(half|brain))\d+
-    (formula|at_(least|most)|low_bits|no_nan|off_ties|sign_and_size|nearest|plus_half)\d+
-    (as_half|to_narrow|round_to_brain)\d+ (load_unzipped|store_zipped)\dx\d HAS_STRUCTURES
-    piece_end FOR_(PIECES|TILES|RUNS) load\d+x\d+ (ZIP_LOW|ZIP_HIGH|MIX\d+)_[fu]\d+x\d+
+    vec\d+ [fiu]\d+x\d+(_picks)? (ZIP_LOW|ZIP_HIGH|MIX\d+)_[fu]\d+x\d+ SHUFFLE HAS_STRUCTURES
+    (ALWAYS|NEVER)_INLINE MAYBE_UNUSED RARELY PREFETCH FENCE NONTEMPORAL(16|_INT64|_FENCE)?
+    BITS CAST CHOOSE SPLAT FOR_(PIECES|TILES)
 """
 
-# What Python.h and cffi's wrappers define around a kernel in an extension module.
+# The names that Python.h and cffi's wrappers define around a kernel in an extension module.
 _EXTENSION = r"Py[A-Z_]\w* self args (arg|x)\d+ datasize large_args_free"
 
 

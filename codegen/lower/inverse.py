@@ -1,58 +1,27 @@
-"""Plan the way back from an offset to its index.
-
-Digits come off the offset by division, the largest stride first. That is exact when each stride
-is more than all the smaller ones can reach. Where strides interleave, a digit has several
-candidates, which are tried in turn.
-"""
+"""Plan the way back from an offset to its index."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-
 from codegen.describe.digits import Addressing, Digit
-from codegen.symbolic import Size, coefficient, magnitude, typical
+from codegen.symbolic import Size, magnitude, typical
 
 
-@dataclass(frozen=True)
-class Division:
-    digit: Digit
-    step: Size
-    """The stride's magnitude. A flipped digit counts from its far end."""
-    reach: Size | None
-    """The most that the later digits add up to, if this one has to be searched for."""
+def plan_divisions(addressing: Addressing) -> tuple[list[Digit], Size] | None:
+    """Return the digits in the order that division takes them off an offset, and their reach.
 
-    can_overflow: bool = True
-    """False where the division before it leaves too little for that."""
+    The reach is the distance from the lowest offset to the highest. Digits that cannot change an
+    offset are left out.
 
-    @property
-    def is_flipped(self) -> bool:
-        return coefficient(self.digit.stride) < 0
-
-
-@dataclass(frozen=True)
-class Inverse:
-    divisions: tuple[Division, ...]
-    """Digits that are always 0, or that do not move, have none."""
-    lowest: Size
-    highest: Size
-    is_narrow: bool
-    """Whether it all fits unsigned 32-bit arithmetic, whose division is cheaper."""
-
-
-def plan_inverse(addressing: Addressing) -> Inverse:
+    Division is exact if each stride exceeds the reach of all the smaller ones. Where that is not
+    certain, as when strides interleave, the result is None and the index has to be searched for.
+    """
     moving = (d for d in reversed(addressing.digits) if d.extent != 1 and d.stride != 0)
-    divisions: list[Division] = []
+    digits = sorted(moving, key=lambda digit: abs(typical(digit.stride)))
     reach: Size = 0
-    bound: Size | None = None  # above the reach for every shape, and easier to compare
-    for digit in sorted(moving, key=lambda digit: abs(typical(digit.stride))):
+    span: Size = 0  # It exceeds the reach for every shape, and a run-time stride can equal it.
+    for digit in digits:
         step = magnitude(digit.stride)
-        is_exact = step == bound or (isinstance(gap := step - reach, int) and gap > 0)
-        if step == bound:
-            divisions[-1] = replace(divisions[-1], can_overflow=False)
-        divisions.append(Division(digit, step, None if is_exact else reach))
-        reach += (digit.extent - 1) * step
-        bound = digit.extent * step if is_exact else None
-    is_narrow = isinstance(reach, int) and reach < 2**32 and all(d.reach is None for d in divisions)
-    return Inverse(
-        tuple(reversed(divisions)), addressing.lowest, addressing.lowest + reach, is_narrow
-    )
+        if step != span and not (isinstance(gap := step - reach, int) and gap > 0):
+            return None
+        reach, span = reach + (digit.extent - 1) * step, digit.extent * step
+    return digits[::-1], reach

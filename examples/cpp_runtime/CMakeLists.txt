@@ -22,8 +22,11 @@ function(emit name)
   target_sources(runtime PRIVATE ${CMAKE_BINARY_DIR}/kernels/${name}.c)
 endfunction()
 
-# A feature's strides are all left to run time, so one accessor serves NCHW and NHWC.
-emit(feature access --axes NCHW --strides n,n,n,n)
+# Four ways to store a feature map. Each is indexed as (batch, channel, row, column).
+emit(plain access --axes NCHW)
+emit(padded access --axes NCHW --strides n,n,n,4)
+emit(padded_nhwc access --axes NCHW --strides n,4,n,n)
+emit(blocked access --axes NCHW --order NCHW8c)
 emit(filter access --axes OIHW --order OHWI)
 emit(to_nhwc relayout --from NCHW --from-strides n,n,n,4 --to NHWC --to-strides n,n,n,4
      --target ${KERNEL_TARGET})

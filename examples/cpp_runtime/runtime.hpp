@@ -1,13 +1,35 @@
-// A small inference runtime with padded tensors. All of its addressing is exported C.
+// A small inference runtime. All of its addressing is exported C, so each layer is written once and
+// serves every layout.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <vector>
 
-#include "feature.h"
+#include "blocked.h"
 #include "filter.h"
+#include "padded.h"
+#include "padded_nhwc.h"
+#include "plain.h"
 #include "to_nhwc.h"
+
+// Each view is a type of its own, so overloads give them all the same two functions.
+#define OVERLOAD_FOR(NAME)                                                                       \
+    inline float get(NAME##_view view, int64_t n, int64_t c, int64_t h, int64_t w)               \
+    {                                                                                            \
+        return NAME##_get(view, n, c, h, w);                                                     \
+    }                                                                                            \
+    inline void set(NAME##_view view, int64_t n, int64_t c, int64_t h, int64_t w, float value)   \
+    {                                                                                            \
+        NAME##_set(view, n, c, h, w, value);                                                     \
+    }
+
+OVERLOAD_FOR(plain)
+OVERLOAD_FOR(padded)
+OVERLOAD_FOR(padded_nhwc)
+OVERLOAD_FOR(blocked)
+OVERLOAD_FOR(filter)
 
 using Sizes = std::array<int64_t, 4>;
 
@@ -33,41 +55,17 @@ private:
     int64_t first_;
 };
 
-// Indexed as (batch, channel, row, column), whichever way its tensor is stored.
-class FeatureView {
-public:
-    static FeatureView nchw(Tensor &tensor) { return {tensor.data(), tensor.shape, tensor.strides}; }
+inline padded_view nchw_view(Tensor &tensor)
+{
+    return padded_view_of(tensor.data(), tensor.shape.data(), tensor.strides.data());
+}
 
-    static FeatureView nhwc(Tensor &tensor)
-    {
-        const Sizes &n = tensor.shape, &step = tensor.strides;
-        return {tensor.data(), {n[0], n[3], n[1], n[2]}, {step[0], step[3], step[1], step[2]}};
-    }
-
-    float at(int64_t n, int64_t c, int64_t h, int64_t w) const
-    {
-        return feature_read(data, n, c, h, w, shape.data(), strides.data());
-    }
-
-    void set(int64_t n, int64_t c, int64_t h, int64_t w, float value) const
-    {
-        feature_write(data, n, c, h, w, value, shape.data(), strides.data());
-    }
-
-    void *data;
-    Sizes shape, strides;
-};
-
-// Indexed as (filter, channel, row, column), and stored OHWI.
-struct FilterReader {
-    float at(int64_t o, int64_t i, int64_t h, int64_t w) const
-    {
-        return filter_read(data, o, i, h, w, shape.data());
-    }
-
-    const float *data;
-    Sizes shape;
-};
+// The tensor lists its sizes as N, H, W, C, and a view takes them in the order of its index.
+inline padded_nhwc_view nhwc_view(Tensor &tensor)
+{
+    const auto as_nchw = [](const Sizes &n) { return Sizes{n[0], n[3], n[1], n[2]}; };
+    return padded_nhwc_view_of(tensor.data(), as_nchw(tensor.shape).data(), as_nchw(tensor.strides).data());
+}
 
 inline Tensor transpose_layer(Tensor &nchw, int64_t border)
 {
@@ -77,14 +75,26 @@ inline Tensor transpose_layer(Tensor &nchw, int64_t border)
     return nhwc;
 }
 
-// One output of a convolution, for the window whose corner is at (row, column).
-inline float convolve(const FeatureView &input, const FilterReader &filters, int64_t filter,
-                      int64_t row, int64_t column)
+// The greatest of each 2 x 2 window. `shape` is the output's.
+template <class Input, class Output> void pooling_layer(Input input, Output output, Sizes shape)
+{
+    for (int64_t n = 0; n < shape[0]; n++)
+        for (int64_t c = 0; c < shape[1]; c++)
+            for (int64_t h = 0; h < shape[2]; h++)
+                for (int64_t w = 0; w < shape[3]; w++) {
+                    const auto at = [&](int down, int right) { return get(input, n, c, 2 * h + down, 2 * w + right); };
+                    set(output, n, c, h, w, std::max(std::max(at(0, 0), at(0, 1)), std::max(at(1, 0), at(1, 1))));
+                }
+}
+
+// One output of a convolution, for the window whose corner is at (row, column). `shape` is the filters'.
+template <class Input>
+float convolve(Input input, filter_view filters, Sizes shape, int64_t filter, int64_t row, int64_t column)
 {
     float sum = 0;
-    for (int64_t c = 0; c < filters.shape[1]; c++)
-        for (int64_t h = 0; h < filters.shape[2]; h++)
-            for (int64_t w = 0; w < filters.shape[3]; w++)
-                sum += input.at(0, c, row + h, column + w) * filters.at(filter, c, h, w);
+    for (int64_t c = 0; c < shape[1]; c++)
+        for (int64_t h = 0; h < shape[2]; h++)
+            for (int64_t w = 0; w < shape[3]; w++)
+                sum += get(input, 0, c, row + h, column + w) * get(filters, filter, c, h, w);
     return sum;
 }

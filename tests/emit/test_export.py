@@ -173,12 +173,10 @@ def test_every_name_that_a_conversion_or_a_header_defines_is_reserved(tmp_path):
     names = {"".join(found) for found in re.findall(definition, "\n".join(texts), re.MULTILINE)}
     bare = {name for name in names if not re.match("(transpose|relayout|access)_", name)}
     assert [n for n in bare if not re.fullmatch(r"[A-Z]\w+|vec\d+|[fiu]\d+x\d+(_picks)?", n)] == []
-    names = {re.sub("^(transpose|relayout)_", "", name) for name in names}
-    assert {"zeros", "formula1", "to_half1", "BITS", "RARELY"} <= names
-    for name in names:
-        if not name.startswith("access_"):
-            with pytest.raises(ValueError, match="helper"):
-                checked_name(name)
+    assert {"BITS", "RARELY"} <= bare
+    for name in bare:
+        with pytest.raises(ValueError, match="helper"):
+            checked_name(name)
 
 
 def test_a_kernel_may_share_its_name_with_a_parameter_or_a_local(tmp_path):

@@ -72,9 +72,16 @@ def test_c_program(tmp_path):
 def test_cpp_runtime(tmp_path):
     succeeds("cmake", EXAMPLES / "cpp_runtime", f"-DPYTHON={sys.executable}", folder=tmp_path)
     succeeds("cmake", "--build", tmp_path)
-    window = np.arange(240).reshape(3, 4, 20)[:, 1:, 17:]
-    sums = np.einsum("chw,ohwc->o", window, np.arange(54).reshape(2, 3, 3, 3))
-    assert succeeds(tmp_path / "runtime").split() == [str(n) for n in sums] * 2
+    planes = np.arange(880).reshape(11, 4, 20) * 37 % 101
+    sums = np.einsum("chw,ohwc->o", planes[:, 1:, 17:], np.arange(198).reshape(2, 3, 3, 11))
+    pooled = planes.reshape(11, 2, 2, 10, 2).max(axis=(2, 4)).ravel()
+    assert list(map(int, succeeds(tmp_path / "runtime").split())) == [*sums] * 2 + [*pooled] * 3
+
+
+@pytest.mark.slow
+def test_numba_pooling():
+    printed = succeeds(sys.executable, EXAMPLES / "numba_pooling.py").splitlines()
+    assert printed == [f"{name} matches numpy: True" for name in ("plain", "padded", "blocked")]
 
 
 @pytest.mark.slow

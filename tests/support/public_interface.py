@@ -59,6 +59,7 @@ def _c():
     for name, kernel in kernels.items():
         public = "(?:_part|_offsets?|_read|_write|_locate|_indices|_gather|_scatter)?"
         source = kernel.emit(f"{name}_kernel").replace("__restrict ", "")
+        source = re.sub(r",\n +", ", ", source)  # A long signature is broken after a comma.
         yield from re.findall(rf"\w+ {name}_kernel{public}\(.*\)$", source, re.MULTILINE)
 
 
