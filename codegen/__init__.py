@@ -12,6 +12,7 @@ from codegen.call.kernel import Kernel, relayout_kernel, transpose_kernel
 from codegen.call.like_numpy import ascontiguousarray, asfortranarray, copyto
 from codegen.call.one_call import rearrange, relayout, transpose
 from codegen.call.picking import repeat, take
+from codegen.call.ranges import block_range
 from codegen.call.records import to_columns, to_records
 from codegen.call.view import FeatureView, Reader, View
 from codegen.describe.conversions import Accumulate, Affine, Cast, Dequantize, Normalize, Quantize
@@ -38,6 +39,7 @@ __all__ = [
     "ascontiguousarray",
     "asfortranarray",
     "benchmark",
+    "block_range",
     "concatenate",
     "copyto",
     "generic_transpose",

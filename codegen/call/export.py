@@ -11,7 +11,7 @@ from cffi import FFI
 
 from codegen.build.compiler import CODE_FLAGS
 from codegen.build.loader import parse_declarations
-from codegen.describe.origin import Delivery, checked_optimize
+from codegen.describe.origin import Delivery, checked_delivery
 from codegen.emit.export import Extension, Pair
 from codegen.emit.names import checked_name
 from codegen.quoting import quoted
@@ -19,38 +19,57 @@ from codegen.system.whole_output import whole_output
 
 
 class Exportable(ABC):
-    """`name` is that of the C function, or the start of each. By default it is the kernel's kind:
-    transpose, relayout or access. A conversion's values are compiled in.
+    """A kernel whose C can be taken out. Its methods share these arguments:
 
-    `optimize="size"` gives plain loops in C99, for a microcontroller, whatever the target.
+    name: that of the C function, or the start of each. By default it is the kernel's kind:
+        transpose, relayout or access.
+    optimize: "size" gives plain loops in C99, for a microcontroller, whatever the target.
+    values: "constants" compiles a conversion's values in. With "arguments", the functions take a
+        pointer to each after their other arrays, in the order of the conversion's own arguments.
     """
 
-    def emit(self, name: str | None = None, *, optimize: str = "speed") -> str:
-        """One self-contained C file."""
-        return self._source(Delivery(self._name(name), checked_optimize(optimize)))
+    def emit(
+        self, name: str | None = None, *, optimize: str = "speed", values: str = "constants"
+    ) -> str:
+        """Return one self-contained C file."""
+        delivery = checked_delivery(self._name(name), optimize, values)
+        return self._exported(delivery)._source(delivery)
 
     def export(
-        self, folder: str | os.PathLike[str], name: str | None = None, *, optimize: str = "speed"
+        self,
+        folder: str | os.PathLike[str],
+        name: str | None = None,
+        *,
+        optimize: str = "speed",
+        values: str = "constants",
     ) -> tuple[Path, Path]:
         """Write NAME.c and NAME.h, for C and C++, and return their paths."""
         name = self._name(name)
-        pair = self._pair(Delivery(name, checked_optimize(optimize), has_header=True))
+        delivery = checked_delivery(name, optimize, values, has_header=True)
+        pair = self._exported(delivery)._pair(delivery)
         source, header = Path(folder, f"{name}.c"), Path(folder, f"{name}.h")
         _write_together(Path(folder), {source: pair.source, header: pair.header})
         return source, header
 
-    def ffi_builder(self, module_name: str, name: str | None = None) -> FFI:
-        """A builder for setuptools' `cffi_modules`. The module that it makes needs only cffi.
+    def ffi_builder(
+        self, module_name: str, name: str | None = None, *, values: str = "constants"
+    ) -> FFI:
+        """Return a builder for setuptools' `cffi_modules`. Its module needs only cffi.
 
         A wheel runs on other machines, so a kernel that names no target is built for what every
         CPU of this architecture has, and not for the best that this one has.
         """
         _check_module_name(module_name)
-        extension = self._extension(self._name(name))
+        delivery = checked_delivery(self._name(name), "speed", values)
+        extension = self._exported(delivery)._extension(delivery.name)
         builder = parse_declarations(extension.declarations)
         flags = [*CODE_FLAGS, *extension.flags]
         builder.set_source(module_name, extension.source, extra_compile_args=flags)
         return builder
+
+    def _exported(self, delivery: Delivery) -> Exportable:
+        """Return the kernel whose C is delivered. A conversion may have another form for that."""
+        return self
 
     def _name(self, name: str | None) -> str:
         return self._kind if name is None else checked_name(name)
@@ -79,7 +98,7 @@ def _check_module_name(name: str) -> None:
 
 
 def _write_together(folder: Path, texts: dict[Path, str]) -> None:
-    """No file takes its name until all are written."""
+    """Write the files under temporary names, and rename them only once all are complete."""
     if folder.exists() and not folder.is_dir():
         raise NotADirectoryError(f"{str(folder)!r} is a file; name a folder for the C to go in")
     folder.mkdir(parents=True, exist_ok=True)

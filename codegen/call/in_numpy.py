@@ -1,4 +1,8 @@
-"""numpy's route: where it is fastest, for arrays with their own rules, and as a last resort."""
+"""The route through numpy.
+
+It is taken where numpy is the fastest, for arrays that are more than their bytes (such as masked
+ones), and for any copy if the stock kernels cannot be loaded.
+"""
 
 from __future__ import annotations
 
@@ -29,12 +33,12 @@ SLAB_ITEMS = 65_536
 
 
 def assign(dst: Array, src: Array, *_: object) -> None:
-    """With numpy's own cast, if the dtypes differ."""
+    """Copy by assignment, which uses numpy's own cast if the dtypes differ."""
     dst[...] = src
 
 
 def assign_records(dst: Array, src: Array, *_: object) -> None:
-    """With the padding between their fields, unless they hold references."""
+    """Copy records together with the padding between their fields, unless they hold references."""
     opaque(dst)[...] = opaque(src)
 
 
@@ -57,7 +61,10 @@ def report_overflow(dst: Array, src: Array) -> None:
 def convert_into(
     dst: Array, src: Array, converter: Converter, unpadded: tuple[int, ...] | None = None
 ) -> None:
-    """The two have one shape, and share no memory. Padding takes the last step's values."""
+    """Convert `src` into `dst`, which has the same shape and shares no memory with it.
+
+    Items outside the shape `unpadded` are block padding, and take the values of the last real step.
+    """
     if converter.formula is None:
         assign_records(dst, src)
     elif src.size:
@@ -71,6 +78,7 @@ def convert_into(
 
 
 def _slabs(box: tuple[range, ...]) -> Iterator[tuple[range, ...]]:
+    """Halve the box along its longest axis until each part has at most `SLAB_ITEMS` items."""
     if prod(map(len, box)) <= SLAB_ITEMS:
         yield box
         return
@@ -82,14 +90,14 @@ def _slabs(box: tuple[range, ...]) -> Iterator[tuple[range, ...]]:
 def copy_in_numpy(
     src: Array, dst: Array, converter: Converter, orders: Orders, shape: tuple[int, ...]
 ) -> None:
-    """Each array has the shape of its storage, and `shape` is without padding."""
+    """Do any copy. Each array has the shape of its storage, and `shape` leaves out padding."""
     formula = converter.formula
-    if formula and formula.src.is_packed:
-        src = reference.unpacked(src, formula.src)
     if formula and formula.dst.is_packed:
         loose = np.empty(storage_shape(shape, orders.destination), np.uint8)
         copy_in_numpy(src, loose, converter.packing_apart()[0], orders, shape)
         return reference.pack(dst, loose, formula.dst)
+    if formula and formula.src.is_packed:
+        src = reference.unpacked(src, formula.src)
     items = _logical_items(opaque(src), orders.source, shape)
     digits = opaque(dst).transpose(logical_order(orders.destination))
     if digits.ndim == len(shape):
@@ -110,7 +118,10 @@ def copy_in_numpy(
 
 
 def moved_by_methods(a: Any, orders: Orders, shape: tuple[int, ...]) -> Any:
-    """For an array with its own rules, whose methods keep what it carries. It may be a view."""
+    """Change the layout through the array's own methods, which keep its mask or its unit.
+
+    The result may be a view.
+    """
     if orders.perm is not None:
         return a.transpose(orders.perm)
     stored, order = storage_shape(shape, orders.destination), logical_order(orders.destination)
@@ -118,8 +129,8 @@ def moved_by_methods(a: Any, orders: Orders, shape: tuple[int, ...]) -> Any:
         _logical_items(a, orders.source, shape),
         padded_shape(stored, orders.destination),
     )
-    if isinstance(a, np.ndarray):  # `np.pad` would drop a subclass
-        checked_input(a)  # Padding has no right mask, and no right reference.
+    if isinstance(a, np.ndarray):  # `np.pad` would drop a subclass.
+        checked_input(a)  # This refuses masks and objects, which padding could not hold.
         whole = np.empty_like(items, shape=padded)
         whole[...] = np.zeros((), whole.dtype)
         whole[_corner(shape)] = items
@@ -129,7 +140,7 @@ def moved_by_methods(a: Any, orders: Orders, shape: tuple[int, ...]) -> Any:
 
 
 def copied_by_methods(moved: Any, out: Any) -> Any:
-    """`moved.copy()`, or else `np.copyto`, which would leave a mask behind."""
+    """Copy through the arrays' own methods, to `out` or else to a new array."""
     if out is None:
         return moved.copy()
     if is_masked(moved) != is_masked(out):
@@ -148,6 +159,7 @@ def copied_by_methods(moved: Any, out: Any) -> Any:
 
 
 def _logical_items(stored: Array, order: tuple[Digit, ...], shape: tuple[int, ...]) -> Array:
+    """Return the stored items as an array of this shape, without blocks and without padding."""
     digits = stored.transpose(logical_order(order))
     if digits.ndim == len(shape):
         return digits if digits.shape == shape else digits[_corner(shape)]

@@ -117,6 +117,8 @@ class Kernel(Exportable):
     def __init__(
         self, request: Copy, converter: Converter, target: str | None, arguments: Any
     ) -> None:
+        if min(request.per_byte) > 1:
+            raise TypeError(f"{converter.conversion} repacks, which only the one-call functions do")
         self._request, self._target = request, choose_target(target)
         self._converter, self._named_target, self._arguments = converter, target, arguments
         self._conversion = None if converter.conversion is None else converter
@@ -291,6 +293,21 @@ class Kernel(Exportable):
     @property
     def _kind(self) -> str:
         return "transpose" if self._takes_views else "relayout"
+
+    def _exported(self, delivery: Delivery) -> Kernel:
+        if (convert := self._converter.conversion) is None:
+            return self
+        make, arguments = self.__reduce__()
+        takes_values = delivery.values == "arguments"
+        kernel: Kernel = make(*arguments, convert=convert._for_export(takes_values))
+        kernel._remembers, kernel._tuned = self._remembers, self._tuned
+        blocks = zip(kernel._converter.follows, kernel._converter.blocks)
+        if takes_values and any(follow.step and follow.block != size for follow, size in blocks):
+            raise ValueError(
+                f"a block of {self._converter.blocks} ends inside a packed byte, so its values "
+                "cannot be arguments; give a block_size of whole bytes"
+            )
+        return kernel
 
     def _source(self, delivery: Delivery) -> str:
         program, signature = self._delivered(delivery)

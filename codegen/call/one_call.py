@@ -163,6 +163,8 @@ def _moved(
     if type(a) is ndarray and (out is None or type(out) is ndarray):
         return copy(out, src, converter, threads, orders, shape)
     if orders and is_lazy(src):
+        if converter and min(converter.per_byte) > 1:
+            raise TypeError(f"{quoted(convert)} cannot repack a Dask array; unpack it first")
         return lazy.moved(src, orders, shape, out, convert)
     dst = None if out is None else operand(out, "out", is_written=True)
     if convert is None and (has_own_rules(src) or has_own_rules(dst)):
@@ -227,7 +229,7 @@ def rearrange(
     is_list = isinstance(a, list | tuple) and a and hasattr(a[0], "shape")
     first, dst = a[0] if is_list else a, operand(out, "out", is_written=True)
     arrays = operands(a, "a") if is_list else []
-    has_blocks = any(getattr(convert, option, None) for option in ("block_size", "packed"))
+    has_blocks = any(getattr(convert, name, None) for name in ("block_size", "packed", "unpack"))
     if has_blocks or has_own_rules(dst) or not _are_alike(arrays):
         src, arrays = as_numpy(arrays) if is_list else array_operand(a), []
         if is_lazy(src):
@@ -235,9 +237,8 @@ def rearrange(
                 "a is a Dask array, or wraps one; reshape that, and give it to transpose"
             )
     else:
-        src = np.broadcast_to(
-            arrays[0], (len(arrays), *arrays[0].shape)
-        )  # a stand-in for the stack
+        # This has the shape and the dtype of the stack, which is never made.
+        src = np.broadcast_to(arrays[0], (len(arrays), *arrays[0].shape))
     if convert is None and (has_own_rules(src) or has_own_rules(dst)):
         steps = describe_pattern(src.shape, pattern, extents)
         moved = src.reshape(steps.split).transpose(steps.perm).reshape(steps.shape)
@@ -267,7 +268,8 @@ def convert_afterwards(
     """Apply `convert`, if there is one, in a pass of its own that keeps the order of the axes."""
     if convert is None:
         return array
-    return transpose(array, range(np.ndim(array)), out=out, convert=convert, threads=threads)
+    array = array if hasattr(array, "ndim") else array_operand(array)
+    return transpose(array, (*range(array.ndim),), out=out, convert=convert, threads=threads)
 
 
 def _described(
@@ -278,7 +280,7 @@ def _described(
     That shape is the source's, unless the conversion names an axis inside a group of the pattern.
     """
     shape = src.shape
-    if isinstance(convert, Conversion) and (src.dtype.names or getattr(convert, "packed", None)):
+    if isinstance(convert, Conversion) and (src.dtype.names or convert._unpacks):
         shape = Converter(src.dtype, convert._formula(src.dtype), conversion=convert).unpacked(
             shape
         )
@@ -304,7 +306,15 @@ def _rearrange(
 ) -> None:
     """Carry out the steps. If they separate the items of a byte, packing takes its own pass."""
     orders, (given, made) = permuting(steps.perm), converter.per_byte
-    if given > 1 and steps.split[-1] % given:
+    parts_input = given > 1 and steps.split[-1] % given
+    if made > 1 and (
+        parts_input or not steps.permuted or steps.permuted[-1] % made or steps.shape[-1] % made
+    ):
+        first, packing = converter.packing_apart()
+        items = new_result(steps.shape, first.result)
+        _rearrange(items, src, first, shape, steps, threads)
+        copy(dst, items, packing, threads)
+    elif parts_input:
         if shape != converter.unpacked(src.shape):
             raise ValueError(
                 f"{quoted(converter.conversion)} follows a part of an axis, and the pattern parts "
@@ -312,11 +322,6 @@ def _rearrange(
             )
         items = copy(None, src, converter.for_orders(None), threads)
         _rearrange(dst, items, Converter(dst.dtype), shape, steps, threads)
-    elif made > 1 and (not steps.permuted or steps.permuted[-1] % made or steps.shape[-1] % made):
-        first, packing = converter.packing_apart()
-        items = new_result(steps.shape, first.result)
-        _rearrange(items, src, first, shape, steps, threads)
-        copy(dst, items, packing, threads)
     else:  # Splitting an axis never needs a copy, whatever its stride.
         src = src.reshape(storage_shape(steps.split, orders.source, given))
         dst = dst.reshape(storage_shape(steps.split, orders.destination, made))

@@ -67,7 +67,7 @@ TRIAL_CALLS = 9
 MAX_CALLS = 512
 """The cache of prepared calls is emptied at this size, which bounds its memory."""
 
-SPECIALISED = "a specialised kernel"
+STOCK, SPECIALISED = "the stock kernels", "a specialised kernel"
 
 
 class Listed(NamedTuple):
@@ -265,13 +265,16 @@ def choose_route(request: Copy, converter: Converter | None, nbytes: int) -> tup
     if is_assignment and (items < TINY_ITEMS or not may_gain):
         return "numpy", assign, may_gain and request.strides[0] != request.strides[1]
     if may_gain and (kernels := stock()):
+        if converter and request.regroups_fields:
+            return STOCK, _packing_afterwards(converter, orders, shape), False
         plans = kernels.plan(request)
         if is_assignment and (plan := plans[0].plan).is_inner_dense and _has_vector_loop(formula):
             run = plan.inner_items
             is_long = run * nbytes >= items * LONG_ROW and nbytes < LARGE_BYTES
             if is_long or (run == items and nbytes < STRAIGHT_BYTES):
                 return "numpy", assign, False
-        return "the stock kernels", _adapted(kernels.prepare(plans), request, converter), True
+        move = _adapted(kernels.prepare(plans), request, converter)
+        return STOCK, move, min(request.per_byte) == 1
 
     def in_general(dst: Array, src: Any, *_: object) -> None:
         whole = np.array(src.arrays) if is_listed else src
@@ -280,6 +283,17 @@ def choose_route(request: Copy, converter: Converter | None, nbytes: int) -> tup
         in_numpy.copy_in_numpy(whole, dst, converter or Converter(dtype), orders, shape)
 
     return _LAST_RESORT, in_general, False
+
+
+def _packing_afterwards(converter: Converter, orders: Orders, shape: Any) -> Move:
+    """The stock kernels have one loop for the fields of a byte, and this copy would need two."""
+    first, packing = converter._replace(tables=(), conversion=None).packing_apart()
+
+    def move(dst: Array, src: Array, tables: Any, threads: int) -> None:
+        items = copy(None, src, first._replace(tables=tables), threads, orders, shape)
+        copy(dst, items, packing, threads)
+
+    return move
 
 
 def is_tiny(items: int) -> bool:

@@ -123,6 +123,8 @@ class Program:
         is_tuned = any(found.is_first and found.schedules for found in self.measured)
         if request.is_fixed or is_tuned or self.target != choose_target(None):
             return None
+        if request.regroups_fields:
+            return None
         shape = tuple(evaluate(extent, values) for extent in request.shape)
         if prod(shape) * sum(request.item_bytes) < 2 * self.target.machine.past_cache_from:
             return None

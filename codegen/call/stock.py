@@ -19,7 +19,7 @@ from codegen.describe.copy import Copy
 from codegen.describe.digits import logical_order
 from codegen.describe.formula import Formula
 from codegen.describe.order import straight
-from codegen.lower.nest import Loop, Nest, zeros_apart
+from codegen.lower.nest import Nest, zeros_apart
 from codegen.lower.passes import pass_name, passes_of
 from codegen.lower.pieces import lower
 from codegen.symbolic import typical
@@ -33,7 +33,7 @@ PADDED_RUN = 256
 
 _NO_MEMORY = "there is no memory for the buffers of a copy, some 100 KiB"
 
-_NO_FIELDS = -1, (), 1, 0
+_NO_FIELDS: tuple[int, tuple[int, ...], int, int] = -1, (), 1, 0
 """The last fields of a `struct conversion` when neither side packs several items in a byte."""
 
 
@@ -125,7 +125,7 @@ class Stock:
         axes = (
             [loop.extent for loop in loops],
             [0 if nest.is_zeros else loop.src_stride for loop in loops],
-            [loop.dst_stride * fields[2] or loop.field_stride for loop in loops],
+            [loop.dst_stride * fields[2] or 1 for loop in loops],
             [loop.value_stride for loop in loops],
         )
         padding = next(((at, n.dst_zeros) for at, n in enumerate(loops) if n.dst_zeros), ())
@@ -171,15 +171,18 @@ class Stock:
 
 
 def _packed_fields(nest: Nest) -> tuple[Any, ...]:
-    if not (nest.formula and nest.formula.is_packed):
-        return _NO_FIELDS
-    src, dst = nest.formula.src, nest.formula.dst
-    found = ((at, loop) for at, loop in enumerate(nest.loops) if loop.field_stride)
-    at, loop = next(found, (-1, Loop(1, 0, 0, field_stride=1)))
-    count = typical(loop.extent)
-    if src.is_packed:
-        return at, tuple(range(0, count * src.bits, src.bits)[:: loop.field_stride]), 1, 0
-    return -1, (), count + loop.dst_zeros, dst.bits
+    """Return the last fields of a `struct conversion`, which say how each side is packed."""
+    axis, shifts, fields, bits = _NO_FIELDS
+    if formula := nest.formula:
+        bits = formula.dst.bits * formula.dst.is_packed
+        for at, loop in enumerate(nest.loops):
+            count = typical(loop.extent)
+            if loop.field_stride and formula.src.is_packed:
+                positions = range(count)[:: loop.field_stride]
+                axis, shifts = at, tuple(field * formula.src.bits for field in positions)
+            if loop.dst_stride == 0 and bits:
+                fields *= count + loop.dst_zeros
+    return axis, shifts, fields, bits
 
 
 _loaded: dict[str, Stock] = {}

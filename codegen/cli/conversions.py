@@ -55,7 +55,7 @@ def parse_conversion(
         str | None, _option("NUMBER|LETTER", "The input's axis that lists of values follow.")
     ] = None,
     rounding: Annotated[
-        str | None, _option("even|away", "How --quantize and --affine round ties.")
+        str | None, _option("even|away|down", "How --quantize and --affine round.")
     ] = None,
 ) -> Conversion | None:
     options = {

@@ -29,6 +29,12 @@ emit = typer.Typer(help="Print a kernel's C, or write it with a header.")
 
 Name = Annotated[str, typer.Option(help="The name of the C function, or the start of each.")]
 Optimize = Annotated[str, typer.Option(metavar="speed|size", help="size gives plain loops in C99.")]
+Values = Annotated[
+    str,
+    typer.Option(
+        metavar="constants|arguments", help="arguments passes a conversion's values to each call."
+    ),
+]
 Strides = Annotated[
     str | None, typer.Option(help="A stride for each axis, in bytes, or n if known at run time.")
 ]
@@ -49,11 +55,12 @@ def transpose(
     name: Name = "transpose",
     folder: Folder = None,
     optimize: Optimize = "speed",
+    values: Values = "constants",
     convert: Conversion | None = None,
 ) -> None:
     """Print the C for a transpose. Without --shape, all extents are left to run time."""
     kernel = _transpose(perm, dtype, shape, convert, target)
-    _deliver(kernel, name, folder, optimize)
+    _deliver(kernel, name, folder, optimize=optimize, values=values)
 
 
 @emit.command()
@@ -71,7 +78,7 @@ def access(
     """Print the C offset, read and write functions of a layout."""
     steps = parse_strides(strides, "strides")
     layout = Layout(parse_shape(shape), dtype, axes=axes, order=order, strides=steps, base=base)
-    _deliver(access_kernel(layout), name, folder, optimize)
+    _deliver(access_kernel(layout), name, folder, optimize=optimize)
 
 
 @emit.command()
@@ -94,6 +101,7 @@ def relayout(
     name: Name = "relayout",
     folder: Folder = None,
     optimize: Optimize = "speed",
+    values: Values = "constants",
     convert: Conversion | None = None,
 ) -> None:
     """Print the C that converts one layout to another. Strides follow their side's letters."""
@@ -107,7 +115,7 @@ def relayout(
     reads = _placed(plain, "--from", source, from_strides, from_base)
     writes = _placed(replace(plain, dtype=result), "--to", destination, to_strides, to_base)
     kernel = relayout_kernel(reads, writes, convert=convert, target=target)
-    _deliver(kernel, name, folder, optimize)
+    _deliver(kernel, name, folder, optimize=optimize, values=values)
 
 
 @with_conversion
@@ -147,8 +155,8 @@ def _transpose(
     return transpose_kernel(axes, dtype, extents, convert=convert, target=target)
 
 
-def _deliver(kernel: Exportable, name: str, folder: Path | None, optimize: str) -> None:
+def _deliver(kernel: Exportable, name: str, folder: Path | None, **options: str) -> None:
     if folder is None:
-        print(kernel.emit(name, optimize=optimize), end="")
+        print(kernel.emit(name, **options), end="")
     else:
-        print(*kernel.export(folder, name, optimize=optimize), sep="\n")
+        print(*kernel.export(folder, name, **options), sep="\n")

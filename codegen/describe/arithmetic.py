@@ -1,8 +1,8 @@
-"""The language that conversions are written in: + - * /, and a few operations.
+"""The language that stages are written in: + - * /, and a few named operations.
 
-A stage is a Python function in it. Called with arrays, it is the numpy reference. Called with
-`Term`s, it gives the expression that templates/convert.c.j2 prints. Each operation is a numpy
-function here and a macro of its name in templates/operations.c.j2.
+A stage is a Python function in that language. Called with arrays, it is the numpy reference. Called
+with `Term`s, it gives the expression that templates/convert.c.j2 prints. Each operation is a numpy
+function here, and a macro of the same name in templates/operations.c.j2.
 """
 
 from __future__ import annotations
@@ -15,13 +15,14 @@ from typing import Any
 import numpy as np
 
 INPUTS = ("x", "ix", "y", "iy", "as_stored")
-"""The item, and what the destination holds. For complex numbers, each also times i. The last is a
-function, which rounds to the destination's precision."""
+"""The names that a stage may take besides its values and constants. `x` is the item, and `y` is
+what the destination holds. For complex numbers, `ix` and `iy` are those times i. `as_stored` is a
+function that rounds to the destination's precision."""
 
 
 @dataclass(frozen=True)
 class Term:
-    """A variable, or a sign or an operation with its operands."""
+    """A variable, or else an operator or an operation with its operands."""
 
     name: str
     operands: tuple[Term, ...] = ()
@@ -36,15 +37,17 @@ class Term:
     __mul__, __truediv__ = partialmethod(_with, "*"), partialmethod(_with, "/")
 
     def operations(self) -> dict[str, int]:
-        """The name of each, and how many operands it has."""
+        """Return the name of each operation that it uses, with the number of operands."""
         found = {name: n for term in self.operands for name, n in term.operations().items()}
         is_call = self.operands and self.name.isidentifier()
         return found | ({self.name: len(self.operands)} if is_call else {})
 
 
 class Stage:
-    """A decorator. After the `INPUTS` that it needs, the function takes values, which may follow an
-    axis and are passed at run time. After a `*` it takes constants, which are compiled in.
+    """A decorator that makes a function one step of a formula.
+
+    After the `INPUTS` that it needs, the function takes values, which may follow an axis and are
+    passed at run time. After a `*` it takes constants, which are compiled in.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -53,7 +56,6 @@ class Stage:
         self.function, self.name, self.__module__ = function, function.__name__, function.__module__
         self.parameters, self.constants = names, names[code.co_argcount :]
         self.values = tuple(name for name in names if name not in (*INPUTS, *self.constants))
-        STAGES.append(self)
 
     def __call__(self, known: dict[str, Any]) -> Any:
         return self.function(**{name: known[name] for name in self.parameters})
@@ -62,17 +64,13 @@ class Stage:
     def gives_bits(self) -> bool:
         """Whether its result is an integer in a float's low bits, which then needs no cast."""
         term = self({name: Term(name) for name in self.parameters})
-        return "low_bits" in term.operations()
+        return any(name.startswith("low_bits") for name in term.operations())
 
     def __repr__(self) -> str:
         return self.name
 
     def __reduce__(self) -> str:
         return self.name
-
-
-STAGES: list[Stage] = []
-"""The stock kernels have a pass for each."""
 
 
 def _operation(in_numpy: Callable[..., Any]) -> Callable[..., Any]:
@@ -90,7 +88,7 @@ def no_nan(x: Any) -> Any:
 
 @_operation
 def at_least(x: Any, limit: Any) -> Any:
-    """NaN stays."""
+    """Raise `x` to `limit`. NaN stays NaN."""
     return np.where(x < limit, limit, x)
 
 
@@ -101,26 +99,42 @@ def at_most(x: Any, limit: Any) -> Any:
 
 @_operation
 def low_bits(x: Any) -> Any:
-    """The nearest integer, ties to even, for a quarter of those that the float has.
+    """Round to the nearest integer, ties to even. `x` must be under 2**22 as a float32.
 
-    C leaves it in the low bits of a large float, so only adding an integer may follow.
+    The C adds a large constant, which leaves the integer in the low bits of the sum. So the only
+    arithmetic that may follow is adding an integer.
     """
     return np.rint(x)
 
 
 @_operation
+def low_bits_down(x: Any) -> Any:
+    """As `low_bits`, but round towards minus infinity."""
+    return np.floor(x)
+
+
+@_operation
+def stepped_below(x: Any, limit: Any) -> Any:
+    """Subtract 1 where `x` is above `limit`. This turns rounding to nearest into `floor`."""
+    return np.where(x > limit, x - 1, x)
+
+
+@_operation
 def off_ties(x: Any) -> Any:
-    """Makes `low_bits` round ties away from zero. An odd last bit carries nothing else across."""
+    """Set the last bit of the fraction, so that `low_bits` rounds ties away from zero.
+
+    A tie's last bit is 0, so it moves outwards. No other number reaches or crosses a tie.
+    """
     return (x.view(f"u{x.itemsize}") | 1).view(x.dtype)
 
 
 @_operation
 def nearest(x: Any) -> Any:
-    """The nearest integer, ties to even, at any size."""
+    """Round to the nearest integer, ties to even, at any size."""
     return np.rint(x)
 
 
 @_operation
 def plus_half(x: Any) -> Any:
-    """Makes a truncating cast round to nearest, ties away from zero, at any size."""
+    """Add just under a half, so that a truncating cast rounds ties away from zero, at any size."""
     return x + np.copysign(np.nextafter(x.dtype.type(0.5), x.dtype.type(0)), x)

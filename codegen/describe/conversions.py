@@ -1,40 +1,28 @@
-"""The conversions that users pass as `convert=`.
-
-Each is a `Stage`, from which both its C and its numpy reference come, and a class that checks its
-arguments and gives a `Formula`.
-"""
+"""The conversions that users pass as `convert=`, or call on an array."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from codegen.describe import values
-from codegen.describe.arguments import plain_dtype
-from codegen.describe.arithmetic import Stage, low_bits, off_ties
+from codegen.describe import stages, values
 from codegen.describe.conversion import Conversion, DType, Values
-from codegen.describe.endings import clipped, rounded, within
 from codegen.describe.formula import Formula
 from codegen.describe.numbers import (
+    ANY_REAL,
     COMPLEX,
     FLOAT32,
     FLOAT64,
     FLOATS,
-    NARROW,
-    PACKABLE,
+    INT32,
+    INTEGERS,
     QUANTISED,
-    REALS,
-    Number,
 )
-from codegen.describe.values import Axis, BlockSize, Table, checked_table, dtype_among, in_precision
-
-_ANY_REAL = (*REALS, *NARROW)
-
-_TORCH_PAIRS = ("float4_e2m1fn_x2",)
-"""The field of the record that stands for torch's dtype of packed float4."""
+from codegen.describe.reference import evaluate
+from codegen.describe.stages import QUANTIZINGS, ROUNDINGS, UPDATES, clipped, rounded
+from codegen.describe.values import Axis, BlockSize, Table, checked_items, checked_rounding
 
 _conversion = dataclass(frozen=True, init=False, eq=False)
 
@@ -44,43 +32,50 @@ class Cast(Conversion):
     """`astype(dtype)`. From float to integer it truncates, saturates, and takes NaN to 0.
 
     With `saturate`, any value past the range of `dtype` gives its least or its most finite one.
+
+    With `packed`, the result is uint8, whose bytes each hold several items of its last axis.
+    `unpack` names the items that each byte of a uint8 input holds in the same way.
+
+    >>> Cast("uint8", unpack="uint4")(np.uint8([0x21, 0x43])).tolist()
+    [1, 2, 3, 4]
     """
 
     dtype: DType
     saturate: bool
+    packed: bool
+    unpack: str | None
 
-    def __init__(self, dtype: DTypeLike, *, saturate: bool = False) -> None:
+    _TAKES = _GIVES = (*ANY_REAL, *COMPLEX)
+
+    def __init__(
+        self,
+        dtype: DTypeLike,
+        *,
+        saturate: bool = False,
+        packed: bool = False,
+        unpack: DTypeLike | None = None,
+    ) -> None:
         self._set(
             {},
-            dtype=dtype_among(dtype, (*_ANY_REAL, *COMPLEX), "Cast gives"),
+            **self._checked_result(dtype, packed),
+            **checked_items(unpack, "unpack"),
             saturate=values.checked_flag(saturate, "saturate"),
         )
 
-    def _formula(self, src: DType) -> Formula | None:
-        takes, gives = dtype_among(src, (*_ANY_REAL, *COMPLEX), "Cast takes"), self.dtype
-        formula = Formula.between(Number.of(takes), Number.of(gives))
-        if formula.src.parts > formula.dst.parts:
-            raise TypeError(f"Cast of {src} to {gives} would lose the imaginary part; give a.real")
-        if self.saturate and _may_overflow(formula.src, formula.dst):
-            if formula.dst.is_integer and formula.dst.size == 8:
-                raise TypeError(f"Cast cannot saturate from {src} to {gives}; use np.clip first")
-            is_wide = formula.dst.is_integer and formula.dst.size == 4
-            return clipped(
-                replace(formula, work=FLOAT64) if is_wide else formula, *formula.dst.limits
-            )
-        return None if src == gives else Formula(formula.src, formula.dst)
-
-
-def _may_overflow(src: Number, dst: Number) -> bool:
-    """In a plain cast, which saturates by itself from float to integer."""
-    if "bool" in (src.name, dst.name) or not src.is_integer:
-        return "bool" not in (src.name, dst.name) and not dst.is_integer
-    return bool(src.limits[0] < dst.limits[0] or src.limits[1] > dst.limits[1])
-
-
-@Stage
-def normalize(x: Any, mean: Any, std: Any) -> Any:
-    return (x - mean) / std
+    def _with_stages(self, formula: Formula) -> Formula:
+        src, dst = formula.src, formula.dst
+        if src.parts > dst.parts:
+            raise TypeError(f"Cast of {src} to {dst} would lose the imaginary part; give a.real")
+        if not self.saturate or "bool" in (src.name, dst.name):
+            return formula
+        if dst.is_integer:
+            (least, most), (low, high) = src.limits, dst.limits
+            if not src.is_integer or low <= least <= most <= high:
+                return formula  # A plain cast from float to integer saturates already.
+            if dst.size == 8:
+                raise TypeError(f"Cast cannot saturate from {src} to {dst}; use np.clip first")
+            formula = replace(formula, work=FLOAT64) if dst.size == 4 else formula
+        return clipped(formula, *dst.limits)
 
 
 @_conversion
@@ -95,39 +90,29 @@ class Normalize(Conversion):
     axis: int | str | None
     dtype: DType
 
+    _DIVISOR = "std"
+
     def __init__(
         self, mean: ArrayLike, std: ArrayLike, *, axis: Axis = None, dtype: DTypeLike = "float32"
     ) -> None:
-        tables = {"mean": checked_table(mean, "mean"), "std": checked_table(std, "std")}
-        self._set(tables, axis, dtype=dtype_among(dtype, FLOATS, "Normalize gives"))
-        vars(self)["_rounded"] = {
-            "mean": in_precision(tables["mean"], "mean", self._work),
-            "std": in_precision(tables["std"], "std", self._work, may_be_zero=False),
-        }
+        dtype = values.dtype_among(dtype, FLOATS, "Normalize gives")
+        self._set({"mean": mean, "std": std}, axis, dtype=dtype)
+        if not self._are_moderate:  # The precision does not depend on the input, so check it now.
+            self._values(dtype, self._with_stages(Formula(FLOAT32, self._destination())))
 
-    @property
-    def _work(self) -> Number:
-        return FLOAT64 if self.dtype.itemsize == 8 else FLOAT32
-
-    def _values(self, src: DType, formula: Formula) -> dict[str, Table]:
-        rounded: dict[str, Table] = vars(self)["_rounded"]
-        return rounded
-
-    def _formula(self, src: DType) -> Formula:
-        takes = Number.of(dtype_among(src, _ANY_REAL, "Normalize takes"))
-        return Formula(takes, Number.of(self.dtype), (normalize,), self._work)
-
-
-@Stage
-def affine(x: Any, scale: Any, offset: Any) -> Any:
-    return x * scale + offset
+    def _with_stages(self, formula: Formula) -> Formula:
+        work = FLOAT64 if formula.dst.size == 8 else FLOAT32
+        return replace(formula, work=work).then(stages.normalize)
 
 
 @_conversion
 class Affine(Conversion):
     """`x * scale + offset` with two roundings: in float32, or in float64 where either dtype is.
 
-    Then `clip=(low, high)`. An integer result is rounded and saturated, and NaN gives 0.
+    Then `clip=(low, high)`. An integer result is saturated, and NaN gives 0. It is rounded
+    `"down"`, or to nearest with ties to `"even"` or `"away"` from zero.
+
+    `block_size` is as for `Quantize`, and `packed` and `unpack` are as for `Cast`.
     """
 
     scale: Values
@@ -136,6 +121,11 @@ class Affine(Conversion):
     dtype: DType
     clip: tuple[float, float] | None
     rounding: str
+    block_size: int | tuple[int, ...] | None
+    packed: bool
+    unpack: str | None
+
+    _GIVES = ANY_REAL[1:]  # all but bool
 
     def __init__(
         self,
@@ -146,45 +136,55 @@ class Affine(Conversion):
         dtype: DTypeLike = "float32",
         clip: tuple[float | None, float | None] | None = None,
         rounding: str = "even",
+        block_size: BlockSize = None,
+        packed: bool = False,
+        unpack: DTypeLike | None = None,
     ) -> None:
         self._set(
-            {"scale": checked_table(scale, "scale"), "offset": checked_table(offset, "offset")},
+            {"scale": scale, "offset": offset},
             axis,
-            dtype=dtype_among(dtype, _ANY_REAL[1:], "Affine gives"),
+            block_size,
+            **self._checked_result(dtype, packed),
+            **checked_items(unpack, "unpack"),
             clip=values.checked_clip(clip),
-            rounding=values.checked_rounding(rounding),
+            rounding=checked_rounding(rounding, ROUNDINGS),
         )
-        for name, table in self._tables.items():
-            in_precision(table, name)
 
-    def _formula(self, src: DType) -> Formula:
-        takes = Number.of(dtype_among(src, _ANY_REAL, "Affine takes"))
-        formula = Formula.between(takes, Number.of(self.dtype)).then(affine)
+    def _with_stages(self, formula: Formula) -> Formula:
+        formula = formula.then(stages.affine)
         if self.clip:
             formula = clipped(formula, *self.clip, are_values=True)
-        return rounded(formula, self.rounding)
+        formula = rounded(formula, self.rounding)
+        is_short = {formula.src.name, formula.dst.name} <= {*INTEGERS[:4]}
+        return self._in_integers(formula) if is_short and self._shortcut is not None else formula
+
+    def _in_integers(self, formula: Formula) -> Formula:
+        """Return the same function without floating point, for a core that has no FPU.
+
+        The function never falls, so its results for the least and the most input are the bounds
+        of all the others.
+        """
+        ends, bounds = np.array(formula.src.limits), np.empty(2, self.dtype)
+        given = self._values(self.dtype, formula)
+        evaluate(formula, bounds, ends, [given[name] for name in formula.values])
+        formula = Formula(formula.src, formula.dst, work=INT32).then(stages.add, self.offset)
+        for stage, end, bound in zip((stages.clip_low, stages.clip_high), ends, bounds):
+            formula = formula if end + self.offset == bound else formula.then(stage, bound)
+        return formula
 
     def _values(self, src: DType, formula: Formula) -> dict[str, Table]:
-        bounds = zip(("low", "high"), self.clip or ())
-        used = {
-            name: np.array(n, formula.work.name) for name, n in bounds if name in formula.values
-        }
-        return super()._values(src, formula) | used
+        tables = super()._values(src, formula)
+        for name, bound in zip(("low", "high"), self.clip or ()):
+            if name in formula.values:
+                tables[name] = np.array(bound, formula.work.name)
+        return tables
 
-
-@Stage
-def quantize(x: Any, scale: Any, zero_point: Any, *, least: Any, most: Any) -> Any:
-    return low_bits(within(x / scale, least - zero_point, most - zero_point)) + zero_point
-
-
-@Stage
-def quantize_away(x: Any, scale: Any, zero_point: Any, *, least: Any, most: Any) -> Any:
-    return low_bits(off_ties(within(x / scale, least - zero_point, most - zero_point))) + zero_point
-
-
-@Stage
-def quantize_to_float(x: Any, scale: Any, zero_point: Any) -> Any:
-    return x / scale + zero_point
+    def _for_export(self, takes_any_values: bool) -> Conversion:
+        exported, offset = super()._for_export(takes_any_values), self._tables["offset"]
+        adds_only = not (offset.ndim or self._tables["scale"].ndim) and self.scale == 1
+        if adds_only and not takes_any_values and offset % 1 == 0 and -(2**23) < offset < 2**23:
+            vars(exported)["_shortcut"] = self.offset
+        return exported
 
 
 @_conversion
@@ -206,6 +206,8 @@ class Quantize(Conversion):
     block_size: int | tuple[int, ...] | None
     packed: bool
 
+    _TAKES, _GIVES, _DIVISOR = FLOATS, QUANTISED, "scale"
+
     def __init__(
         self,
         scale: ArrayLike,
@@ -217,70 +219,46 @@ class Quantize(Conversion):
         block_size: BlockSize = None,
         packed: bool = False,
     ) -> None:
-        packed, is_pairs = values.checked_flag(packed, "packed"), _is_torch_pairs(dtype)
-        kinds = (PACKABLE, "Quantize packs") if packed else (QUANTISED, "Quantize gives")
         self._set(
-            **_scaling(scale, zero_point, axis, block_size),
-            dtype=plain_dtype(dtype) if is_pairs else dtype_among(dtype, *kinds),
-            rounding=values.checked_rounding(rounding),
-            packed=packed or is_pairs,
+            {"scale": scale, "zero_point": zero_point},
+            axis,
+            block_size,
+            **self._checked_result(dtype, packed),
+            rounding=checked_rounding(rounding, QUANTIZINGS),
         )
-        in_precision(self._tables["scale"], "scale", may_be_zero=False)
-        values.check_range(self._tables["zero_point"], self._number)
-        if self.rounding == "away" and not self._number.is_integer:
-            raise ValueError(f"rounding 'away' is for integers; {self._number} rounds ties to even")
-        vars(self)["_structure"] += (self._pads_with_zeros,)
+        gives, zero_points = self._destination(), self._tables["zero_point"]
+        values.check_zero_points(zero_points, gives, must_be_whole=True)
+        if self.rounding == "away" and not gives.is_integer:
+            raise ValueError(f"rounding 'away' is for integers; {gives} rounds ties to even")
+        if gives.is_float8 and not zero_points.any():
+            # Padding is then written as zero bytes. A negative scale would convert it to -0.
+            vars(self)["_shortcut"] = True
 
-    @property
-    def _pads_with_zeros(self) -> bool:
-        """Whether padding is written as zero bytes. A negative scale would convert 0 to -0."""
-        return self._number.name.startswith("float8") and not self._tables["zero_point"].any()
-
-    @property
-    def _number(self) -> Number:
-        if self.packed:
-            return Number.named("float4_e2m1fn" if self.dtype.names else self.dtype.name, True)
-        return Number.of(self.dtype)
-
-    def _result(self, src: DType) -> DType:
-        return np.dtype(np.uint8) if self.packed and not self.dtype.names else self.dtype
-
-    def _formula(self, src: DType) -> Formula:
-        takes, gives = Number.of(dtype_among(src, FLOATS, "Quantize takes")), self._number
-        formula = replace(Formula.between(takes, gives), converts_padding=not self._pads_with_zeros)
-        if not gives.is_integer:
-            return clipped(formula.then(quantize_to_float), *gives.limits)
-        return formula.then(quantize if self.rounding == "even" else quantize_away, *gives.limits)
+    def _with_stages(self, formula: Formula) -> Formula:
+        formula, gives = replace(formula, converts_padding=not self._shortcut), formula.dst
+        if gives.is_integer:
+            return formula.then(QUANTIZINGS[self.rounding], *gives.limits)
+        if gives.is_float8 and self._takes_any_values:
+            return clipped(formula.then(stages.quantize_keeping_sign, 0), *gives.limits)
+        return clipped(formula.then(stages.quantize_to_float), *gives.limits)
 
     def _values(self, src: DType, formula: Formula) -> dict[str, Table]:
-        scale = in_precision(self._tables["scale"], "scale", formula.work, may_be_zero=False)
-        zero_point = self._tables["zero_point"].astype(formula.work.name)
-        if formula.dst.name.startswith("float8"):
+        tables = super()._values(src, formula)
+        if formula.dst.is_float8:
             # ONNX keeps a quotient of -0, as adding -0 does. Where padding is converted too, a
             # negative scale must add +0 instead, or the padding would hold -0.
-            is_zero = zero_point == 0
-            if formula.converts_padding and zero_point.ndim:
-                is_zero &= scale > 0
-            zero_point[is_zero] = -0.0
-        return {"scale": scale, "zero_point": zero_point}
-
-
-@Stage
-def dequantize(x: Any, scale: Any, zero_point: Any) -> Any:
-    return (x - zero_point) * scale
-
-
-@Stage
-def dequantize_symmetric(x: Any, scale: Any) -> Any:
-    return x * scale
+            zero_points = tables["zero_point"]
+            keeps_sign = tables["scale"] > 0 if zero_points.any() and zero_points.ndim else True
+            tables["zero_point"] = np.where((zero_points == 0) & keeps_sign, -0.0, zero_points)
+        return tables
 
 
 @_conversion
 class Dequantize(Conversion):
     """`(q - zero_point) * scale`, in float32 unless the result is float64.
 
-    `block_size` is as for `Quantize`. `packed` names the items that each byte of a uint8 input
-    holds, along its last axis.
+    A zero point need not be a whole number. `block_size` is as for `Quantize`. `packed` names the
+    items that each byte of a uint8 input holds, along its last axis.
     """
 
     scale: Values
@@ -289,6 +267,8 @@ class Dequantize(Conversion):
     dtype: DType
     block_size: int | tuple[int, ...] | None
     packed: str | None
+
+    _TAKES = (*QUANTISED, "int32")
 
     def __init__(
         self,
@@ -301,84 +281,21 @@ class Dequantize(Conversion):
         packed: DTypeLike | None = None,
     ) -> None:
         self._set(
-            **_scaling(scale, zero_point, axis, block_size),
-            dtype=dtype_among(dtype, FLOATS, "Dequantize gives"),
-            packed=_packed_items(packed),
+            {"scale": scale, "zero_point": zero_point},
+            axis,
+            block_size,
+            **checked_items(packed, "packed"),
+            dtype=values.dtype_among(dtype, FLOATS, "Dequantize gives"),
         )
-        in_precision(self._tables["scale"], "scale")
-        vars(self)["_structure"] += (self._stage,)
+        if not ((zero_points := self._tables["zero_point"]).ndim or zero_points):
+            vars(self)["_shortcut"] = True  # There is nothing to subtract.
 
-    @property
-    def _stage(self) -> Stage:
-        zero_point = self._tables["zero_point"]
-        return dequantize if zero_point.ndim or zero_point else dequantize_symmetric
-
-    def _formula(self, src: DType) -> Formula:
-        if _is_torch_pairs(src) and self.packed in (None, "float4_e2m1fn"):
-            takes = Number.named("float4_e2m1fn", is_packed=True)
-        elif self.packed:
-            dtype_among(src, ("uint8", "int8"), f"Dequantize takes packed {self.packed} as")
-            takes = Number.named(self.packed, is_packed=True)
-        else:
-            takes = Number.of(dtype_among(src, (*QUANTISED, "int32"), "Dequantize takes"))
-        return Formula.between(takes, Number.of(self.dtype)).then(self._stage)
+    def _with_stages(self, formula: Formula) -> Formula:
+        return formula.then(stages.dequantize_symmetric if self._shortcut else stages.dequantize)
 
     def _values(self, src: DType, formula: Formula) -> dict[str, Table]:
-        values.check_range(self._tables["zero_point"], formula.src)
+        values.check_zero_points(self._tables["zero_point"], formula.src)
         return super()._values(src, formula)
-
-
-def _scaling(
-    scale: ArrayLike, zero_point: ArrayLike, axis: Axis, block_size: BlockSize
-) -> dict[str, Any]:
-    blocks = values.checked_block_size(block_size, axis)
-    scales = checked_table(scale, "scale", bool(blocks))
-    zero_points = values.checked_zero_point(zero_point, bool(blocks))
-    if axis is not None and not scales.ndim and zero_points.size == 1:  # as ONNX models have it
-        zero_points = zero_points.reshape(())
-    tables = {"scale": scales, "zero_point": zero_points}
-    return {"tables": tables, "axis": axis, "block_size": blocks}
-
-
-def _is_torch_pairs(dtype: DTypeLike) -> bool:
-    if is_pairs := plain_dtype(dtype).names == _TORCH_PAIRS:
-        plain_dtype("float4_e2m1fn")  # which says so if ml_dtypes is missing
-    return is_pairs
-
-
-def _packed_items(packed: Any) -> str | None:
-    """An integer's name alone will do, which takes no ml_dtypes."""
-    if packed is None or packed is False or (isinstance(packed, str) and packed in PACKABLE[:4]):
-        return packed or None
-    if packed is True:
-        raise TypeError("packed True does not say what the bytes hold; name it, as in 'int4'")
-    is_pairs = _is_torch_pairs(packed)
-    return "float4_e2m1fn" if is_pairs else dtype_among(packed, PACKABLE, "Dequantize unpacks").name
-
-
-@Stage
-def multiply(x: Any, alpha: Any) -> Any:
-    return alpha * x
-
-
-@Stage
-def accumulate(x: Any, y: Any, as_stored: Any, alpha: Any, beta: Any) -> Any:
-    return as_stored(alpha * x) + as_stored(beta * y)
-
-
-@Stage
-def multiply_complex(x: Any, ix: Any, alpha: Any, alpha_imag: Any) -> Any:
-    return alpha * x + alpha_imag * ix
-
-
-@Stage
-def accumulate_complex(
-    x: Any, ix: Any, y: Any, iy: Any, alpha: Any, alpha_imag: Any, beta: Any, beta_imag: Any
-) -> Any:
-    return (alpha * x + alpha_imag * ix) + (beta * y + beta_imag * iy)
-
-
-UPDATES = (multiply, accumulate, multiply_complex, accumulate_complex)
 
 
 @_conversion
@@ -388,19 +305,20 @@ class Accumulate(Conversion):
     alpha: float | complex
     beta: float | complex
 
+    _TAKES = (*FLOATS, *COMPLEX)
+
     def __init__(self, alpha: complex = 1, beta: complex = 0) -> None:
         alpha, beta = values.checked_factor(alpha, "alpha"), values.checked_factor(beta, "beta")
         self._set({}, _reads_dst=beta != 0)
         vars(self).update(alpha=alpha, beta=beta)
 
-    def _formula(self, src: DType) -> Formula:
-        number = Number.of(dtype_among(src, (*FLOATS, *COMPLEX), "Accumulate takes"))
-        stage = UPDATES[2 * (src.kind == "c") + (self.beta != 0)]
-        return Formula.between(number, number).then(stage)
+    def _with_stages(self, formula: Formula) -> Formula:
+        return formula.then(UPDATES[2 * (formula.src.parts > 1) + (self.beta != 0)])
 
     def _values(self, src: DType, formula: Formula) -> dict[str, Table]:
+        """Each factor is first rounded to the array's dtype, as numpy would round it."""
         found: dict[str, float] = {}
-        for name, factor in [("alpha", self.alpha), ("beta", self.beta)]:
+        for name, factor in self._arguments().items():
             if factor.imag and src.kind != "c":
                 raise TypeError(f"{name} {factor} is complex, but the input has dtype {src}")
             with np.errstate(all="ignore"):

@@ -16,7 +16,7 @@ from codegen.describe.conversion import Conversion
 from codegen.describe.conversions import Cast
 from codegen.describe.formula import Formula
 from codegen.describe.numbers import COMPLEX, REALS, Number
-from codegen.describe.order import Orders, packed_axis
+from codegen.describe.order import Orders, packed_axis, straight
 from codegen.describe.values import Table
 from codegen.quoting import quoted
 from codegen.symbolic import typical
@@ -32,23 +32,25 @@ class Follow(NamedTuple):
 
 
 class Converter(NamedTuple):
-    """With no formula, items move as they are. Shapes count items, and not packed bytes.
+    """A conversion for inputs of one dtype and rank. With no formula, items move as they are.
 
-    The first four fields say all that a prepared call depends on, and hold no values.
+    Shapes count items, and not packed bytes. The first four fields are all that a prepared call
+    depends on, and they hold no values.
     """
 
     result: np.dtype[Any]
     formula: Formula | None = None
     follows: tuple[Follow, ...] = ()
-    """For each axis. Empty if the tables hold one value each."""
+    """One for each axis, or none if each table holds a single value."""
     warns: bool = False
     """Whether it stands for numpy's own cast, which reports an overflow as `np.errstate` says."""
     blocks: tuple[int | None, ...] = ()
-    """For each axis of the input as it was given: how many steps share a value, if not all."""
+    """For each axis of the user's input, how many steps share a value. `None` means all."""
     fitting: tuple[tuple[int, range], ...] = ()
     """Each axis that the values follow, with the extents that they fit."""
-    conversion: Conversion | None = None
     tables: tuple[Table, ...] = ()
+    """A flat array for each of the formula's values."""
+    conversion: Conversion | None = None
 
     @property
     def steps(self) -> tuple[int, ...]:
@@ -64,15 +66,15 @@ class Converter(NamedTuple):
         return self.per_byte == (1, 1) and all(follow.block == 1 for follow in self.follows)
 
     def unpacked(self, stored: Sequence[Extent]) -> tuple[Extent, ...]:
-        """The items that an input of this shape holds."""
+        """Return the shape of the items that an input of this shape holds."""
         return _with_last(stored, self.per_byte[0], 1, self.conversion)
 
     def packed(self, items: Sequence[Extent]) -> tuple[Extent, ...]:
-        """The shape of a result that holds these."""
+        """Return the shape of the result that holds items of this shape."""
         return _with_last(items, 1, self.per_byte[1], self.conversion)
 
     def extents(self) -> dict[int, range]:
-        """Those that the values fit, for each axis that they follow."""
+        """Return the extents that the values fit, for each axis that they follow."""
         return dict(self.fitting)
 
     def check_shape(self, shape: Sequence[int | None]) -> None:
@@ -84,41 +86,43 @@ class Converter(NamedTuple):
         convert = self.conversion
         assert convert is not None
         wanted = tuple(n and -(-n // block) for n, block in zip(shape, self.blocks) if block)
-        for name, table in convert._tables.items():
-            has_rank = table.ndim == len(wanted)
-            if has_rank and all(n in (None, m) for n, m in zip(wanted, table.shape)):
+        shapes = {name: table.shape for name, table in convert._tables.items() if table.ndim}
+        for name, given in (shapes or {"scale": ()}).items():
+            if len(given) == len(wanted) and all(n in (None, m) for n, m in zip(wanted, given)):
                 continue
-            kind, axis = type(convert).__name__, getattr(convert, "axis", None)
-            if convert._block_size and (table.ndim or name == "scale"):
+            kind = type(convert).__name__
+            if convert._block_size:
                 raise ValueError(
-                    f"{kind}'s {name} has shape {table.shape}, but {tuple(shape)} items in blocks "
+                    f"{kind}'s {name} has shape {given}, but {tuple(shape)} items in blocks "
                     f"of {self.blocks} need one of shape {wanted}".replace("None", "?")
                 )
-            if table.ndim:
-                raise ValueError(
-                    f"{kind} has {len(table)} values for axis {axis!r}, whose extent is "
-                    f"{wanted[0]} in shape {tuple(shape)}; {name} needs shape {wanted}"
-                )
-        if len({table.shape for table in convert._tables.values() if table.ndim}) > 1:
-            shapes = (f"{name} has shape {table.shape}" for name, table in convert._tables.items())
-            raise ValueError(f"{' and '.join(shapes)}; each needs an entry for every block")
+            raise ValueError(
+                f"{kind} has {given[0]} values for axis {convert._axis!r}, whose extent is "
+                f"{wanted[0]} in shape {tuple(shape)}; {name} needs shape {wanted}"
+            )
+        if len({*shapes.values()}) > 1:
+            raise ValueError(f"the values have shapes {shapes}; each needs one for every block")
 
     def check_output(self, out: object) -> None:
         if out is None and self.formula and self.formula.reads_dst:
             raise ValueError(f"{quoted(self.conversion)} adds to what out holds, so it needs out")
 
     def for_orders(self, orders: Orders | None) -> Converter:
-        """With no block of values that ends inside a packed byte. `None` keeps the axes' order."""
-        if self.per_byte == (1, 1):
+        """Return a converter in which no block of values ends inside a packed byte.
+
+        `None` stands for orders that keep the axes as they are.
+        """
+        given, made = self.per_byte
+        if given == made == 1 or not (orders or self.follows):
             return self
-        axis = packed_axis(orders, self.per_byte) if orders else len(self.follows) - 1
-        is_whole = axis is None or not self.follows
-        if is_whole or self.follows[axis or 0].block % max(self.per_byte) == 0:
-            return self
-        return self._unblocked(axis or 0)
+        for per_byte in (given, 1), (1, made):
+            axis = packed_axis(orders or straight(len(self.follows)), per_byte)
+            if axis is not None and self.follows and self.follows[axis].block % max(per_byte):
+                self = self._unblocked(axis)
+        return self
 
     def packing_apart(self) -> tuple[Converter, Converter]:
-        """One that gives each item a byte, and one that packs those."""
+        """Return a converter that gives each item a byte, and one that packs those bytes."""
         assert self.formula is not None
         loose, byte = replace(self.formula.dst, is_packed=False), np.dtype(np.uint8)
         first = self._replace(result=byte, formula=replace(self.formula, dst=loose))
@@ -126,13 +130,14 @@ class Converter(NamedTuple):
         return first, Converter(self.result, Formula(Number.of(byte), bits))
 
     def split(self, shape: Sequence[int], into: Sequence[int]) -> Converter:
-        """For the input once a reshape has split its axes."""
+        """Return the converter for the input after a reshape has split its axes."""
         if not self.follows or 0 in shape:
             return self._replace(follows=())
         follows = [Follow()] * len(into)
         for axis, (step, block) in enumerate(self.follows):
             item = prod(shape[axis + 1 :])
             for part, extent in enumerate(into):
+                # One step of this part is `weight` steps of the axis, if it belongs to the axis.
                 weight = prod(into[part + 1 :]) // item
                 if extent == 1 or not 1 <= weight < shape[axis] or block % (weight * extent) == 0:
                     continue
@@ -149,23 +154,23 @@ class Converter(NamedTuple):
         return self._replace(follows=tuple(follows) if any(f.step for f in follows) else ())
 
     def starting_at(self, corner: Sequence[int]) -> Converter:
-        """For the part that begins at these steps of the first axes, which have no blocks."""
+        """Return the converter for the part that starts at `corner`, on axes without blocks."""
         first = sum(at * follow.step for at, follow in zip(corner, self.follows))
         return self._with_tables(lambda table: table[first:]) if first else self
 
     def values_at(self, positions: Sequence[Any]) -> list[Table]:
-        """For each axis, `positions` has some of its steps. The results broadcast as those do."""
+        """Look up the values for an array of indices on each axis. They broadcast as those do."""
         at = sum(n // block * step for n, (step, block) in zip(positions, self.follows) if step)
         return list(self._with_tables(lambda table: table[at]).tables)
 
     def _with_tables(self, change: Any) -> Converter:
-        """Only those that follow an axis change."""
+        """Apply `change` to each table that follows an axis."""
         assert self.formula is not None
         named, varying = zip(self.formula.values, self.tables), self.formula.varying
         return self._replace(tables=tuple(change(t) if n in varying else t for n, t in named))
 
     def _unblocked(self, axis: int) -> Converter:
-        """With a value for every step of this axis."""
+        """Repeat the values, so that every step of this axis has its own."""
         (step, block), outer = self.follows[axis], self.follows[:axis]
         if block == 1:
             return self
@@ -175,6 +180,7 @@ class Converter(NamedTuple):
 
 
 def _with_last(shape: Sequence[Any], times: int, over: int, convert: object) -> tuple[Any, ...]:
+    """Return `shape` with its last extent multiplied by `times / over`, and rounded up."""
     if times == over:
         return tuple(shape)
     if not shape:
@@ -188,7 +194,7 @@ def converter_for(
     rank: int,
     names: Sequence[str] | None = None,
 ) -> Converter:
-    """`names` has one for each axis of the input, where they are known."""
+    """Apply a conversion to a dtype and a rank. `names` are the input's axes, if it has names."""
     if convert is None:
         return Converter(dtype)
     try:
@@ -198,31 +204,27 @@ def converter_for(
         raise TypeError(
             f"convert {quoted(convert)} is not a conversion; make one of {kinds}"
         ) from None
-    # Kept with the conversion itself, since equal ones may differ in the sign of a zero.
-    converter: Converter | None = known.get(key := (dtype, rank, names))
-    if converter is None or converter.result.metadata or dtype.metadata:  # `==` ignores metadata
-        converter = known[key] = _with_values(convert, *key)
-    return converter
+    # The cache is the conversion's own, since equal conversions may differ in the sign of a zero.
+    # An entry leaves out the conversion, or the two would form a cycle and keep large tables alive.
+    entry = known.get(key := (dtype, rank, names))
+    if entry is None or entry[0].metadata or dtype.metadata:  # `==` on dtypes ignores metadata.
+        structure = convert._structure, convert._shortcut, convert._takes_any_values, key
+        if (shared := _structures.get(structure)) is None:
+            if len(_structures) >= MAX_STRUCTURES:
+                _structures.clear()
+            shared = _structures[structure] = _without_values(convert, *key)[1:-2]
+        tables = []
+        if formula := shared[0]:
+            given = convert._values(dtype, formula)
+            tables = [given[name].ravel() for name in formula.values]
+        entry = known[key] = convert._result(dtype), *shared, tuple(tables)
+    return tuple.__new__(Converter, (*entry, convert))  # `Converter(...)` takes twice as long.
 
 
-_structures: dict[object, Converter] = {}
-"""Converters without their values, so that new values cost only their own checks."""
+_structures: dict[object, Any] = {}
+"""The fields of a converter that conversions share if they differ only in their values."""
 
 MAX_STRUCTURES = 256
-
-
-def _with_values(
-    convert: Conversion, dtype: np.dtype[Any], rank: int, names: Sequence[str] | None
-) -> Converter:
-    if (bare := _structures.get(key := (convert._structure, dtype, rank, names))) is None:
-        if len(_structures) >= MAX_STRUCTURES:
-            _structures.clear()
-        bare = _structures[key] = _without_values(convert, dtype, rank, names)
-    tables = []
-    if formula := bare.formula:
-        given = convert._values(dtype, formula)
-        tables = [given[name].reshape(-1) for name in formula.values]
-    return Converter._make((convert._result(dtype), *bare[1:-2], convert, tuple(tables)))
 
 
 def _without_values(
@@ -230,13 +232,12 @@ def _without_values(
 ) -> Converter:
     if (formula := convert._formula(dtype)) is None:
         return Converter(dtype)
-    blocks, tables = _blocks(convert, rank, names), convert._tables
-    shapes = [table.shape for table in tables.values() if table.ndim]
+    blocks, tables = block_sizes(convert._axis, convert._block_size, rank, names), convert._tables
+    shapes = {table.shape for table in tables.values() if table.ndim}
     if not (blocks and (shapes or convert._block_size)):
         return Converter(dtype, formula)
     followed = [(axis, block) for axis, block in enumerate(blocks) if block]
-    counts, has_scales = next(iter(shapes), ()), not convert._block_size or tables["scale"].ndim
-    if len(set(shapes)) > 1 or len(counts) != len(followed) or not has_scales:
+    if len(shapes) != 1 or len(counts := shapes.pop()) != len(followed):
         # No shape fits such tables, and `check_shape` says what is wrong with them.
         return Converter(dtype, formula, blocks=blocks, fitting=((0, range(0)),))
     follows, fitting = [Follow()] * rank, []
@@ -251,10 +252,10 @@ def _without_values(
 
 @lru_cache(maxsize=256)
 def numpys_cast(src: np.dtype[Any], dst: np.dtype[Any]) -> Converter | None:
-    """What numpy's assignment does to an item. `None` where the engine may not do the same."""
+    """Return the converter that does what numpy's assignment does, or `None` if there is none."""
     if src == dst:
         return Converter(dst) if is_all_data(src) else None
-    is_undefined = src.kind not in "iub" and dst.kind in "iu"  # out of range
+    is_undefined = src.kind not in "iub" and dst.kind in "iu"  # C and numpy differ out of range.
     takes = (*REALS, *COMPLEX) if dst.kind == "c" else REALS
     if is_undefined or src.name not in takes or dst.name not in takes:
         return None
@@ -263,7 +264,7 @@ def numpys_cast(src: np.dtype[Any], dst: np.dtype[Any]) -> Converter | None:
 
 @lru_cache(maxsize=256)
 def is_all_data(dtype: np.dtype[Any]) -> bool:
-    """numpy counts references, and leaves a record's padding as it is."""
+    """Return whether numpy copies every byte: there is no reference, and no record's padding."""
     fields: Any = dtype.fields
     end = 0 if dtype.names else dtype.itemsize
     for field, offset, *_ in sorted(
@@ -275,8 +276,17 @@ def is_all_data(dtype: np.dtype[Any]) -> bool:
     return end == dtype.itemsize > 0 and not dtype.hasobject and dtype.names != ()
 
 
-def _blocks(convert: Conversion, rank: int, names: Sequence[str] | None) -> tuple[int | None, ...]:
-    axis, size = _position(convert._axis, rank, names), convert._block_size
+def block_sizes(
+    along: int | str | None,
+    size: int | tuple[int, ...] | None,
+    rank: int,
+    names: Sequence[str] | None = None,
+) -> tuple[int | None, ...]:
+    """Return, for each axis, how many steps share a value. `None` means all of them.
+
+    The result is empty if neither an axis nor a block size is given.
+    """
+    axis = _position(along, rank, names)
     if isinstance(size, tuple):
         if len(size) != rank:
             raise ValueError(
@@ -289,7 +299,7 @@ def _blocks(convert: Conversion, rank: int, names: Sequence[str] | None) -> tupl
 
 
 def axis_named(name: str, names: Sequence[str]) -> int | None:
-    """A name in another case will do, if only one axis has it."""
+    """Find an axis by its name. Another case will do, if only one axis then matches."""
     exact = [axis for axis, known in enumerate(names) if known == name]
     found = exact or [axis for axis, known in enumerate(names) if known.upper() == name.upper()]
     return found[0] if len(found) == 1 else None

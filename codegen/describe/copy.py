@@ -70,6 +70,12 @@ class Copy:
     def per_byte(self) -> tuple[int, int]:
         return self.formula.per_byte if self.formula else (1, 1)
 
+    @property
+    def regroups_fields(self) -> bool:
+        """Whether both sides pack the same axis, with different numbers of items to a byte."""
+        (given, made), (source, destination, _) = self.per_byte, self.orders
+        return 1 != given != made != 1 and source[-1].axis == destination[-1].axis
+
     @cached_property
     def shape(self) -> tuple[Size, ...]:
         """In items. The `shape` argument counts a packed source's last axis in bytes."""

@@ -1,4 +1,4 @@
-"""A conversion as the later stages see it: without its values, and without knowing which it is."""
+"""A conversion as the later stages see it: two number types and some arithmetic, but no values."""
 
 from __future__ import annotations
 
@@ -14,14 +14,14 @@ from codegen.describe.numbers import FLOAT32, FLOAT64, Number, literal
 
 @dataclass(frozen=True)
 class Formula:
-    """Cast an item to `work`, apply each stage, and cast to `dst`. With none, it is one cast."""
+    """Cast an item to `work`, apply each stage, and cast to `dst`. No stages mean a direct cast."""
 
     src: Number
     dst: Number
     stages: tuple[Stage, ...] = ()
     work: Number = FLOAT32
     constants: tuple[tuple[str, str], ...] = ()
-    """As text, in which the two zeros differ."""
+    """Each one's name and digits. Unlike floats, the texts of 0 and -0 are not equal."""
     varying: tuple[str, ...] = ()
     """The values that follow the input's axes. The tables of the others have one entry."""
     converts_padding: bool = False
@@ -29,17 +29,18 @@ class Formula:
 
     @classmethod
     def between(cls, src: Number, dst: Number) -> Formula:
-        """In float64 where either side is."""
+        """Return a cast, whose stages will work in float64 if either side is float64."""
         is_double = FLOAT64.name in (src.part.name, dst.part.name)
         return cls(src, dst, work=FLOAT64 if is_double else FLOAT32)
 
-    def then(self, stage: Stage, *constants: float) -> Formula:
+    def then(self, stage: Stage, *constants: Any) -> Formula:
+        """Append a stage. Any constant of it that is not given becomes a value."""
         texts = map(literal, np.array(constants, self.work.name))
         named = self.constants + tuple(zip(stage.constants, texts))
         return replace(self, stages=(*self.stages, stage), constants=named)
 
     def applied(self, known: dict[str, Any]) -> Any:
-        """To arrays or to terms: the inputs, the values and the constants."""
+        """Apply the stages. `known` has an array or a `Term` for each input, value and constant."""
         for stage in self.stages:
             known = known | {"x": stage(known)}
         return known["x"]
@@ -50,7 +51,7 @@ class Formula:
 
     @cached_property
     def values(self) -> tuple[str, ...]:
-        """Its run-time arguments. Each is a table of `work`."""
+        """The names of its run-time arguments. Each is a table of type `work`."""
         known = (*INPUTS, *dict(self.constants))
         return tuple(name for name in self.parameters if name not in known)
 
@@ -67,6 +68,11 @@ class Formula:
     def reads_dst(self) -> bool:
         """Whether it updates the destination. It then keeps the dtype, and no value varies."""
         return "y" in self.parameters
+
+    @property
+    def uses_floats(self) -> bool:
+        numbers = self.src, self.dst, self.work if self.stages else self.dst
+        return not all(number.is_integer for number in numbers)
 
     @cached_property
     def may_overflow(self) -> bool:
@@ -86,7 +92,7 @@ class Formula:
         return hash((self.src, self.dst, self.stages, self.constants, self.varying))
 
     def __hash__(self) -> int:
-        return self._hash  # Each call with a conversion looks it up.
+        return self._hash  # It is cached, because every call with a conversion needs it.
 
     def __str__(self) -> str:
         constants = "".join(f", {name} {value}" for name, value in self.constants)

@@ -10,7 +10,11 @@ import numpy as np
 
 
 class SmallFloat(NamedTuple):
-    """A format that C has no type for. The last three are codes, without the sign."""
+    """A format that C has no type for.
+
+    `largest`, `overflow` and `nan` are bit patterns without the sign: those of the largest finite
+    number, of what a larger one becomes, and of NaN.
+    """
 
     bits: int
     mantissa: int
@@ -24,12 +28,8 @@ class SmallFloat(NamedTuple):
         return 1 << self.bits - 1
 
     @property
-    def has_infinity(self) -> bool:
-        return self.largest < self.overflow < self.nan
-
-    @property
     def has_one_zero(self) -> bool:
-        """The code of the other is its NaN."""
+        """Whether the bit pattern of -0 stands for NaN instead."""
         return self.overflow == self.sign
 
 
@@ -47,15 +47,17 @@ FLOATS = ("float32", "float16", "bfloat16", "float64")
 INTEGERS = tuple(f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("", "u"))
 REALS = ("bool", *INTEGERS, *FLOATS)
 COMPLEX = ("complex64", "complex128")
-PACKABLE = ("int4", "uint4", "int2", "uint2", "float4_e2m1fn")
+FLOAT4 = "float4_e2m1fn"
+PACKABLE = ("int4", "uint4", "int2", "uint2", FLOAT4)
 NARROW = (*(name for name in SMALL_FLOATS if name.startswith("float8")), *PACKABLE)
 """ml_dtypes keeps each in the low bits of a byte."""
+ANY_REAL = (*REALS, *NARROW)
 QUANTISED = ("uint8", "int8", "uint16", "int16", *NARROW)
 
 
 @lru_cache(maxsize=256)
 def name_of(dtype: np.dtype[Any]) -> str:
-    """`dtype.name`, which numpy works out in Python each time."""
+    """Return `dtype.name`, which is slow because numpy works it out in Python each time."""
     return dtype.name
 
 
@@ -84,13 +86,17 @@ class Number:
 
     @property
     def part(self) -> Number:
-        """The real numbers that it is made of."""
+        """The type of a complex number's two parts. A real type is its own part."""
         size = self.size // 2
         return Number(f"float{8 * size}", size, self.is_swapped) if self.parts > 1 else self
 
     @property
     def is_integer(self) -> bool:
         return "int" in self.name
+
+    @property
+    def is_float8(self) -> bool:
+        return "float8" in self.name
 
     @property
     def bits(self) -> int:
@@ -102,7 +108,7 @@ class Number:
 
     @property
     def limits(self) -> tuple[Any, Any]:
-        """Its least and its most, short of infinity."""
+        """The least and the greatest finite value."""
         if self.is_integer:
             half = 1 << self.bits - 1
             return (0, 2 * half - 1) if self.name[0] == "u" else (-half, half - 1)
@@ -117,10 +123,10 @@ class Number:
         return "byte-swapped " * self.is_swapped + "packed " * self.is_packed + self.name
 
 
-FLOAT32, FLOAT64 = Number("float32", 4), Number("float64", 8)
+FLOAT32, FLOAT64, INT32 = Number("float32", 4), Number("float64", 8), Number("int32", 4)
 
 
-def literal(value: np.floating[Any]) -> str:
+def literal(value: Any) -> str:
     """Return the shortest digits that read back as `value`, in its own precision.
 
     `str(value)` would follow numpy's print options, some of which drop digits.
@@ -128,4 +134,4 @@ def literal(value: np.floating[Any]) -> str:
     >>> literal(np.float32(0.1)), literal(np.float32(1234567)), literal(np.float64(-0.0))
     ('0.1', '1234567.0', '-0.0')
     """
-    return repr(float(np.format_float_scientific(value)))
+    return str(value) if value.dtype.kind == "i" else repr(float(np.format_float_scientific(value)))

@@ -20,6 +20,9 @@ from codegen.targets import TARGETS, Target
 
 Optimize: TypeAlias = Literal["speed", "size"]
 
+Values: TypeAlias = Literal["constants", "arguments"]
+"""Whether a conversion's values are compiled in, or passed to each call."""
+
 WIDTH = 94
 
 LONGEST_CALL = 2000
@@ -32,6 +35,7 @@ class Delivery(NamedTuple):
     name: str
     optimize: Optimize = "speed"
     has_header: bool = False
+    values: Values = "constants"
 
 
 class Origin(NamedTuple):
@@ -48,10 +52,17 @@ class _Unspeakable(Exception):
     pass
 
 
-def checked_optimize(optimize: object) -> Optimize:
-    if not isinstance(optimize, str) or optimize.strip().lower() not in ("speed", "size"):
-        raise ValueError(f"optimize {quoted(optimize)} is neither 'speed' nor 'size'")
-    return "size" if optimize.strip().lower() == "size" else "speed"
+def checked_delivery(name: str, optimize: str, values: str, has_header: bool = False) -> Delivery:
+    optimized_for = _either(optimize, "optimize", "speed", "size")
+    return Delivery(
+        name, optimized_for, has_header, _either(values, "values", "constants", "arguments")
+    )
+
+
+def _either(given: object, option: str, usual: str, other: str) -> Any:
+    if not isinstance(given, str) or (choice := given.strip().lower()) not in (usual, other):
+        raise ValueError(f"{option} {quoted(given)} is neither {usual!r} nor {other!r}")
+    return choice
 
 
 def origin_of(
@@ -86,10 +97,11 @@ def _command(
         kernel = _call(f"cg.{kind}_kernel", arguments, {"convert": convert, "target": target})
     except _Unspeakable:
         return ()
+    how = {"optimize": size, "values": "arguments" if delivery.values == "arguments" else None}
     if delivery.has_header:
-        call = _call(f"{kernel}.export", (".", delivery.name), {"optimize": size})
+        call = _call(f"{kernel}.export", (".", delivery.name), how)
     else:
-        call = f"print({_call(f'{kernel}.emit', (delivery.name,), {'optimize': size})}, end='')"
+        call = f"print({_call(f'{kernel}.emit', (delivery.name,), how)}, end='')"
     pieces = re.split("(?<=,) ", f'python -c "import codegen as cg; {call}"')
     return tuple(_wrapped(pieces, "")) if len(call) <= LONGEST_CALL else ()
 
@@ -136,6 +148,8 @@ def _call(function: str, arguments: Sequence[Any], options: Mapping[str, Any]) -
 
 def _python(value: Any) -> str:
     if isinstance(value, np.ndarray | np.generic):
+        if value.size > LONGEST_CALL:
+            raise _Unspeakable
         value = value.tolist()
     if isinstance(value, tuple | list):
         return f"({', '.join(map(_python, value))}{',' * (len(value) == 1)})"

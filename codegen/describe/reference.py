@@ -1,4 +1,4 @@
-"""A formula in numpy. It gives the bits that the C gives, but for those of a NaN."""
+"""Evaluate a formula in numpy. The result has the same bits as the C's, except in a NaN."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from codegen.describe.numbers import NARROW, Number
 
 
 def evaluate(formula: Formula, dst: Array, src: Array, values: Sequence[Array]) -> None:
-    """The values broadcast against `src`. A narrow item has a byte to itself."""
+    """Convert `src` into `dst`. The values broadcast against them, and no item is packed."""
     x = _numbers(src, formula.src)
     if formula.stages:
         work = np.dtype(formula.work.name)
@@ -21,7 +21,7 @@ def evaluate(formula: Formula, dst: Array, src: Array, values: Sequence[Array]) 
         known |= {name: work.type(text) for name, text in formula.constants}
         known["as_stored"] = lambda wide: wide.astype(dst.dtype).astype(work)
         for name, items in [("x", x), ("y", dst)][: 1 + formula.reads_dst]:
-            if formula.src.parts > 1:  # numpy's own complex product is fused on some CPUs
+            if formula.src.parts > 1:  # numpy's own complex product is fused on some CPUs.
                 real, imag = items.real.astype(work).ravel(), items.imag.astype(work).ravel()
                 known |= {name: np.array([real, imag]), f"i{name}": np.array([-imag, real])}
             else:
@@ -34,7 +34,7 @@ def evaluate(formula: Formula, dst: Array, src: Array, values: Sequence[Array]) 
 
 
 def unpacked(stored: Array, number: Number) -> Array:
-    """With the item in the low bits of each byte, under others."""
+    """Give each item a byte. The bits above the item's own are not cleared."""
     shifts = np.arange(0, 8, number.bits, dtype=np.uint8)
     fields: Array = stored.view(np.uint8)[..., np.newaxis] >> shifts
     return fields.reshape(*stored.shape[:-1], stored.shape[-1] * len(shifts))
@@ -49,7 +49,8 @@ def pack(stored: Array, items: Array, number: Number) -> None:
 
 
 def _numbers(items: Array, number: Number) -> Array:
-    if number.name == "bool":  # any byte but 0 is true, and ml_dtypes casts the byte
+    """Return the items in a dtype that numpy can compute with."""
+    if number.name == "bool":  # Any byte but 0 is true, but ml_dtypes would cast the byte itself.
         return np.asarray(items.view(np.uint8) != 0)
     if number.name not in NARROW:
         return items
@@ -73,6 +74,7 @@ def _store(dst: Array, x: Array, number: Number) -> None:
 
 
 def _saturated(x: Array, number: Number) -> Array:
+    """Truncate floats to integers. The greatest int64 is no float64, so `np.clip` will not do."""
     (least, most), whole = number.limits, np.dtype("int8" if number.bits < 8 else number.name)
     exact = x.astype(np.float64)
     exact[np.isnan(exact)] = 0

@@ -70,7 +70,7 @@ def describe_relayout(
     items = _common_shape(source.shape, shape, orders, converter)
     if items is None:
         axes = f" on axes {source.axes!r}" if source.axes and destination.axes else ""
-        unit = ", and one of them counts packed bytes" * (converter.per_byte != (1, 1))
+        unit = ", where a packed axis counts bytes" * (converter.per_byte != (1, 1))
         raise ValueError(
             f"the source has shape {source.shape}{axes}, but the destination {shape}{unit}"
         )
@@ -147,17 +147,19 @@ def _in_items(order: Order, per_byte: int) -> Order:
 def _common_shape(
     src: Extents, dst: Extents, orders: Orders, converter: Converter
 ) -> Extents | None:
-    """That of the side with no packed bytes, if the other has room for just those items."""
-    items, stored = (dst, src) if converter.per_byte[0] > 1 else (src, dst)
-    converter.packed(converter.unpacked(items))
-    if len(items) != len(stored):
+    """Return the most items that fit both shapes, or `None` if either has a byte to spare."""
+    converter.packed(converter.unpacked(src))
+    if len(src) != len(dst):
         return None
-    packed, common = packed_axis(orders, converter.per_byte), []
-    for axis, (count, room) in enumerate(zip(items, stored)):
-        per_byte = max(converter.per_byte) if axis == packed else 1
-        if count is not None and room not in (None, -(-count // per_byte)):
+    given, made = converter.per_byte
+    packed = (packed_axis(orders, (given, 1)), given), (packed_axis(orders, (1, made)), made)
+    common = []
+    for axis, extents in enumerate(zip(src, dst)):
+        sides = zip(extents, packed)
+        known = [(n, per_byte if axis == at else 1) for n, (at, per_byte) in sides if n is not None]
+        common.append(count := min((n * per_byte for n, per_byte in known), default=None))
+        if count is not None and any(-(-count // per_byte) != n for n, per_byte in known):
             return None
-        common.append(room and room * per_byte if count is None else count)
     return tuple(common)
 
 

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from functools import lru_cache
 from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from codegen.describe.arguments import integers, plain_dtype
-from codegen.describe.numbers import FLOATS, INTEGERS, NARROW, REALS, Number, name_of
+from codegen.describe.numbers import FLOAT4, INTEGERS, NARROW, PACKABLE, REALS, Number, name_of
 from codegen.quoting import quoted
 
 Table: TypeAlias = NDArray[Any]
@@ -18,92 +19,107 @@ Table: TypeAlias = NDArray[Any]
 Axis: TypeAlias = SupportsIndex | str | None
 BlockSize: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | None
 
-_NUMBERS = (*INTEGERS, *FLOATS, *NARROW, "float8_e8m0fnu")
-"""The last is the powers of two, which microscaling formats have for scales."""
+_KEPT = {*INTEGERS, "float32", "float64"}
+"""A table keeps any of these dtypes."""
+
+_WIDENED = ("float16", "bfloat16", *NARROW, "float8_e8m0fnu")
+"""A table of these becomes float32. Microscaling formats have the last for their scales."""
 
 FEW_VALUES = 32
-"""A Python loop checks so many values before numpy's functions would have started."""
+"""A Python loop checks this many values before numpy's functions would have started."""
+
+_dtype_named = lru_cache(maxsize=64)(plain_dtype)
 
 
 def dtype_among(dtype: DTypeLike, names: Sequence[str], rule: str) -> np.dtype[Any]:
-    plain = plain_dtype(dtype)
-    if plain.names and len(plain.names) == 1 and plain.names[0] in ("bfloat16", *NARROW):
-        plain_dtype(plain.names[0])  # a tensor's items have no name in numpy: say what is missing
+    """Return the dtype if it has one of these names. `rule` starts the error's message."""
+    plain = _dtype_named(dtype) if type(dtype) is str else plain_dtype(dtype)
     if name_of(plain) not in names:
+        if plain.names and plain.names[0] in _WIDENED:
+            plain_dtype(plain.names[0])  # A tensor has this dtype if ml_dtypes is missing. Say so.
         raise TypeError(f"{rule} {', '.join(names[:-1])} or {names[-1]}, not {plain}")
     return plain
 
 
-def checked_table(given: ArrayLike, what: str, has_blocks: bool = False) -> Table:
-    """A copy of `given`, in a dtype of numpy's own that holds it exactly."""
+def is_torch_pairs(dtype: DTypeLike) -> bool:
+    """Return whether this is torch's dtype of packed float4, or the record that stands for it."""
+    is_pairs = type(dtype) is not str and plain_dtype(dtype).names == ("float4_e2m1fn_x2",)
+    return is_pairs and plain_dtype(FLOAT4) is not None  # This raises if ml_dtypes is missing.
+
+
+def checked_items(items: Any, option: str) -> dict[str, Any]:
+    """Check the option that names a packed input's items. An integer's name needs no ml_dtypes."""
+    if items is True:
+        raise TypeError(f"{option} True does not say what the bytes hold; name it, as in 'int4'")
+    if items is None or items is False:
+        items = None
+    elif is_torch_pairs(items):
+        items = FLOAT4
+    elif not (isinstance(items, str) and items in PACKABLE[:4]):
+        items = dtype_among(items, PACKABLE, f"{option} takes").name
+    return {option: items, "_unpacks": items}
+
+
+def checked_table(given: Any, what: str, has_blocks: object = False) -> Table:
+    """Return a copy of `given`, in a dtype of numpy's own that holds it exactly."""
     try:
-        array = _as_array(given)
+        table = np.array(given if type(given) is list else _unwrapped(given), order="C")
+        if table.dtype.hasobject:  # It may hold Python's own numbers.
+            table = np.array(table.tolist(), order="C")
     except ValueError:
-        array = np.asarray(None)
-    if (name := name_of(array.dtype)) not in _NUMBERS:
-        raise TypeError(f"{what} {quoted(given)} is not a real number, or a list of them")
-    if not has_blocks and array.ndim > 1:
-        if sum(extent != 1 for extent in array.shape) > 1:
-            raise ValueError(f"{what} has shape {array.shape}; give one value, or a flat list")
-        array = array.reshape(-1)
-    table = array.astype(name if name == "float64" or name in INTEGERS else np.float32, order="C")
-    table.setflags(write=False)
+        table = np.array("")
+    if name_of(table.dtype) not in _KEPT:
+        if table.dtype.name not in _WIDENED:
+            raise TypeError(f"{what} {quoted(given)} is not a real number, or a list of them")
+        table = table.astype(np.float32)
+    if table.ndim > 1 and not has_blocks:
+        if table.squeeze().ndim > 1:
+            raise ValueError(f"{what} has shape {table.shape}; give one value, or a flat list")
+        table = table.ravel()
     return table
 
 
-def _as_array(given: Any) -> NDArray[Any]:
-    if type(given).__module__.startswith("torch") and hasattr(given, "detach"):
-        given = given.detach().cpu()  # numpy takes none of its floats but the usual three
+def _unwrapped(given: Any) -> ArrayLike:
+    if hasattr(given, "detach") and type(given).__module__.startswith("torch"):
+        given = given.detach().cpu()  # numpy takes none of torch's floats but the usual three.
         given = given.float() if given.is_floating_point() and given.itemsize < 4 else given
     if hasattr(given, "mask") and np.ndim(given.mask) and given.mask.any():
-        raise ValueError("what lies under a mask is no value")
-    array = np.asarray(given)
-    return np.asarray(array.tolist()) if array.dtype.hasobject else array
+        raise ValueError("a masked entry has no value")
+    return np.asarray(given)
 
 
-def in_precision(
-    table: Table, what: str, work: Number | None = None, may_be_zero: bool = True
-) -> Table:
-    """`table` as the arithmetic takes it, where each value must still be finite."""
-    if table.size <= FEW_VALUES:
-        for value in table.ravel().tolist():
-            if not (1e-30 < abs(value) < 1e30 or (value == 0 and may_be_zero)):
-                break
-        else:  # Each is far inside the range of any precision.
-            return table.astype(work.name) if work else table
+def is_moderate(table: Table, is_divisor: bool) -> bool:
+    """Return True if a quick look shows that the values are valid in any working precision."""
+    if table.size > FEW_VALUES:
+        return False
+    for value in table.ravel().tolist():
+        if not 1e-30 < abs(value) < 1e30 and (value or is_divisor):
+            return False
+    return True
+
+
+def in_precision(table: Table, what: str, work: Number | None, is_divisor: bool) -> Table:
+    """Return `table` rounded to `work`, if that is given. Each value must then be finite."""
     with np.errstate(all="ignore"):
         rounded = table.astype(work.name, copy=False) if work else table
-        is_fit = np.isfinite(rounded) if may_be_zero else np.isfinite(rounded) & (rounded != 0)
-    rule = f"it must be finite{'' if may_be_zero else ' and not 0'}"
-    _refuse_unless(is_fit, table, what, f"but as a {work} {rule}" if work else f"but {rule}")
+        is_fit = np.isfinite(rounded) & (rounded != 0) if is_divisor else np.isfinite(rounded)
+    rule = f"it must be finite{' and not 0' * is_divisor}"
+    if not is_fit.all():
+        index = tuple(map(int, np.unravel_index(np.argmin(is_fit), table.shape)))
+        where = f"as a {work} " if work else ""
+        raise ValueError(f"{what}{list(index) or ''} is {table[index]}, but {where}{rule}")
     return rounded
 
 
-def _refuse_unless(is_fit: Any, table: Table, what: str, rule: str) -> None:
-    if not is_fit.all():
-        index = tuple(map(int, np.unravel_index(np.argmin(is_fit), table.shape)))
-        raise ValueError(f"{what}{list(index) or ''} is {table[index]}, {rule}")
-
-
-def checked_zero_point(given: ArrayLike, has_blocks: bool) -> Table:
-    table = checked_table(given, "zero_point", has_blocks)
-    if table.dtype.kind != "f":
-        return table
-    _refuse_unless(abs(table) < 2**63, table, "zero_point", "but it must be finite, in any dtype")
-    whole = table.astype(np.int64)
-    if (whole != table).any():
-        raise ValueError(f"zero_point {table[whole != table][0]} is not a whole number")
-    whole.flags.writeable = False
-    return whole
-
-
-def check_range(zero_point: Table, number: Number) -> None:
+def check_zero_points(table: Table, number: Number, must_be_whole: bool = False) -> None:
     least, most = number.limits
-    for value in (int(zero_point.min()), int(zero_point.max())) if zero_point.size else ():
+    for value in (table.min().item(), table.max().item()) if table.size > 1 else table.flat:
         if not least <= value <= most:
             raise ValueError(
                 f"zero_point {value} is outside {number.name}'s range, {least} to {most}"
             )
+    if must_be_whole and table.dtype.kind == "f" and (is_broken := np.rint(table) != table).any():
+        raise ValueError(f"zero_point {table[is_broken][0]} is not a whole number")
 
 
 def checked_factor(given: object, what: str) -> float | complex:
@@ -116,7 +132,7 @@ def checked_factor(given: object, what: str) -> float | complex:
 
 
 def checked_clip(clip: Any) -> tuple[float, float] | None:
-    """`None` for a bound leaves that side open."""
+    """Return the bounds as floats. `None` for a bound leaves that side open."""
     if clip is None:
         return None
     if isinstance(clip, str | set | dict) or not np.iterable(clip) or len(ends := [*clip]) != 2:
@@ -133,14 +149,14 @@ def checked_clip(clip: Any) -> tuple[float, float] | None:
     return low, high
 
 
-def checked_rounding(rounding: str) -> str:
-    if not isinstance(rounding, str) or rounding.strip().lower() not in ("even", "away"):
-        raise ValueError(f"rounding {quoted(rounding)} is neither 'even' nor 'away'")
-    return rounding.strip().lower()
+def checked_rounding(rounding: str, choices: Collection[str]) -> str:
+    if not isinstance(rounding, str) or (name := rounding.strip().lower()) not in choices:
+        raise ValueError(f"rounding {quoted(rounding)} is none of {', '.join(map(repr, choices))}")
+    return name
 
 
 def checked_flag(flag: object, what: str) -> bool:
-    """ONNX writes its flags as 0 and 1."""
+    """0 and 1 are taken too, because ONNX writes its flags so."""
     if not isinstance(flag, int | np.integer | np.bool_) or flag not in (0, 1):
         raise TypeError(f"{what} {quoted(flag)} is neither True nor False")
     return bool(flag)
@@ -161,9 +177,11 @@ def checked_axis(axis: Axis) -> int | str | None:
 
 
 def checked_block_size(given: BlockSize, axis: Axis) -> int | tuple[int, ...] | None:
-    """As in ONNX, 0 is no blocks."""
-    sizes, is_one = () if given is None else integers(given, "block_size"), not np.iterable(given)
-    if given is None or (is_one and sizes == (0,)):
+    """Return one size for `axis`, a size for every axis, or `None`. As in ONNX, 0 is no blocks."""
+    if given is None:
+        return None
+    sizes, is_one = integers(given, "block_size"), not np.iterable(given)
+    if is_one and sizes == (0,):
         return None
     if not sizes or min(sizes) < 1 or max(sizes) >= 2**62:
         raise ValueError(f"block_size {quoted(given)} must be from 1 to 2**62, on each axis")

@@ -39,7 +39,7 @@ def copy_header(
     return render(
         "copy_export.h.j2",
         title=f"{request}, for {target.name}.",
-        guard=_guard(signature.name, str(request)),
+        guard=_guard(signature.name, f"{request}{signature.lengths or ''}"),
         request=request,
         instructions=target.instructions,
         signature=signature,

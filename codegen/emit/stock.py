@@ -34,6 +34,13 @@ from codegen.targets import LINE, SEGMENT, InstructionSet, StockMachine
 HELD_STEPS = 12
 """The multiples of a step for so many rows and columns together fit the registers."""
 
+RANGE_BAND = 512
+"""`block_range` works on this many blocks at a time. Their ranges take at most 8 KiB of stack."""
+
+RANGE_GROUPS = 128, 32, 16, 8
+"""The lengths of its vectorised loops. Each ends by combining a vector's lanes, which a long loop
+does less often. The short ones are the usual sizes of blocks."""
+
 
 class Mover(NamedTuple):
     name: str
@@ -90,6 +97,7 @@ def render_stock(instructions: InstructionSet) -> tuple[str, str]:
     values = {
         "instructions": instructions,
         "signature": STOCK,
+        "names": (STOCK.name, "weave", "block_range"),  # the functions that threads can share
         "tiles": tiles,
         "gather_kinds": kinds,
         "picking": next((kind for kind in kinds if kind.lane == 1), None),
@@ -105,6 +113,8 @@ def render_stock(instructions: InstructionSet) -> tuple[str, str]:
         "MOST_PASSES": MOST_PASSES,
         "MOST_TABLES": MOST_TABLES,
         "PASS_ITEMS": PASS_ITEMS,
+        "RANGE_BAND": RANGE_BAND,
+        "RANGE_GROUPS": RANGE_GROUPS,
         "SEGMENT": SEGMENT,
     }
     return render("stock/library.c.j2", **values), render("stock/library.h.j2", **values)

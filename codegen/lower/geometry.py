@@ -176,17 +176,23 @@ class Geometry:
     def is_packed(self) -> bool:
         return bool(self.formula and self.formula.is_packed)
 
+    @cached_property
+    def field_loops(self) -> tuple[int, ...]:
+        """The loops over the items of a packed byte, on either side. A tile takes them whole."""
+        dst = self.dst
+        in_dst = [n for n in self.loops if dst.strides[n] == 0 and dst.padded_extents[n] != 1]
+        return tuple(
+            n for n in self.loops if self.is_packed and (self.field_strides[n] or n in in_dst)
+        )
+
     @property
     def field_loop(self) -> int | None:
-        """The loop over the items of a packed byte. Every tile takes it whole."""
-        return next((loop for loop, step in enumerate(self.field_strides) if step), None)
+        return next(iter(self.field_loops), None)
 
     def field(self, index: Sequence[int]) -> int:
-        """Which item of its byte this is."""
-        if (loop := self.field_loop) is None:
-            return 0
-        at = index[loop]
-        return at if self.field_strides[loop] > 0 else typical(self.extents[loop]) - 1 - at
+        """Return which item of its byte this is in a packed source."""
+        steps = zip(index, self.extents, self.field_strides)
+        return sum(step * (at if step > 0 else at + 1 - typical(n)) for at, n, step in steps)
 
     @property
     def lane(self) -> int:
@@ -196,7 +202,8 @@ class Geometry:
     @property
     def wide_side(self) -> Side:
         """The side whose vectors are converted as they are loaded or stored."""
-        return self.dst if self.dst.lane > self.src.lane else self.src
+        only_unpacks = self.formula and self.formula.per_byte[0] > self.formula.per_byte[1] == 1
+        return self.dst if self.dst.lane > self.src.lane or only_unpacks else self.src
 
     @property
     def updates(self) -> bool:

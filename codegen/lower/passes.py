@@ -10,12 +10,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
-from itertools import pairwise, product
+from itertools import chain, pairwise, product
 
-from codegen.describe.arithmetic import STAGES, Stage
-from codegen.describe.conversions import UPDATES
+from codegen.describe.arithmetic import Stage
 from codegen.describe.formula import Formula
 from codegen.describe.numbers import COMPLEX, FLOAT32, FLOAT64, FLOATS, NARROW, REALS, Number
+from codegen.describe.stages import QUANTIZINGS, ROUNDINGS, SCALINGS, UPDATES, clip_high, clip_low
 
 MOST_PASSES = 11
 """A swap, three casts, four stages, two casts and a swap."""
@@ -28,12 +28,17 @@ PASS_ITEMS = 64
 FUSED = ("uint8", "int8")
 """Pixels and quantised weights are widened in the first stage's own pass, which saves a sixth."""
 
+_UINT8, _INT8 = map(Number.named, FUSED)
+
 
 @cache
 def passes_of(formula: Formula) -> tuple[Formula, ...]:
     """Their constants are arguments. Packed items come and go with a byte each."""
     src, dst = (replace(number, is_packed=False) for number in (formula.src, formula.dst))
     if not formula.stages:
+        if src.size == dst.size == 1 and (src == dst or (src.is_integer and dst.is_integer)):
+            widens = [Formula(src, _INT8)] * (src.bits < dst.bits)
+            return (*widens, *_masking(formula.dst)) or (Formula(_UINT8, _INT8),)
         return _casts(src, dst)
     if formula.stages[0] in UPDATES:
         return (formula,)
@@ -49,8 +54,7 @@ def passes_of(formula: Formula) -> tuple[Formula, ...]:
         stages = (replace(one, src=_complex(work), dst=_complex(work)) for one in stages)
         takes = gives = _complex(work)
     if formula.gives_bits and gives.size == dst.size:
-        has_high_bits = dst.bits < 8 and not formula.dst.is_packed
-        return (*_casts(src, takes), *stages, *[Formula(gives, dst)] * has_high_bits, *_swap(dst))
+        return (*_casts(src, takes), *stages, *_masking(formula.dst), *_swap(dst))
     return (*_casts(src, takes), *stages, *_casts(gives, dst))
 
 
@@ -70,13 +74,14 @@ def _formulas() -> Iterator[Formula]:
     for src, dst in product(numbers, numbers):
         if src.parts <= dst.parts:
             yield Formula(replace(src, is_swapped=src.size > 1), dst)
-    for stage, work in product(STAGES, (FLOAT32, FLOAT64)):
+    stages = chain(SCALINGS, QUANTIZINGS.values(), *ROUNDINGS.values(), (clip_low, clip_high))
+    for stage, work in product(stages, (FLOAT32, FLOAT64)):
         ends = [(name, work.name) for name in (*FUSED, work.name)]
         if stage.gives_bits:
             ends = [(work.name, name) for name in ("int16", *NARROW) if "int" in name]
         elif stage.name.startswith("clip"):
             ends += [(_complex(work).name,) * 2]
-        for pair in ends if stage not in UPDATES else ():
+        for pair in ends:
             yield Formula(Number.named(pair[0]), Number.named(pair[1]), (stage,), work)
     for stage, is_swapped in product(UPDATES, (False, True)):
         for name in COMPLEX if "ix" in stage.parameters else FLOATS:
@@ -112,7 +117,13 @@ def _between(src: Number, dst: Number) -> Number:
 
 
 def _widened(number: Number) -> Number:
-    return Number.named("int8") if number.is_integer and number.bits < 8 else number
+    return _INT8 if number.is_integer and number.bits < 8 else number
+
+
+def _masking(dst: Number) -> tuple[Formula, ...]:
+    """Return the pass that clears the bits above a narrow item. Packing drops them by itself."""
+    is_needed = dst.bits < 8 and not dst.is_packed
+    return (Formula(_UINT8, Number.named(f"uint{dst.bits}")),) if is_needed else ()
 
 
 def _swap(number: Number) -> tuple[Formula, ...]:

@@ -14,7 +14,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice, pairwise, product
-from math import lcm
+from math import gcd, lcm
 
 from codegen.describe.converter import Follow
 from codegen.describe.copy import Copy
@@ -105,7 +105,7 @@ def _nests(request: Copy) -> Iterator[Nest]:
             else _whole_pieces(axis, size, with_padding=n in padded[at:])
             for n, (axis, size) in enumerate(zip(axes, sizes))
         ]
-        yield from map(as_padding, _combined(request, axes, pieces))
+        yield from map(as_padding, _combined(request, axes, pieces, is_padding=True))
 
 
 def _outermost_first(axes: Sequence[Axis]) -> list[int]:
@@ -115,7 +115,10 @@ def _outermost_first(axes: Sequence[Axis]) -> list[int]:
 
 
 def _combined(
-    request: Copy, axes: Sequence[Axis], choices: Sequence[Iterator[Piece]]
+    request: Copy,
+    axes: Sequence[Axis],
+    choices: Sequence[Iterator[Piece]],
+    is_padding: bool = False,
 ) -> Iterator[Nest]:
     src, dst = request.src, request.dst
     # Ties between loops keep this order: a transpose's result's, or that of the blocked axes.
@@ -130,6 +133,11 @@ def _combined(
         starts = zip(_BASES, (src.offset(corner), dst.offset(corner), value))
         bases = (at if isinstance(at, int) else Derived(name, at) for name, at in starts)
         loops = tuple(loop for n in order for loop in pieces[n].loops)
+        if request.formula and request.per_byte[1] > 1 and not request.formula.converts_padding:
+            # Packing gives a byte's spare fields zero bits, and padding is then whole zero bytes.
+            loops = tuple(
+                replace(n, dst_zeros=0) for n in loops if n.dst_stride != 0 or not is_padding
+            )
         nest = Nest(src.item_bytes, loops, request.formula, *bases)  # type: ignore[arg-type]
         conditions = sum((piece.conditions for piece in pieces), ())
         yield canonical(replace(nest, conditions=conditions, is_listed=request.is_listed))
@@ -144,7 +152,7 @@ def _data_pieces(axis: Axis, size: Size) -> Iterator[Piece]:
     start = max(size - 1 - (size - 1) % weight for weight in axis.weights[1:])
     yield from _pieces(axis, 0, start)
     yield Piece(
-        start, (replace(axis.loop(size - start, start, 1), src_spare=spare, dst_zeros=zeros),)
+        start, (replace(_loop(axis, size - start, start, 1), src_spare=spare, dst_zeros=zeros),)
     )
 
 
@@ -184,7 +192,7 @@ def _first_pieces(axis: Axis, size: Size) -> Iterator[Piece]:
             "axis needs a fixed extent"
         )
     if coefficient(size) % weights[0] == 0:
-        outer = axis.loop(divide_exactly(size, weights[0]), 0, weights[0])
+        outer = _loop(axis, divide_exactly(size, weights[0]), 0, weights[0])
         yield from (replace(p, loops=(*p.loops, outer)) for p in _pieces(axis, 0, weights[0]))
         return
     count = Derived(f"{name}_by{weights[0]}", size // weights[0], LONG_AXIS)
@@ -193,26 +201,34 @@ def _first_pieces(axis: Axis, size: Size) -> Iterator[Piece]:
         start = size - size % above
         if coefficient(size) % above == 0:
             return
-        if weight == 1 and axis.has_fields:  # a tile must know how many it takes
-            for fields in range(1, above):
+        if any(digit.is_field and digit.block == above for digit in axis.src + axis.dst):
+            # A tile must know how many fields of the last byte it takes.
+            for fields in range(0, above, gcd(coefficient(size), above))[1:]:
                 is_so_many = Operation("==", (size % above, fields))
                 zeros = above - fields if axis.dst[-1].is_field and padded_to(axis.dst) > 1 else 0
-                loop = replace(axis.loop(fields, 0, 1), dst_zeros=zeros)
+                loop = replace(_loop(axis, fields, 0, 1), dst_zeros=zeros)
                 yield Piece(start, (loop,), (is_so_many,))
-        else:
-            count = Derived(
-                f"{name}_mod{above}_by{weight}",
-                size % above // weight,
-                max(above // weight // 2, 2),
-            )
-            yield from _counted(axis, count, weight, start)
+            return
+        count = Derived(
+            f"{name}_mod{above}_by{weight}", size % above // weight, max(above // weight // 2, 2)
+        )
+        yield from _counted(axis, count, weight, start)
 
 
 def _counted(axis: Axis, count: Derived, weight: int, start: Size) -> Iterator[Piece]:
     """So many times `weight` steps, from `start`."""
-    outer, has_any = axis.loop(count, 0, weight), Operation("!=", (count, 0))
+    outer, has_any = _loop(axis, count, 0, weight), Operation("!=", (count, 0))
     for piece in _pieces(axis, 0, weight):
         yield Piece(start + piece.start, (*piece.loops, outer), (has_any,))
+
+
+def _loop(axis: Axis, extent: Size, start: int, steps: int) -> Loop:
+    """Return a loop of the axis, whose `field_stride` counts the fields of a packed source.
+
+    Both sides may be packed. The fields of the destination are the loops whose stride there is 0.
+    """
+    per_byte = axis.src[-1].block if axis.src[-1].is_field else 1
+    return replace(axis.loop(extent, start, steps), field_stride=steps % per_byte)
 
 
 def _name(size: Size) -> str:
@@ -224,7 +240,7 @@ def _pieces(axis: Axis, start: int, stop: int) -> Iterator[Piece]:
         periods = axis.periods(start, stop)
         period = lcm(*periods)
         if (count := (stop - start) // period) > 1:
-            outer = axis.loop(count, start, period)
+            outer = _loop(axis, count, start, period)
             for piece in _pieces(axis, start, start + period):
                 yield replace(piece, loops=(*piece.loops, outer))
             start += count * period

@@ -29,6 +29,7 @@ from tests.support.conversions import (
     in_blocks,
     items_of,
     packed,
+    packs,
     transposed,
 )
 from tests.support.effort import HOST_TARGETS, examples
@@ -38,9 +39,9 @@ from tests.support.routes import move_with
 from tests.support.strided import SMALL_CACHES
 
 
-def draw_case(data, most=20_000):
+def draw_case(data, most=20_000, may_repack=True):
     shape = data.draw(shapes(most, 3).filter(lambda shape: shape and 0 not in shape))
-    convert, x = data.draw(in_blocks(shape))
+    convert, x = data.draw(in_blocks(shape, may_repack))
     return convert, x, tuple(data.draw(st.permutations(range(x.ndim))))
 
 
@@ -68,8 +69,9 @@ def test_numpy_and_the_stock_kernels_take_any_strides(data, threads):
         x,
         transposed(x, perm, convert),
         lambda a, out: copy_in_numpy(a, out, *how),
-        lambda a, out: move_with(past_cache, a, out, *how, threads),
         lambda a, out: cg.transpose(a, perm, out=out, convert=convert),
+        *[lambda a, out: move_with(past_cache, a, out, *how, threads)]
+        * (not request.regroups_fields),
     )
 
 
@@ -77,7 +79,7 @@ def test_numpy_and_the_stock_kernels_take_any_strides(data, threads):
 @settings(max_examples=examples(40))
 @given(data=st.data(), target=st.sampled_from(HOST_TARGETS))
 def test_kernels_take_any_strides(data, target):
-    convert, x, perm = draw_case(data)
+    convert, x, perm = draw_case(data, may_repack=False)
     fixed = data.draw(st.sampled_from([x.shape, None]))
     kernel = cg.transpose_kernel(perm, x.dtype, fixed, convert=convert, target=target)
     check_with_strides(data, x, transposed(x, perm, convert), kernel)
@@ -87,7 +89,7 @@ def test_kernels_take_any_strides(data, target):
 @settings(max_examples=examples(30))
 @given(data=st.data(), threads=st.integers(1, 3))
 def test_stages_shares_and_run_time_extents_keep_bytes_whole(data, threads):
-    convert, x, perm = draw_case(data, 60_000)
+    convert, x, perm = draw_case(data, 60_000, may_repack=False)
     fixed = [
         *data.draw(st.sampled_from([x.shape[:-1], (None, *x.shape[1:])[:-1]])),
         data.draw(st.sampled_from([x.shape[-1], None])),
@@ -108,16 +110,17 @@ DESTINATIONS = SOURCES | st.sampled_from(["BA", "BA8a", "BA12b", "BA32b4a"])
 @given(data=st.data(), source=SOURCES, destination=DESTINATIONS)
 def test_scales_and_packing_go_with_blocked_layouts(data, source, destination):
     shape = tuple(data.draw(st.sampled_from([4, 8, 36, 64, 68])) for _ in "AB")
-    convert, x = data.draw(in_blocks(shape))
+    convert, x = data.draw(in_blocks(shape, True))
     items = items_of(x, convert)
     a = np.ascontiguousarray(stored(items, "AB", source))
     a = packed(a) if items is not x else a
     padded = cg.relayout(np.ones(shape, bool), "AB", destination)
     result = cg.relayout(a, source, destination, sizes=dict(zip("AB", shape)), convert=convert)
     wanted = stored(expected(convert, items), "AB", destination)
-    if isinstance(convert, cg.Quantize) and convert.packed:
+    if packs(convert):
         result = items_of(result, cg.Dequantize(1, packed=convert.dtype))
     assert_bit_equal(result[padded], wanted[padded])
+    assert isinstance(convert, cg.Quantize) or not result[~padded].view("u1").any()
 
 
 @pytest.mark.parametrize("name", ["int4", "uint2"])
@@ -136,7 +139,7 @@ def test_padding_is_packed_zero_points(name):
 @settings(max_examples=examples(60))
 @given(data=st.data())
 def test_the_other_functions_agree(data):
-    convert, x = data.draw(in_blocks((data.draw(st.sampled_from([6, 30])), 24)))
+    convert, x = data.draw(in_blocks((data.draw(st.sampled_from([6, 30])), 24), True))
     items = expected(convert, items_of(x, convert))
     for pattern, sizes, wanted in [
         ("a (b c) -> b a c", {"c": 8}, items.reshape(-1, 3, 8).transpose(1, 0, 2)),
@@ -155,6 +158,9 @@ def test_the_other_functions_agree(data):
     wanted = np.stack([as_given(items, convert)] * 2)
     cg.copyto(out := np.empty_like(wanted), x, convert=convert)
     assert_bit_equal(out, wanted)
+    assert_bit_equal(convert(x), wanted[0])
+    if packs(convert) and getattr(convert, "unpack", None):
+        return
     chunks = da.from_array(x, chunks=data.draw(st.sampled_from([5, (7, 3), (30, 11)])))
     assert_bit_equal(cg.transpose(chunks, convert=convert).compute(), as_given(items.T, convert))
 

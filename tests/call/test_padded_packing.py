@@ -35,8 +35,11 @@ class Case:
             ]
         )
         scaling = values.choice([0.5, 1, 2], counts), values.integers(1, 4, counts)
-        if items:
+        if items and seed % 4 == 3:  # Its padding is zero, and not a converted zero.
+            self.convert = cg.Affine(*scaling, dtype=items, packed=items != "int8", **where)
+        elif items:
             self.convert = cg.Quantize(*scaling, dtype=items, packed=items != "int8", **where)
+        if items:
             source = cg.Layout(shape, "f4", axes="NC", order=choice(ORDERS))
             self.src = values.normal(0, 3, source.nbytes // 4).astype("f4").view("u1")
         else:

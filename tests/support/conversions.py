@@ -45,14 +45,19 @@ def unpacked(stored, name):
 
 
 def items_of(a, convert):
-    return (
-        unpacked(a, convert.packed) if isinstance(convert, cg.Dequantize) and convert.packed else a
+    name = (
+        convert.packed if isinstance(convert, cg.Dequantize) else getattr(convert, "unpack", None)
     )
+    return unpacked(a, name) if name else a
+
+
+def packs(convert):
+    return getattr(convert, "packed", None) is True
 
 
 def as_given(items, convert):
     """The array that holds a conversion's results."""
-    return packed(items) if isinstance(convert, cg.Quantize) and convert.packed else items
+    return packed(items) if packs(convert) else items
 
 
 def transposed(a, perm, convert):
@@ -135,7 +140,8 @@ def expected(convert, x, old=None, axis=None):
         steps = steps.astype("f8")
         size = np.floor(abs(steps))
         away = np.sign(steps) * (size + (abs(steps) - size >= 0.5))
-        return np.where(np.isnan(steps), 0, away if convert.rounding == "away" else np.rint(steps))
+        ways = {"even": np.rint(steps), "away": away, "down": np.floor(steps)}
+        return np.where(np.isnan(steps), 0, ways[convert.rounding])
 
     axis = getattr(convert, "axis", None) if axis is None else axis
     dtype, x = getattr(convert, "dtype", x.dtype), native(x)
@@ -236,7 +242,7 @@ def conversions(draw, shape):
             how = {
                 "dtype": dtype,
                 "clip": clip,
-                "rounding": draw(st.sampled_from(["even", "away"])),
+                "rounding": draw(st.sampled_from(["even", "away", "down"])),
             }
             return cg.Affine(scale, zero_point / 2, axis=axis, **how), draw(in_either_order(REALS))
         case "cast":
@@ -263,15 +269,19 @@ def conversions(draw, shape):
 
 
 @st.composite
-def in_blocks(draw, shape):
+def in_blocks(draw, shape, may_repack=False):
     """A conversion with block scales or packed items, and an input that holds so many items.
 
     A packed input has whole bytes, so its last extent may grow.
     """
-    items = draw(st.sampled_from(3 * PACKABLE + FLOAT8S + QUANTISED + [np.dtype("u2")]))
-    wide = draw(st.sampled_from([*FLOATS, np.dtype("f8")]))
-    quantizes, is_packed = draw(st.booleans()), items in PACKABLE and draw(st.integers(0, 4)) > 0
-    per_byte = 8 // BITS[items.name] if is_packed and not quantizes else 1
+    kind = draw(st.sampled_from([cg.Quantize, cg.Dequantize, cg.Affine, cg.Cast]))
+    narrow = st.sampled_from(3 * PACKABLE + FLOAT8S + QUANTISED + [np.dtype("u2")])
+    wide = st.sampled_from([*FLOATS, np.dtype("f8")])
+    sides = {cg.Quantize: (wide, narrow), cg.Dequantize: (narrow, wide)}
+    src, dst = map(draw, sides.get(kind, [st.one_of(narrow, st.sampled_from(PACKABLE), wide)] * 2))
+    unpacks, is_packed = (one in PACKABLE and draw(st.integers(0, 4)) > 0 for one in (src, dst))
+    is_packed = is_packed and (may_repack or not unpacks)
+    per_byte = 8 // BITS[src.name] if unpacks else 1
     shape = (*shape[:-1], shape[-1] + -shape[-1] % per_byte)
     sizes = [draw(st.sampled_from([1, 2, 3, 8, 32, 128])) for _ in shape]
     axis = draw(st.integers(-len(shape), len(shape) - 1))
@@ -286,14 +296,18 @@ def in_blocks(draw, shape):
     counts = [-(-n // size) for n, size in zip(shape, sizes)] if where else ()
     random = np.random.default_rng(draw(st.integers(0, 9)))
     scale = random.choice([0.5, -0.1, 3.0, 2**-6, 7.25], counts)
-    zero_point = random.integers(0, 2, counts) * is_integer(items) if draw(st.booleans()) else 0
-    if quantizes:
-        convert = cg.Quantize(scale, zero_point, dtype=items, packed=is_packed, **where)
-        modest = (3 * random.standard_normal(shape)).astype(wide)
-        return convert, np.where(random.random(shape) < 0.1, hard_array(shape, wide), modest)
-    name = items.name if is_packed else None
-    convert, x = (
-        cg.Dequantize(scale, zero_point, dtype=wide, packed=name, **where),
-        hard_array(shape, items),
-    )
-    return convert, packed(x) if is_packed else x
+    zero_point = random.integers(0, 2, counts) if draw(st.booleans()) else 0
+    x, name = hard_array(shape, src), src.name if unpacks else None
+    if src not in NARROW and not is_integer(src):
+        x = np.where(random.random(shape) < 0.1, x, (3 * random.standard_normal(shape)).astype(src))
+    how = {"dtype": dst, "packed": is_packed}
+    if kind is cg.Quantize:
+        convert = kind(scale, zero_point * is_integer(dst), **how, **where)
+    elif kind is cg.Dequantize:
+        convert = kind(scale, zero_point * 0.75, dtype=dst, packed=name, **where)
+    elif kind is cg.Affine:
+        rounding = draw(st.sampled_from(["even", "away", "down"]))
+        convert = kind(scale, zero_point + 0.5, rounding=rounding, unpack=name, **how, **where)
+    else:
+        convert = kind(saturate=draw(st.booleans()), unpack=name, **how)
+    return convert, packed(x) if unpacks else x

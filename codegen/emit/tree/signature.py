@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, TypeAlias
 
 from codegen.describe.converter import Converter
@@ -13,7 +13,7 @@ from codegen.emit.tree.nodes import Parameter
 from codegen.symbolic import coefficient
 
 Use: TypeAlias = Literal["file", "pair", "python"]
-"""A file by itself; one that includes its header; or one with the thread pool's functions."""
+"""A file that stands alone, one that includes its header, or one that Python loads and calls."""
 
 
 @dataclass(frozen=True)
@@ -23,17 +23,19 @@ class Signature:
     tables: tuple[str, ...] = ()
     """The names of a conversion's values."""
     table_bytes: int = 4
+    lengths: tuple[int, ...] = ()
+    """How many entries each table has, if the caller of exported C passes them."""
     literals: tuple[tuple[str, ...], ...] = ()
     """Each table's values, where they are compiled in and are not parameters."""
     extents: tuple[tuple[int, range], ...] = ()
-    """Each entry of `shape` that could outrun `literals`, and what it may be."""
+    """Each entry of `shape` that could outrun the tables, with the extents that they fit."""
     use: Use = "file"
     origin: Origin = UNKNOWN
     optimize: Optimize = "speed"
 
     @property
     def prefix(self) -> str:
-        """Starts the name of every helper, so that several kernels can share one C file."""
+        """The start of every helper's name, so that several kernels can share one C file."""
         return f"{self.name}_"
 
     @property
@@ -41,9 +43,17 @@ class Signature:
         return f"{self.prefix}zeros"
 
     @property
+    def table_type(self) -> str:
+        return "double" if self.table_bytes == 8 else "float"
+
+    @property
     def demands(self) -> list[str]:
-        """`extents` in words."""
-        return [
+        """What the caller must know about the tables, as sentences for a comment."""
+        sentences = [
+            f"{name} points to {length} {self.table_type}{'s, in row-major order' * (length != 1)}."
+            for name, length in zip(self.tables, self.lengths)
+        ]
+        return sentences + [
             f"Nothing is done unless shape[{axis}] is {f'from {n[0]} to ' * (len(n) > 1)}"
             f"{n.stop - 1}, to fit the values."
             for axis, n in self.extents
@@ -68,18 +78,26 @@ STOCK = StockSignature(
 
 
 def signature_of(
-    request: Copy, name: str, compiled_in: Converter | None = None, use: Use = "file"
+    request: Copy, name: str, exported: Converter | None = None, use: Use = "file"
 ) -> Signature:
-    """Unless they are compiled in, a conversion's values are arguments."""
+    """Return the signature of a kernel that Python calls, or of one that is `exported`.
+
+    Python checks a conversion's values and passes them. Exported C has them compiled in, unless the
+    conversion was made to take any, and it checks the extents that they depend on.
+    """
     formula = request.formula
     tables, size = (formula.values, formula.work.size) if formula else ((), 4)
-    given = compiled_in.tables if compiled_in else ()
-    literals = tuple(tuple(map(literal, table)) for table in given)
+    signature = Signature(name, request.size_arrays, tables, size, use=use)
+    if not (exported and exported.conversion):
+        return signature
     extents = []
-    for axis, fitting in compiled_in.extents().items() if compiled_in else ():
+    for axis, fitting in exported.fitting:
         if request.fixed_shape[axis] is None:
-            per_step = coefficient(request.shape[axis])
+            per_step = coefficient(request.shape[axis])  # `shape` counts packed items in bytes.
             extents.append(
                 (axis, range(-(-fitting.start // per_step), -(-fitting.stop // per_step)))
             )
-    return Signature(name, request.size_arrays, tables, size, literals, tuple(extents), use)
+    signature = replace(signature, extents=tuple(extents))
+    if exported.conversion._takes_any_values:
+        return replace(signature, lengths=tuple(map(len, exported.tables)))
+    return replace(signature, literals=tuple(tuple(map(literal, t)) for t in exported.tables))

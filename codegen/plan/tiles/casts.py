@@ -70,7 +70,9 @@ def pipeline_of(formula: Formula) -> Pipeline:
             route.swap()
     else:
         route = _route(formula.work, dst, has_long_nans=src.size > 1 and not src.is_integer)
-    return Pipeline(held_as(src), _route(src, formula.work).steps, route.steps, route.kind)
+    decode = _route(src, formula.work)
+    decode.then("reinterpret", held_as(formula.work))
+    return Pipeline(held_as(src), decode.steps, route.steps, route.kind)
 
 
 def with_resizes(steps: Sequence[Step], instructions: InstructionSet) -> tuple[Step, ...]:
@@ -170,6 +172,8 @@ def _route(src: Number, dst: Number, has_long_nans: bool = True) -> _Route:
             _to_float(route, dst, has_long_nans)
         else:
             _to_integer(route, dst)
+    elif src.is_packed:  # Unpacking leaves the next item in the high bits.
+        route.wrap(dst)
     if dst.is_swapped:
         route.swap()
     return route
