@@ -1,4 +1,4 @@
-"""Take any buffer as the raw bytes of a layout, without copying."""
+"""View any buffer as the raw bytes of a `Layout`, without copying."""
 
 from __future__ import annotations
 
@@ -26,7 +26,11 @@ def as_array(buffer: Any, what: str) -> Array:
 def bytes_of(
     buffer: Any, layout: Layout, what: str, *, writable: bool = False, has_pitch: bool = False
 ) -> Array:
-    """The `layout.nbytes` bytes that the layout's offsets count in."""
+    """Return the buffer as `layout.nbytes` flat bytes, to which the layout's offsets refer.
+
+    The buffer of a dense layout must have exactly that size, unless `has_pitch` says that another
+    call's strides may need more.
+    """
     addressing, array = fixed_addressing(layout), as_array(buffer, what)
     if writable and not array.flags.writeable:
         raise ValueError(f"{what} ({type(buffer).__name__} of {array.nbytes} bytes) is read-only")
@@ -42,13 +46,14 @@ def bytes_of(
 
 
 def as_stored(memory: Array, layout: Layout) -> Array:
-    """The result of `bytes_of`, with an axis for each of the storage's."""
+    """View the result of `bytes_of` as an array of the layout's storage shape and strides."""
     own = fixed_addressing(layout)
     start, strides = (layout.base, own.storage_strides) if memory.size else (0, None)
     return np.ndarray(own.storage_shape, layout.dtype, memory, start, strides)
 
 
 def new_storage(layout: Layout) -> Array:
+    """Allocate a result. A layout with gaps gets flat bytes, with zeros in the gaps."""
     addressing = fixed_addressing(layout)
     if not addressing.is_dense:
         return np.zeros(layout.nbytes, np.uint8)
@@ -60,7 +65,10 @@ def new_storage(layout: Layout) -> Array:
 
 
 def _behind_strides(array: Array, layout: Layout, what: str) -> Array:
-    """The gaps in a strided array belong to someone else, so only its own layout will do."""
+    """Return the bytes that a strided array spans, if the layout touches only the array's items.
+
+    The gaps between those items may belong to another array.
+    """
     if _placement(layout) != _placement(Layout.of(array)):
         raise ValueError(
             f"{what} has shape {array.shape} and strides {array.strides}, so it is neither "

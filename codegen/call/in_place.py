@@ -31,11 +31,11 @@ from codegen.describe.order import straight
 from codegen.system.undisturbed import POLL_SECONDS
 
 SCRATCH_SHARE, SCRATCH_BYTES = 10, 12_000_000
-"""The scratch takes at most one part in so many of the array, and so many bytes more."""
+"""The scratch buffer takes at most the array's size over the first, plus the second in bytes."""
 
 
 def transposed_in_place(a: Any, axes: Axes | None, threads: int | None) -> Any:
-    """A C-contiguous array on `a`'s memory."""
+    """Return the transpose as a C-contiguous array on `a`'s own memory."""
     array = _own_memory(a)
     check_packed_axis(array, perm := perm_or_reversed(axes, array.ndim))
     view = np.asarray(array).transpose(perm)
@@ -45,7 +45,7 @@ def transposed_in_place(a: Any, axes: Axes | None, threads: int | None) -> Any:
 
 
 def ordered_in_place(a: Any, order: Any, dtype: Any, threads: int | None) -> Any:
-    """An array in C's or Fortran's order on `a`'s memory, with `a`'s shape."""
+    """Return `a`'s items in C's or Fortran's order, on `a`'s own memory."""
     array = np.atleast_1d(np.asarray(_own_memory(a)))
     if dtype is not None and plain_dtype(dtype) != array.dtype:
         raise ValueError(f"in_place cannot change the dtype, from {array.dtype} to {dtype}")
@@ -64,7 +64,7 @@ def _on_tensor(tensor: Any, like: Array) -> Any:
 
 
 def _own_memory(a: Any) -> Array:
-    """`a` as an array that may be rewritten."""
+    """Return `a` as an array, after checking that its memory may be rewritten."""
     array = operand(a, is_written=True)
     if not isinstance(array, np.ndarray):
         raise TypeError(f"a is a {type(a).__name__}, which has no memory for in_place to rewrite")
@@ -80,13 +80,13 @@ def _own_memory(a: Any) -> Array:
 
 
 def _forwards(array: Array) -> Array:
-    """The view that walks memory upwards."""
+    """Return the view of the array whose items, in C's order, have rising addresses."""
     flips: Sequence[Any] = [slice(None, None, -1 if stride < 0 else 1) for stride in array.strides]
     return array[(*flips, ...)].transpose(memory_order(array))
 
 
 def _all_or_nothing(a: Any, src: Array, dst: Array, result: Any, threads: int | None) -> Any:
-    """Give `result`, or else raise with the array as it was.
+    """Reorder the memory and return `result`, or else raise with the array as it was.
 
     Signal handlers run on the main thread, so another does the work while the caller only waits.
     Nothing that could be interrupted may follow this in its callers: they return at once.
@@ -122,7 +122,10 @@ class _Rewrite:
         self.error: BaseException | None = None
 
     def run(self) -> None:
-        """Finish all moves, or undo them if it is stopped. `threading` is not safe to interrupt."""
+        """Do all the moves on another thread, or undo those that are done if `is_stopped` is set.
+
+        This uses `_thread`, because Ctrl-C can leave the locks inside `threading` held.
+        """
         (is_over := allocate_lock()).acquire()
         try:
             start_new_thread(self._work, (is_over,))
@@ -172,7 +175,7 @@ class _Rewrite:
             follow_cycles = self._kernels.library.follow_cycles
             follow_cycles(pointer(dst), run, len(shape), shape, steps, pointer(scratch))
             return
-        with suppress(MemoryError):  # numpy needs no buffer
+        with suppress(MemoryError):  # numpy, below, needs no buffer and so cannot fail.
             request = Copy(
                 src.dtype, src.shape, straight(src.ndim), strides=(src.strides, dst.strides)
             )

@@ -15,6 +15,7 @@ from numpy import stack as numpy_stack
 from numpy.lib.array_utils import normalize_axis_index
 
 from codegen.call import lazy
+from codegen.call.jobs import LEFT_TO_NUMPY, Fill, Job, run_job
 from codegen.call.like_numpy import allowed_cast, as_dtype, is_plain
 from codegen.call.memory import allocating, new_result
 from codegen.call.one_call import convert_afterwards, converted_result
@@ -30,17 +31,23 @@ from codegen.call.operands import (
     operand,
     operands,
 )
-from codegen.call.route import apart_from, copy, is_tiny, numpy_stacks_faster, numpy_weaves_faster
+from codegen.call.route import (
+    apart_from,
+    copy,
+    is_tiny,
+    numpy_casts_columns_faster,
+    numpy_stacks_faster,
+)
 from codegen.call.tensors import cast_as_torch_does, is_tensor, stacked_by_torch, untraced
 from codegen.call.threads import checked_threads
-from codegen.call.together import Part, copy_stacked, copy_together
+from codegen.call.together import Part, copy_stacked, plan_together
 from codegen.describe.arguments import Array, plain_dtype
 from codegen.describe.conversion import Conversion
 from codegen.describe.converter import Converter, Follow, converter_for
 from codegen.quoting import quoted
 
 FEW_ARRAYS = 16
-"""Hardware prefetchers follow so many arrays. More go better in groups, as one copy for each."""
+"""A weave reads all its arrays at once, and hardware prefetchers follow only about this many."""
 
 
 @untraced
@@ -62,7 +69,7 @@ def stack(
     """
     dtype = _checked_options("stack", dtype, convert, threads)
     if not hasattr(arrays, "__getitem__") or not (given := list(arrays)):
-        return numpy_stack(arrays)  # which says what is wrong
+        return numpy_stack(arrays)  # numpy's error says what is wrong.
     is_usual = out is None and dtype is None and convert is None and casting == "same_kind"
     if is_usual and (result := stacked_by_torch(given, axis)) is not None:
         return result
@@ -71,7 +78,7 @@ def stack(
         return lazy.stacked(items, axis, out, dtype, casting, convert)
     if convert is not None:
         result = _converted_stack(items, axis, written, convert, threads)
-    elif (result := _plain_stack(items, axis, written, dtype, casting, threads)) is None:
+    elif (result := _joined(_plan_stack, items, axis, written, dtype, casting, threads)) is None:
         result = numpy_stack(items, axis, written, dtype=dtype, casting=casting)
     return handed_back(result, given[0], out)
 
@@ -103,7 +110,9 @@ def concatenate(
         return convert_afterwards(joined, None, convert, None)
     if convert is not None:
         result = _converted_join(list(map(_numbers, items)), axis, written, convert, threads)
-    elif (result := _plain_join(items, axis, written, dtype, casting, threads)) is None:
+    elif (
+        result := _joined(_plan_concatenate, items, axis, written, dtype, casting, threads)
+    ) is None:
         result = numpy_concatenate(items, axis, written, dtype=dtype, casting=casting)
     return handed_back(result, given[0], out)
 
@@ -142,59 +151,70 @@ def _numbers(item: Any) -> Array:
     return checked_input(item if has_own_rules(item) else np.asarray(item), "an array to join")
 
 
-def _plain_stack(
-    items: list[Any], axis: Any, out: Any, dtype: Any, casting: Any, threads: int | None
-) -> Any:
-    """Give each array a new axis and join along it. Return `None` to leave the call to numpy."""
-    first = items[0]
-    if not (is_plain(first) and is_axis(axis) and -first.ndim - 1 <= axis <= first.ndim):
-        return None
-    if (axis := int(axis) % (first.ndim + 1)) == first.ndim:
-        check_packed_axis(first, range(axis + 1))
-    if numpy_stacks_faster(first, len(items), axis):
-        return None
-    if not all(is_plain(one) and one.shape == first.shape for one in items):
-        return None
-    widened = (*[slice(None)] * axis, np.newaxis)
-    return _plain_join([one[widened] for one in items], axis, out, dtype, casting, threads)
-
-
-def _plain_join(
-    items: list[Any], axis: Any, out: Any, dtype: Any, casting: Any, threads: int | None
-) -> Any:
+def _joined(
+    plan: Any, items: list[Any], axis: Any, out: Any, dtype: Any, casting: Any, threads: int | None
+) -> Array | None:
     """Join with no conversion. Return `None` if numpy is faster, or should report a mistake."""
-    if not (set(map(type, items)) <= {ndarray, np.memmap} and is_axis(axis)):
+    kinds = set(map(type, items))
+    are_plain = kinds <= {ndarray, np.memmap} and (out is None or is_plain(out))
+    if not (are_plain and is_axis(axis) and type(casting) is str):
         return None
-    largest = max(items, key=operator.attrgetter("size"))
+    arrays = list(map(np.asarray, items)) if np.memmap in kinds else items
+    # The dtype's identity is an option too, since equal dtypes may differ in their metadata.
+    options = int(axis), casting, dtype, id(dtype)
+    results = run_job(
+        plan, arrays, out if out is None else np.asarray(out), None, threads, *options
+    )
+    return results[0] if results else None
+
+
+def _plan_stack(arrays: list[Array], out: Any, _: None, axis: int, *options: Any) -> Job:
+    """Give each array a new axis, and concatenate along it."""
+    first = arrays[0]
+    if not -first.ndim - 1 <= axis <= first.ndim:
+        return LEFT_TO_NUMPY
+    if (axis := axis % (first.ndim + 1)) == first.ndim:
+        check_packed_axis(first, range(axis + 1))
+    if numpy_stacks_faster(first, len(arrays), axis) or len({one.shape for one in arrays}) > 1:
+        return LEFT_TO_NUMPY
+    widen = operator.itemgetter((*[slice(None)] * axis, np.newaxis))
+    results, fill = _plan_concatenate(list(map(widen, arrays)), out, None, axis, *options)
+    if fill is None:
+        return LEFT_TO_NUMPY
+    return results, lambda arrays, threads: fill([*map(widen, arrays[:-1]), arrays[-1]], threads)
+
+
+def _plan_concatenate(
+    arrays: list[Array], out: Any, _: None, axis: int, casting: str, dtype: Any, *__: int
+) -> Job:
+    largest = max(arrays, key=operator.attrgetter("size"))
     if not -largest.ndim <= axis < largest.ndim:
-        return None
-    if numpy_stacks_faster(largest, len(items), axis := int(axis) % largest.ndim):
-        return None
-    kinds = {(one.shape, one.strides, id(one.dtype)): one for one in items}.values()
-    size = sum([one.size for one in items])
-    if len(kinds) > 1 and is_tiny(size // len(items)):  # Each array would cost a call from Python.
-        return None
-    sizes = {one.dtype: one.itemsize for one in kinds}
-    are_columns = len(kinds) > 1 and prod(largest.shape[axis:]) == 1
-    if are_columns and numpy_weaves_faster(size, size * max(sizes.values()), len(sizes) > 1):
-        return None
-    # numpy's result follows the arrays' own order in memory. A miniature shows it, and the dtype.
-    corners = [one[(slice(2),) * one.ndim] for one in kinds] * min(len(items), 2)
-    if not (shape := _joined_shape(items, axis)) or (out is not None and dtype is not None):
-        return None
+        return LEFT_TO_NUMPY
+    if numpy_stacks_faster(largest, len(arrays), axis := axis % largest.ndim):
+        return LEFT_TO_NUMPY
+    kinds = {(one.shape, one.strides, id(one.dtype)): one for one in arrays}.values()
+    if not (shape := _joined_shape(arrays, axis)) or (out is not None and dtype is not None):
+        return LEFT_TO_NUMPY
+    if len(kinds) > 1 and is_tiny(prod(shape) // len(arrays)):  # Each would cost a call of its own.
+        return LEFT_TO_NUMPY
     if (model := out) is None:
+        # numpy's result follows the arrays' own order in memory. Joining a small corner of each
+        # shows that order, and the dtype.
+        corners = [one[(slice(2),) * one.ndim] for one in kinds] * min(len(arrays), 2)
         model = numpy_concatenate(corners, axis, dtype=dtype, casting=casting)
-    elif not (is_plain(out) and out.shape == shape and is_writable(out)):
-        return None
+    elif not (model.shape == shape and is_writable(model)):
+        return LEFT_TO_NUMPY
     casts = {id(one.dtype): allowed_cast(one.dtype, model.dtype, casting) for one in kinds}
-    if not all(casts.values()):
-        return None
+    converters: Any = [casts[id(one.dtype)] for one in arrays]
+    if not all(converters):
+        return LEFT_TO_NUMPY
+    nbytes = prod(shape) * model.itemsize
+    are_mixed_columns = len(casts) > 1 and prod(shape[axis:]) == len(arrays)
+    if are_mixed_columns and numpy_casts_columns_faster(nbytes):
+        return LEFT_TO_NUMPY
     if out is None:
-        allocate = allocating(np.empty_like, prod(shape) * model.itemsize)
-        out = allocate(model, model.dtype, "K", False, shape)
-    converters: Any = [casts[id(one.dtype)] for one in items]
-    _join(np.asarray(out), list(map(np.asarray, items)), converters, axis, threads)
-    return out
+        out = allocating(np.empty_like, nbytes)(model, model.dtype, "K", False, shape)
+    return [out], _plan_join(arrays, out, converters, axis)
 
 
 def _joined_shape(arrays: Sequence[Array], axis: int) -> tuple[int, ...] | None:
@@ -222,39 +242,49 @@ def _converted_join(
     for converter in converters:
         converter.check_shape(shape)
         check_output(result, shape, converter.result)
-    _join(result, arrays, converters, axis, threads)
+    _plan_join(arrays, result, converters, axis)([*arrays, result], threads)
     return result
 
 
-def _join(
-    dst: Array, arrays: list[Array], converters: list[Converter], axis: int, threads: int | None
-) -> None:
-    """The converters are for the axes of `dst`."""
+def _plan_join(arrays: list[Array], dst: Array, converters: list[Converter], axis: int) -> Fill:
+    """Return the fill that joins the arrays. The converters' axes are those of `dst`."""
     first, converter = arrays[0], converters[0]
     is_alike = first.size and len({(one.shape, one.dtype) for one in arrays}) == 1
     are_planes = prod(first.shape[axis:]) == 1 and all(map(_has_dense_axis, arrays))
-    if is_alike and (are_planes or len(arrays) > FEW_ARRAYS):
-        split = *first.shape[:axis], len(arrays), *first.shape[axis:]
-        follows = [*converter.split(dst.shape, split).follows]
-        listed = converter.following(follows and [follows.pop(axis), *follows])
-        copy_stacked(arrays, _list_first(dst.reshape(split), axis), listed, threads)
-    else:
-        join_parts(dst, arrays, converters, axis, threads)
+    if not (is_alike and (are_planes or len(arrays) > FEW_ARRAYS)):
+        pieces = [(n, range(one.shape[axis]), converters[n]) for n, one in enumerate(arrays)]
+        return plan_pieces(pieces, [*arrays, dst], axis)
+    split = *first.shape[:axis], len(arrays), *first.shape[axis:]
+    follows = [*converter.split(dst.shape, split).follows]
+    listed = converter.following(follows and [follows.pop(axis), *follows])
+    return lambda arrays, threads: copy_stacked(
+        arrays[:-1], _list_first(arrays[-1].reshape(split), axis), listed, threads
+    )
 
 
-def join_parts(
-    dst: Array, arrays: list[Array], converters: list[Converter], axis: int, threads: int | None
-) -> None:
-    """The axes that are outside `axis` in the destination's memory count its records."""
-    order, before, parts = memory_order(dst), (slice(None),) * axis, []
-    starts = accumulate([one.shape[axis] for one in arrays], initial=0)
-    for src, converter, start in zip(arrays, converters, starts):
-        if converter.follows:
-            converter = converter.starting_at([*[0] * axis, start])
-            converter = converter.following([converter.follows[n] for n in order])
-        place = dst[(*before, slice(start, start + src.shape[axis]))]
-        parts.append(Part(place.transpose(order), src.transpose(order), converter))
-    copy_together(parts, order.index(axis), threads)
+def plan_pieces(
+    pieces: Sequence[tuple[int, range, Converter]], arrays: Sequence[Array], axis: int
+) -> Fill:
+    """Return the fill that joins pieces of the inputs along `axis`, into the last of the arrays.
+
+    A piece is the number of an input, a range of its steps along the axis, and its converter. The
+    axes that lie outside `axis` in the result's memory count the records of the weave.
+    """
+    order, before = memory_order(arrays[-1]), (slice(None),) * axis
+    starts = list(accumulate([len(steps) for _, steps, _ in pieces], initial=0))
+
+    def parts_of(arrays: Sequence[Array]) -> list[Part]:
+        parts = []
+        for (number, steps, converter), start in zip(pieces, starts):
+            if converter.follows:
+                converter = converter.starting_at([*[0] * axis, start])
+                converter = converter.following([converter.follows[n] for n in order])
+            src = arrays[number][(*before, slice(steps.start, steps.stop))]
+            dst = arrays[-1][(*before, slice(start, start + len(steps)))]
+            parts.append(Part(dst.transpose(order), src.transpose(order), converter, (number, -1)))
+        return parts
+
+    return plan_together(parts_of, arrays, order.index(axis))
 
 
 def _has_dense_axis(array: Array) -> bool:
@@ -275,7 +305,7 @@ def _converted_stack(
     axis = normalize_axis_index(operator.index(axis), len(each) + 1)
     result = converted_result(converter, shape := (*each[:axis], len(arrays), *each[axis:]), out)
     converter = converter.following((Follow(), *converter.follows))
-    if converter.per_byte[1] > 1 and axis == len(each):  # A byte has items of several arrays.
+    if converter.per_byte[1] > 1 and axis == len(each):  # Each byte packs several arrays.
         first, packing = converter.packing_apart()
         loose = new_result(shape, first.result)
         copy_stacked(arrays, _list_first(loose, axis), first, threads)
@@ -285,5 +315,5 @@ def _converted_stack(
 
 
 def _list_first(stacked: Array, axis: int) -> Array:
-    """`np.moveaxis(stacked, axis, 0)`, whose checks take as long as a small stack."""
+    """Like `np.moveaxis(stacked, axis, 0)`, without checks that take as long as a small stack."""
     return stacked.transpose(axis, *range(axis), *range(axis + 1, stacked.ndim))

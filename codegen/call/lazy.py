@@ -38,7 +38,7 @@ Span = np.dtype([("start", np.int64), ("stop", np.int64)])
 
 
 def by_chunk(a: Any, front: Callable[..., Array], dtype: np.dtype[Any] | None) -> Any:
-    """`front(chunk, dtype)` for each, which keeps its shape. Like numpy, it gives no rank 0."""
+    """Apply `front(chunk, dtype)` to each chunk. As in numpy, rank 0 becomes rank 1."""
     a, call = a if a.ndim else a[np.newaxis], partial(front, dtype=dtype, threads=1)
     return a.map_blocks(call, meta=call(np.empty((0,) * a.ndim, a.dtype)))
 
@@ -73,7 +73,7 @@ def _as_dask(array: Any) -> Any:
 
 
 def _chunked(arrays: Sequence[Any], dtype: Any, casting: Any) -> list[Any]:
-    """As Dask arrays of one dtype."""
+    """Return the arrays as Dask arrays of one dtype."""
     items = list(map(_as_dask, arrays))
     dtype = np.result_type(*(one.dtype for one in items)) if dtype is None else dtype
     return [one.astype(dtype, casting=casting) for one in items]
@@ -82,6 +82,7 @@ def _chunked(arrays: Sequence[Any], dtype: Any, casting: Any) -> list[Any]:
 def moved(
     a: Any, orders: Orders, shape: tuple[int, ...], out: Any, convert: Conversion | None
 ) -> Any:
+    """Return the lazy transpose or relayout of `a`, with one task for each chunk."""
     is_plain = not (a.dtype.hasobject or has_own_rules(a._meta))
     if orders.perm is not None and convert is None and out is None and not is_plain:
         return a.transpose(orders.perm)
@@ -105,7 +106,7 @@ def moved(
     }
 
     def chunks(order: Order, rank: int, side: str) -> dict[str, tuple[int, ...]]:
-        """By the label of each axis of this storage."""
+        """Return the chunk lengths along each axis of this storage, by Dask's label for it."""
         found = {}
         for at, (axis, block, *_) in enumerate(order[:rank]):
             lengths = (
@@ -135,7 +136,11 @@ def moved(
 
 
 def _spans(chunks: Sequence[int], size: int, given: int, *others: int) -> list[tuple[int, int]]:
-    """Chunks count blocks of `given`. One that ends inside another block is cut at its start."""
+    """Return the start and stop of each chunk along an axis, so that none ends inside a block.
+
+    `chunks` counts the source's blocks, of `given` items each. `others` are the remaining block
+    sizes along this axis. A chunk that would end inside a block ends at that block's start.
+    """
     unit = lcm(given, *others)
     cuts = {end * given // unit * unit for end in accumulate(chunks) if end * given < size}
     return list(pairwise([0, *sorted(cuts - {0}), size]))
@@ -143,6 +148,8 @@ def _spans(chunks: Sequence[int], size: int, given: int, *others: int) -> list[t
 
 @dataclass(frozen=True)
 class _MoveChunk:
+    """The task that a worker runs on one chunk. It is a class so that it can be pickled."""
+
     __name__ = "relayout"  # Dask names its tasks by this.
 
     orders: Orders

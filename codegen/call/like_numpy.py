@@ -98,7 +98,7 @@ def _in_order(
             src = operand(a)
         elif isinstance(a, ndarray):
             src = np.asarray(a)
-        else:  # It may have its own way to that dtype.
+        else:  # Its `__array__` may have its own way to cast.
             src, dtype = np.asarray(a, dtype), None
     wanted = src.dtype if dtype is None else dtype
     if src.flags[order] and wanted == src.dtype:
@@ -160,7 +160,7 @@ def _reorders(dst: Array, src: Array) -> bool:
 
 
 def _cast_to(dst: Any, src: Any, casting: Any, threads: int | None) -> bool:
-    """Whether it could be done without numpy's `copyto`."""
+    """Copy through the engine and return True, or return False if the call is for numpy."""
     if not (
         is_plain(dst) and is_plain(src) and (cast := allowed_cast(src.dtype, dst.dtype, casting))
     ):
@@ -174,7 +174,7 @@ def _cast_to(dst: Any, src: Any, casting: Any, threads: int | None) -> bool:
 
 
 def _shifted(dst: Array, src: Array) -> bool:
-    """Move items along their own memory, where numpy can do that with no temporary copy."""
+    """If `dst` is `src` shifted, and numpy can move it with no temporary, do so and return True."""
     if (dst.shape, dst.strides) != (src.shape, src.strides) or not np.may_share_memory(dst, src):
         return False
     distance = abs(dst.ctypes.data - src.ctypes.data)
@@ -211,21 +211,21 @@ def _broadcasts(shape: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
 
 
 def _broadcast(src: Array, dst: Array, shape: tuple[int, ...]) -> Array:
-    """If `dst` overlaps it, it is copied before it grows."""
+    """Broadcast `src`. If `dst` overlaps it, it is saved first, while it is still small."""
     if src.shape == shape:
         return src
     return np.broadcast_to(apart_from(src, dst).squeeze(tuple(range(src.ndim - len(shape)))), shape)
 
 
 def as_dtype(dtype: Any) -> Any:
-    """A class of dtypes stays one, since numpy may need the items to choose among them."""
+    """Like `np.dtype`, for torch's dtypes too. A class of dtypes is left for numpy to resolve."""
     if type(dtype).__module__ == "torch":
         return plain_dtype(dtype)
     return dtype if is_dtype_class(dtype) else np.dtype(dtype)
 
 
 def allowed_cast(src: np.dtype[Any], dst: Any, casting: Any = "unsafe") -> Converter | None:
-    """`None` if the cast is for numpy, to carry out or to refuse."""
+    """Return the converter for numpy's cast, or `None` if numpy must carry it out or refuse it."""
     cast = numpys_cast(src, dst) if isinstance(dst, np.dtype) else None
     if cast is None or not (casting == "unsafe" or np.can_cast(src, dst, casting)):
         return None

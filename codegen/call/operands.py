@@ -25,23 +25,24 @@ from codegen.describe.arguments import Array, plain_dtype
 from codegen.describe.overlap import items_overlap
 
 DLPACK_HOST_DEVICES = (1, 3, 11)
-"""The CPU, and memory that CUDA or ROCm has pinned."""
+"""DLPack's device types that the CPU can read: its own, and CUDA's and ROCm's pinned memory."""
 
 PACKED = [(name,) for name in ("float4_e2m1fn_x2", "bits1x8", "bits2x4", "bits4x2")]
+"""The field names by which we mark torch's dtypes that pack several values into a byte."""
 
 _may_share_memory = getattr(np.may_share_memory, "__wrapped__", np.may_share_memory)
-"""Without the dispatch to other libraries, which takes longer than the test."""
+"""numpy's test without its dispatch to other libraries, which takes longer than the test does."""
 
 _HOOKS = ("__array_function__", "__array_ufunc__", "__getitem__", "__setitem__")
 _NUMPYS_OWN = (ndarray, np.memmap, np.matrix, np.recarray)
-"""What these override changes no value."""
+"""numpy's own classes. They override some hooks, but their values are still just their bytes."""
 
 
 # Kinds of array
 
 
 def is_masked(value: object) -> bool:
-    # numpy.ma is slow to import, and needless if nobody has.
+    # numpy.ma is slow to import, and no array can be masked until the program has imported it.
     return isinstance(value, getattr(modules.get("numpy.ma"), "MaskedArray", ()))
 
 
@@ -50,7 +51,7 @@ def is_lazy(value: object) -> bool:
 
 
 def as_lazy(value: Any) -> Any:
-    """The Dask array that it is, or that it wraps as xarray's arrays do; or else `None`."""
+    """Return `value` if it is a Dask array, or the one that it wraps (as in xarray), or `None`."""
     if not hasattr(value, "__dask_graph__") or value.__dask_graph__() is None:
         return None
     return next(filter(is_lazy, (value, getattr(value, "data", None))), None)
@@ -73,7 +74,10 @@ def _overrides_rules(kind: type) -> bool:
 
 
 def with_attributes_of(src: Array, result: Array) -> Array:
-    """The class and attributes that `src.copy()` has, unless they say where or how it is stored."""
+    """Give `result` the subclass and attributes of `src`, as `src.copy()` would.
+
+    A memory map's are dropped, since the result is in no file. A matrix must keep two axes.
+    """
     if type(src) in (ndarray, np.memmap) or (isinstance(src, np.matrix) and result.ndim != 2):
         return result
     return ndarray.__array_wrap__(src, result)
@@ -83,11 +87,16 @@ def with_attributes_of(src: Array, result: Array) -> Array:
 
 
 def operand(value: Any, what: str = "a", *, is_written: bool = False) -> Any:
-    """For a one-call function: an array that has its own rules, such as Dask's or pint's, or else
-    a numpy array if it offers its memory. Lists, text and scalars stay as they are."""
+    """Return an argument of a one-call function as a numpy array, if it offers its memory.
+
+    Arrays with their own rules, such as Dask's or pint's, stay as they are. So do lists, text and
+    scalars. `what` names the argument in errors.
+    """
+    if value is None or isinstance(value, ndarray):
+        return value
     if is_tensor(value):
         return tensors.as_array(value, what, may_copy=not is_written)
-    if value is None or isinstance(value, ndarray) or has_own_rules(value):
+    if has_own_rules(value):
         return value
     if (chunked := as_lazy(value)) is not None:
         return chunked
@@ -100,7 +109,7 @@ def array_operand(a: Any) -> Any:
 
 
 def as_numpy(a: Any, what: str = "a") -> Any:
-    """Anything that numpy takes. A subclass stays one, and so does a list of them."""
+    """Like `np.asanyarray`, but a list of masked or other subclassed arrays keeps its class."""
     if isinstance(a, ndarray):
         return a
     if isinstance(a, list | tuple) and a and hasattr(a[0], "shape") and not np.isscalar(a[0]):
@@ -118,7 +127,7 @@ def as_numpy(a: Any, what: str = "a") -> Any:
 
 
 def operands(values: Sequence[Any], what: str) -> list[Any]:
-    """Each `operand` of a list that is to be stacked."""
+    """Return the `operand` of each item of a list that is to be joined."""
     if set(map(type, values)) <= {ndarray}:
         return list(values)
     if (whole := tensors.stacked_by_torch(list(values), 0)) is not None:
@@ -127,15 +136,16 @@ def operands(values: Sequence[Any], what: str) -> list[Any]:
 
 
 def readable(a: Any, what: str = "a") -> Any:
-    """An array for whatever offers its memory, or else `a`."""
+    """Return `a` as an array to read, which may be a copy. Return it as it is if it is no array."""
     if is_tensor(a):
         return tensors.as_array(a, what, may_copy=True)
-    # numpy's own way comes before DLPack, which cannot express nulls, shards or many dtypes.
+    # `__array__` is preferred to DLPack, which cannot express nulls, shards or many dtypes.
     has_both = hasattr(a, "__dlpack__") and hasattr(a, "__array__") and not isinstance(a, ndarray)
     return np.asarray(a) if has_both else shared(a, what)
 
 
 def writable(out: Any, what: str = "out") -> Any:
+    """Return `out` as an array over its own memory, so that writing to one changes the other."""
     if out is None or isinstance(out, ndarray):
         return out
     array = shared(out, what)
@@ -150,7 +160,7 @@ def writable(out: Any, what: str = "out") -> Any:
 
 
 def shared(value: Any, what: str) -> Any:
-    """As `readable`, but never a copy."""
+    """Like `readable`, but the array is never a copy."""
     if isinstance(value, ndarray | np.generic):
         return value
     if is_tensor(value):
@@ -178,18 +188,19 @@ def _buffer(value: Any) -> Array | None:
 
 
 def handed_back(result: Any, a: Any, out: Any) -> Any:
-    """The caller's `out`, or the new `result`, which is a tensor if `a` is."""
+    """Return the user's own `out`, or else the new `result`, as a tensor if `a` is one."""
     if out is not None:
         tensors.mark_written(out)
         return out
-    return tensors.as_tensor(result) if is_tensor(a) and isinstance(result, ndarray) else result
+    is_torchs = type(a) is not ndarray and is_tensor(a) and isinstance(result, ndarray)
+    return tensors.as_tensor(result) if is_torchs else result
 
 
 # Checks
 
 
 def stored_numbers(array: Any, what: str = "a") -> Array:
-    """A numpy array without its class, for a kernel or a conversion."""
+    """Return a plain ndarray over the same memory, refusing masks and anything that is no array."""
     if type(array) is ndarray:
         return array
     if is_masked(array):
@@ -202,14 +213,14 @@ def stored_numbers(array: Any, what: str = "a") -> Array:
 
 
 def checked_input(a: Any, what: str = "a") -> Array:
-    """`stored_numbers`, for where they must be no references."""
+    """Like `stored_numbers`, but also refuse Python objects, whose references C cannot count."""
     if (array := stored_numbers(a, what)).dtype.hasobject:
-        plain_dtype(array.dtype)
+        plain_dtype(array.dtype)  # This raises the error for such a dtype.
     return array
 
 
 def check_packed_axis(src: Array, perm: Sequence[int]) -> None:
-    """torch packs neighbours along the last axis into one item, which then moves only whole."""
+    """Refuse to move the last axis of a torch dtype that packs several of its values in a byte."""
     if src.dtype.names in PACKED and src.ndim:
         is_innermost = src.shape[-1] == 1 or src.strides[-1] == src.itemsize
         if perm[-1] != src.ndim - 1 or not is_innermost:
@@ -264,7 +275,7 @@ def may_overlap(src: Array, dst: Array) -> bool:
 
 
 def _mapped(array: Array) -> tuple[mmap, Any] | None:
-    """The mapping that it lies in, if any, and the array that was made directly on that."""
+    """Return the memory map under the array, if any, and the array that was made directly on it."""
     holder: Any = array
     while (
         base := holder.obj if type(holder) is memoryview else getattr(holder, "base", None)
@@ -280,12 +291,12 @@ def _in_file(array: Array, memmap: Any) -> list[int]:
 
 
 def opaque(array: Array) -> Array:
-    """A view that numpy copies whole, with the padding between a record's fields."""
+    """View records as raw bytes, so that numpy copies the padding between their fields too."""
     is_plain = array.dtype.names is None or array.dtype.hasobject
     return array if is_plain else array.view((np.void, array.itemsize))
 
 
 def memory_order(array: Array) -> list[int]:
-    """Its axes, outermost first."""
+    """Return the array's axes from the largest stride to the smallest."""
     distances = [-abs(stride) for stride in array.strides]
     return sorted(range(array.ndim), key=distances.__getitem__)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import pairwise
 from math import prod
@@ -12,9 +13,9 @@ from numpy import repeat as numpy_repeat
 from numpy import take as numpy_take
 
 from codegen.call import lazy
-from codegen.call.joining import FEW_ARRAYS, is_axis, join_parts
+from codegen.call.jobs import LEFT_TO_NUMPY, Job, run_job
+from codegen.call.joining import FEW_ARRAYS, is_axis, plan_pieces
 from codegen.call.like_numpy import allowed_cast, is_plain
-from codegen.call.memory import new_result
 from codegen.call.one_call import convert_afterwards, converted_result
 from codegen.call.operands import PACKED, handed_back, is_lazy, is_writable, operand
 from codegen.call.route import apart_from, copy, is_tiny
@@ -85,7 +86,8 @@ def repeat(
     if axis is None and (is_lazy(src) or (type(src) is np.ndarray and src.flags.c_contiguous)):
         src, axis = src.reshape(-1), 0
     if isinstance(repeats, int | np.integer) and repeats > 0 and _has_axis(src, axis):
-        result = _repeated(src, int(repeats), int(axis % src.ndim), convert, threads)
+        options = int(axis % src.ndim), int(repeats)
+        (result,) = run_job(_plan_repeat, [src], None, convert, threads, *options) or [None]
     elif _has_records(src, axis):
         indices = numpy_repeat(np.arange(src.shape[axis]), repeats)
         result = _picked(src, indices, int(axis % src.ndim), None, convert, threads)
@@ -106,7 +108,7 @@ def _operand(a: Any, axis: Any, convert: Conversion | None, threads: int | None)
 
 
 def _has_axis(src: Any, axis: Any) -> bool:
-    """Whether it is a plain array that is worth our while, and has this axis."""
+    """Whether it is a plain array that has this axis, and is too large to leave to numpy."""
     is_array = type(src) is np.ndarray and src.size > 0 and not is_tiny(src.size)
     return is_array and is_axis(axis) and -src.ndim <= axis < src.ndim < MAX_RANK
 
@@ -129,50 +131,73 @@ def _converter(src: Array, shape: tuple[int, ...], convert: Conversion | None) -
     return converter
 
 
-def _repeated(
-    src: Array, count: int, axis: int, convert: Conversion | None, threads: int | None
-) -> Array | None:
+def _plan_repeat(
+    inputs: list[Array], _: None, convert: Conversion | None, axis: int, count: int
+) -> Job:
     """Repeat each step of `axis`, by copying a view that is broadcast along a new axis after it."""
+    (src,) = inputs
     before, after = src.shape[:axis], src.shape[axis + 1 :]
-    shape = *before, src.shape[axis] * count, *after
+    shape, split = (
+        (*before, src.shape[axis] * count, *after),
+        (*before, src.shape[axis], count, *after),
+    )
     if not (converter := _converter(src, shape, convert)):
-        return None
-    split = *before, src.shape[axis], count, *after
-    result = converted_result(converter, shape, None)
-    view = np.broadcast_to(src[(*[slice(None)] * (axis + 1), np.newaxis)], split)
-    copy(result.reshape(split), view, converter.split(shape, split), threads)
-    return result
+        return LEFT_TO_NUMPY
+    widened, by_steps = (*[slice(None)] * (axis + 1), np.newaxis), converter.split(shape, split)
+
+    def fill(arrays: Sequence[Array], threads: int | None) -> None:
+        src, dst = arrays
+        copy(dst.reshape(split), np.broadcast_to(src[widened], split), by_steps, threads)
+
+    return [converted_result(converter, shape, None)], fill
 
 
 def _picked(
     src: Array, indices: Array, axis: int, out: Any, convert: Conversion | None, threads: int | None
 ) -> Array | None:
     """Copy these steps of `axis`, which are in range. Return `None` to leave the call to numpy."""
-    before, after = src.shape[:axis], src.shape[axis + 1 :]
-    shape, flat = (*before, *indices.shape, *after), (*before, indices.size, *after)
-    is_short = 0 < prod(flat[axis:]) * src.itemsize <= WIDEST_RECORD and indices.ndim < 2
-    if not is_short:
+    record_bytes = indices.size * prod(src.shape[axis + 1 :]) * src.itemsize
+    if not (0 < record_bytes <= WIDEST_RECORD and indices.ndim < 2):
         return None
-    at = indices.ravel().tolist()
-    steps = {after - before for before, after in pairwise(at)} or {1}
+    if is_plain(out):
+        out = np.asarray(out)
+    elif out is not None and convert is None:
+        return None
+    options = axis, indices.shape, *indices.ravel().tolist()
+    results = run_job(_plan_picks, [apart_from(src, out)], out, convert, threads, *options)
+    return results[0] if results else None
+
+
+def _plan_picks(
+    inputs: list[Array],
+    out: Array | None,
+    convert: Conversion | None,
+    axis: int,
+    indices_shape: tuple[int, ...],
+    *at: int,
+) -> Job:
+    """Evenly spaced indices are one view of the source. Any others are woven, run by run."""
+    (src,) = inputs
+    before, after = src.shape[:axis], src.shape[axis + 1 :]
+    shape, flat = (*before, *indices_shape, *after), (*before, len(at), *after)
+    steps = {later - earlier for earlier, later in pairwise(at)} or {1}
     cuts = [0, *(n for n in range(1, len(at)) if at[n] != at[n - 1] + 1), len(at)]
     is_slice = len(steps) == 1 and 0 not in steps
     if len(cuts) - 1 > FEW_ARRAYS and not is_slice:  # Each run would cost a view from Python.
-        return None
+        return LEFT_TO_NUMPY
     if not (converter := _converter(src, shape, convert)):
-        return None
-    if convert:
-        result = converted_result(converter, shape, out)
-    elif (result := out) is None:
-        result = new_result(shape, src.dtype)
-    elif not (is_plain(out) and (out.shape, out.dtype) == (shape, src.dtype) and is_writable(out)):
-        return None
-    dst, src = np.asarray(result).reshape(flat), apart_from(src, result)
-    converter, leading = converter.split(shape, flat), (slice(None),) * axis
-    if is_slice:
-        view = src[(*leading, slice(at[0], None, steps.pop()))][(*leading, slice(len(at)))]
-        copy(dst, view, converter, threads)
-    else:
-        runs = [src[(*leading, slice(at[low], at[high - 1] + 1))] for low, high in pairwise(cuts)]
-        join_parts(dst, runs, [converter] * len(runs), axis, threads)
-    return result
+        return LEFT_TO_NUMPY
+    if convert or out is None:
+        out = converted_result(converter, shape, out)
+    elif not ((out.shape, out.dtype) == (shape, src.dtype) and is_writable(out)):
+        return LEFT_TO_NUMPY
+    converter = converter.split(shape, flat)
+    if not is_slice:
+        runs = [(0, range(at[low], at[high - 1] + 1), converter) for low, high in pairwise(cuts)]
+        return [out], plan_pieces(runs, [src, out], axis)
+    (step,) = steps
+    stop = at[-1] + step
+    picks = *[slice(None)] * axis, slice(at[0], stop if stop >= 0 else None, step)
+    return [out], lambda arrays, threads: copy(
+        arrays[1].reshape(flat), arrays[0][picks], converter, threads
+    )

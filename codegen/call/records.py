@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from codegen.call.jobs import Fill, Job, run_job
 from codegen.call.like_numpy import allowed_cast
 from codegen.call.memory import new_result
 from codegen.call.operands import as_numpy, check_output, opaque, operand, stored_numbers
-from codegen.call.route import apart_from, is_tiny, numpy_weaves_faster
+from codegen.call.route import apart_from, is_tiny
 from codegen.call.tensors import untraced
 from codegen.call.threads import checked_threads
-from codegen.call.together import Part, copy_together
+from codegen.call.together import Part, PartsOf, plan_together
 from codegen.describe.arguments import Array
 from codegen.describe.converter import Converter, is_all_data
 from codegen.quoting import quoted
@@ -30,11 +31,22 @@ def to_columns(records: Any, *, threads: int | None = None) -> dict[str, Array]:
     if threads is not None:
         checked_threads(threads)
     array = _as_array(records, "records")
-    fields = {name: array[name] for name in _field_names(array.dtype, "records")}
-    columns = {name: new_result(field.shape, field.dtype) for name, field in fields.items()}
-    pairs = zip(columns.values(), fields.values())
-    _copy_parts([Part(dst, src, Converter(src.dtype)) for dst, src in pairs], array, threads)
-    return columns
+    names = _field_names(array.dtype, "records")
+    return dict(zip(names, run_job(_plan_columns, [array], None, None, threads)))
+
+
+def _plan_columns(inputs: list[Array], *_: None) -> Job:
+    def parts_of(arrays: Sequence[Array]) -> list[Part]:
+        records, *columns = arrays
+        return [
+            Part(column, records[name], Converter(column.dtype), (0, 1 + n))
+            for n, (name, column) in enumerate(zip(records.dtype.names or (), columns))
+        ]
+
+    (records,) = inputs
+    fields = [records[name] for name in records.dtype.names or ()]
+    columns = [new_result(field.shape, field.dtype) for field in fields]
+    return columns, _plan_fields(parts_of, [records, *columns], records)
 
 
 @untraced
@@ -64,26 +76,35 @@ def to_records(
     if (name := min(arrays.keys() ^ set(names), default=None)) is not None:
         fault = "is no field" if name in arrays else "has no column"
         raise ValueError(f"{quoted(name)} {fault}; the fields are {quoted(names)}")
-    first = arrays[names[0]].shape
-    shape = first[: max(len(first) - dtype[0].ndim, 0)] if result is None else result.shape
-    for name in names:
-        _check_column(name, arrays[name], shape, dtype[name])
-
+    inputs = [arrays[name] for name in names]
     if result is None:
-        result = new_result(shape, dtype)
-        parts = [] if is_all_data(dtype) or dtype.hasobject else [_zeros_for(opaque(result))]
+        result = new_result(inputs[0].shape[: max(inputs[0].ndim - dtype[0].ndim, 0)], dtype)
+        if not (is_all_data(dtype) or dtype.hasobject):
+            inputs.append(np.zeros(dtype.itemsize, np.uint8))
     else:
-        check_output(result, shape, dtype)
-        arrays, parts = {name: apart_from(one, result) for name, one in arrays.items()}, []
-    parts += [part for name in names for part in _parts_of(result[name], arrays[name])]
-    _copy_parts(parts, result, threads)
+        check_output(result, result.shape, dtype)
+        inputs = [apart_from(column, result) for column in inputs]
+    run_job(_plan_records, inputs, result, None, threads)
     return result if out is None else out
 
 
-def _zeros_for(records: Array) -> Part:
-    """Return a part that zeroes whole records. Run before the fields, it clears their padding."""
-    zeros = np.broadcast_to(np.zeros((), records.dtype), records.shape)
-    return Part(records, zeros, Converter(records.dtype))
+def _plan_records(inputs: list[Array], out: Array, _: None) -> Job:
+    """The inputs are a column for each field, and then one record of zeros if padding needs it."""
+    for name, column in zip(out.dtype.names or (), inputs):
+        _check_column(name, column, out.shape, out.dtype[name])
+    return [out], _plan_fields(_record_parts, [*inputs, out], out)
+
+
+def _record_parts(arrays: Sequence[Array]) -> list[Part]:
+    *inputs, records = arrays
+    names, parts = records.dtype.names or (), []
+    if len(inputs) > len(names):  # Whole records are zeroed first, which clears their padding.
+        whole = opaque(records)
+        zeros = np.broadcast_to(inputs[-1].view(whole.dtype).reshape(()), whole.shape)
+        parts.append(Part(whole, zeros, Converter(whole.dtype), (len(names), -1)))
+    for number, name in enumerate(names):
+        parts += _field_parts(records[name], inputs[number], (number, -1))
+    return parts
 
 
 def _field_names(dtype: np.dtype[Any], what: str) -> tuple[str, ...]:
@@ -93,7 +114,8 @@ def _field_names(dtype: np.dtype[Any], what: str) -> tuple[str, ...]:
 
 
 def _as_array(value: Any, what: str) -> Array:
-    return stored_numbers(as_numpy(operand(value, what), what), what)
+    is_array = type(value) is np.ndarray
+    return value if is_array else stored_numbers(as_numpy(operand(value, what), what), what)
 
 
 def _check_column(name: str, column: Array, shape: tuple[int, ...], field: np.dtype[Any]) -> None:
@@ -109,22 +131,23 @@ def _check_column(name: str, column: Array, shape: tuple[int, ...], field: np.dt
         )
 
 
-def _parts_of(field: Array, column: Array) -> Iterator[Part]:
+def _field_parts(field: Array, column: Array, views: tuple[int, int] | None) -> Iterator[Part]:
     """A record inside a record goes field by field, so that its padding is left alone too."""
-    if field.dtype.names is not None:
-        if field.dtype != column.dtype:
-            column = column.astype(field.dtype)
-        for name in field.dtype.names:
-            yield from _parts_of(field[name], column[name])
-    elif cast := allowed_cast(column.dtype, field.dtype):
-        yield Part(field, column, cast)
-    else:  # This cast may fail, so it comes before anything is written.
-        yield Part(field, column.astype(field.dtype, copy=False), Converter(field.dtype))
+    cast = None if field.dtype.names else allowed_cast(column.dtype, field.dtype)
+    if not cast and column.dtype != field.dtype:
+        # Only numpy can do this cast. It may fail, so it comes before anything is written.
+        column, views = column.astype(field.dtype), None
+    if field.dtype.names is None:
+        yield Part(field, column, cast or Converter(field.dtype), views)
+    for name in field.dtype.names or ():
+        yield from _field_parts(field[name], column[name], views)
 
 
-def _copy_parts(parts: list[Part], records: Array, threads: int | None) -> None:
-    if is_tiny(records.size // 8) or numpy_weaves_faster(records.size * len(parts), records.nbytes):
-        for dst, src, _ in parts:
-            dst[...] = src
-    else:
-        copy_together(parts, records.ndim, threads)
+def _plan_fields(parts_of: PartsOf, arrays: list[Array], records: Array) -> Fill:
+    """A few records are left to numpy, since planning a weave would take longer than the copy."""
+
+    def assign_each(arrays: Sequence[Array], _: int | None) -> None:
+        for part in parts_of(arrays):
+            part.dst[...] = part.src
+
+    return assign_each if is_tiny(records.size) else plan_together(parts_of, arrays, records.ndim)

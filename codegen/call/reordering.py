@@ -27,29 +27,34 @@ from codegen.describe.arguments import Array
 from codegen.targets import KIB
 
 Move: TypeAlias = tuple[Array, Array]
-"""From, and to."""
+"""The source and the destination of one copy."""
 
 Corner: TypeAlias = tuple[int, ...]
 Box: TypeAlias = tuple[slice, ...]
 
 CACHED_PART = 512 * KIB
-"""Where parts can be reordered one by one, so much goes to the scratch and back in the cache."""
+"""Independent parts are reordered this much at a time, so the scratch stays in the cache."""
 
 EVEN_WITHIN = 64
 """The short piece at the end of an axis leaves at most one part in so many of the slots empty."""
 
 
 CYCLED_RUN = 256
-"""Common runs of so many bytes are worth fetching from anywhere, to be moved only once."""
+"""Contiguous runs this long are cheap to fetch from anywhere, so each is moved straight home."""
 
 STAGED_RUN = 64
-"""A cell with shorter runs would pull in all of its slab's lines, and so would the next."""
+"""If a cell's runs are shorter than a cache line, every cell would read all the lines of its slab.
+Such a slab is first reordered as a whole in the scratch buffer."""
 
 
 def reordering(
     src: Array, dst: Array, budget: int, can_cycle: bool
 ) -> ByCycles | ByParts | ByCells:
-    """Two dense views of one memory, with one shape. `dst` is in C order, with no extent of 1."""
+    """Choose the method whose scratch buffer fits the budget.
+
+    `src` and `dst` are dense views of one memory, with one shape and no extent of 1. `dst` is in
+    C's order.
+    """
     if can_cycle and min(src.strides) > 0:
         cycles = ByCycles(src, dst)
         if cycles.run_bytes >= CYCLED_RUN and cycles.scratch_bytes <= budget:
@@ -68,7 +73,7 @@ def reordering(
 
 
 class ByCycles:
-    """Both orders end with the same axes. Its one move follows cycles, in C."""
+    """For orders that end with the same axes. C follows the permutation's cycles, run by run."""
 
     def __init__(self, src: Array, dst: Array) -> None:
         outer = 1 + max(n for n in range(src.ndim) if src.strides[n] != dst.strides[n])
@@ -81,7 +86,7 @@ class ByCycles:
 
 
 class ByParts:
-    """Both orders start with the same axes, or with none if the whole array fits the scratch."""
+    """For orders that start with the same axes. Each part goes to the scratch buffer and back."""
 
     def __init__(self, src: Array, dst: Array, most_bytes: int) -> None:
         self._src, self._dst, self._steps = src, dst, _slab_steps(dst, most_bytes)
@@ -95,6 +100,8 @@ class ByParts:
 
 
 class ByCells:
+    """The general method, which the top of this file describes."""
+
     def __init__(self, src: Array, dst: Array, slab_bytes: int) -> None:
         self._ends = src, dst
         steps = [_slab_steps(end, slab_bytes) for end in self._ends]

@@ -51,9 +51,6 @@ STRAIGHT_BYTES = 16 * MIB
 """A contiguous copy is left to numpy below this size. Above it, threads and non-temporal stores
 make ours faster."""
 
-WEAVING_CALLS = 50
-"""Setting up a weave (see together.py) takes Python as long as this many plain calls."""
-
 CALL_SECONDS = 2e-6
 """Python's share of a call, which is added to the time that is measured around the move."""
 
@@ -301,14 +298,12 @@ def is_tiny(items: int) -> bool:
     return items < TINY_ITEMS
 
 
-def numpy_weaves_faster(items: int, nbytes: int, casts: bool = False) -> bool:
-    """Whether numpy's separate pass for each column beats a weave.
+def numpy_casts_columns_faster(nbytes: int) -> bool:
+    """Whether numpy should join columns of mixed dtypes into a result of this size.
 
-    A weave gains by crossing memory only once. That is no gain for arrays in the cache, unless
-    the items are narrow enough to be shuffled many at a time. A cast costs the weave an extra pass.
+    A weave casts them in a pass of its own, which is repaid only if the result exceeds the cache.
     """
-    is_cached = nbytes < (STRAIGHT_BYTES if casts else 4 * LARGE_BYTES)
-    return is_tiny(items // WEAVING_CALLS) or (is_cached and nbytes >= 4 * items)
+    return nbytes < 4 * LARGE_BYTES
 
 
 def numpy_stacks_faster(first: Array, count: int, axis: int) -> bool:

@@ -17,13 +17,13 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 SHORT_TENSOR = 32_768
-"""torch stacks a tensor of fewer bytes in less time than it takes to view it as an array."""
+"""Tensors of fewer bytes are stacked by torch, which is faster than viewing each as an array."""
 
 FEW_ITEMS = 6_000
-"""torch permutes fewer in less time than it takes to view a tensor as an array, and back."""
+"""A tensor of fewer items is permuted by torch, which is faster than viewing it as an array."""
 
 _untraced_call: list[Callable[..., Any]] = []
-"""Made on first use. torch warns of a `functools.cache` in code that it traces."""
+"""`_call` with tracing disabled, made on first use. torch would warn about `functools.cache`."""
 
 
 def is_tensor(value: object) -> bool:
@@ -31,7 +31,11 @@ def is_tensor(value: object) -> bool:
 
 
 def untraced(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Keep `torch.compile` out. It would take our numpy calls for its own, and our C for none."""
+    """Stop `torch.compile` from tracing into a public function.
+
+    It would replace our numpy calls with tensor operations, and would not see that C writes the
+    result.
+    """
 
     @wraps(function)
     def call(*arguments: Arguments.args, **options: Arguments.kwargs) -> Any:
@@ -57,7 +61,10 @@ class _Memory:
 
 
 def as_array(tensor: Any, what: str, may_copy: bool = False) -> Array:
-    """It is good until the storage is resized, which `tensor.numpy()` would forbid for good."""
+    """View a tensor as an array, which is valid until the tensor's storage is resized.
+
+    `tensor.numpy()` would be simpler, but after it torch refuses ever to resize that storage.
+    """
     _check(tensor, what)
     if tensor.is_conj() or tensor.is_neg():
         if not may_copy:
@@ -91,7 +98,7 @@ def _numpys_code(torch_dtype: Any) -> str | None:
 
 
 def as_tensor(array: Array) -> Any:
-    """For a new result. It must not lie in another tensor's storage, which may move."""
+    """View a new result as a tensor. It must not lie in a tensor's storage, which may move."""
     if _is_numpys(array.dtype):
         return modules["torch"].from_numpy(array)
     dtype = _torch_dtype(array.dtype)
@@ -99,8 +106,11 @@ def as_tensor(array: Array) -> Any:
 
 
 def cast_as_torch_does(value: Any, dtype: np.dtype[Any], casting: Any = "unsafe") -> Any:
-    """Cast a tensor where either dtype is not numpy's own. torch's rule then holds, by which 900
-    is 448 as a float8. The engine follows the same rule between float32 and bfloat16."""
+    """Let torch cast a tensor if either dtype is one that numpy lacks, such as a float8.
+
+    A user with tensors expects torch's rules, under which 900 becomes 448 as a float8. Between
+    float32 and bfloat16 the engine has the same rules, so that cast is left to it.
+    """
     if is_tensor(value):
         _check(value, "the input")
         given = plain_dtype(value.dtype)
@@ -113,7 +123,7 @@ def cast_as_torch_does(value: Any, dtype: np.dtype[Any], casting: Any = "unsafe"
 
 
 def permuted_by_torch(value: Any, axes: Any) -> Any:
-    """The transpose of a short tensor, where torch gives what numpy would. Otherwise `None`."""
+    """Let torch transpose a short tensor, if it gives what numpy would. Otherwise return `None`."""
     torch: Any = modules.get("torch")
     if type(value) is getattr(torch, "Tensor", None) and value.numel() < FEW_ITEMS:
         _check(value, "a")
@@ -132,7 +142,7 @@ def _moves_as_bits(torch_dtype: Any) -> bool:
 
 
 def stacked_by_torch(items: list[Any], axis: Any) -> Any:
-    """The stack of short tensors, where torch gives what numpy would. Otherwise `None`."""
+    """Let torch stack short tensors, if it gives what numpy would. Otherwise return `None`."""
     if is_tensor(first := items[0]):
         # Whatever torch refuses is tried again item by item, which gives our own errors.
         with suppress(AttributeError, IndexError, RuntimeError, TypeError):
@@ -141,7 +151,7 @@ def stacked_by_torch(items: list[Any], axis: Any) -> Any:
             is_numbers = first.dtype is not torch.bool and not plain_dtype(first.dtype).names
             if nbytes >= SHORT_TENSOR or not (first.is_contiguous() and is_numbers):
                 return None
-            # It would crash on a storage that was freed, and mixes dtypes by other rules.
+            # torch would crash on a storage that was freed, and promotes dtypes by its own rules.
             held = map(torch.UntypedStorage.nbytes, map(torch.Tensor.untyped_storage, items))
             if min(held) >= nbytes and len({one.dtype for one in items}) == 1:
                 _check(whole := torch.stack(items, axis), "a tensor to stack")
@@ -150,20 +160,20 @@ def stacked_by_torch(items: list[Any], axis: Any) -> Any:
 
 
 def is_borrowed(array: Array) -> bool:
-    """Whether it views a tensor that was made on other memory, which torch does not name."""
+    """Whether the array views a tensor over memory that torch does not own, such as a file's."""
     while isinstance(base := array.base, np.ndarray):
         array = base
     return isinstance(base, _Memory) and not base.storage.resizable()
 
 
 def pin(tensor: Any) -> None:
-    """Make torch refuse to resize the storage, under arrays that outlive a call."""
+    """Make torch refuse to resize the tensor's storage, because our array outlives this call."""
     torch = modules["torch"]
     torch.empty(0, dtype=torch.uint8).set_(tensor.untyped_storage()).numpy()
 
 
 def refusing_a_resize(call: Callable[[], None], tensor: Any, what: str) -> Callable[[], None]:
-    """`call`, which has the tensor's address, refused once its storage has moved."""
+    """Wrap a call that holds the tensor's address, so that it raises if the storage has moved."""
     storage = tensor.untyped_storage()
     address, nbytes = storage.data_ptr(), storage.nbytes()
 
@@ -176,13 +186,13 @@ def refusing_a_resize(call: Callable[[], None], tensor: Any, what: str) -> Calla
 
 
 def mark_written(out: Any) -> None:
-    """Autograd has to know, in case it saved the old values for a backward pass."""
+    """Tell autograd that a tensor has changed, in case it saved the values for a backward pass."""
     if is_tensor(out) and not out.is_inference():
         modules["torch"].autograd.graph.increment_version(out)
 
 
 def _is_numpys(dtype: np.dtype[Any]) -> bool:
-    """Not bfloat16 and the 8-bit floats, which numpy has only through ml_dtypes."""
+    """Whether numpy itself has this dtype. It has bfloat16 and float8 only through ml_dtypes."""
     return dtype.isbuiltin != 2 and dtype.names is None
 
 

@@ -29,7 +29,7 @@ PART = 128 * KIB
 """Threads take turns to claim parts of at least this size. Smaller ones balance no better."""
 
 PARTS_PER_THREAD = 16
-"""Nothing prefetches a part's first panel, so large copies get large parts."""
+"""Each part starts with a cold prefetcher, so a large copy gets larger parts, and not more."""
 
 Help: TypeAlias = Callable[[Any, int], None]
 
@@ -66,7 +66,7 @@ def thread_count(threads: SupportsIndex | None, nbytes: int) -> int:
 
 
 class ThreadPool:
-    """It has no lock, which an interrupt could leave taken."""
+    """Helper threads, started on demand. There is no lock, since Ctrl-C could leave one held."""
 
     def __init__(self) -> None:
         self.state = ffi.new("int64_t[]", 8 + MAX_THREADS)  # room for a `struct pool`
@@ -91,7 +91,7 @@ class ThreadPool:
 def threaded_call(
     library: Any, name: str, arguments: Sequence[Any], threads: int, nbytes: int
 ) -> Callable[[], None]:
-    """A call of `name`, in a library that has the pool's C."""
+    """Return a call of the library's function `name`, shared out among so many threads."""
     if threads == 1:
         return partial(getattr(library, name), *arguments)
     each = min(max(nbytes // threads // PART, 1), PARTS_PER_THREAD)
@@ -106,4 +106,4 @@ def _lead(lead: Callable[..., None], function: Help, threads: int, each: int) ->
 
 
 _pool = cache(ThreadPool)
-after_fork(_pool.cache_clear)  # a child has none of the threads
+after_fork(_pool.cache_clear)  # A forked child has none of the threads.

@@ -1,21 +1,25 @@
 """Several copies that share a source or a destination, run together so that memory is crossed once.
 
-Arrays that are alike are one copy, with a loop over the list. Any others are woven band by band:
-the C is templates/stock/weave.c.j2.
+Arrays of one shape and dtype become a single copy, with a loop over the list of their addresses.
+Any others are *woven*. The shared array counts as a sequence of *records*, such as pixels or the
+rows of a table, and each copy moves a few *strands*: runs of bytes at a fixed place in the record.
+All strands of one *band* of records are moved before the next band starts, so the band stays in the
+first-level cache. The C is templates/stock/weave.c.j2.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import groupby, pairwise, product
 from math import prod
 from operator import attrgetter, mul
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from codegen.build.loader import ffi, pointer
+from codegen.call.jobs import Fill
 from codegen.call.route import LONG_ROW, Listed, copy
 from codegen.call.stock import Stock, stock
 from codegen.call.threads import thread_count, threaded_call
@@ -25,24 +29,26 @@ from codegen.describe.sizes import LISTED_STRIDE
 from codegen.targets import KIB, LINE, MIB
 
 GROUP_ROW = 1 * KIB
-"""Arrays that interleave are moved together, as many as fill so much of the destination."""
+"""Arrays that interleave in the result are moved in groups, each filling a run of this length."""
 
 MOST_IN_GROUP = 256
-"""A strip holds a line of each, which must fit the first-level cache."""
+"""One cache line from each array of a group must fit the first-level cache."""
 
 WIDEST_RECORD = 1 * KIB
-"""The parts of a wider record are long, or far apart, so that few of them share a cache line."""
+"""In a wider record few strands share a cache line, so weaving them gains nothing."""
 
 BAND = 8 * KIB
-"""Both sides of a band, and those of the next one, fit the first-level cache."""
+"""The source and destination of a band, and of the next one, fit the first-level cache."""
 
 SHORTEST_ROW = 16
-"""Starting on a strand takes as long as moving so many records of it."""
+"""Starting on a strand takes as long as moving it for this many records."""
 
 CONVERTED_BAND = 1 * MIB
-"""Converted parts wait in the cache, in bands long enough to repay Python's calls."""
+"""Parts are converted this much at a time: little enough to stay in the cache until they are
+woven, and enough to make Python's calls negligible."""
 
 WOVEN_LOOPS = 3
+"""The C walks the records with this many nested loops."""
 
 
 class Part(NamedTuple):
@@ -51,28 +57,59 @@ class Part(NamedTuple):
     dst: Array
     src: Array
     converter: Converter
+    views: tuple[int, int] | None = None
+    """Which of the job's arrays `src` and `dst` are views of. `None` if `src` is a temporary."""
 
 
-def copy_together(parts: Sequence[Part], rank: int, threads: int | None) -> None:
-    """The first `rank` axes count records, in every part. No part writes what any reads.
+PartsOf: TypeAlias = Callable[[Sequence[Array]], list[Part]]
 
-    Where two parts write the same bytes, those of the later one stay.
+
+def plan_together(parts_of: PartsOf, arrays: Sequence[Array], rank: int) -> Fill:
+    """Return the fill that does the copies `parts_of(arrays)`. No part may write what any reads.
+
+    The first `rank` axes of every part count the records. Where two parts write the same bytes,
+    those of the later one stay.
     """
+    parts = [part for part in parts_of(arrays) if part.dst.nbytes]
+    if not (all(part.views for part in parts) and (weave := _weave_of(parts, rank))):
+        return lambda arrays, threads: _copy_parts(parts_of(arrays), rank, threads)
+    # Each part stays at the same offset in its array, so a repeat need not make the views again.
+    views = [pair for part in parts for pair in zip(part.views or (), (part.src, part.dst))]
+    places = [(n, pointer(view) - pointer(arrays[n])) for n, view in views]
+
+    def fill(arrays: Sequence[Array], threads: int | None) -> None:
+        starts = list(map(pointer, arrays))
+        weave([starts[n] + offset for n, offset in places], threads)
+
+    return fill
+
+
+def _copy_parts(parts: Sequence[Part], rank: int, threads: int | None) -> None:
+    """Weave the parts, after converting them band by band. Failing that, copy each by itself."""
     parts = [part for part in parts if part.dst.nbytes]
     formulas = [part.converter.formula for part in parts if part.converter.formula]
-    record = sum([part.dst.itemsize * prod(part.dst.shape[rank:]) for part in parts])
-    is_numbers = not any(part.dst.dtype.hasobject for part in parts)
-    kernels = stock() if rank and is_numbers and 0 < record <= WIDEST_RECORD else None
-    if kernels and formulas and not any(formula.reads_dst for formula in formulas):
-        for band in _bands(parts[0].dst.shape[:rank], CONVERTED_BAND // record):
-            copy_together([_converted(part, band) for part in parts], rank, threads)
-    elif formulas or not (kernels and _woven(kernels, parts, rank, threads)):
-        for dst, src, converter in parts:
+    if weave := _weave_of(parts, rank):
+        weave([pointer(array) for part in parts for array in (part.src, part.dst)], threads)
+    elif formulas and _are_records(parts, rank) and not any(one.reads_dst for one in formulas):
+        for band in _bands(parts[0].dst.shape[:rank], CONVERTED_BAND // _record_bytes(parts, rank)):
+            _copy_parts([_converted(part, band) for part in parts], rank, threads)
+    else:
+        for dst, src, converter, _ in parts:
             copy(dst, src, converter if converter.formula else None, threads)
 
 
+def _record_bytes(parts: Sequence[Part], rank: int) -> int:
+    return sum([part.dst.itemsize * prod(part.dst.shape[rank:]) for part in parts])
+
+
+def _are_records(parts: Sequence[Part], rank: int) -> bool:
+    """Whether the parts make up short records of plain bytes, which is what a weave takes."""
+    has_objects = any(part.dst.dtype.hasobject for part in parts)
+    return rank > 0 and not has_objects and 0 < _record_bytes(parts, rank) <= WIDEST_RECORD
+
+
 def _bands(shape: tuple[int, ...], records: int) -> Iterator[tuple[slice, ...]]:
-    """Boxes of about so many records, which take the inner axes whole."""
+    """Cut the shape into boxes of about so many records, keeping the inner axes whole."""
     steps = [max(records // prod(shape[axis + 1 :]), 1) for axis in range(len(shape))]
     starts = (range(0, extent, step) for extent, step in zip(shape, steps))
     return product(*([slice(at, at + n) for at in each] for each, n in zip(starts, steps)))
@@ -85,21 +122,28 @@ def _converted(part: Part, band: tuple[slice, ...]) -> Part:
     return Part(part.dst[band], src, Converter(src.dtype))
 
 
-def _woven(kernels: Stock, parts: Sequence[Part], rank: int, threads: int | None) -> bool:
-    """Weave them, and give True, unless their records do not lie in a few regular loops."""
-    layouts = tuple([(dst.shape, dst.itemsize, src.strides, dst.strides) for dst, src, _ in parts])
-    if (plan := _plan_weave(kernels, layouts, rank)) is None:
-        return False
-    arrays = [pointer(array) for dst, src, _ in parts for array in (src, dst)]
+def _weave_of(parts: Sequence[Part], rank: int) -> Callable[[list[Any], int | None], None] | None:
+    """Return a call that takes each part's source and destination addresses, and weaves them."""
+    if any(part.converter.formula for part in parts) or not _are_records(parts, rank):
+        return None
+    layouts = [(dst.shape, dst.itemsize, src.strides, dst.strides) for dst, src, *_ in parts]
+    if not ((kernels := stock()) and (plan := _plan_weave(kernels, tuple(layouts), rank))):
+        return None
     nbytes = sum([part.dst.nbytes for part in parts])
-    arguments = ffi.NULL, ffi.NULL, plan, arrays
-    threaded_call(kernels.library, "weave", arguments, thread_count(threads, nbytes), nbytes)()
-    return True
+
+    def weave(addresses: list[Any], threads: int | None) -> None:
+        arguments, count = (ffi.NULL, ffi.NULL, plan, addresses), thread_count(threads, nbytes)
+        threaded_call(kernels.library, "weave", arguments, count, nbytes)()
+
+    return weave
 
 
 @lru_cache(maxsize=64)
 def _plan_weave(kernels: Stock, layouts: tuple[Any, ...], rank: int) -> Any:
-    """A `struct weave`. Each layout is a part's shape, item size, and strides on both sides."""
+    """Return a `struct weave`, or `None` unless the records lie in a few loops, the innermost long.
+
+    Each layout is a part's shape, its item size, and its strides in the source and the destination.
+    """
     extents, loops = list[int](), list[list[int]]()  # A loop has both strides of every part.
     for axis in reversed(range(rank)):
         strides = [side[axis] for _, _, *sides in layouts for side in sides]
@@ -114,6 +158,8 @@ def _plan_weave(kernels: Stock, layouts: tuple[Any, ...], rank: int) -> Any:
         return None
     strands = []
     for number, (shape, nbytes, *sides) in enumerate(layouts):
+        # The inner axes that are contiguous on both sides make one strand. Each step of the
+        # record's other axes starts another.
         end = len(shape)
         while end > rank and (shape[end - 1] == 1 or {side[end - 1] for side in sides} == {nbytes}):
             end, nbytes = end - 1, nbytes * shape[end - 1]
@@ -129,20 +175,18 @@ def _plan_weave(kernels: Stock, layouts: tuple[Any, ...], rank: int) -> Any:
 def copy_stacked(
     arrays: Sequence[Array], dst: Array, converter: Converter, threads: int | None
 ) -> None:
-    """`dst[n] = arrays[n]`. They are checked, have one dtype, and share no memory with `dst`.
+    """Do `dst[n] = arrays[n]` for checked arrays of one dtype that share no memory with `dst`.
 
-    `converter` is for the stack, whose first axis counts the arrays.
+    The converter's axes are those of `dst`, whose first axis counts the arrays.
     """
     pitch, end = dst.strides[0], 0
     are_interleaved = 0 < pitch < LONG_ROW and converter.is_linear
     for strides, alike in groupby(map(attrgetter("strides"), arrays)):
         start, end, first = end, end + len(list(alike)), arrays[end]
-        reach = sum([abs(stride) * extent for stride, extent in zip(strides, first.shape)])
-        size = (
-            min(GROUP_ROW // pitch, MOST_IN_GROUP)
-            if are_interleaved and 2 * reach < LISTED_STRIDE
-            else 1
-        )
+        # The list's loop has a made-up stride, which must be larger than any array's span.
+        span = sum(map(mul, map(abs, strides), first.shape))
+        is_listed = are_interleaved and 2 * span < LISTED_STRIDE
+        size = min(GROUP_ROW // pitch, MOST_IN_GROUP) if is_listed else 1
         # A few arrays that are left over join the group before them.
         for low, high in pairwise([start, *range(start + size, end - size // 2, size), end]):
             group = Listed(

@@ -1,5 +1,7 @@
 """`concatenate`, `take`, `repeat` and records, against numpy."""
 
+import weakref
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import codegen as cg
-from codegen.call import together
+from codegen.call import jobs, together
 from tests.support.arrays import assert_same, random_array, raw, views
 from tests.support.conversions import assert_bit_equal, expected
 from tests.support.effort import each_host_target, examples
@@ -133,13 +135,47 @@ def test_a_conversions_axis_is_one_of_the_results(data, count, kind):
 
 
 @pytest.mark.parametrize("threads", [1, 2])
-def test_the_usual_changes_of_colour_are_woven_once(monkeypatch, threads):
-    bgra, woven, weave = random_array((600, 701, 4), "u1"), [], together._woven
-    monkeypatch.setattr(together, "_woven", lambda *given: woven.append(weave(*given)) or woven[-1])
-    assert_same(cg.take(bgra, [2, 1, 0, 3], -1, threads=threads), bgra[..., [2, 1, 0, 3]])
-    channels = [bgra[..., 2::-1], np.broadcast_to(np.uint8(255), (600, 701, 1))]
-    assert_same(cg.concatenate(channels, -1, threads=threads), np.concatenate(channels, -1))
-    assert woven == [True, True]
+def test_the_usual_changes_of_colour_are_planned_once_as_a_weave(monkeypatch, threads):
+    plans, plan = [], together._plan_weave
+    monkeypatch.setattr(jobs, "_jobs", {})
+    monkeypatch.setattr(together, "_plan_weave", lambda *a: plans.append(plan(*a)) or plans[-1])
+    for seed in range(3):
+        bgra = random_array((600, 701, 4), "u1", seed)
+        assert_same(cg.take(bgra, [2, 1, 0, 3], -1, threads=threads), bgra[..., [2, 1, 0, 3]])
+        channels = [bgra[..., 2::-1], np.broadcast_to(np.uint8(seed), (600, 701, 1))]
+        assert_same(cg.concatenate(channels, -1, threads=threads), np.concatenate(channels, -1))
+    assert [plan is not None for plan in plans] == [True, True]
+
+
+@engine
+def test_a_repeated_job_holds_no_array_and_follows_what_its_layouts_do_not_say():
+    marked = np.dtype("i8", metadata={"unit": "m"})
+    for seed, dtype in enumerate([np.dtype("i8"), np.dtype(np.longlong), marked] * 2):
+        a, b = (random_array((300, n), "i8", seed).view(dtype) for n in (2, 3))
+        records = random_array((300, 2), "i8", seed).view([("x", dtype), ("y", "i8")])
+        pairs = [
+            (cg.concatenate([a, b], 1), np.concatenate([a, b], 1)),
+            (cg.stack([a, a], -1, dtype=dtype), np.stack([a, a], -1, dtype=dtype)),
+            (cg.take(b, [2, 0, 0], 1), np.take(b, [2, 0, 0], 1)),
+            (cg.repeat(b, 2, 1), np.repeat(b, 2, 1)),
+            (cg.to_columns(records)["x"], records["x"].copy()),
+            (cg.to_records(cg.to_columns(records)), records.copy()),
+        ]
+        for ours, wanted in pairs:
+            assert_same(ours, wanted)
+            assert (ours.dtype.char, ours.dtype.metadata) == (
+                wanted.dtype.char,
+                wanted.dtype.metadata,
+            )
+            assert ours.flags.owndata
+        alive = [weakref.ref(one) for one in (a, b, records, *(ours for ours, _ in pairs))]
+        del a, b, records, pairs, ours
+        assert not any(ref() is not None for ref in alive)
+    out = np.zeros((300, 4), "i8")
+    cg.concatenate([out[:, :1] + 1, out[:, 1:] + 1], 1, out)
+    out.flags.writeable = False
+    with pytest.raises(ValueError, match="read-only"):
+        cg.concatenate([out[:, :1] + 1, out[:, 1:] + 1], 1, out)
 
 
 @engine
@@ -281,7 +317,7 @@ def test_picks_may_not_part_a_packed_byte():
 
 
 def test_many_small_parts_are_left_to_numpy(monkeypatch):
-    monkeypatch.setattr("codegen.call.joining.copy_together", None)
+    monkeypatch.setattr("codegen.call.joining.plan_together", None)
     ragged = [np.ones((13, 20 + n % 30), "f4") for n in range(500)]
     assert_same(cg.concatenate(ragged, 1), np.concatenate(ragged, 1))
     a = random_array((20_000, 4), "u1")

@@ -4,12 +4,14 @@ import re
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import product
+from unittest.mock import patch
 
 import numpy as np
 
 from codegen.build.loader import ffi
 from codegen.call import together
 from codegen.call.stock import Stock
+from codegen.describe.converter import Converter
 from codegen.describe.copy import Copy
 from codegen.describe.order import straight
 from codegen.describe.sizes import LISTED_STRIDE
@@ -56,8 +58,9 @@ def _weaves():
                 views.append(np.broadcast_to(alpha, (rows, count, 1)))
             recorder = _Recorder(sources, dst := poisoned(wanted := np.concatenate(views, -1)))
             places = np.split(dst, np.cumsum([one.shape[-1] for one in views])[:-1], -1)
-            parts = [together.Part(*pair, None) for pair in zip(places, views)]
-            assert together._woven(Stock(recorder, STREAMING), parts, 2, 1)
+            parts = [together.Part(*pair, Converter(dst.dtype)) for pair in zip(places, views)]
+            with patch.object(together, "stock", return_value=Stock(recorder, STREAMING)):
+                together._copy_parts(parts, 2, 1)
             label = f"stock, weaving {widths} channels of {dtype} in {rows} x {count}"
             yield Call(label, *recorder.statements, tuple(map(Buffer, [dst, *sources])), wanted)
 

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from codegen.call import memory, route, specialised, tensors, threads
+from codegen.call import jobs, memory, route, specialised, tensors, threads
 from codegen.describe.copy import Copy
 
 NAMES = {"numpy": "numpy", "stock": "the stock kernels", "specialised": "a specialised kernel"}
@@ -17,6 +17,7 @@ def set_thresholds_to_zero(patch):
     for name in ("TINY_ITEMS", "LARGE_BYTES", "STRAIGHT_BYTES"):
         patch.setattr(route, name, 0)
     patch.setattr(route, "_calls", {})
+    patch.setattr(jobs, "_jobs", {})
     patch.setattr(memory, "ALIGNED_BYTES", 0)
     patch.setattr(tensors, "SHORT_TENSOR", 0)
     patch.setattr(tensors, "FEW_ITEMS", 0)

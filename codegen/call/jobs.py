@@ -1,0 +1,73 @@
+"""Prepared calls for the functions that read or write several arrays, or several views of one.
+
+Such a function first works out a *job*: which new results it needs, and how to fill them. That
+takes many times longer than one `copy`, but it depends only on the arrays' layouts. So it is done
+once, and a repeat only allocates the results and fills them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from codegen.build.host import target_setting
+from codegen.call.memory import allocating
+from codegen.call.route import MAX_CALLS
+from codegen.describe.arguments import Array
+from codegen.describe.conversion import Conversion
+
+Fill: TypeAlias = Callable[[Sequence[Array], int | None], object]
+"""Moves the bytes. It takes the inputs followed by the results, and the user's `threads`. It holds
+none of those arrays, so it serves any others with the same layouts."""
+
+Job: TypeAlias = tuple[Sequence[Array], Fill | None]
+"""The results, which are not filled yet, and how to fill them."""
+
+LEFT_TO_NUMPY: Job = (), None
+
+MOST_INPUTS = 64
+"""A job with more inputs is not kept, so that the cache's keys stay small."""
+
+_jobs: dict[object, tuple[list[Callable[[], Array]], Fill | None]] = {}
+
+
+def run_job(
+    plan: Callable[..., Job],
+    inputs: Sequence[Array],
+    out: Any,
+    convert: Conversion | None,
+    threads: int | None,
+    *options: object,
+) -> Sequence[Array]:
+    """Run the job `plan(inputs, out, convert, *options)`. Return its results, if it takes the call.
+
+    The inputs share no memory with `out`. A job with a conversion is planned on every call, because
+    keeping it would keep the user's tables of values.
+    """
+    key = None
+    if convert is None and len(inputs) <= MOST_INPUTS:
+        # A result may inherit an input's dtype. Equal dtypes can differ, in metadata for instance.
+        read = [(one.shape, one.strides, one.dtype, id(one.dtype)) for one in inputs]
+        written = out is None or (out.shape, out.strides, out.dtype, out.flags.writeable)
+        key = plan, options, written, target_setting(), *read
+    if known := _jobs.get(key):
+        allocators, fill = known
+        results: Sequence[Array] = [new() for new in allocators] if out is None else [out]
+    else:
+        results, fill = plan(inputs, out, convert, *options)
+        if len(_jobs) >= MAX_CALLS:
+            _jobs.clear()
+        if key:
+            _jobs[key] = list(map(_allocator_like, results)), fill
+    if fill is None:
+        return ()
+    fill([*inputs, *results], threads)
+    return results
+
+
+def _allocator_like(result: Array) -> Callable[[], Array]:
+    new = allocating(np.ndarray, result.nbytes)
+    return partial(new, result.shape, result.dtype, None, 0, result.strides)
