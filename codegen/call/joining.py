@@ -74,6 +74,7 @@ def stack(
     if is_usual and (result := stacked_by_torch(given, axis)) is not None:
         return result
     items, written = _operands(given, out, dtype, casting, convert)
+    result: Array | None
     if _has_lazy(items):
         return lazy.stacked(items, axis, out, dtype, casting, convert)
     if convert is not None:
@@ -105,6 +106,7 @@ def concatenate(
     if not (given := list(arrays) if is_array or convert or isinstance(arrays, Sequence) else []):
         return numpy_concatenate(arrays, axis, out, dtype=dtype, casting=casting)
     items, written = _operands(given, out, dtype, casting, convert)
+    result: Array | None
     if _has_lazy(items):
         joined = lazy.concatenated(items, axis, out, dtype, "unsafe" if convert else casting)
         return convert_afterwards(joined, None, convert, None)
@@ -185,7 +187,7 @@ def _plan_stack(arrays: list[Array], out: Any, _: None, axis: int, *options: Any
 
 
 def _plan_concatenate(
-    arrays: list[Array], out: Any, _: None, axis: int, casting: str, dtype: Any, *__: int
+    arrays: list[Array], out: Any, _: None, axis: int, casting: Any, dtype: Any, *__: int
 ) -> Job:
     largest = max(arrays, key=operator.attrgetter("size"))
     if not -largest.ndim <= axis < largest.ndim:

@@ -87,7 +87,7 @@ def repeat(
         src, axis = src.reshape(-1), 0
     if isinstance(repeats, int | np.integer) and repeats > 0 and _has_axis(src, axis):
         options = int(axis % src.ndim), int(repeats)
-        (result,) = run_job(_plan_repeat, [src], None, convert, threads, *options) or [None]
+        result = next(iter(run_job(_plan_repeat, [src], None, convert, threads, *options)), None)
     elif _has_records(src, axis):
         indices = numpy_repeat(np.arange(src.shape[axis]), repeats)
         result = _picked(src, indices, int(axis % src.ndim), None, convert, threads)
