@@ -21,7 +21,7 @@
 #include <stdint.h>
 #include <string.h>
 
-/* Each piece goes from i to i_end. A rest of fewer than `least` stays with the last piece. */
+/* Each piece goes from i to i_end. A remainder shorter than `least` joins the last piece. */
 #define FOR_PIECES(i, start, stop, step, least) \
     for (int64_t i = (start), i##_end = 0; \
          i < (stop) - ((least) - 1) && (i##_end = (stop) - i < (step) + (least) ? (stop) : i + (step), 1); \
@@ -39,7 +39,7 @@ typedef double f64x4 __attribute__((vector_size(32)));
 typedef uint64_t f64x4_picks __attribute__((vector_size(32)));
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
-#define NEVER_INLINE static __attribute__((noinline)) /* or schedules compete for registers, and add up their buffers */
+#define NEVER_INLINE static __attribute__((noinline)) /* inlined schedules would compete for registers and stack */
 
 /* Picks lanes from a followed by b. Floating types get better instructions; no bit changes. */
 #ifdef __clang__
@@ -130,8 +130,8 @@ static void any_matrix_f32_avx2_flush_combined(const struct any_matrix_f32_avx2_
                 waiting);
 }
 
-/* Loads up to a line on either side of src, so the stage has margins. Any place gives the right
- * result; the one where the row before ended gives it quickly. */
+/* Loads up to a line on either side of src, so the stage has margins. `row` picks a place in
+ * the buffer. Any place is correct, but the one where the previous row ended is fast. */
 static inline void any_matrix_f32_avx2_copy_combined(char *dst, const char *src, int64_t bytes,
         struct any_matrix_f32_avx2_combiner *combiner, int64_t row)
 {
@@ -205,8 +205,8 @@ static inline void any_matrix_f32_avx2_spread_over(struct any_matrix_f32_avx2_lo
     ahead->interval = work / (ahead->per_stream * ((ahead->length - 1) / 64 + 1));
 }
 
-__attribute__((always_inline)) /* or gcc drops it, as a function with no effect */
-static inline void any_matrix_f32_avx2_prefetch_lines(const struct any_matrix_f32_avx2_lookahead *ahead, int64_t at)
+/* gcc would drop a call of this, as having no effect, so it must be inlined. */
+ALWAYS_INLINE void any_matrix_f32_avx2_prefetch_lines(const struct any_matrix_f32_avx2_lookahead *ahead, int64_t at)
 {
     __builtin_prefetch(ahead->run[0 * ahead->per_stream] + at, 0, 3);
     __builtin_prefetch(ahead->run[1 * ahead->per_stream] + at, 0, 3);
@@ -214,14 +214,12 @@ static inline void any_matrix_f32_avx2_prefetch_lines(const struct any_matrix_f3
     __builtin_prefetch(ahead->run[3 * ahead->per_stream] + at, 0, 3);
 }
 
-__attribute__((always_inline))
-static inline void any_matrix_f32_avx2_prefetch(struct any_matrix_f32_avx2_lookahead *ahead, int64_t moved)
+ALWAYS_INLINE void any_matrix_f32_avx2_prefetch(struct any_matrix_f32_avx2_lookahead *ahead, int64_t moved)
 {
     for (ahead->credit += moved; ahead->credit >= ahead->interval; ahead->credit -= ahead->interval) {
         any_matrix_f32_avx2_prefetch_lines(ahead, ahead->at);
         if ((ahead->at += 64) >= ahead->length) {
-            any_matrix_f32_avx2_prefetch_lines(ahead, ahead->length - 1);
-                    /* an unaligned run reaches one line further */
+            any_matrix_f32_avx2_prefetch_lines(ahead, ahead->length - 1); /* an unaligned run's last line */
             ahead->at = 0;
             if (++ahead->run == ahead->end)
                 ahead->interval = INT64_MAX;
@@ -249,11 +247,9 @@ ALWAYS_INLINE void any_matrix_f32_avx2_tile(const char *src, char *dst, int64_t 
     *(vec32 *)(dst + 3 * dst_stride) = v11;
 }
 
-NEVER_INLINE void any_matrix_f32_avx2_for_each_panel_1(const char *restrict src, char *restrict dst,
-        const int64_t *shape, int64_t part, int64_t parts)
+NEVER_INLINE void any_matrix_f32_avx2_for_each_panel_1(const char *restrict src, char *restrict dst, int64_t n0,
+        int64_t n1, int64_t part, int64_t parts)
 {
-    const int64_t n0 = shape[0];
-    const int64_t n1 = shape[1];
     const int64_t a_panels = (n0 - 8) / 64 + 1;
     const int64_t b_panels = (n1 - 4) / 256 + 1;
     const int64_t panels = a_panels * b_panels;
@@ -301,11 +297,9 @@ NEVER_INLINE void any_matrix_f32_avx2_for_each_panel_1(const char *restrict src,
     FENCE();
 }
 
-NEVER_INLINE void any_matrix_f32_avx2_for_each_panel_2(const char *restrict src, char *restrict dst,
-        const int64_t *shape, int64_t part, int64_t parts)
+NEVER_INLINE void any_matrix_f32_avx2_for_each_panel_2(const char *restrict src, char *restrict dst, int64_t n0,
+        int64_t n1, int64_t part, int64_t parts)
 {
-    const int64_t n0 = shape[0];
-    const int64_t n1 = shape[1];
     const int64_t a_panels = (n0 - 8) / 64 + 1;
     const int64_t b_panels = (n1 - 4) / 256 + 1;
     const int64_t panels = a_panels * b_panels;
@@ -321,11 +315,9 @@ NEVER_INLINE void any_matrix_f32_avx2_for_each_panel_2(const char *restrict src,
     }
 }
 
-NEVER_INLINE void any_matrix_f32_avx2_for_each_panel_3(const char *restrict src, char *restrict dst,
-        const int64_t *shape, int64_t part, int64_t parts)
+NEVER_INLINE void any_matrix_f32_avx2_for_each_panel_3(const char *restrict src, char *restrict dst, int64_t n0,
+        int64_t n1, int64_t part, int64_t parts)
 {
-    const int64_t n0 = shape[0];
-    const int64_t n1 = shape[1];
     const int64_t a_panels = (n0 - 1) / 64 + 1;
     const int64_t b_panels = (n1 - 1) / 256 + 1;
     const int64_t panels = a_panels * b_panels;
@@ -349,11 +341,11 @@ void any_matrix_f32_avx2_part(const void *src, void *dst, const int64_t *shape, 
     if (n0 == 0 || n1 == 0)
         return;
     if (4 * n0 * n1 >= 8388608 && 4 * n0 * n1 >= 256 && n0 >= 8 && n1 >= 4)
-        any_matrix_f32_avx2_for_each_panel_1(src, dst, shape, part, parts);
+        any_matrix_f32_avx2_for_each_panel_1(src, dst, n0, n1, part, parts);
     else if (n0 >= 8 && n1 >= 4)
-        any_matrix_f32_avx2_for_each_panel_2(src, dst, shape, part, parts);
+        any_matrix_f32_avx2_for_each_panel_2(src, dst, n0, n1, part, parts);
     else
-        any_matrix_f32_avx2_for_each_panel_3(src, dst, shape, part, parts);
+        any_matrix_f32_avx2_for_each_panel_3(src, dst, n0, n1, part, parts);
 }
 
 void any_matrix_f32_avx2(const void *src, void *dst, const int64_t *shape)

@@ -31,7 +31,7 @@ typedef double f64x4 __attribute__((vector_size(32)));
 typedef uint64_t f64x4_picks __attribute__((vector_size(32)));
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
-#define NEVER_INLINE static __attribute__((noinline)) /* or schedules compete for registers, and add up their buffers */
+#define NEVER_INLINE static __attribute__((noinline)) /* inlined schedules would compete for registers and stack */
 
 /* Picks lanes from a followed by b. Floating types get better instructions; no bit changes. */
 #ifdef __clang__

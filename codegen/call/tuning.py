@@ -64,7 +64,7 @@ def tuned(program: Program, trials: Trials, deadline: float, report: Report) -> 
 
 
 class Trials:
-    """Buffers like a call's own, on which kernels are checked and timed."""
+    """Scratch buffers, laid out like a call's own, on which kernels are checked and timed."""
 
     def __init__(
         self,
@@ -84,22 +84,18 @@ class Trials:
         is_large = src.nbytes + dst.nbytes >= 2 * program.target.machine.past_cache_from
         self.is_first = is_large if None in program.request.fixed_shape else self.starts_on_line
 
-    def kernels(self, candidates: Sequence[Schedules], are_trials: bool) -> list[Contender | None]:
-        """The first kernel of all is the default, whose bytes the others must give."""
+    def kernels(self, candidates: Sequence[Schedules]) -> list[Contender | None]:
+        """The first kernel that is ever built is the default, whose bytes the others must give."""
         with ThreadPoolExecutor(min(usable_cpus(), MOST_COMPILERS)) as pool:
-            kernels = list(pool.map(self._trial if are_trials else self._final, candidates))
+            kernels = list(pool.map(self._compiled, candidates))
         return [k if k and self._is_right(k, one) else None for k, one in zip(kernels, candidates)]
 
-    def _final(self, schedules: Schedules) -> Contender | None:
-        return replace(self._program, measured=(Measured(self.is_first, schedules),)).bind(
-            *self._call
-        )
-
-    def _trial(self, schedules: Schedules) -> Contender | None:
-        """It has the same schedules for both situations, and leaves nothing in the cache."""
-        program = replace(
-            self._program, measured=(Measured(False, schedules), Measured(True, schedules))
-        )
+    def _compiled(self, schedules: Schedules) -> Contender | None:
+        if not schedules:
+            return replace(self._program, measured=()).bind(*self._call)
+        # With one schedule for both situations there is less C. Nothing is left in the cache.
+        both = Measured(False, schedules), Measured(True, schedules)
+        program = replace(self._program, measured=both)
         try:
             vars(program)["library"] = disk_cache().load_once(program.recipe)
         except CompileError as error:
@@ -107,24 +103,22 @@ class Trials:
             return None
         return program.bind(*self._call)
 
-    def _is_right(self, kernel: Contender, plan: Schedules) -> bool:
+    def _is_right(self, kernel: Contender, schedules: Schedules) -> bool:
         self._written.fill(FILL)
         kernel()
         if self._expected is None:
             self._expected = self._written.copy()
+        # Comparing eight bytes at a time makes a temporary array that is an eighth as large.
         words = len(self._written) // 8 * 8
-        parts = (
-            (side[:words].view(np.uint64), side[words:]) for side in (self._written, self._expected)
-        )
+        parts = ((a[:words].view(np.uint64), a[words:]) for a in (self._written, self._expected))
         if not (is_right := all(map(np.array_equal, *parts))):
-            log.warning(
-                "leaving out %s, which gave wrong bytes for %s", plan, self._program.request
-            )
+            request = self._program.request
+            log.warning("leaving out %s, which gave wrong bytes for %s", schedules, request)
         return is_right
 
 
 def _like(array: Array) -> tuple[Array, Array]:
-    """One with the same strides and the same place in a page, and the bytes that it spans."""
+    """Return a new array with the same strides and offset in its page, and the bytes under it."""
     low, high = byte_bounds(array)
     memory = on_a_page(high - low, low % PAGE)
     start = array.ctypes.data - low
@@ -132,7 +126,8 @@ def _like(array: Array) -> tuple[Array, Array]:
 
 
 def _randomise(memory: Array, request: Copy) -> None:
-    """Random bits would be slow to convert, and their NaNs may differ from plan to plan."""
+    """Fill the source. Floats get ordinary values, because random bits include subnormal numbers,
+    which are slow to convert, and NaNs, whose bits may differ from plan to plan."""
     random = np.random.default_rng(0)
     if request.formula and request.dtype.kind not in "iub" and request.formula.src.bits >= 8:
         pattern = random.standard_normal(PATTERN_ITEMS).astype(request.dtype).view(np.uint8)

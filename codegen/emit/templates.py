@@ -24,7 +24,7 @@ def render(template: str, **values: object) -> str:
 
 
 def plus(pointer: str, offset: Size) -> str:
-    """Brackets keep every intermediate pointer inside its buffer."""
+    """Add an offset to a pointer. A sum is bracketed, so that no partial sum leaves the buffer."""
     text = str(offset)
     if " + " in text or " - " in text:
         return f"{pointer} + ({text})"
@@ -32,14 +32,14 @@ def plus(pointer: str, offset: Size) -> str:
 
 
 def operand(value: Any) -> str:
-    """A size, or a `Pointer`."""
+    """Print a size or a `Pointer` as C."""
     if isinstance(value, int | Expression):
         return str(value)
     return plus(f"{'&' * value.is_address}{value.name}", value.offset)
 
 
 def bare(size: Size) -> str:
-    """Without the brackets that a choice needs as an operand."""
+    """Print a size without the brackets that `?:` needs inside a larger expression."""
     return str(size)[1:-1] if isinstance(size, Operation) and size.sign == "if_less" else str(size)
 
 
@@ -62,6 +62,9 @@ def _environment() -> jinja2.Environment:
     environment.filters["bare"] = bare
     environment.filters["macros"] = re.compile(r"(?m)^ *#define (\w+)").findall
     environment.filters["formatted"] = lambda value, pattern: pattern.format(value)
+    environment.filters["by_macro"] = jinja2.pass_context(
+        lambda context, node: context.resolve(type(node).__name__)(node)
+    )
     environment.filters["type"] = lambda value: type(value).__name__
     environment.globals.update(LINE=LINE, prefix="", VERSION=__version__)
     return environment

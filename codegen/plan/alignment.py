@@ -11,6 +11,7 @@ them up in a table.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
 from typing import Any, NamedTuple
@@ -18,7 +19,7 @@ from typing import Any, NamedTuple
 from codegen.describe.digits import Digit
 from codegen.lower.geometry import Geometry
 from codegen.plan.tiles.tile import Tile
-from codegen.symbolic import Named, Size, Variable, product, typical
+from codegen.symbolic import Named, Size, Variable, product, total, typical
 from codegen.targets import KIB, LINE
 
 SHORTEST_SLAB = 8 * KIB
@@ -48,6 +49,12 @@ class Slab(NamedTuple):
         in_line = LINE // self.geometry.dst.lane
         return in_line * Named("lines", (self.lanes - self.skew) // in_line)
 
+    def bytes_left(self, index: Sequence[Size]) -> Size:
+        """Return the bytes from this place in the destination to the end of the whole lines."""
+        dst = self.geometry.dst
+        passed = total(dst.strides[loop] * index[loop] for loop in range(self.last + 1))
+        return (self.skew + self.covered) * dst.lane - passed
+
 
 def find_slab(geometry: Geometry, tile: Tile) -> Slab | None:
     """Return the slab with the fewest loops that is long enough, if this tile can walk one."""
@@ -70,9 +77,10 @@ def find_slab(geometry: Geometry, tile: Tile) -> Slab | None:
 
 
 def _may_wrap(geometry: Geometry, last: int) -> bool:
-    """The slab's last row wraps into one that does not exist, whose lanes are loaded and dropped.
+    """Return whether a tile may reach past the slab's last row, into one that does not exist.
 
-    They lie between the source's first and last item if the step to that row is the shortest.
+    It loads that row's lanes and drops them. They lie between the source's first and last item,
+    provided that the step from row to row is the shortest of the slab's source strides.
     """
     strides = list(map(typical, geometry.src.strides[: last + 1]))
     return 0 < strides[last] == min(strides) and not any(geometry.values.strides[: last + 1])

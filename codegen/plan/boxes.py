@@ -30,9 +30,8 @@ FEW_ROWS = 8
 COMBINED_ROWS = 512
 """The most rows in a panel whose stores are combined. Even cuts may add half as many again."""
 
-
 SHORT_RUN = 32
-"""What a run-time extent counts as, where it may be that of a short run."""
+"""The length that is assumed for a run-time extent which may be short: see `_with_short_run`."""
 
 
 class Scratch(NamedTuple):
@@ -99,11 +98,12 @@ def divides(step: int, size: Size) -> bool:
 
 
 def has_wide_items(geometry: Geometry) -> bool:
-    """Return whether a vector or more stays together. A strip then has few source rows."""
+    """Return whether 16 bytes or more stay together. A strip then has few source rows."""
     return typical(geometry.common_run) >= SEGMENT
 
 
 def _row_bytes(geometry: Geometry, schedule: Schedule) -> int:
+    """Return the schedule's row, adjusted so that a strip has a good number of rows."""
     if schedule.walk == "rows":
         return LONG_RUN
     if has_wide_items(geometry):

@@ -36,7 +36,7 @@ def choose_plans(
     all_bytes = total(nest.bytes for nest in nests if not nest.is_alternative)
     chosen: list[Alternatives] = []
     for at, nest in enumerate(nests):
-        # The ends of run-time extents are many and mostly small, so they are planned as small.
+        # A later nest with conditions is the remainder of a blocked axis, which is mostly small.
         nbytes = 1 if at and nest.conditions else all_bytes
         for geometry in _with_tiles(nest, target):
             tuned = {m.is_first: m.schedules[len(chosen)] for m in measured if m.schedules}
@@ -68,7 +68,8 @@ def _with_tiles(nest: Nest, target: Target) -> Iterator[Geometry]:
     if TILES["any extent"](geometry, target.instructions):
         yield geometry
         return
-    if (plan := Plan(geometry, target)).named_tile:  # It serves the extents that are long enough.
+    # A tile that writes the padding too may still serve the run-time extents that it fits.
+    if (plan := Plan(geometry, target)).named_tile:
         tests = [condition.test for condition in _tile_fits(plan)]
         yield replace(geometry, conditions=(*nest.conditions, *tests))
         is_short = Operation("||", tuple(Operation("<", test.operands) for test in tests))
@@ -94,7 +95,7 @@ def _alternatives(plan: Plan, nbytes: Size, tuned: dict[bool, Schedule | None]) 
 
     plans = [replace(first, when=(*when, *_tile_fits(first)))] * (first != second)
     if fits := _tile_fits(second):
-        # With padding there is only the last of these, and the nest's own conditions make it fit.
+        # A padded nest has only the cheapest tile, and runs only where that fits.
         fallbacks = (plan.changed(tile=name) for name in ("any extent", "one lane", "cheapest"))
         fallback = next(one for one in fallbacks if not unmet_requirement(one))
         if fallback.tile != second.tile:

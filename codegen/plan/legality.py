@@ -13,10 +13,10 @@ from codegen.plan.plan import Plan
 from codegen.targets import KIB, LINE
 
 MAX_SCRATCH = 96 * KIB
-"""For all of a plan's buffers together. Exported C keeps them on the stack."""
+"""The most bytes in all of a plan's buffers together. Exported C keeps them on the stack."""
 
 Requirements: TypeAlias = Iterator[tuple[object, str]]
-"""Each is whether it is met, and what it is. A later one may assume that the earlier ones are."""
+"""Pairs of a test and what it requires. Each test may assume that those before it passed."""
 
 
 def unmet_requirement(plan: Plan) -> str | None:
@@ -48,6 +48,7 @@ def _requirements(plan: Plan) -> Requirements:
 
 def _for_rows(plan: Plan) -> Requirements:
     geometry = plan.geometry
+    yield plan.schedule.tile in ("any extent", "one lane"), "rows of any length"
     yield not plan.packed, "tiles, to read a packed panel"
     if geometry.src.is_in_memory or geometry.formula:  # Otherwise the rows are only zeroed.
         yield geometry.common_run != geometry.lane, "a run that both arrays have in common"

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from codegen.cached import cached_property
+from codegen.describe.formula import Formula
 from codegen.lower.geometry import Geometry
 from codegen.plan.alignment import Slab, find_slab
 from codegen.plan.boxes import Scratch, Steps, panel_steps, scratch_for, strip_steps
@@ -13,7 +14,7 @@ from codegen.plan.schedule import Schedule
 from codegen.plan.tiles.choose import TILES
 from codegen.plan.tiles.tile import Tile
 from codegen.plan.tiles.whole_lines import filling_lines
-from codegen.symbolic import Named, Operation, Size
+from codegen.symbolic import Operation, Size, named
 from codegen.targets import LINE, Target
 
 
@@ -52,7 +53,7 @@ class Plan:
 
     @cached_property
     def tile(self) -> Tile:
-        """Without a stage, it is the tile itself that must write whole lines past the cache."""
+        """The tile that runs. If it makes non-temporal stores itself, it must fill whole lines."""
         tile = self.named_tile
         assert tile is not None
         return filling_lines(tile, self.geometry) if self.stores_from_registers else tile
@@ -60,6 +61,11 @@ class Plan:
     @property
     def stores_from_registers(self) -> bool:
         return self.schedule.walk == "direct" and self.schedule.stores == "nontemporal"
+
+    @property
+    def tile_formula(self) -> Formula | None:
+        """The conversion that tiles apply. A staged update is applied later, to whole rows."""
+        return None if self.nest.updates and self.stage else self.nest.formula
 
     @cached_property
     def lengths(self) -> tuple[Size, ...]:
@@ -85,8 +91,7 @@ class Plan:
             if step == self.geometry.extents[loop]:
                 return 1
             panels = (self.lengths[loop] - tile) // step + 1
-            name = f"{self.geometry.names[loop]}_panels"
-            return panels if isinstance(panels, int) else Named(name, panels)
+            return named(f"{self.geometry.names[loop]}_panels", panels)
 
         return tuple(map(count, self.geometry.loops))
 
@@ -98,7 +103,7 @@ class Plan:
 
     @property
     def tile_order(self) -> tuple[int, ...]:
-        """The same for a strip's tiles. The longest loop leads, for the least overhead."""
+        """The loops along which a strip's tiles follow each other. The longest is innermost."""
         geometry, counts = self.geometry, self.tile.counts
         longest, src_run = geometry.next_run, geometry.src.lane * geometry.src.run(counts)
         # The rows of a large array may evict each other, so there a source line is used up at once.

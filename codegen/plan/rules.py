@@ -36,7 +36,7 @@ MOST_WAYS = 12
 """No first-level cache has more lines in a set."""
 
 MOST_CROSSINGS = 4096
-"""A strip's source rows times its destination rows. A far cache cannot feed more in time."""
+"""The most source rows times destination rows in a strip that a far cache can feed in time."""
 
 
 class Arrays(NamedTuple):
@@ -71,7 +71,7 @@ def updated_rows(plan: Plan, arrays: Arrays) -> Plan | None:
 
 
 def updated_from_stage(plan: Plan, arrays: Arrays) -> Plan | None:
-    """Tiles do overlap, so they only fill a stage. Both sides are read, so both need long runs."""
+    """Overlapping tiles would update an item twice, so they only fill a stage."""
     if not plan.nest.updates:
         return None
     if arrays.nbytes >= plan.target.machine.shared_cache // 4:
@@ -102,13 +102,12 @@ def _bypasses_cache(plan: Plan, arrays: Arrays) -> bool:
     """Return whether the result would not stay in the cache, so that loading its lines is waste."""
     nest, machine = plan.nest, plan.target.machine
     least, src_rows = machine.past_cache_from, rows(nest.src, plan.strip)
-    if (
-        machine.has_far_cache
-    ):  # Such a cache helps only while prefetched lines stay until their use.
+    # A far cache helps only if the lines that are prefetched from it stay until they are used.
+    if machine.has_far_cache:
         is_crowded = src_rows * rows(nest.dst, plan.strip) > MOST_CROSSINGS
         is_evicted = footprint.lines_in_one_set(plan, nest.dst) > MOST_WAYS
         least //= 2 if is_crowded or is_evicted or footprint.has_conflicting_loads(plan) else 1
-    elif src_rows > FEW_ROWS and _has_unaligned_rows(plan):  # Combining those is slower.
+    elif src_rows > FEW_ROWS and _has_unaligned_rows(plan):  # They combine slowly.
         least += least // 2
     return arrays.nbytes >= least and nest.src.is_in_memory and _may_reach(nest.dst.run_bytes, ROW)
 
@@ -150,12 +149,12 @@ def lines_from_registers(plan: Plan, arrays: Arrays) -> Plan | None:
         row = machine.followed_rows * item // (2 if has_wide_items(nest) else 1)
         is_banked = nest.src.order[0] == 1 and nest.dst.strides[1] % BANK_STRIDE == 0
         plan = plan.changed(row=min(max(row, SHORT_ROW * is_banked), ROW))
-    if machine.banked_row and has_wide_items(nest):  # Only one row is then open at a time.
+    if machine.banked_row and has_wide_items(nest):  # It then writes one row at a time.
         plan = plan.changed(tile="unrepeated")
     if whole := _loading_whole_lines(plan):
         packed = plan.changed(packs=True, panel=PACKED_PANEL)
         plan = packed if unmet_requirement(whole) else whole
-    # A tile of wide items is too small to repay looking up its rows.
+    # Alignment looks source rows up in a table, which a small tile of wide items cannot repay.
     return _on_lines(plan, arrays, may_align=not has_wide_items(nest))
 
 
@@ -170,7 +169,8 @@ def lines_from_stage(plan: Plan, arrays: Arrays) -> Plan | None:
 def combined_rows(plan: Plan, arrays: Arrays) -> Plan | None:
     """Where rows start anywhere in a line, the end of each waits for the row that continues it.
 
-    That fails across a loop whose steps share a panel, so a short run inside one is not cut.
+    Rows are combined only from one panel to the next. So where a short run of the destination is
+    continued within the same panel, the row is made long enough to hold that run whole.
     """
     nest = plan.nest
     reach, longest = COMBINED_ROWS * typical(nest.common_run), ROW * min(nest.lane, WIDE_LANE)
@@ -187,14 +187,15 @@ def staged_rows(plan: Plan, arrays: Arrays) -> Plan | None:
 
 
 def _streamed(plan: Plan) -> Plan:
+    """Prefetch the next panel, and use non-temporal stores if the target has them."""
     is_possible = plan.target.instructions.has_nontemporal_stores
     return plan.changed(stores="nontemporal" if is_possible else "cached", src_prefetch="panel")
 
 
 def _staged(plan: Plan) -> Plan:
-    """A load of over 32 unaligned bytes always spans two lines, so the tile may be narrowed."""
+    """Stream through a stage. Loads of over 32 bytes mostly span two lines, so avoid them."""
     nest, plan = plan.nest, _streamed(plan).changed(walk="staged")
-    if nest.dst.lane >= 4 * nest.src.lane:  # So light a source is not worth listing in runs.
+    if nest.dst.lane >= 4 * nest.src.lane:  # So small a source is not worth a list of runs.
         plan = plan.changed(src_prefetch="strip")
     widest = max((plan.tile.width // len(load) for load in plan.tile.loads if load), default=0)
     is_wide = not plan.target.machine.has_far_cache if nest.formula else widest > NARROW_VECTOR
@@ -297,12 +298,12 @@ def direct_tiles(plan: Plan, arrays: Arrays) -> Plan | None:
 
 
 def single_lanes(plan: Plan, arrays: Arrays) -> Plan | None:
-    """What is left is an update for which the target has no vectors."""
+    """Only an update on a target with no vectors gets this far. One lane at a time is legal."""
     return plan.changed(tile="one lane")
 
 
 def _aligned_if_wide(plan: Plan) -> Plan:
-    """Every unaligned store of a whole line's width would span two lines."""
+    """Align the walk if vectors are a line wide, since each unaligned store would span two."""
     aligned = plan.changed(aligns=True)
     return aligned if plan.tile.width == LINE and not unmet_requirement(aligned) else plan
 

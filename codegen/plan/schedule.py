@@ -12,6 +12,8 @@ ROW = 256
 
 
 class Schedule(NamedTuple):
+    """Its defaults are the plainest walk: the cheapest tile, with ordinary stores."""
+
     rule: str = ""
     """The name of the rule that chose it."""
     tile: str = "cheapest"
@@ -44,4 +46,5 @@ class Measured(NamedTuple):
     """What a search found for one of a kernel's two situations, which `choose.py` describes."""
 
     is_first: bool
+    """True for a destination on a line or, with run-time sizes, for a copy past the cache."""
     schedules: Schedules = ()

@@ -8,18 +8,20 @@ from time import perf_counter
 from typing import TypeAlias
 
 from codegen.targets import INTEL_SERVER, KIB, MIB, ZEN_3, ZEN_4, Machine
-from codegen.tune.search import CONFIRMED_GAIN
-from codegen.tune.turns import Report
+from codegen.tune.turns import CONFIRMED_GAIN, Report
 
 Race: TypeAlias = Callable[[Machine, Machine], float]
-"""The second's speed over the first's, on the copies whose C differs."""
+"""Returns the speed of the second machine's plans over the first's, where the plans differ."""
 
 PRIVATE_CACHES = range(128 * KIB, 4 * MIB + 1)
 SHARED_CACHES = range(2 * MIB, 64 * MIB + 1)
 
 
 def fitted(start: Machine, usual: Machine, race: Race, deadline: float, report: Report) -> Machine:
-    """The best that is found from `start`, if a new race confirms that it beats `usual`."""
+    """Climb from `start` to the best parameters. Return `usual` unless they beat it in a new race.
+
+    A neighbour must win twice to be followed, since one race can be luck.
+    """
     best, seen, longest = start, {start}, 0.0
     while candidate := next((one for one in _neighbours(best) if one not in seen), None):
         if (began := perf_counter()) + 2 * longest > deadline:
@@ -35,7 +37,8 @@ def fitted(start: Machine, usual: Machine, race: Race, deadline: float, report: 
 
 
 def _neighbours(machine: Machine) -> Iterator[Machine]:
-    for known in ZEN_4, ZEN_3, INTEL_SERVER, Machine():  # their parameters pay only together
+    # A known machine's parameters pay only together, so each set is tried as a whole first.
+    for known in ZEN_4, ZEN_3, INTEL_SERVER, Machine():
         yield replace(known, private_cache=machine.private_cache)
     yield replace(machine, streams_from_registers=not machine.streams_from_registers)
     yield replace(machine, has_far_cache=not machine.has_far_cache)

@@ -1,8 +1,9 @@
-"""Find a copy's fastest schedules by changing one thing at a time, until the time is up."""
+"""Find a copy's fastest schedules by hill climbing: change one thing, and keep it if it gains."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from heapq import nlargest
 from itertools import islice, product
 from time import perf_counter
 from typing import NamedTuple, TypeAlias
@@ -14,34 +15,29 @@ from codegen.plan.choose import choose_plans
 from codegen.plan.schedule import Schedules
 from codegen.symbolic import evaluate
 from codegen.targets import Target
-from codegen.tune.turns import TURN_SECONDS, Contender, Report, gains, timed
-from codegen.tune.variants import RESPECTS, Variants
+from codegen.tune.turns import CONFIRMED_GAIN, TURN_SECONDS, Contender, Report, gains, timed
+from codegen.tune.variants import ASPECTS, Variants
 
-Build: TypeAlias = Callable[[Sequence[Schedules], bool], list[Contender | None]]
-"""Compiles kernels and checks their bytes, giving `None` for one that fails.
-
-The flag says that they are only trials, which need no schedules for other arrays.
-"""
+Build: TypeAlias = Callable[[Sequence[Schedules]], list[Contender | None]]
+"""Compiles a kernel for each candidate and checks its bytes. One that fails is `None`."""
 
 STEP_GAIN = 1.02
-"""A change is followed if it seems to gain this much."""
-
-CONFIRMED_GAIN = 1.03
-"""The winner replaces the default if it gains this much in a new race."""
+"""The search moves to a candidate that seems to gain this much."""
 
 STEP_SECONDS, STEP_ROUNDS = 0.25, 2
 FINAL_SECONDS, FINAL_ROUNDS = 0.5, 7
-"""A race takes about so long, but has at least so many rounds."""
+"""A race takes about this long, but has at least this many rounds."""
 
-HEAT_ENTRANTS, HEAT_ROUNDS = 5, 7
-"""Before the final, so many of the best race each other. They get more rounds if time is left."""
+FINALISTS = 5
+"""A step has too few rounds to tell close candidates apart, so the best few race again."""
 
 MINOR_NEST = 8
-"""A nest with less than one part in so many of the bytes keeps its default."""
+"""A nest with less than an eighth of the bytes keeps its default."""
 
 
-class Entrant(NamedTuple):
+class Candidate(NamedTuple):
     gain: float
+    """Its speed over the default's."""
     schedules: Schedules
     kernel: Contender
 
@@ -56,11 +52,9 @@ class Search:
         build: Build,
         report: Report,
     ) -> None:
-        self._request, self._build, self._report = request, build, report
-        values, nests = (
-            sizes.entries | {TO_LINE.name: not starts_on_line},
-            choose_plans(request, target),
-        )
+        self._build, self._report = build, report
+        nests = choose_plans(request, target)
+        values = sizes.entries | {TO_LINE.name: not starts_on_line}
         running = {
             number: next(p for p in plans if all(evaluate(c.test, values) for c in p.when))
             for number, plans in enumerate(nests)
@@ -72,79 +66,67 @@ class Search:
             for number, plan in running.items()
             if MINOR_NEST * nbytes[number] >= sum(nbytes.values())
         }
-        (default,) = build([()], False)
-        assert default
-        self._default, self._best = default, Entrant(1, (None,) * len(nests), default)
-        self._turn = max(min(timed(default), timed(default)), 1.5 * TURN_SECONDS)
-        self._tried, self._entrants = 0, list[Entrant]()
+        (kernel,) = build([()])
+        assert kernel
+        self._default = self._best = Candidate(1, (None,) * len(nests), kernel)
+        self._turn_seconds = max(min(timed(kernel), timed(kernel)), 1.5 * TURN_SECONDS)
+        self._tried: list[Candidate] = []
 
     def winner(self, deadline: float, at_once: int, earlier: Schedules) -> Schedules:
-        """`at_once` kernels compile together, and so many are tried however short the time is."""
-        count, each, closing = at_once, 0.0, 0.0
-        for number, respect in self._steps():
-            if each:
-                # The winner is compiled again, together with the schedules for other arrays.
-                compile_seconds = each * at_once * (1 if self._request.is_fixed else 3)
-                closing = compile_seconds + max(FINAL_SECONDS, 3 * FINAL_ROUNDS * self._turn)
-                heat = HEAT_ENTRANTS * HEAT_ROUNDS * self._turn
-                count = int((deadline - perf_counter() - closing - heat) / each)
-            if count < 1:
-                break
+        """Return the best schedules, or `()` if none beats the default.
+
+        `at_once` kernels compile in parallel, and that many are tried however short the time is.
+        `earlier` is the winner of an earlier search, which this one must beat.
+        """
+        deadline -= 2 * FINAL_SECONDS + (FINALISTS + 3) * FINAL_ROUNDS * self._turn_seconds
+        if earlier:
+            self._step([earlier])
+        count, seconds_each = at_once, 0.0
+        for number, aspect in self._steps():
             start, best = perf_counter(), self._best.schedules
-            untried = islice(self._variants[number].untried(best[number], respect), count)
-            if candidates := [(*best[:number], one, *best[number + 1 :]) for one in untried]:
-                self._step(candidates)
-                each = (perf_counter() - start) / (len(candidates) + -len(candidates) % at_once)
-        return self._confirmed([self._best_of_heat(deadline - perf_counter() - closing), earlier])
+            if seconds_each and (count := int((deadline - start) / seconds_each)) < 1:
+                break
+            untried = islice(self._variants[number].untried(best[number], aspect), count)
+            if batch := [(*best[:number], one, *best[number + 1 :]) for one in untried]:
+                self._step(batch)
+                seconds_each = (perf_counter() - start) / (len(batch) + -len(batch) % at_once)
+        return self._confirmed()
 
     def _steps(self) -> Iterator[tuple[int, str]]:
-        """Go round the nests and the respects, until a whole round has found nothing new to try."""
+        """Go round the nests and the aspects, until a whole round has found nothing new to try."""
         before = -1
-        while before < (before := self._tried):
-            yield from ((number, respect) for respect, number in product(RESPECTS, self._variants))
+        while before < (before := len(self._tried)):
+            yield from ((number, aspect) for aspect, number in product(ASPECTS, self._variants))
 
-    def _step(self, candidates: Sequence[Schedules]) -> None:
-        kernels, holder = self._build(candidates, True), self._best
-        raced = self._race(holder.kernel, candidates, kernels, STEP_SECONDS, STEP_ROUNDS)
-        entrants = [one._replace(gain=one.gain * holder.gain) for one in raced]
-        if entrants and entrants[0].gain >= STEP_GAIN * holder.gain:
-            self._best = entrants[0]
-        self._entrants += entrants
-        self._tried += len(candidates)
-        self._report(self._tried, None)
+    def _step(self, batch: Sequence[Schedules]) -> None:
+        built = (
+            Candidate(1, one, kernel) for one, kernel in zip(batch, self._build(batch)) if kernel
+        )
+        raced = self._race(self._best, list(built), STEP_SECONDS, STEP_ROUNDS)
+        if raced and max(raced, key=_gain).gain >= STEP_GAIN * self._best.gain:
+            self._best = max(raced, key=_gain)
+        self._tried += raced
+        self._report(len(self._tried), None)
 
-    def _best_of_heat(self, seconds: float) -> Schedules:
-        """Race the best few again, since a step has too few rounds to tell them apart."""
-        leaders = sorted(self._entrants, key=_slowness)[:HEAT_ENTRANTS]
-        rounds = min(int(seconds / self._turn / HEAT_ENTRANTS), 4 * HEAT_ROUNDS)
-        if len(leaders) < 2 or rounds < STEP_ROUNDS:
-            return self._best.schedules
-        speeds = gains([one.kernel for one in leaders], rounds)
-        return leaders[speeds.index(max(speeds))].schedules
-
-    def _confirmed(self, finalists: Sequence[Schedules]) -> Schedules:
-        """Race them against the default afresh, since a time so far was the luckiest of many."""
-        distinct = [one for one in dict.fromkeys(finalists) if any(one)]
-        kernels = self._build(distinct, False)
-        entrants = self._race(self._default, distinct, kernels, FINAL_SECONDS, FINAL_ROUNDS)
-        is_confirmed = entrants and entrants[0].gain >= CONFIRMED_GAIN
-        self._report(self._tried, entrants[0].gain if is_confirmed else 1)
-        return entrants[0].schedules if is_confirmed else ()
+    def _confirmed(self) -> Schedules:
+        """Race the finalists, and then the best once more, as its time was the luckiest of many."""
+        leaders = self._tried
+        for count in FINALISTS, 1:
+            leaders = nlargest(count, leaders, key=_gain)
+            leaders = self._race(self._default, leaders, FINAL_SECONDS, FINAL_ROUNDS)
+        is_confirmed = leaders and leaders[0].gain >= CONFIRMED_GAIN
+        self._report(len(self._tried), leaders[0].gain if is_confirmed else 1)
+        return leaders[0].schedules if is_confirmed else ()
 
     def _race(
-        self,
-        holder: Contender,
-        candidates: Sequence[Schedules],
-        kernels: Sequence[Contender | None],
-        seconds: float,
-        rounds: int,
-    ) -> list[Entrant]:
-        """Return those that were built, each with its speed over the holder's, fastest first."""
-        built = {one: kernel for one, kernel in zip(candidates, kernels) if kernel}
-        rounds = max(int(seconds / self._turn / (len(built) + 1)), rounds)
-        speeds = gains([holder, *built.values()], rounds)[1:] if built else []
-        return sorted(map(Entrant, speeds, built, built.values()), key=_slowness)
+        self, holder: Candidate, others: Sequence[Candidate], seconds: float, rounds: int
+    ) -> list[Candidate]:
+        """Time `others` against `holder`, and return them with their new gains."""
+        kernels = [one.kernel for one in (holder, *others)]
+        rounds = max(int(seconds / self._turn_seconds / len(kernels)), rounds)
+        speeds = gains(kernels, rounds)[1:] if others else []
+        return [one._replace(gain=speed * holder.gain) for one, speed in zip(others, speeds)]
 
 
-def _slowness(entrant: Entrant) -> float:
-    return -entrant.gain
+def _gain(candidate: Candidate) -> float:
+    return candidate.gain

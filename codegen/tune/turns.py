@@ -1,4 +1,4 @@
-"""The one way that anything is timed here.
+"""Time contenders against each other. Tuning and the benchmark both use this.
 
 Memory bandwidth on a shared machine swings within seconds, so contenders take turns over several
 rounds on the same buffers, and only ratios within one race mean much.
@@ -16,7 +16,10 @@ from typing import TypeAlias
 Contender: TypeAlias = Callable[[], object]
 
 Report: TypeAlias = Callable[[int, float | None], object]
-"""Is told how many things a search has tried, and at the end the gain that was confirmed."""
+"""A search calls this with how many candidates it has tried, and at the end with their gain."""
+
+CONFIRMED_GAIN = 1.03
+"""A winner replaces the default only if it gains this much in a new race."""
 
 TURN_SECONDS = 0.004
 """Quick calls are repeated for this long, far above the clock's resolution."""
@@ -28,9 +31,10 @@ def take_turns(
     turn: Callable[[Contender], float],
     seed: str = "",
 ) -> list[list[float]]:
-    """Each one's seconds in each round."""
+    """Return each contender's seconds in each round."""
     times: list[list[float]] = [[] for _ in contenders]
-    shuffled = Random(seed).sample  # or each would always inherit the caches from the same one
+    # In a fixed order, each contender would always find the caches as the same rival left them.
+    shuffled = Random(seed).sample
     for _ in rounds:
         for number in shuffled(range(len(times)), len(times)):
             times[number].append(turn(contenders[number]))
@@ -38,13 +42,13 @@ def take_turns(
 
 
 def gains(contenders: Sequence[Contender], rounds: int) -> list[float]:
-    """Each one's speed over the first's, compared within each round."""
+    """Return each contender's speed over the first's: the median of the ratios in each round."""
     times = take_turns(contenders, range(rounds), warm_turn)
     return [median(first / own for first, own in zip(times[0], seconds)) for seconds in times]
 
 
 def warm_turn(contender: Contender) -> float:
-    """The one before may have left the buffers out of the cache, so a quick one gets them back."""
+    """Return the seconds of one call. A quick call is repeated, after a few that warm the cache."""
     seconds = timed(contender)
     if seconds < 2 * TURN_SECONDS:
         return timed(contender, ceil(TURN_SECONDS / timed(contender, 2)))

@@ -1,4 +1,4 @@
-"""The schedules that differ from a given one in a single respect, for a search to try."""
+"""The schedules that differ from a given one in a single aspect, for a search to try."""
 
 from __future__ import annotations
 
@@ -14,20 +14,20 @@ from codegen.plan.schedule import Schedule
 from codegen.plan.tiles.choose import TILES
 from codegen.targets import KIB, LINE
 
-RESPECTS = "rule", "prefetch", "row", "tile", "panel", "order"
-"""In the order in which they are tried, the likeliest to gain first."""
+ASPECTS = "rule", "prefetch", "row", "tile", "panel", "order"
+"""What a search changes, in the order in which it does. The likeliest to gain comes first."""
 
 
 class Variants:
-    """Gives each different plan for one nest once."""
+    """The legal variants of one nest's plan. No two that it yields have the same C."""
 
     def __init__(self, default: Plan, starts_on_line: bool) -> None:
         self._default, self._starts_on_line = default, starts_on_line
         self._seen = {_identity(default)}
 
-    def untried(self, best: Schedule | None, respect: str) -> Iterator[Schedule]:
+    def untried(self, best: Schedule | None, aspect: str) -> Iterator[Schedule]:
         plan = replace(self._default, schedule=best or self._default.schedule)
-        for fields in self._changes(plan)[respect]:
+        for fields in self._changes(plan)[aspect]:
             changed = plan.changed(**fields | {"rule": ""})
             if not unmet_requirement(changed) and _identity(changed) not in self._seen:
                 self._seen.add(_identity(changed))
@@ -35,7 +35,8 @@ class Variants:
 
     def _changes(self, plan: Plan) -> dict[str, list[dict[str, Any]]]:
         best, blank = plan.schedule, Plan(plan.nest, plan.target)
-        # Another way to store needs other things to change with it, as the rules have it.
+        # Changing how a plan stores pays only along with other changes. So take whole schedules
+        # from the rules, as they would choose them for a huge, a middling and a tiny array.
         sizes = 2**40, plan.target.machine.past_cache_from - 1, 1
         ruled = (islice(legal_plans(blank, Arrays(n, self._starts_on_line)), 3) for n in sizes)
         panel = best.panel or plan.target.machine.panel

@@ -92,7 +92,10 @@ def test_a_relayout_that_converts(own_records):
 
 
 def test_a_plan_that_gives_wrong_bytes_is_left_out(own_records, monkeypatch, caplog):
-    monkeypatch.setattr(tuning.Trials, "_trial", lambda *_: int)  # a kernel that writes nothing
+    compiled = tuning.Trials._compiled
+    monkeypatch.setattr(  # `int` stands for a kernel that writes nothing.
+        tuning.Trials, "_compiled", lambda self, tried: int if tried else compiled(self, tried)
+    )
     kernel = cg.transpose_kernel((1, 0), "u4", SHAPE)
     assert tune(kernel, np.empty(SHAPE, "u4")).source == kernel.source
     assert "gave wrong bytes" in caplog.text

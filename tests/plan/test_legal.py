@@ -181,6 +181,7 @@ FIVE_ROWS = transposing((5, 16, 64), perm=(2, 1, 0))
 BACKWARDS = with_strides(MATRIX, (64, 72), (288, -4), (256, 4))[0]
 PADDED_RUNS, ZEROS = blocking((9, 5), "AB8b"), blocking((9, 5), "AB1024b")
 NONTEMPORAL, STAGED = {"stores": "nontemporal"}, {"walk": "staged"}
+ROWS = {"walk": "rows", "tile": "any extent"}
 ALIGNED = {"aligns": True, **STAGED}
 
 REFUSALS = [
@@ -189,25 +190,26 @@ REFUSALS = [
     ("a target with non-temporal", MATRIX, "neon", NONTEMPORAL | STAGED),
     ("cached stores where", UPDATE, "avx2", NONTEMPORAL | STAGED),
     ("a stage, whose margins", MATRIX, "avx2", {"stores": "combined"}),
-    ("a source to prefetch", ZEROS, "avx2", {"walk": "rows", "src_prefetch": "panel"}),
+    ("a source to prefetch", ZEROS, "avx2", {"src_prefetch": "panel", **ROWS}),
     ("more than C99", MATRIX, "portable", {"src_prefetch": "panel"}),
     ("more than C99", MATRIX, "portable", {"dst_prefetch": "panel"}),
     ("more than C99", MATRIX, "portable", {"packs": True}),
     ("more than C99", MATRIX, "portable", STAGED),
     ("buffers that fit", LONG_ROWS, "avx2", {"row": 16_000, **STAGED}),
     ("buffers that fit", LONG_ROWS, "avx2", {"panel": 2**20, "packs": True}),
-    ("tiles, to read a packed", RUNS, "avx2", {"walk": "rows", "packs": True}),
-    ("a run that both", MATRIX, "avx2", {"walk": "rows"}),
-    ("a destination with no padding", PADDED_RUNS, "avx2", {"walk": "rows"}),
-    ("a plain copy or an update", HALVED_RUNS, "avx2", {"walk": "rows"}),
+    ("rows of any length", RUNS, "avx2", {"walk": "rows"}),
+    ("tiles, to read a packed", RUNS, "avx2", {"packs": True, **ROWS}),
+    ("a run that both", MATRIX, "avx2", ROWS),
+    ("a destination with no padding", PADDED_RUNS, "avx2", ROWS),
+    ("a plain copy or an update", HALVED_RUNS, "avx2", ROWS),
     ("something to load", ZEROS, "avx2", {}),
     ("source rows that run forwards", BACKWARDS, "avx2", {"packs": True}),
     ("that each item is updated once", UPDATE, "avx2", {}),
-    ("stores that are each one", MATRIX, "avx2", {"tile": "narrowest", **NONTEMPORAL}),
+    ("stores that are each one", MATRIX, "avx512", {"tile": "narrow", **NONTEMPORAL}),
     ("stores that are each one", HALVED_RUNS, "avx2", NONTEMPORAL),
     ("a long unbroken run", transposing((8, 8)), "avx2", {"aligns": True}),
     ("several strips", LONG_ROWS, "avx2", {"aligns": True, "row": 16_000}),
-    ("tiles, to align", RUNS, "avx2", {"aligns": True, "walk": "rows"}),
+    ("tiles, to align", RUNS, "avx2", {"aligns": True, **ROWS}),
     ("no prefetch past", MATRIX, "avx2", {"dst_prefetch": "strip", **ALIGNED}),
     ("strips of whole lines", FIVE_ROWS, "portable", {"row": 64, "aligns": True}),
     ("a stage, or a tile", MATRIX, "avx2", {"aligns": True}),

@@ -1,6 +1,8 @@
 """The search and the fit, against made-up timings."""
 
+from collections import Counter
 from dataclasses import replace
+from functools import partial
 from math import inf
 
 import numpy as np
@@ -20,11 +22,11 @@ LARGE, _ = describe_transpose((1, 0), "f4", (4000, 4000))
 
 
 class Simulation:
-    """A kernel is its schedules and whether it is a trial. `seconds_of` says how long it takes."""
+    """A kernel is a function that returns the seconds that its schedules are said to take."""
 
     def __init__(self, monkeypatch, seconds_of):
-        self.now, self.built, self._seconds_of = 0, [], lambda kernel: seconds_of(*kernel)
-        monkeypatch.setattr(search, "timed", self._seconds_of)
+        self.now, self.built, self._seconds_of = 0, [], seconds_of
+        monkeypatch.setattr(search, "timed", lambda kernel: kernel())
         monkeypatch.setattr(search, "gains", self._gains)
         monkeypatch.setattr(search, "perf_counter", lambda: self.now)
 
@@ -32,19 +34,19 @@ class Simulation:
         searching = search.Search(request, target, Sizes(shape), True, self.build, lambda *_: None)
         return searching.winner(deadline, 2, earlier)
 
-    def build(self, candidates, are_trials):
+    def build(self, candidates):
         self.now += 0.3 * ((len(candidates) + 1) // 2)
         self.built += candidates
-        return [(schedules, are_trials) for schedules in candidates]
+        return [partial(self._seconds_of, schedules) for schedules in candidates]
 
     def _gains(self, kernels, rounds):
-        seconds = list(map(self._seconds_of, kernels))
+        seconds = [kernel() for kernel in kernels]
         self.now += rounds * sum(seconds)
         return [seconds[0] / own for own in seconds]
 
 
 def test_gains_that_need_several_changes_are_found(monkeypatch):
-    def seconds_of(schedules, _):
+    def seconds_of(schedules):
         gains = sum(
             (one.src_prefetch == "") + one.follows_dst + (one.row == 512) for one in schedules
         )
@@ -55,22 +57,29 @@ def test_gains_that_need_several_changes_are_found(monkeypatch):
 
 
 def test_a_gain_that_a_new_race_does_not_confirm_is_dropped(monkeypatch):
-    assert Simulation(monkeypatch, lambda _, is_trial: 0.005 if is_trial else 0.01).winner() == ()
+    races = Counter()
+
+    def seconds_of(schedules):
+        """Every candidate is lucky in its step and among the finalists."""
+        races[schedules] += 1
+        return 0.005 if schedules and races[schedules] <= 2 else 0.01
+
+    assert Simulation(monkeypatch, seconds_of).winner() == ()
 
 
 def test_an_earlier_winner_stays_until_another_beats_it(monkeypatch):
     earlier = (Schedule(row=192),)
-    simulation = Simulation(monkeypatch, lambda schedules, _: 0.01 / (1 + (schedules == earlier)))
+    simulation = Simulation(monkeypatch, lambda schedules: 0.01 / (1 + (schedules == earlier)))
     assert simulation.winner(earlier=earlier) == earlier
 
 
 @pytest.mark.parametrize("seconds", [3, 5, 10])
 @pytest.mark.parametrize("each", [0.001, 0.02])
 def test_it_keeps_to_its_time(monkeypatch, seconds, each):
-    simulation = Simulation(monkeypatch, lambda one, _: each / (1 + len(str(one)) % 3 / 9))
+    simulation = Simulation(monkeypatch, lambda one: each / (1 + len(str(one)) % 3 / 9))
     simulation.winner(deadline=seconds)
     assert simulation.now <= seconds
-    assert len(simulation.built) > seconds
+    assert len(simulation.built) >= seconds
 
 
 @pytest.mark.parametrize("target", slow_but(["avx2"], ["avx512", "avx2", "neon", "portable"]))

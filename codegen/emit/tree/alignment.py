@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from codegen.emit.tree.nodes import Body, For, If, SetEntry
-from codegen.emit.tree.tile import ROWS, TileFunctions
-from codegen.emit.tree.walks import Box, Index, corner_of, nested, whole_box
-from codegen.plan.alignment import Slab
+from codegen.emit.tree.tile import TileFunctions
+from codegen.emit.tree.tile_body import ROWS
+from codegen.emit.tree.walks import Box, corner_of, nested, whole_box
 from codegen.plan.plan import Plan
 from codegen.plan.schedule import Schedule
-from codegen.symbolic import Operation, Size, Variable, total
+from codegen.symbolic import Operation, Variable
 
 LANE = Variable("lane")
 
@@ -20,14 +20,6 @@ def filling_table(plan: Plan, panel: Box) -> Body:
     at = Variable("listed")
     entry = SetEntry(Variable(ROWS), at - panel[0].start, plan.geometry.src.listed_offset(at))
     return (For(at.name, *panel[0], 1, (entry,)),)
-
-
-def bytes_left(slab: Slab, index: Index) -> Size:
-    """Return the bytes from this place in the destination to the end of its slab's whole lines."""
-    dst = slab.geometry.dst
-    return (slab.skew + slab.covered) * dst.lane - total(
-        dst.strides[loop] * index[loop] for loop in range(slab.last + 1)
-    )
 
 
 def slab_ends(plan: Plan, panel: Box, tiles: TileFunctions) -> Body:

@@ -1,4 +1,4 @@
-"""What can be read off a tree."""
+"""Find the statements in a tree and the names that they use."""
 
 from __future__ import annotations
 
@@ -11,16 +11,15 @@ _BODIES = ("body", "otherwise")
 
 
 def walk(body: Iterable[Statement]) -> Iterator[Statement]:
-    """Every statement, each before those inside it."""
+    """Yield every statement, each before those inside it."""
     for statement in body:
         yield statement
         for field in _BODIES:
-            if inner := getattr(statement, field, None):
-                yield from walk(inner)
+            yield from walk(getattr(statement, field, ()))
 
 
 def operands(statement: Statement) -> list[Expression]:
-    """The sizes and names that it uses itself, and not in its body."""
+    """Return the sizes and names that a statement uses, apart from those in its body."""
     found: list[Expression] = []
     for field, value in vars(statement).items():
         if field not in _BODIES:
@@ -29,14 +28,14 @@ def operands(statement: Statement) -> list[Expression]:
 
 
 def constants(*parts: object) -> list[Named]:
-    """The named values that statements or sizes need, each after those that it needs."""
+    """Return the named sizes that these statements or sizes use, in order of dependency."""
     found: list[Expression] = []
     _collect(parts, found)
     return [symbol for symbol in symbols(found, expand=True) if isinstance(symbol, Named)]
 
 
 def defining(named: Iterable[Named]) -> Body:
-    """Define these values, the arguments first. Each must come after those that it needs."""
+    """Define these sizes, with the arguments first. The rest must be in order of dependency."""
     ordered = sorted(named, key=lambda n: (0, n.name) if isinstance(n, Input) else (1, ""))
     # Two nests may plan for one argument as different numbers, and it is still read once.
     return tuple({(n.name, str(n.value)): Let(n.name, n.value) for n in ordered}.values())
@@ -47,7 +46,7 @@ def names_in(body: Body) -> set[str]:
 
 
 def with_unused(parameters: Iterable[Parameter], body: Body) -> Body:
-    """So that no compiler warns of a parameter."""
+    """Mark the parameters that `body` does not use, so that no compiler warns of them."""
     used = names_in(body)
     unused = tuple(Variable(name) for name, _ in parameters if name not in used)
     return (Ignore(unused), *body) if unused else body

@@ -26,6 +26,7 @@ from codegen.emit.tree.tile import TileFunctions
 from codegen.lower.geometry import Geometry
 from codegen.plan.alignment import TO_LINE
 from codegen.plan.choose import Alternatives
+from codegen.plan.plan import Plan
 from codegen.symbolic import Input, Operation, Size, Variable
 
 SHARE = Parameter(PART.name, "size"), Parameter(PARTS.name, "size")
@@ -34,30 +35,46 @@ SHARE = Parameter(PART.name, "size"), Parameter(PARTS.name, "size")
 def expand(nests: Sequence[Alternatives], signature: Signature) -> Body:
     is_numbered = sum(map(len, nests)) > 1
     suffixes = (f"_{number}" if is_numbered else "" for number in count(1))
-    tiles, functions = TileFunctions(signature.prefix), list[Function]()
+    tiles, schedules = TileFunctions(signature.prefix), list[Function]()
+    tables = (Parameter(name, "table") for name in signature.tables)
+    readable = Parameter("src_offsets", "shape"), *tables
+
+    def call_of(plan: Plan) -> Call:
+        """Define the plan's function, which takes only the sizes and tables that it reads."""
+        body = schedule_body(plan, tiles)
+        sizes = {size.name: size for size in constants(body) if isinstance(size, Input)}
+        used = names_in(body)
+        arrays = [array for array in readable if array.name in used]
+        numbers = (Parameter(name, "size") for name in sorted(sizes))
+        parameters = *signature.parameters[:2], *numbers, *arrays, *SHARE
+        name = f"{signature.prefix}for_each_panel{next(suffixes)}"
+        function = Function(name, "schedule", parameters, with_unused(parameters, body))
+        schedules.append(off_the_stack(function) if signature.use == "python" else function)
+        src = signature.zeros if plan.nest.formula and not plan.nest.src.is_in_memory else "src"
+        others = (sizes.get(name) or Variable(name) for name, _ in parameters[1:])
+        return Call(Variable(name), (Pointer(src), *others))
+
     dispatch: Body = ()
     for plans in nests:
-        geometry, calls = plans[0].nest, []
-        for plan, suffix in zip(plans, suffixes):
-            name = f"{signature.prefix}for_each_panel{suffix}"
-            function = _schedule_function(name, schedule_body(plan, tiles), signature)
-            functions.append(off_the_stack(function) if signature.use == "python" else function)
-            is_zeros = geometry.formula and not geometry.src.is_in_memory
-            calls.append(_call(function, signature.zeros if is_zeros else "src"))
-        chosen: Body = (calls.pop(),)
-        for plan, call in zip(plans[-2::-1], calls[::-1]):
+        *calls, fallback = map(call_of, plans)
+        chosen: Body = (fallback,)
+        for plan, call in reversed(list(zip(plans, calls))):
             tests = tuple(condition.test for condition in plan.when)
             chosen = (If(Operation("&&", tests), (call,), chosen),)
         if TO_LINE.name in names_in(chosen):
-            chosen = measuring_to_line(geometry), *chosen
-        dispatch += if_needed(geometry, chosen, needs_scope=bool(nests[1:] and chosen[1:]))
+            chosen = measuring_to_line(plans[0].nest), *chosen
+        dispatch += if_needed(plans[0].nest, chosen, needs_scope=bool(nests[1:] and chosen[1:]))
 
     given = signature.parameters
     body = with_unused(given + SHARE, (*preamble(nests, signature, dispatch), *dispatch))
     share = Function(f"{signature.name}_part", "share", given + SHARE, body)
-    everything = Call(Variable(share.name), (*_call(share).arguments[:-2], 0, 1))
-    whole = Function(signature.name, "whole", given, (everything,))
-    return *zeros_for(nests, tiles, signature), *tiles, *functions, share, whole
+    whole = Function(signature.name, "whole", given, (forwarding(share, given, 0, 1),))
+    return with_zeros((*tiles, *schedules, share, whole), nests, signature)
+
+
+def forwarding(function: Function, given: Sequence[Parameter], *more: Size) -> Call:
+    """Return the call that passes the caller's own parameters on."""
+    return Call(Variable(function.name), (*(Variable(name) for name, _ in given), *more))
 
 
 def if_needed(geometry: Geometry, body: Body, needs_scope: bool) -> Body:
@@ -65,22 +82,6 @@ def if_needed(geometry: Geometry, body: Body, needs_scope: bool) -> Body:
     if geometry.conditions:
         return (If(Operation("&&", geometry.conditions), body),)
     return (If(1, body),) if needs_scope else body
-
-
-def _schedule_function(name: str, body: Body, signature: Signature) -> Function:
-    """It takes only those arrays of sizes and values that it reads."""
-    arrays = [Parameter(array, "shape") for array in signature.size_arrays]
-    arrays += (Parameter(table, "table") for table in signature.tables)
-    used = names_in(body)
-    read = (parameter for parameter in arrays if parameter.name in used)
-    parameters = *signature.parameters[:2], *read, *SHARE
-    return Function(name, "schedule", parameters, with_unused(parameters, body))
-
-
-def _call(function: Function, src: str = "src") -> Call:
-    """Pass each parameter the variable of the same name, and the first `src`."""
-    others = (Variable(n) if kind == "size" else Pointer(n) for n, kind in function.parameters[1:])
-    return Call(Variable(function.name), (Pointer(src), *others))
 
 
 def preamble(
@@ -101,13 +102,9 @@ def preamble(
     yield from defining(size for size in constants(tests) if size not in extents)
 
 
-def zeros_for(nests: Sequence[Alternatives], tiles: TileFunctions, signature: Signature) -> Body:
-    """Return the buffer of zeros that block padding is converted from, if there is such padding."""
-    groups = [statement for statement in walk(tiles) if isinstance(statement, Convert)]
-    sources = [plans[0].nest.src for plans in nests if plans[0].nest.formula]
-    if any(g.src.name == signature.zeros for g in groups) or not all(
-        s.is_in_memory for s in sources
-    ):
-        longest = max(len(group.pattern) for group in groups)
-        return (Buffer((signature.zeros,), Storage.ZEROS, longest * sources[0].lane),)
-    return ()
+def with_zeros(module: Body, nests: Sequence[Alternatives], signature: Signature) -> Body:
+    """Put the buffer of zeros first, if the module converts block padding from one."""
+    if signature.zeros not in names_in(module):
+        return module
+    items = max(len(group.pattern) for group in walk(module) if isinstance(group, Convert))
+    return Buffer((signature.zeros,), Storage.ZEROS, items * nests[0][0].nest.src.lane), *module

@@ -1,6 +1,6 @@
 """The statements that a kernel is made of. templates/statements.c.j2 has a macro for each.
 
-A field that is a `str` defines a name. A `Size` or a `Pointer` uses some.
+The fields `name` and `names` define variables. Each `Size` and `Pointer` uses variables.
 """
 
 from __future__ import annotations
@@ -21,8 +21,12 @@ class Pointer:
     is_address: bool = False
     """Whether `name` is a vector or a struct, and not itself a pointer."""
 
+    def __add__(self, offset: Size) -> Pointer:
+        return Pointer(self.name, self.offset + offset, self.is_address)
+
 
 Kind: TypeAlias = Literal["reads", "writes", "shape", "table", "size"]
+"""A C type: a pointer to bytes that are read or written, to sizes or to values; or an integer."""
 
 
 class Parameter(NamedTuple):
@@ -40,6 +44,8 @@ Body: TypeAlias = tuple[Statement, ...]
 
 @dataclass(frozen=True)
 class Function(Statement):
+    """The `whole` copy calls its `share`, which picks a `schedule`, which calls a `tile`."""
+
     name: str
     role: Literal["tile", "schedule", "share", "whole"]
     parameters: tuple[Parameter, ...]
@@ -49,9 +55,9 @@ class Function(Statement):
 class Storage(Enum):
     BYTES = auto()
     MARGINED = auto()
-    """With a line on either side, which may be read."""
+    """Bytes with a cache line of margin on either side, which may be read."""
     COMBINER = auto()
-    """A write-combining buffer: `count` rows' last parts of a line, with their addresses."""
+    """A write-combining buffer: the partial last line of `count` rows, and its address."""
     RUN_LIST = auto()
     """Room for the addresses of `count` runs."""
     LOOKAHEAD = auto()
@@ -59,10 +65,16 @@ class Storage(Enum):
     OFFSETS = auto()
     """A table of `count` source offsets."""
     HEAP = auto()
-    """What other buffers lie in. It must be released."""
+    """An allocation that holds the other buffers. It must be released."""
     VECTORS = auto()
+    """Uninitialised vectors of `count` bytes, for conversions to write."""
     ZEROS = auto()
+    """The constant source that block padding is converted from."""
     TABLE = auto()
+    """A conversion's `values`, compiled in."""
+
+
+_UNITS = {Storage.BYTES: 1, Storage.COMBINER: LINE + 8, Storage.RUN_LIST: 8, Storage.OFFSETS: 8}
 
 
 @dataclass(frozen=True)
@@ -70,24 +82,17 @@ class Buffer(Statement):
     names: tuple[str, ...]
     storage: Storage
     count: int = 0
-    """Of bytes, unless its storage says otherwise."""
+    """Its size in bytes, unless its `Storage` names another unit."""
     of: Pointer | None = None
     """Where it lies, if not on the stack."""
     values: tuple[str, ...] = ()
 
     @property
     def bytes(self) -> int:
-        """0 for what is no scratch memory."""
-        each = {
-            Storage.BYTES: 1,
-            Storage.MARGINED: 1,
-            Storage.COMBINER: LINE + 8,
-            Storage.RUN_LIST: 8,
-            Storage.OFFSETS: 8,
-        }
-        return self.count * each.get(self.storage, 0) + 2 * LINE * (
-            self.storage is Storage.MARGINED
-        )
+        """The scratch memory that it takes, which is 0 for constants and variables."""
+        if self.storage is Storage.MARGINED:
+            return self.count + 2 * LINE
+        return self.count * _UNITS.get(self.storage, 0)
 
 
 @dataclass(frozen=True)
@@ -95,7 +100,7 @@ class Let(Statement):
     name: str
     value: Size | Pointer
     kind: Kind | Literal["to_line"] = "size"
-    """The last gives the bytes from a pointer to the start of the next cache line."""
+    """With `to_line`, it is the bytes from the pointer `value` to the start of a cache line."""
 
 
 @dataclass(frozen=True)
@@ -117,7 +122,7 @@ class For(Statement):
 
 @dataclass(frozen=True)
 class ForPieces(For):
-    """Each piece ends at `name_end`. A rest of fewer than `least` stays with the last."""
+    """Each piece ends at `<name>_end`. A remainder shorter than `least` joins the last piece."""
 
     least: int = 1
 
@@ -128,7 +133,7 @@ class ForPieces(For):
 
 @dataclass(frozen=True)
 class ForTiles(For):
-    """The last step goes back, to end at `stop`."""
+    """The last step is moved back, so that it ends at `stop` and overlaps the one before."""
 
 
 @dataclass(frozen=True)
@@ -184,7 +189,7 @@ class Load(Statement):
 
 @dataclass(frozen=True)
 class LoadUnzipped(Statement):
-    """Lanes of `lane` bytes go from one run to each of a few 16-byte vectors in turn."""
+    """NEON's `ld2` to `ld4`: deals lanes of `lane` bytes out to a few vectors in turn."""
 
     names: tuple[str, ...]
     lane: int
@@ -193,7 +198,7 @@ class LoadUnzipped(Statement):
 
 @dataclass(frozen=True)
 class StoreZipped(Statement):
-    """The reverse."""
+    """NEON's `st2` to `st4`: stores a lane from each vector in turn."""
 
     vectors: tuple[Variable, ...]
     lane: int
@@ -202,6 +207,8 @@ class StoreZipped(Statement):
 
 @dataclass(frozen=True)
 class Shuffle(Statement):
+    """Lane i of the result is lane `picks[i]` of `left` followed by `right`."""
+
     name: str
     width: int
     left: Variable
@@ -283,6 +290,6 @@ class Prefetch(Statement):
 
 @dataclass(frozen=True)
 class Fence(Statement):
-    """Completes the non-temporal stores, and first those that wait in the combiner."""
+    """Flushes the write-combining buffer, if any, and completes all non-temporal stores."""
 
     combiner: Pointer | None = None

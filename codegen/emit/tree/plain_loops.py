@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 from codegen.emit.tree import nodes
 from codegen.emit.tree.analysis import constants, defining, names_in, with_unused
-from codegen.emit.tree.expand import SHARE, if_needed, preamble, zeros_for
-from codegen.emit.tree.nodes import Body, Call, Function, If, Let, Pointer
+from codegen.emit.tree.expand import SHARE, forwarding, if_needed, preamble, with_zeros
+from codegen.emit.tree.nodes import Body, Function, If, Let, Pointer
+from codegen.emit.tree.schedule import PART
 from codegen.emit.tree.signature import Signature
 from codegen.emit.tree.tile import TileFunctions
 from codegen.emit.tree.walks import nested
@@ -17,7 +18,7 @@ from codegen.symbolic import Operation, Size, Variable
 
 
 def plain_loops(nests: Sequence[Alternatives], signature: Signature) -> Body:
-    """Each nest has one plan, whose tile divides its extents."""
+    """Return the whole kernel. Each nest has one plan, whose tile divides its extents."""
     tiles = TileFunctions(signature.prefix)
     tests = tuple(statement for (plan,) in nests for statement in if_needed(plan.nest, (), False))
     start = tuple(preamble(nests, signature, tests))
@@ -32,10 +33,9 @@ def plain_loops(nests: Sequence[Alternatives], signature: Signature) -> Body:
     given = signature.parameters
     whole = Function(signature.name, "whole", given, with_unused(given, body))
     # Sharing the work out would take a division, so the first share is all of it.
-    everything = Call(Variable(whole.name), tuple(Pointer(name) for name, _ in given))
-    first = (If(Operation("==", (Variable(SHARE[0].name), 0)), (everything,)),)
+    first = (If(Operation("==", (PART, 0)), (forwarding(whole, given),)),)
     share = Function(f"{whole.name}_part", "share", given + SHARE, with_unused(SHARE, first))
-    return *zeros_for(nests, tiles, signature), *tiles, whole, share
+    return with_zeros((*tiles, whole, share), nests, signature)
 
 
 def _nest(plan: Plan, tiles: TileFunctions, signature: Signature) -> Body:

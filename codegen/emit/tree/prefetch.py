@@ -25,6 +25,7 @@ from codegen.emit.tree.nodes import (
     Storage,
 )
 from codegen.emit.tree.tile import table_at
+from codegen.emit.tree.tile_body import entry
 from codegen.emit.tree.walks import Box, Index
 from codegen.lower.geometry import Side
 from codegen.plan.plan import Plan
@@ -97,7 +98,7 @@ def next_strip(plan: Plan, panel: Box, strip: Box, corner: Index) -> tuple[Body,
                 loops.append(For(row.name, 0, counts[loop], step, is_unrolled=is_unrolled))
             offset += side.steps[loop] * at
             if loop == side.listed and (table := table_at(plan, panel, first)):
-                offset += Operation("[]", (Variable(table.name), table.offset + at))
+                offset += entry(table.name, table.offset + at)
             elif loop == side.listed:
                 offset += side.listed_offset(first[loop] + at)
         request = Prefetch(Pointer(side.name, offset))

@@ -31,19 +31,20 @@ from codegen.emit.tree.nodes import (
     Way,
     ZeroRow,
 )
-from codegen.emit.tree.tile import ROWS, TileFunctions
+from codegen.emit.tree.tile import TileFunctions
+from codegen.emit.tree.tile_body import LEFT, ROWS
 from codegen.emit.tree.walks import Box, nested, offset_in
 from codegen.lower.geometry import Geometry
 from codegen.plan.alignment import TO_LINE
 from codegen.plan.boxes import Steps
 from codegen.plan.plan import Plan
-from codegen.symbolic import Operation, Size, Variable, if_less, named, product
+from codegen.symbolic import Input, Operation, Size, Variable, if_less, named, product
 
 PART, PARTS, PANEL, LAST = map(Variable, ("part", "parts", "panel", "last"))
 COMBINER = Pointer("combiner")
 
 COMBINER_ROWS = 768
-"""Each row keeps a line. Further rows share the first place, which costs time and never a byte."""
+"""The lines in the write-combining buffer. Further rows share the first, which is only slower."""
 
 
 def schedule_body(plan: Plan, tiles: TileFunctions) -> Body:
@@ -68,7 +69,8 @@ def schedule_body(plan: Plan, tiles: TileFunctions) -> Body:
         work = Let(LAST.name, last), For(PANEL.name, first, LAST, 1, work)
     stores = plan.schedule.stores
     fence = () if stores == "cached" else (Fence(COMBINER if stores == "combined" else None),)
-    return *start, *defining(constants(work)), *_buffers(plan), *lookahead.buffers, *work, *fence
+    sizes = defining(size for size in constants(work) if not isinstance(size, Input))
+    return *start, *sizes, *_buffers(plan), *lookahead.buffers, *work, *fence
 
 
 def measuring_to_line(geometry: Geometry) -> Let:
@@ -111,9 +113,7 @@ def _tiles(
     loops, corner = walks.walk_tiles(plan, strip)
     distances, requests = prefetch.next_strip(plan, panel, strip, corner)
     paced = lookahead.paced(product((plan.geometry.src.lane, *plan.tile.counts)))
-    slab = plan.slab
-    left = alignment.bytes_left(slab, corner) if slab and slab.last and not plan.stage else None
-    move = tiles.moving(plan, corner, panel, strip, left)
+    move = tiles.moving(plan, corner, panel, strip)
     return distances + nested(loops, (*paced, *requests, *move))
 
 
@@ -130,9 +130,8 @@ def _rows(plan: Plan, panel: Box, strip: Box, lookahead: prefetch.Lookahead) -> 
 
     measured: Body = ()
     if plan.slab and plan.slab.last:
-        left = Variable("left")
-        measured = (Let(left.name, alignment.bytes_left(plan.slab, corner)),)
-        length = if_less(left, length, left, length)
+        measured = (Let(LEFT.name, plan.slab.bytes_left(corner)),)
+        length = if_less(LEFT, length, LEFT, length)
     if isinstance(length, Operation):
         measured, length = (*measured, Let("row_bytes", length)), Variable("row_bytes")
     src, way = Pointer("src", geometry.src.offset(corner)), Way.MEMCPY

@@ -10,21 +10,21 @@ from codegen.emit.tree.nodes import Body, Buffer, Function, Pointer, Statement, 
 from codegen.targets import KIB, LINE, SEGMENT
 
 FRAMES = 3 * KIB
-"""Saved registers and what a compiler spills by unrolling: up to 2.5 KiB under clang."""
+"""The stack for saved registers and for spills in unrolled loops. clang takes up to 2.5 KiB."""
 
 SPILLED_NAME = 24
-"""A compiler keeps a name's products with the strides too."""
+"""The stack for one variable, and for its products with the strides, which a compiler keeps."""
 
 
 def off_the_stack(function: Function) -> Function:
-    """With its buffers carved from the heap. Python's threads may have only 32 KiB of stack."""
+    """Move a function's buffers to the heap. Python's threads may have only 32 KiB of stack."""
     body = list(function.body)
     buffers = [(at, s) for at, s in enumerate(body) if isinstance(s, Buffer) and s.bytes]
     if not buffers:
         return function
     used, scratch = 0, Pointer("scratch")
     for at, buffer in buffers:
-        body[at] = replace(buffer, of=replace(scratch, offset=used))
+        body[at] = replace(buffer, of=scratch + used)
         used += _room(buffer)
     body.append(nodes.Helper("release_scratch", (scratch,)))  # No return follows the buffers.
     body.insert(buffers[0][0], Buffer((scratch.name,), Storage.HEAP, used))
@@ -32,24 +32,23 @@ def off_the_stack(function: Function) -> Function:
 
 
 def stack_bytes(module: Body) -> tuple[int, int]:
-    """For an optimised build: a bound, and the part of it that is buffers."""
+    """Return the most stack that an optimised build takes, and how much of that is buffers."""
     functions = [statement for statement in module if isinstance(statement, Function)]
     buffers = max(sum(_room(s) for s in f.body if isinstance(s, Buffer)) for f in functions)
-    tiles, others = (
-        [f for f in functions if (f.role == "tile") == is_tile] for is_tile in (True, False)
-    )
-    spills = (
-        max((sum(map(_spill, walk([f]))) for f in some), default=0) for some in (tiles, others)
-    )
-    return FRAMES + buffers + sum(spills), buffers
+    spills = {"tile": 0, "other": 0}  # A call runs one tile's function and one schedule's.
+    for function in functions:
+        kind = "tile" if function.role == "tile" else "other"
+        spills[kind] = max(spills[kind], sum(map(_spill, walk([function]))))
+    return FRAMES + buffers + sum(spills.values()), buffers
 
 
 def _room(buffer: Buffer) -> int:
+    """Return the buffer's bytes, rounded up to whole lines."""
     return buffer.bytes + -buffer.bytes % LINE
 
 
 def _spill(statement: Statement) -> int:
-    """A tile's vectors are all live at once, before and after a round of shuffles."""
+    """Return the bytes that it may spill. A vector is live both before and after its shuffles."""
     match statement:
         case nodes.Load(width=width) | Buffer(storage=Storage.VECTORS, count=width):
             return 2 * width

@@ -16,7 +16,8 @@ WIDEST_LANE = 8
 
 
 def is_kept(tile: Tile, load: int) -> bool:
-    """Return whether to force one load. gcc would repeat it for each use, across two lines."""
+    """Return whether a load must be volatile. gcc would repeat it for each use, which is slow
+    when it spans two cache lines."""
     uses = sum(load in (step.left, step.right) for step in tile.network.shuffles)
     return tile.width > SEGMENT and len(tile.loads[load]) == 1 and uses > 1
 

@@ -30,17 +30,14 @@ def _verify(body: Body, outer: Scope) -> None:
         for problem in _problems(statement, scope):
             raise MalformedKernel(f"{problem} in {statement!r:.500}")
         inner = dict(scope) if isinstance(statement, nodes.For) else scope
-        for name in getattr(statement, "names", ()) or filter(
-            None, [getattr(statement, "name", "")]
-        ):
+        for name in filter(None, getattr(statement, "names", [getattr(statement, "name", "")])):
             if name in scope:
                 raise MalformedKernel(f"{name} is set twice")
             inner[name] = statement
         if isinstance(statement, Function):
             inner = scope | {parameter.name: parameter for parameter in statement.parameters}
         for field in ("body", "otherwise"):
-            if nested := getattr(statement, field, None):
-                _verify(nested, inner)
+            _verify(getattr(statement, field, ()), inner)
 
 
 def _problems(statement: Statement, scope: Scope) -> Iterator[str]:
@@ -98,10 +95,16 @@ def _unsafe_divisors(size: Size, scope: Scope) -> Iterator[Size]:
             yield from _unsafe_divisors(operand, scope)
         if size.sign in ("/", "%"):
             divisor = size.operands[1]
-            is_count = "panel" in scope and str(divisor).endswith("_panels")
             is_positive = isinstance(divisor, int) and divisor > 0
-            if not (is_positive or is_count or str(divisor) == "parts"):
+            if not (is_positive or str(divisor) in ("parts", *_panel_counts(scope))):
                 yield divisor
+
+
+def _panel_counts(scope: Scope) -> list[str]:
+    """Inside the loop over panels, return the names of the counts that its bound is made of."""
+    lets = (scope.get(name) for name in ("panels", "last") if "panel" in scope)
+    used = (operand for let in lets if isinstance(let, Statement) for operand in operands(let))
+    return list(map(str, symbols(used)))
 
 
 def _storage(definition: object) -> Storage | None:

@@ -1,4 +1,4 @@
-"""Spell out the loops that visit a plan's boxes. This is bookkeeping; nothing is chosen here."""
+"""Build the loops that visit a plan's panels, strips, tiles and rows."""
 
 from __future__ import annotations
 
@@ -101,6 +101,17 @@ def walk_tiles(plan: Plan, strip: Box) -> tuple[list[For], Index]:
             fits = divides(step, outer.length) or divides(step, plan.lengths[loop])
             loops.append((For if fits else ForTiles)(name, *outer, step))
     return loops, tuple(corner)
+
+
+def walk_repeats(plan: Plan, corner: Index) -> tuple[list[For], Index]:
+    """Return the loop over a small tile's repeats, if it has any, and the corner of each."""
+    tile, repeat = plan.tile, Variable("repeat")
+    if tile.repeats == 1:
+        return [], corner
+    # Arm pairs the loads and the stores of neighbouring conversions, so scalar ones are unrolled.
+    is_paired = bool(plan.tile_formula) and plan.target.instructions.builtins == "arm"
+    loop = For(repeat.name, 0, tile.repeats, 1, is_unrolled=is_paired or not tile.is_scalar)
+    return [loop], tuple(at + repeat * step for at, step in zip(corner, tile.repeat_step))
 
 
 def walk_rows(

@@ -13,7 +13,7 @@ from codegen.plan.tiles.scalar_tiles import scalar_squares, scalar_tiles
 from codegen.plan.tiles.shuffles import Shuffle
 from codegen.plan.tiles.tile import Index, Tile, moved
 from codegen.plan.tiles.vector_tiles import vector_tiles
-from codegen.symbolic import Size, ceil_divide, typical
+from codegen.symbolic import Size, typical
 from codegen.targets import SEGMENT, InstructionSet
 
 UNROLLED_BYTES = 512
@@ -42,7 +42,10 @@ NARROW_VECTOR = 32
 def cheapest_tile(
     geometry: Geometry, instructions: InstructionSet, fits_any_extent: bool = False
 ) -> Tile | None:
-    """There is none where the destination's padding is too large for a tile to write too."""
+    """Return the cheapest tile, or `None` if no tile can write the destination's padding too.
+
+    With `fits_any_extent`, it takes a single step of each loop whose extent is left to run time.
+    """
 
     def fits(tile: Tile) -> bool:
         sides = zip(tile.counts, geometry.extents)
@@ -58,8 +61,8 @@ def cheapest_tile(
     return tile and _repeated(tile, geometry)
 
 
-def _narrow(geometry: Geometry, instructions: InstructionSet, widest: int) -> Tile | None:
-    widths = tuple(width for width in instructions.widths if width <= widest)
+def _narrow(geometry: Geometry, instructions: InstructionSet) -> Tile | None:
+    widths = tuple(width for width in instructions.widths if width <= NARROW_VECTOR)
     narrow = cheapest_tile(geometry, replace(instructions, widths=widths))
     return narrow or cheapest_tile(geometry, instructions)
 
@@ -77,10 +80,9 @@ def _loading_whole(geometry: Geometry, instructions: InstructionSet) -> Tile | N
 
 TILES: dict[str, Callable[[Geometry, InstructionSet], Tile | None]] = {
     "cheapest": cheapest_tile,
-    "narrow": partial(_narrow, widest=NARROW_VECTOR),
+    "narrow": _narrow,
     "whole loads": _loading_whole,
     "unrepeated": _unrepeated,
-    "narrowest": partial(_narrow, widest=SEGMENT),
     "any extent": partial(cheapest_tile, fits_any_extent=True),
     "one lane": lambda geometry, _: next(scalar_tiles(geometry), None),
 }
@@ -100,10 +102,8 @@ def _cost(geometry: Geometry, instructions: InstructionSet, tile: Tile) -> float
 def _repeated(tile: Tile, geometry: Geometry) -> Tile:
     """Unroll a small tile along the source's first loop that it does not finish."""
     unfinished = (n for n in geometry.source_order if tile.counts[n] != geometry.extents[n])
-    if (loop := next(unfinished, None)) is None:
-        return tile
-    extent = geometry.extents[loop]
-    if tile.moves or not isinstance(extent, int):
+    loop = next(unfinished, None)
+    if loop is None or tile.moves or not isinstance(extent := geometry.extents[loop], int):
         return tile
     allowed_waste = REPEAT_WASTE * _waste(tile.counts, geometry.extents)
     tile_bytes = geometry.wide_side.lane * prod(tile.counts)
@@ -117,6 +117,7 @@ def _repeated(tile: Tile, geometry: Geometry) -> Tile:
 
 
 def cycles_of(tile: Tile, instructions: InstructionSet) -> float:
+    """Estimate the cycles that the tile takes when its lines are in the first-level cache."""
     if tile.is_scalar:
         whole, rest = divmod(tile.width, SEGMENT)
         moves = whole + min(rest.bit_count(), 1 if whole else 2)
@@ -136,7 +137,7 @@ def cycles_of(tile: Tile, instructions: InstructionSet) -> float:
 
 
 def _conversion_cycles(tile: Tile, geometry: Geometry, instructions: InstructionSet) -> float:
-    """A vector in pieces may leave the conversion less than a register's worth at a time."""
+    """Each piece of a vector is converted by itself, so short pieces leave registers half used."""
     if geometry.formula is None or geometry.updates:
         return 0
     vectors = tile.stores if geometry.wide_side is geometry.dst else tile.loads
@@ -147,7 +148,7 @@ def _conversion_cycles(tile: Tile, geometry: Geometry, instructions: Instruction
 
 
 def _instruction_count(shuffle: Shuffle, segment: int, instructions: InstructionSet) -> float:
-    """About how many instructions a compiler needs for it."""
+    """Return about how many instructions a compiler needs for this shuffle."""
     lane = segment // len(shuffle.picks)
     if segment == SEGMENT and shuffle.is_interleave:
         return 1
@@ -163,9 +164,9 @@ def _instruction_count(shuffle: Shuffle, segment: int, instructions: Instruction
 
 
 def _waste(counts: Index, extents: Sequence[Size]) -> float:
-    """The work done for each unit needed, as the last tile of a loop steps back over others."""
+    """Return the lanes moved for each lane needed. A loop's last tile overlaps the one before."""
     return prod(
-        typical(ceil_divide(extent, count)) * count / extent
+        (extent + -extent % count) / extent
         for count, extent in zip(counts, extents)
         if isinstance(extent, int)
     )

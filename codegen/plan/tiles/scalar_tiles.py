@@ -18,7 +18,7 @@ SCALAR_SIDE = 4
 """With no vectors, a tile is a square of this many moves a side, which spreads its loops' cost."""
 
 WHOLE_SCALAR_SIDE = 9
-"""It takes a loop of up to this many steps whole, such as the channels or a 3 x 3 filter."""
+"""A square takes a loop of up to this many steps whole, such as the channels or a 3 x 3 filter."""
 
 
 def scalar_tiles(geometry: Geometry) -> Iterator[Tile]:
@@ -34,6 +34,8 @@ def scalar_tiles(geometry: Geometry) -> Iterator[Tile]:
 
 
 def scalar_squares(geometry: Geometry) -> Iterator[Tile]:
+    """Yield a square of single moves, along the innermost loop of each buffer."""
+
     def side(loop: int) -> int:
         if loop not in (0, *[n for n in geometry.src.order if geometry.extents[n] != 1][:1]):
             return 1

@@ -55,7 +55,10 @@ class Network:
 
 
 def derive_network(sources: Sequence[Contents], destinations: Sequence[Contents]) -> Network:
-    """Vectors are given as the elements that they hold. An element may be in several."""
+    """Return the shuffles that make `destinations` from `sources`.
+
+    Vectors are given as the elements that they hold. An element may be in several.
+    """
     lanes = len(sources[0])
     held = list(sources)
     shuffles: list[Shuffle] = []
@@ -70,7 +73,7 @@ def derive_network(sources: Sequence[Contents], destinations: Sequence[Contents]
         return len(held) - 1
 
     def collect(needs: list[Contents], among: range) -> dict[Contents, int]:
-        """For each need, a vector that holds its elements in some order."""
+        """For each need, make a vector that holds its elements, from the sources in `among`."""
         if len(among) == 1:
             return dict.fromkeys(needs, among[0])
         halves = among[: len(among) // 2], among[len(among) // 2 :]
@@ -97,7 +100,7 @@ def derive_network(sources: Sequence[Contents], destinations: Sequence[Contents]
 
 
 def zip_network(sources: Sequence[Contents], destinations: Sequence[Contents]) -> Network | None:
-    """The same by rounds of perfect shuffles, or of their inverse, if some number of them does it.
+    """Return a network of rounds of perfect shuffles, or of their inverse, if there is one.
 
     A round doubles each element's position, modulo the last. So n rounds split 2**n pixels into
     planes, however many channels they have, with no instruction but interleaves.
@@ -134,6 +137,7 @@ def _packed(needs: list[Contents], lanes: int) -> dict[Contents, Contents]:
 def _divided(
     pack: Contents, in_left: set[Hashable], in_right: set[Hashable]
 ) -> tuple[Contents, Contents]:
+    """Split the elements by the half of the sources that they come from."""
     if in_right.issuperset(pack):
         return (), pack
     return tuple(e for e in pack if e in in_left), tuple(e for e in pack if e not in in_left)
@@ -153,7 +157,7 @@ def _simplest(picks: Picks) -> tuple[int, ...]:
 
 
 def _merged_pair(low: int | None, high: int | None) -> set[int]:
-    """The double-width picks that two neighbouring lanes call for. Two or more cannot be met."""
+    """Return the double-width picks that two neighbouring lanes need. They merge if one will do."""
     if (low is not None and low % 2 == 1) or (high is not None and high % 2 == 0):
         return {0, 1}
     return {pick // 2 for pick in (low, high) if pick is not None}
@@ -161,6 +165,8 @@ def _merged_pair(low: int | None, high: int | None) -> set[int]:
 
 @cache
 def _simple_patterns(lanes: int) -> dict[tuple[int, ...], None]:
+    """Return the picks that SSE2 does in one instruction, as an ordered set."""
+
     def patterns() -> Iterator[tuple[int, ...]]:
         for start in (0, lanes // 2):
             yield tuple(start + lane // 2 + lane % 2 * lanes for lane in range(lanes))

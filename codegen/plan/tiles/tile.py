@@ -9,7 +9,10 @@ from codegen.plan.tiles.shuffles import Network
 
 Index: TypeAlias = tuple[int, ...]
 Pieces: TypeAlias = tuple[Index, ...]
-"""Where each equal part of a vector starts in memory. A vector of zeros has none."""
+"""A vector is loaded or stored in equal pieces. This has the index of each one's first lane.
+
+A vector of zeros has no pieces.
+"""
 
 
 @dataclass(frozen=True)
@@ -27,12 +30,13 @@ class Tile:
     """The index of every lane, in the loads or the stores that a conversion is applied to."""
     repeats: int = 1
     repeat_step: Index = ()
+    """A small tile is unrolled: its function is called `repeats` times, this far apart."""
     moves: Pieces = ()
     """Where each `memcpy` starts, in a scalar tile that has several."""
     unzips: int = 1
-    """So many neighbouring loads are one structure load, whose lanes go to each vector in turn."""
+    """How many neighbouring loads are one NEON structure load, such as `ld3`."""
     zips: int = 1
-    """The same for its stores."""
+    """How many neighbouring stores are one structure store, such as `st3`."""
 
     @property
     def is_scalar(self) -> bool:
@@ -40,7 +44,7 @@ class Tile:
 
     @property
     def once(self) -> Tile:
-        """Without its repeats, which use up source lines and so spread over destination rows."""
+        """The tile without its repeats."""
         steps = self.repeat_step or (0,) * len(self.counts)
         counts = tuple(n - (self.repeats - 1) * step for n, step in zip(self.counts, steps))
         return replace(self, counts=counts, repeats=1, repeat_step=())

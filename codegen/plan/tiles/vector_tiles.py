@@ -37,7 +37,7 @@ MAX_TILE_VECTORS = 32
 STRUCTURE_CHANNELS = range(2, 5)
 
 WIDEST_STRUCTURE_LANE = 4
-"""32-bit Arm has no wider ones."""
+"""32-bit Arm has no structure loads of wider lanes."""
 
 
 def vector_tiles(geometry: Geometry, instructions: InstructionSet) -> Iterator[Tile]:
@@ -67,7 +67,7 @@ def vector_tiles(geometry: Geometry, instructions: InstructionSet) -> Iterator[T
 
 
 def one_byte(geometry: Geometry) -> Tile:
-    """The least tile that packs or unpacks. Its vectors have one lane."""
+    """Return the smallest tile that packs or unpacks: one byte, as vectors of one lane."""
     counts = (
         typical(n) if at == geometry.field_loop else 1 for at, n in enumerate(geometry.extents)
     )
@@ -75,7 +75,10 @@ def one_byte(geometry: Geometry) -> Tile:
 
 
 def _zipped(geometry: Geometry, counts: Index, segment: int) -> Iterator[Tile]:
-    """For targets with no byte shuffle. Taking two tiles makes the number of vectors even."""
+    """Yield tiles that use only zips or unzips, for a target with no byte shuffle, such as SSE2.
+
+    Those need an even number of vectors, so the box is also tried at twice its size.
+    """
     lanes = segment // geometry.lane
     roomy = (n for n in geometry.loops if _has_room(geometry.extents[n], 2 * counts[n]))
     for sides in (counts, *(moved(counts, loop, counts[loop]) for loop in roomy)):
@@ -88,6 +91,8 @@ def _zipped(geometry: Geometry, counts: Index, segment: int) -> Iterator[Tile]:
 
 
 def _structured(geometry: Geometry, counts: Index) -> Iterator[Tile]:
+    """Yield the tiles that use NEON's structure loads, or its structure stores."""
+
     def channels(side: Side) -> int:
         is_converted = geometry.formula and side is geometry.wide_side
         if is_converted or side.has_gaps or not (side.chain and side.is_in_memory):
@@ -105,11 +110,14 @@ def _structured(geometry: Geometry, counts: Index) -> Iterator[Tile]:
 
 
 def _unzipped(vectors: list[Pieces], ways: int) -> list[Pieces]:
+    """Deal the lanes of every `ways` vectors out among them in turn, as a structure load does."""
     runs = (sum(vectors[at : at + ways], ()) for at in range(0, len(vectors), ways))
     return [run[way::ways] for run in runs for way in range(ways)]
 
 
 def _union(geometry: Geometry, src: dict[int, int], dst: dict[int, int]) -> Index:
+    """Return the smallest box around both. It takes whole any loop with padding or fields."""
+
     def count(loop: int, extent: Size) -> int:
         wanted = max(src.get(loop, 1), dst.get(loop, 1))
         is_whole = geometry.dst.padding[loop] or loop == geometry.field_loop
@@ -123,13 +131,15 @@ def _union(geometry: Geometry, src: dict[int, int], dst: dict[int, int]) -> Inde
 def _shuffled(
     geometry: Geometry, counts: Index, segment: int, unzips: int = 1, zips: int = 1
 ) -> Tile:
+    """Return the tile for this box, with the shuffles that turn its loads into its stores."""
+
     def is_data(cell: Index) -> bool:
         return all(at < count for at, count in zip(cell, counts))
 
     lanes = segment // geometry.lane
     loaded: list[Pieces] = []
     for vector in _unzipped(_vectors(geometry.src, counts, lanes), unzips):
-        # One that steps back over padding may hold no data that its neighbour lacks.
+        # A run's last vector overlaps the one before. Skip it if all that it adds is padding.
         if unzips > 1 or set(filter(is_data, vector)).difference(*loaded[-1:]):
             loaded.append(vector)
     stored = _unzipped(_vectors(geometry.dst, counts, lanes), zips)
@@ -167,7 +177,10 @@ def _shuffled(
 
 
 def _filling_boxes(side: Side, lanes: int) -> Iterator[dict[int, int]]:
-    """A run does not have its last gap, so with gaps one vector's worth may not fill a vector."""
+    """Yield the boxes whose runs on this side fill a vector, as steps for each loop.
+
+    A run may not load the gap after its last item, so with gaps two vectors' worth is tried too.
+    """
     for vectors in range(1, 2 + side.has_gaps):
         yield from _boxes(side.padded_extents, side.chain, vectors * lanes)
 
@@ -175,7 +188,7 @@ def _filling_boxes(side: Side, lanes: int) -> Iterator[dict[int, int]]:
 def _boxes(
     extents: Sequence[Size], chain: Sequence[int], lanes: int, run: int = 1
 ) -> Iterator[dict[int, int]]:
-    """The ways to take steps of the loops in `chain` so that `run` grows to fill a vector."""
+    """Yield the ways to take steps of the loops in `chain` so that `run` grows to fill a vector."""
     if run >= lanes:
         yield {}
     if not chain or run % lanes == 0 or run > MAX_TILE_VECTORS * lanes:
@@ -191,7 +204,7 @@ def _boxes(
 
 
 def _vectors(side: Side, counts: Index, lanes: int) -> list[Pieces]:
-    """The tile as this side's vectors, each a tuple of the indices that its lanes hold."""
+    """Cut the box into this side's vectors. Each is a tuple of the indices that its lanes hold."""
     run, gap, counts = side.run(counts), side.gap(counts), side.padded(counts)
     order = [*side.order, *(loop for loop in range(len(counts)) if loop not in side.order)]
     cells = [(0,) * len(counts)]
@@ -208,7 +221,7 @@ def _vectors(side: Side, counts: Index, lanes: int) -> list[Pieces]:
 
 
 def _side_by_side(tile: Tile, geometry: Geometry, instructions: InstructionSet) -> Iterator[Tile]:
-    """Wider tiles, made by doubling this one along either side's first loop with room for it."""
+    """Yield tiles of wider vectors, by doubling this one along either side's first roomy loop."""
 
     def is_adjacent(side: Side, loop: int) -> bool:
         return side.strides[loop] * tile.counts[loop] == tile.width // geometry.lane * side.lane
@@ -242,7 +255,7 @@ def _doubled(
 
 
 def _reaches(instructions: InstructionSet, lane: int, segment: int) -> bool:
-    """Whether the target moves such lanes anywhere within such a segment."""
+    """Return whether one instruction moves lanes of this size anywhere within such a segment."""
     return segment == SEGMENT or lane >= (instructions.permutes_from or inf)
 
 

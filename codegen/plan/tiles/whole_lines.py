@@ -1,4 +1,4 @@
-"""A tile whose vectors are shorter than a cache line, made to store whole lines."""
+"""Lengthen a tile until it stores whole cache lines, as non-temporal stores must to be fast."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from codegen.targets import LINE
 
 @lru_cache(maxsize=64)
 def filling_lines(tile: Tile, geometry: Geometry) -> Tile:
-    """Copies of it along the destination's rows, with a line's stores one after the other."""
+    """Join copies of the tile along the destination's rows, with each line's stores together."""
     once, dst = tile.once, geometry.dst
     loop = next((n for n in dst.chain if once.counts[n] != dst.extents[n]), None)
     copies = LINE // gcd(dst.run(once.counts) * dst.lane, LINE)
@@ -27,6 +27,7 @@ def filling_lines(tile: Tile, geometry: Geometry) -> Tile:
         return tuple(moved(piece, loop, copy * step) for piece in pieces)
 
     def renumbered(copy: int, vector: int) -> int:
+        """The loads of all copies are numbered first, and then the shuffles of all."""
         if vector < loads:
             return copy * loads + vector
         return (copies - 1) * loads + copy * len(shuffles) + vector

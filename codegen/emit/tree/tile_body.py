@@ -1,0 +1,167 @@
+"""The loads, shuffles, conversions and stores inside a tile's function.
+
+A *cell* is the index of one lane within the tile. Here cells become byte offsets from the tile's
+corner. Shuffles always work on the narrower type, so a conversion that narrows comes right after
+the loads, and one that widens comes right before the stores.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
+
+from codegen.emit.tree import nodes
+from codegen.emit.tree.nodes import Buffer, Pointer, Statement, Storage, Way
+from codegen.emit.tree.vectors import is_kept, shuffles_of, structure_loads, structure_stores
+from codegen.plan.plan import Plan
+from codegen.plan.tiles.casts import items_per_group
+from codegen.plan.tiles.tile import Index, Pieces
+from codegen.symbolic import Operation, Size, Variable, total, typical
+from codegen.targets import LINE
+
+ROWS = "rows"
+"""The table of source offsets, for a loop whose steps are not a fixed stride apart."""
+
+LEFT = Variable("left")
+"""The bytes from a place in the destination to the end of its slab's whole lines."""
+
+
+@dataclass(frozen=True)
+class TileBody:
+    """Iterate over it to get the statements."""
+
+    plan: Plan
+    src_strides: Sequence[Size]
+    dst_strides: Sequence[Size]
+    has_table: bool
+    """Whether the source offsets along the listed loop are looked up in `ROWS`."""
+    prefix: str
+
+    def __iter__(self) -> Iterator[Statement]:
+        geometry, tile, formula = self.plan.geometry, self.plan.tile, self.plan.tile_formula
+        if not tile.loads and formula:
+            yield self._convert(self._read(()), Pointer("dst"), tile.converted[0])
+        for cell in tile.moves:
+            yield nodes.CopyRow(Way.MEMCPY, self._read(cell), self._written(cell), tile.width)
+
+        widens = geometry.wide_side is geometry.dst
+        yield from structure_loads(tile, geometry.lane, self._read)
+        for number, pieces in enumerate(tile.loads):
+            if formula and not widens and (pieces or formula.converts_padding):
+                yield from self._converted_load(f"v{number}", pieces, tile.converted[number])
+            elif tile.unzips == 1 or not pieces:
+                yield from self._load(number, pieces)
+        yield from shuffles_of(tile)
+        if tile.zips > 1:
+            yield from structure_stores(tile, geometry.lane, self._written)
+        elif formula and widens:
+            for vector, pieces, cells in zip(tile.network.results, tile.stores, tile.converted):
+                yield from self._converted_store(f"v{vector}", pieces, cells)
+        else:
+            yield from self._stores()
+
+    def _read(self, cell: Index) -> Pointer:
+        listed, src = self.plan.geometry.src.listed, Pointer("src", _offset(cell, self.src_strides))
+        if self.has_table and listed is not None:
+            return src + entry(ROWS, cell[listed] if cell else 0)
+        return src
+
+    def _written(self, cell: Index) -> Pointer:
+        return Pointer("dst", _offset(cell, self.dst_strides))
+
+    def _load(self, number: int, pieces: Pieces) -> Iterator[Statement]:
+        geometry, tile, name = self.plan.geometry, self.plan.tile, f"v{number}"
+        field = geometry.field(pieces[0]) if pieces else 0
+        loaded = f"{name}_packed" if field else name
+        yield nodes.Load(loaded, tile.width, tuple(map(self._read, pieces)), is_kept(tile, number))
+        if field and geometry.formula:
+            shift = field * geometry.formula.src.bits
+            yield nodes.Unpack(name, tile.width, Variable(loaded), shift)
+
+    def _stores(self) -> Iterator[Statement]:
+        """Vectors that go to the same place are the fields of packed bytes."""
+        plan, tile, formula = self.plan, self.plan.tile, self.plan.geometry.formula
+        fields: dict[tuple[Pointer, ...], list[Variable]] = {}
+        for vector, pieces in zip(tile.network.results, tile.stores):
+            fields.setdefault(tuple(map(self._written, pieces)), []).append(Variable(f"v{vector}"))
+        stores = []
+        for number, (places, vectors) in enumerate(fields.items()):
+            if formula and formula.dst.is_packed:
+                yield nodes.Pack(f"bytes{number}", tile.width, tuple(vectors), formula.dst.bits)
+                vectors = [Variable(f"bytes{number}")]
+            stores.append(nodes.Store(vectors[0], tile.width, places, plan.stores_from_registers))
+        tests = (self._within_slab(pieces[0]) for pieces in tile.stores)
+        for test, alike in groupby(zip(tests, stores), itemgetter(0)):
+            body = tuple(store for _, store in alike)
+            yield from [nodes.If(test, body)] if test else body
+
+    def _within_slab(self, cell: Index) -> Size | None:
+        """Return the test that guards a store. Only the last row's last line can be past a slab."""
+        plan, slab, counts = self.plan, self.plan.slab, self.plan.tile.once.counts
+        if plan.stage or not (slab and slab.last) or cell[slab.last] + 1 < counts[slab.last]:
+            return None
+        lane = plan.geometry.dst.lane
+        end = cell[slab.last] * self.dst_strides[slab.last] + counts[0] * lane
+        return Operation("<=", (end, LEFT)) if (counts[0] - cell[0]) * lane <= LINE else None
+
+    def _groups(self, pieces: Pieces, cells: Pieces) -> list[Pieces]:
+        """Split a vector's cells into the groups that are converted at once."""
+        formula, instructions = self.plan.geometry.formula, self.plan.target.instructions
+        assert formula is not None
+        items = items_per_group(formula, instructions, len(cells) // (len(pieces) or 1))
+        return [cells[at : at + items] for at in range(0, len(cells), items)]
+
+    def _converted_load(self, name: str, pieces: Pieces, cells: Pieces) -> Iterator[Statement]:
+        groups, width = self._groups(pieces, cells), self.plan.tile.width
+        names = [f"{name}_{n}" for n in range(len(groups))] if groups[1:] else [name]
+        parts = tuple(Pointer(part, is_address=True) for part in names)
+        yield Buffer(tuple(names), Storage.VECTORS, width // len(groups))
+        for part, group in zip(parts, groups):
+            src = self._read(group[0]) if pieces else Pointer(f"{self.prefix}zeros")
+            yield self._convert(src, part, group)
+        if groups[1:]:
+            yield nodes.Load(name, width, parts)
+
+    def _converted_store(self, name: str, pieces: Pieces, cells: Pieces) -> Iterator[Statement]:
+        groups, geometry = self._groups(pieces, cells), self.plan.geometry
+        dst, formula = geometry.dst, geometry.formula
+
+        def is_padding(cell: Index) -> bool:
+            sides = zip(cell, dst.extents, dst.padding)
+            return any(padding and at >= typical(extent) for at, extent, padding in sides)
+
+        for number, group in enumerate(groups):
+            start = Pointer(name, number * self.plan.tile.width // len(groups), is_address=True)
+            place = self._written(group[0])
+            yield self._convert(start, place, group)
+            # The conversion has changed the zeros that were shuffled in, so write them again.
+            for is_zero, run in groupby(group, is_padding):
+                nbytes = len(list(run)) * dst.lane
+                if is_zero and formula and not formula.converts_padding:
+                    yield nodes.ZeroRow(place, nbytes)
+                place += nbytes
+
+    def _convert(self, src: Pointer, dst: Pointer, cells: Pieces) -> nodes.Convert:
+        side, formula = self.plan.geometry.values, self.plan.geometry.formula
+        assert formula is not None
+
+        def position(cell: Index) -> int:
+            """Block padding takes the values of its axis's last step, where the tables end."""
+            sides = zip(cell, side.extents)
+            inside = [min(at, n - 1) if isinstance(n, int) else at for at, n in sides]
+            return typical(_offset(inside, side.strides))
+
+        positions = list(map(position, cells))
+        first = min(positions)
+        tables = tuple(Pointer(name, first * (name in formula.varying)) for name in formula.values)
+        return nodes.Convert(src, dst, tables, tuple(at - first for at in positions))
+
+
+def entry(table: str, index: Size) -> Size:
+    return Operation("[]", (Variable(table), index))
+
+
+def _offset(index: Sequence[Size], strides: Sequence[Size]) -> Size:
+    return total(stride * at for stride, at in zip(strides, index) if at)
