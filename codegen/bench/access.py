@@ -1,6 +1,6 @@
-"""The `access` suite: offsets, their inverse and gather.
+"""The `access` suite: offsets, their inverse and gather, and then the loops of `view_loops`.
 
-Every contender checks its indices and allocates its result.
+In the jobs of this module, every contender checks its indices and allocates its result.
 """
 
 from collections.abc import Iterator
@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from codegen.bench import view_loops
 from codegen.bench.harness import Job, Options, Suite, WithCheck, returns
 from codegen.bench.results import SPECIALISED
 from codegen.build.library import load_library
@@ -61,4 +62,9 @@ def jobs(_: Options, count: int = COUNT) -> Iterator[Job]:
     yield Job("one item", array.itemsize, in_c, by_numpy, returns(array[index]))
 
 
-SUITE = Suite({f"Access to float32 {SHAPE} at {COUNT:,} random indices, on one thread.": jobs})
+SUITE = Suite(
+    {
+        f"Access to float32 {SHAPE} at {COUNT:,} random indices, on one thread.": jobs,
+        "Loops over views with run-time sizes. CC chooses the C compiler.": view_loops.jobs,
+    }
+)
