@@ -74,7 +74,6 @@ def stack(
     if is_usual and (result := stacked_by_torch(given, axis)) is not None:
         return result
     items, written = _operands(given, out, dtype, casting, convert)
-    result: Array | None
     if _has_lazy(items):
         return lazy.stacked(items, axis, out, dtype, casting, convert)
     if convert is not None:
