@@ -6,10 +6,10 @@ from codegen.plan.schedule import ROW as ROW
 from codegen.targets import KIB
 
 ALIASING_STRIDE = 2 * KIB
-"""Rows a multiple of this apart fall in the same memory banks, and short ones conflict there."""
+"""Source rows a multiple of this apart compete for the same few sets of the first-level cache."""
 
 MOST_COLUMNS = 1024
-"""In a panel. Each column has a place in a few tables, which must stay in the private cache."""
+"""The most columns in a panel. Each has an entry in a few tables, which must stay in the cache."""
 
 BYTES_PER_COLUMN = 512
 """A small array gets a panel in proportion, or its tables would take too long to fill."""
@@ -18,7 +18,7 @@ FOLLOWED_ROWS = 32
 """Hardware prefetchers follow about so many rows at once."""
 
 CONFLICT_CYCLES = 2.0
-"""To load a line again, after others in its cache set have pushed it out."""
+"""The cost of loading a line again, after others in its cache set have evicted it."""
 
 OPEN_LINES = 8
 """The write-combining buffers hold so many half-written lines until their other halves come."""
@@ -30,7 +30,7 @@ AHEAD = 1 * KIB
 """A mover that follows a few long runs prefetches this far on, which covers memory's latency."""
 
 UNSTAGED_BLOCK = 32 * KIB
-"""Enough to spread the cost of a call to the mover."""
+"""The size of a block that needs no stage. It makes the cost of calling the mover negligible."""
 
 PEELED_ROW = 512
 """In a shorter row, the extra tile that brings the others onto lines costs more than it saves."""
@@ -39,13 +39,13 @@ ZEROS = 32 * KIB
 """The source of padding. It is read at each column's offset, so it limits a padded panel."""
 
 PICK_CYCLES = 3.0
-"""To derive one lane of a gather's load, which only a long enough copy repays."""
+"""The cost of deriving one lane of a gather's load, which only a long enough copy repays."""
 
 ITEM_CYCLES = 2.0
-"""For each move of the mover that takes an item at a time."""
+"""The cost of each move, in the mover that takes one item at a time."""
 
 ROW_CYCLES = 12.0
-"""For a mover to start on a row."""
+"""The cost for a mover to start on a row."""
 
 CONVERTED_CHUNK = 256
 """Items that go through all passes together: enough to spread the cost of the calls."""
