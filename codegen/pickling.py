@@ -20,6 +20,6 @@ class _PublicClass:
 
 
 def as_call(kind: type, /, *arguments: Any, **options: Any) -> tuple[Any, ...]:
-    """For `__reduce__`. A user's subclass goes by its own name."""
+    """Return what `__reduce__` needs to call `kind` again. A user's subclass keeps its own name."""
     is_public = getattr(import_module("codegen"), kind.__name__, None) is kind
     return partial(_PublicClass(kind) if is_public else kind, **options), arguments

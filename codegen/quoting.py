@@ -14,12 +14,13 @@ class _Repr(reprlib.Repr):
         self.maxlevel = 3
 
     def repr_int(self, x: int, level: int) -> str:
+        # Python refuses to print an integer of thousands of digits.
         is_printable = x.bit_length() < 3 * MAX_LENGTH
         return repr(x) if is_printable else f"<an integer of {x.bit_length():,} bits>"
 
 
 def quoted(value: object) -> str:
-    """`repr`, less the middle of a long one."""
+    """Return the value's `repr`, with the middle cut out if it is long."""
     return shortened(_Repr().repr(value))
 
 

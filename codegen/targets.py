@@ -52,7 +52,7 @@ class InstructionSet:
 
     @property
     def has_nontemporal_stores(self) -> bool:
-        """These bypass the cache, and only a builtin can ask for them."""
+        """Whether stores can bypass the cache. Only a compiler's builtin can ask for that."""
         return self.builtins == "x86"
 
     @property
@@ -70,10 +70,11 @@ class StockMachine(NamedTuple):
     """What the stock kernels know of a machine: a `struct machine`. Sizes are in bytes."""
 
     prefetched_from: int
-    """It is low, since a plain call's arrays are often in no cache at all."""
+    """The size of array from which to prefetch. It is lower than a specialised kernel's, since a
+    plain call's arrays are often in no cache at all."""
     past_cache_from: int
     prefetch_level: int
-    """Behind a far cache the pieces are small, so they fit the first level."""
+    """With a far cache (see `Machine`) the pieces are small, so they fit the first level."""
     window: int
     """How much of a row is written past the cache in one go.
 
@@ -94,11 +95,11 @@ class StockMachine(NamedTuple):
 @dataclass(frozen=True)
 class Machine:
     private_cache: int = 512 * KIB
-    """The second-level cache."""
+    """The size of the second-level cache. Like all sizes here, it is in bytes."""
     shared_cache: int = 16 * MIB
     """How much of the last-level cache one copy can count on."""
     has_far_cache: bool = False
-    """Whether that cache may answer little sooner than memory does, as on Intel's servers."""
+    """Whether the shared cache is nearly as slow as memory, as on Intel's servers."""
     prefetch_level: int = 1
     """The cache level that the next panel is prefetched into. The first is nearer, but a panel may
     evict itself there."""
@@ -106,7 +107,7 @@ class Machine:
     """Whether non-temporal stores are best made straight from a tile. Some cores need the longer
     runs that a stage gives."""
     sets: int = 64
-    """Of lines in the first-level cache, whose addresses therefore repeat every 4 KiB."""
+    """The sets of the first-level cache. With 64, addresses 4 KiB apart compete for one set."""
     ways: int = 8
     """The lines that one set holds."""
     page: int = 4 * KIB
@@ -118,13 +119,13 @@ class Machine:
     """Whether the hardware prefetcher serves the rows that it follows sooner than software
     prefetches do, even behind a fast shared cache."""
     banked_row: int = 0
-    """If rows a power of two apart need a stage, in the cache or past it, the most that is written
-    to one in one go."""
+    """Rows a power of two apart cause DRAM bank conflicts on some machines. There, this many bytes
+    of each row are gathered in a buffer and written at once. It is 0 where that gains nothing."""
 
     @property
     def panel(self) -> int:
-        """The one at hand and the one being prefetched take a quarter of the private cache, which
-        another thread of the core may be sharing."""
+        """The size of a block of the source that is prefetched at once. The current one and the
+        next take a quarter of the private cache, which another thread of the core may share."""
         return self.private_cache // 8
 
     @property
@@ -148,7 +149,7 @@ class Machine:
 
     @property
     def prefetched_from(self) -> int:
-        """From this size on, lines come from afar, and asking for all of them early pays."""
+        """Arrays of this size outgrow the fast caches, so prefetching all their lines pays."""
         return self.private_cache * 3 // 4 if self.has_far_cache else self.shared_cache // 4
 
 
@@ -214,20 +215,16 @@ TARGETS = {
         Target(_RVV),
     )
 }
-"""Best first, each with the smaller of the machines that run it.
+"""The best come first. Each has the parameters of a modest machine that runs it.
 
 Those after `portable` have never been timed on hardware, so they are taken only by name.
 """
 
 
 def target_named(name: str, *, given_as: str = "target") -> Target:
+    choices = f"choose from {', '.join(TARGETS)}"
     if not isinstance(name, str):
-        raise TypeError(
-            f"{given_as} {quoted(name)} is not a string; choose from {', '.join(TARGETS)}"
-        )
-    try:
-        return TARGETS[name.strip().lower()]
-    except KeyError:
-        raise ValueError(
-            f"{given_as} {quoted(name)} is unknown; choose from {', '.join(TARGETS)}"
-        ) from None
+        raise TypeError(f"{given_as} {quoted(name)} is not a string; {choices}")
+    if target := TARGETS.get(name.strip().lower()):
+        return target
+    raise ValueError(f"{given_as} {quoted(name)} is unknown; {choices}")

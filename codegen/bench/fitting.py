@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from math import prod
 from statistics import geometric_mean
 from time import perf_counter
 
 import numpy as np
 
+from codegen.bench.harness import Call, random_bytes
 from codegen.build.cache import Recipe, disk_cache
 from codegen.build.cpu import host_cpu
 from codegen.build.host import host_target, remember_machine
-from codegen.build.loader import Library, pointer
-from codegen.call.memory import on_a_page, require_memory
+from codegen.build.loader import pointer
+from codegen.call.memory import require_memory
 from codegen.call.specialised import NAME, Program
 from codegen.call.tuning import MOST_COMPILERS
 from codegen.describe.requests import describe_transpose
@@ -42,46 +42,35 @@ ROUNDS = 5
 
 
 def fit_machine(seconds: float, report: Report) -> Machine:
-    """Processes that start later plan for it."""
+    """Search for this machine's parameters. Processes that start later plan with them."""
     deadline = perf_counter() + seconds
-    machine = fitted(host_target().machine, host_cpu().machine, _Probes().race, deadline, report)
-    remember_machine(machine)
-    return machine
+    nbytes = max(prod(shape) * np.dtype(dtype).itemsize for _, dtype, shape in PROBES)
+    require_memory(2 * nbytes, "fitting the default plans")
+    buffers = random_bytes(nbytes), random_bytes(nbytes)
+    kernels: dict[str, Call] = {}  # They are kept by their C, which many machines share.
 
+    @cache
+    def recipes_for(machine: Machine) -> list[tuple[str, Recipe]]:
+        target = host_target()._replace(machine=machine)
+        recipes = (Program(describe_transpose(*probe)[0], target).recipe for probe in PROBES)
+        return [(recipe.source(), recipe) for recipe in recipes]
 
-class _Probes:
-    def __init__(self) -> None:
-        nbytes = max(prod(shape) * np.dtype(dtype).itemsize for _, dtype, shape in PROBES)
-        require_memory(2 * nbytes, "fitting the default plans")
-        self._buffers = [on_a_page(nbytes) for _ in range(2)]
-        for buffer in self._buffers:
-            buffer.fill(1)
-        self._recipes: dict[Machine, list[Recipe]] = {}
-        self._libraries: dict[str, Library] = {}
+    def kernel_for(source: str, recipe: Recipe) -> Call:
+        if source not in kernels:
+            trial = recipe._replace(description=source, source=lambda: source)
+            function = getattr(disk_cache().load_once(trial), NAME)
+            kernels[source] = partial(function, *map(pointer, buffers))
+        return kernels[source]
 
-    def race(self, holder: Machine, challenger: Machine) -> float:
-        both = zip(self._recipes_for(holder), self._recipes_for(challenger))
-        pairs = [(old, new) for old, new in both if old.description != new.description]
+    def race(holder: Machine, challenger: Machine) -> float:
+        """Return the challenger's speed over the holder's, on the probes whose C differs."""
+        both = zip(recipes_for(holder), recipes_for(challenger))
+        differing = [one for old, new in both if old[0] != new[0] for one in (old, new)]
         with ThreadPoolExecutor(min(usable_cpus(), MOST_COMPILERS)) as pool:
-            kernels = list(pool.map(self._kernel, sum(pairs, ())))
-        speeds = [gains(pair, ROUNDS)[1] for pair in zip(kernels[::2], kernels[1::2])]
+            calls = list(pool.map(lambda one: kernel_for(*one), differing))
+        speeds = [gains(pair, ROUNDS)[1] for pair in zip(calls[::2], calls[1::2])]
         return geometric_mean(speeds or [1])
 
-    def _recipes_for(self, machine: Machine) -> list[Recipe]:
-        """Each is described by its C, which many machines share."""
-        if machine not in self._recipes:
-            target = host_target()._replace(machine=machine)
-            recipes = (Program(describe_transpose(*probe)[0], target).recipe for probe in PROBES)
-            self._recipes[machine] = [_described_by_source(recipe) for recipe in recipes]
-        return self._recipes[machine]
-
-    def _kernel(self, recipe: Recipe) -> Callable[[], None]:
-        if recipe.description not in self._libraries:
-            self._libraries[recipe.description] = disk_cache().load_once(recipe)
-        function = getattr(self._libraries[recipe.description], NAME)
-        return partial(function, *map(pointer, self._buffers))
-
-
-def _described_by_source(recipe: Recipe) -> Recipe:
-    source = recipe.source()
-    return Recipe(source, recipe.target, lambda: source, recipe.declarations)
+    machine = fitted(host_target().machine, host_cpu().machine, race, deadline, report)
+    remember_machine(machine)
+    return machine

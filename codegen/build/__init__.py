@@ -1,1 +1,1 @@
-"""Build: turn C text into a loaded library, by way of a cache on disk."""
+"""Compile C, keep the libraries in a cache on disk, and load them. Start at `library.py`."""

@@ -1,8 +1,11 @@
-"""The disk cache: from a description to a loaded library, compiling only when it must.
+"""The disk cache: from a recipe to a loaded library, compiling only when it must.
 
-An entry is named by a digest of all that went into it. Reading takes no lock: an entry that is
-missing, damaged or deleted halfway through is simply built again. A builder loads its library
-before it moves it into place, so nothing that happens to the cache can take it away.
+An entry is named by a digest of all that went into it: the request, the target, this package's code
+and templates, the versions of numpy and cffi, the compiler and its flags, the system and the CPU.
+
+Reading takes no lock: an entry that is missing, damaged or deleted halfway through is simply built
+again. A builder loads its library before it moves it into place, so nothing that happens to the
+cache can take it away.
 """
 
 import os
@@ -12,6 +15,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, lru_cache, partial
+from glob import glob
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,33 +23,24 @@ import _cffi_backend
 import numpy as np
 
 from codegen import system
-from codegen.build import compiler, eviction, log
+from codegen.build import compiler, eviction, folders, log
 from codegen.build.claim import claim
-from codegen.build.compiler import Compiler, find_compilers
-from codegen.build.entry import Entry, delete
-from codegen.build.errors import CompileError, as_typed
+from codegen.build.entry import Entry, delete, write_sealed
+from codegen.build.errors import CompileError
 from codegen.build.fingerprint import digest, package_fingerprint
-from codegen.build.folders import (
-    FOLDER_SETTINGS,
-    cache_folders,
-    prepare,
-    require_private,
-    require_room,
-)
 from codegen.build.host import cpu_features
 from codegen.build.loader import Library, bindings_for
 from codegen.build.zig_cache import with_zig_cache
 from codegen.system.undisturbed import undisturbed
 from codegen.targets import Target
 
-SETTINGS = ("CC", "PATH", *FOLDER_SETTINGS)
-
 COMPILER_DIGITS = 8
-"""The last of a name tell the compiler, so that a machine that has lost it can find the others."""
+"""The last digits of an entry's name stand for the compiler. So a machine that has lost its
+compiler can still find the entry, by the digits before them."""
 
 
 class Recipe(NamedTuple):
-    """What to build. The two texts are slow to write, and are asked for only to compile.
+    """What to build. The two texts are slow to write, so they are asked for only to compile.
 
     The description, the target and the package's code must determine them. They must not log.
     """
@@ -63,93 +58,86 @@ class DiskCache:
     """The cache as the settings have it now. Relative paths are resolved once, here."""
 
     def __init__(self) -> None:
-        self.compilers: list[Compiler] = []
+        self.compilers: list[compiler.Compiler] = []
         """The one that last built a kernel comes first."""
-        self._built_by = ""
-        with suppress(CompileError):  # a build says so; what is in the cache needs none
+        self._compiler_digits = "*"
+        with suppress(CompileError):  # Only a build needs a compiler, and it will report the lack.
             self._find_compilers()
-        self.folders = cache_folders()
-        self.package = package_fingerprint()
-        machine = (sys.platform, platform.machine(), sys.maxsize, sorted(cpu_features()))
-        tools = (compiler.CODE_FLAGS, _cffi_backend.__version__, np.__version__)
+        self.folders, self.package = folders.cache_folders(), package_fingerprint()
+        machine = sys.platform, platform.machine(), sys.maxsize, sorted(cpu_features())
+        tools = compiler.CODE_FLAGS, _cffi_backend.__version__, np.__version__
         self.context = digest(ascii((self.package, machine, tools)).encode())
 
-    def find(self, description: str, target: Target) -> Entry | None:
-        """Without a compiler, any one's entry will do. It may yet turn out to be damaged."""
-        name = self._name(description, target)
-        return self._find(name) if self.compilers else self._find_by_any_compiler(name)
+    def find(self, description: str, target: Target, by_any_compiler: bool = False) -> Entry | None:
+        """Return the entry if there is one. It may yet turn out to be damaged."""
+        pattern = self._name(description, target, by_any_compiler) + ".py"
+        for folder in self.folders:
+            with suppress(OSError, CompileError):  # A build will say what is wrong with the folder.
+                folders.require_private(folder)
+                for name in glob(pattern, root_dir=folder):
+                    if (entry := Entry(folder, name.removesuffix(".py"))).exists():
+                        return entry
+        return None
 
     def load(self, recipe: Recipe) -> Library:
+        """Load the library, or else build it. If that fails, take one that any compiler built."""
         try:
-            return self._load_own(recipe)
+            if not self.compilers:
+                self._find_compilers()  # One may have been installed since.
+            return self._load_existing(recipe) or self._build_in_some_folder(recipe)
         except CompileError:
-            if entry := self._find_by_any_compiler(self._name(recipe.description, recipe.target)):
-                with suppress(OSError):
-                    return _read(entry, recipe)
+            if library := self._load_existing(recipe, by_any_compiler=True):
+                return library
             raise
 
     def load_once(self, recipe: Recipe) -> Library:
-        """It leaves no entry behind, to push others out."""
+        """Load a trial kernel, and leave no entry behind that could push others out."""
         library = self.load(recipe)
         if entry := self.find(recipe.description, recipe.target):
             with suppress(OSError):
-                for file in entry.bindings, entry.library, entry.source:
-                    delete(file)
+                for suffix in ".py", system.LIBRARY_SUFFIX, ".c":
+                    delete(entry.file(suffix))
         return library
 
     def _find_compilers(self) -> None:
-        compilers = find_compilers()
-        self._built_by = digest(ascii(compilers[0].identity).encode())[:COMPILER_DIGITS]
+        compilers = compiler.find_compilers()
+        self._compiler_digits = digest(ascii(compilers[0].identity).encode())[:COMPILER_DIGITS]
         self.compilers = compilers
 
-    def _load_own(self, recipe: Recipe) -> Library:
-        if not self.compilers:
-            self._find_compilers()  # one may have been installed since
-        name = self._name(recipe.description, recipe.target)
-        if entry := self._find(name):
-            with suppress(OSError):  # perhaps only being replaced; the claim will tell
+    def _name(self, description: str, target: Target, by_any_compiler: bool = False) -> str:
+        """The name ends in a wildcard if any compiler will do, or if this machine has none."""
+        kernel = digest(ascii((self.context, target, description)).encode())[COMPILER_DIGITS:]
+        return f"codegen-{kernel}{'*' if by_any_compiler else self._compiler_digits}"
+
+    def _load_existing(self, recipe: Recipe, by_any_compiler: bool = False) -> Library | None:
+        if entry := self.find(recipe.description, recipe.target, by_any_compiler):
+            with suppress(OSError):  # It is damaged, or just being replaced.
                 return _read(entry, recipe)
+        return None
+
+    def _build_in_some_folder(self, recipe: Recipe) -> Library:
+        name = self._name(recipe.description, recipe.target)
         failures = [] if self.folders[1:] else ["there is no home folder"]
         for folder in self.folders:
             try:
-                library = self._build_once(Entry(folder, name), recipe)
+                library = self._build_unless_another_does(Entry(folder, name), recipe)
             except OSError as error:
-                if error.errno is None:  # not the system's: a missing template, say
+                if error.errno is None:  # The folder is not at fault. A template may be missing.
                     raise
                 failures.append(f"{str(folder)!r} cannot be used: {error.strerror}")
             else:
                 if failures:
-                    _report_spare(failures[0], folder)
+                    _warn_of_fallback(folder, failures[0])
                 return library
         raise CompileError(
             f"the kernel cache has nowhere to go: {'; '.join(failures)}",
             "Set CODEGEN_CACHE_DIR to a folder that you can write, on a disk with room.",
         )
 
-    def _name(self, description: str, target: Target) -> str:
-        kernel = digest(ascii((self.context, target, description)).encode())[COMPILER_DIGITS:]
-        return f"codegen-{kernel}{self._built_by or '?' * COMPILER_DIGITS}"
-
-    def _find_by_any_compiler(self, name: str) -> Entry | None:
-        for folder in self.folders:
-            with suppress(OSError):
-                for library in folder.glob(f"{name[:-COMPILER_DIGITS]}*{system.LIBRARY_SUFFIX}"):
-                    if entry := self._find(library.stem):
-                        return entry
-        return None
-
-    def _find(self, name: str) -> Entry | None:
-        for folder in self.folders:
-            if (entry := Entry(folder, name)).exists():
-                with suppress(OSError, CompileError):  # a build says what is wrong
-                    require_private(folder)
-                    return entry
-        return None
-
-    def _build_once(self, entry: Entry, recipe: Recipe) -> Library:
-        prepare(entry.folder)
+    def _build_unless_another_does(self, entry: Entry, recipe: Recipe) -> Library:
+        folders.prepare(entry.folder)
         try:
-            with claim(entry.lock, patience=compiler.TIMEOUT_SECONDS):
+            with claim(entry.file(".lock"), patience=compiler.TIMEOUT_SECONDS):
                 try:
                     return _read(entry, recipe)
                 except OSError as error:
@@ -161,96 +149,76 @@ class DiskCache:
                 eviction.trim(entry.folder, eviction.LIMIT_BYTES)
 
     def _build(self, entry: Entry, recipe: Recipe) -> Library:
-        source, declarations, bindings = _texts(recipe)
+        # Planning and Jinja import modules and take locks, so no signal or fork may disturb them.
+        source, declarations = undisturbed(recipe.source)(), undisturbed(recipe.declarations)()
         with entry.draft() as draft:
-            draft.source.write_text(source, encoding="utf-8")
+            (c_file := draft.file(".c")).write_text(source, encoding="utf-8")
             try:
-                library = self._compile_with_any(draft, recipe, declarations, bindings)
+                library = self._try_each_compiler(draft, recipe, declarations)
             except CompileError as error:
-                require_room(draft.folder)  # the compiler is not to blame for a full disk
-                entry.adopt(draft.source)
-                remedy = f"{error.remedy} The C is in {str(entry.source)!r}."
-                raise CompileError(error.problem, remedy, error.command, error.output) from None
-            if package_fingerprint() == self.package:  # else the name no longer fits the C
-                draft.seal(bindings)
-                entry.adopt(draft.source, draft.library, draft.bindings)
+                folders.require_room(draft.folder)  # The compiler is not to blame for a full disk.
+                entry.adopt(c_file)
+                error.remedy += f" The C is in {str(entry.file('.c'))!r}."
+                raise
+            # If the package has changed since the import, the entry's name no longer fits its C.
+            if package_fingerprint() == self.package:
+                write_sealed(draft.file(".py"), bindings_for(declarations), draft.library)
+                entry.adopt(c_file, draft.library, draft.file(".py"))
         return library
 
-    def _compile_with_any(
-        self, draft: Entry, recipe: Recipe, declarations: str, bindings: str
-    ) -> Library:
-        """A `cc` may be there and fail: a Mac's stub for the developer tools, or too old a gcc."""
-        errors = []
-        for candidate in (compilers := self.compilers):
+    def _try_each_compiler(self, draft: Entry, recipe: Recipe, declarations: str) -> Library:
+        """A `cc` may exist and fail: a Mac's stub for the developer tools, or too old a gcc."""
+        errors, compilers = [], self.compilers
+        for candidate in compilers:
             try:
-                _compile(candidate, draft, recipe, declarations)
-                library = _load_new(draft, bindings)
+                library = _compile(candidate, draft, recipe, declarations)
             except CompileError as error:
                 log.info("%s", error.in_one_line())
                 errors.append(error)
                 draft.library.unlink(missing_ok=True)
             else:
-                self.compilers = [candidate, *(other for other in compilers if other != candidate)]
+                self.compilers = sorted(compilers, key=candidate.__ne__)
                 return library
-        first, others = errors[0], ", ".join(as_typed(other.command) for other in compilers[1:])
-        if others:
-            remedy = f"{others} failed too. Set CC to gcc 11, clang or zig cc 0.16, or a later one."
-            raise CompileError(first.problem, remedy, first.command, first.output)
-        raise first
+        if others := ", ".join(system.join_command(other.command) for other in compilers[1:]):
+            advice = "Set CC to gcc 11, clang or zig cc 0.16, or a later one."
+            errors[0].remedy = f"{others} failed too. {advice}"
+        raise errors[0]
 
 
 def disk_cache() -> DiskCache:
-    return _for_settings((system.user_id(), *map(os.environ.get, SETTINGS)))
-
-
-def is_on_disk(description: str, target: Target) -> bool:
-    """Whether there is an entry, which may yet turn out to be damaged."""
-    try:
-        return disk_cache().find(description, target) is not None
-    except Exception:  # a load says what is wrong
-        return False
+    settings = map(os.environ.get, ("CC", "PATH", *folders.FOLDER_SETTINGS))
+    return _cache_for(system.user_id(), *settings)
 
 
 def has_compiler() -> bool:
-    """Whether there is one, or the user has named one."""
+    """Return whether there is a compiler, or at least the user has named one."""
     return bool(os.environ.get("CC", "").strip() or disk_cache().compilers)
 
 
 @lru_cache(maxsize=8)
-def _for_settings(_: tuple[object, ...]) -> DiskCache:
+def _cache_for(*_settings: object) -> DiskCache:
     return DiskCache()
 
 
-@undisturbed
-def _texts(recipe: Recipe) -> tuple[str, str, str]:
-    """Planning, Jinja and cffi's parser import modules and take locks."""
-    source, declarations = recipe.source(), recipe.declarations()
-    return source, declarations, bindings_for(declarations)
-
-
-def _compile(chosen: Compiler, draft: Entry, recipe: Recipe, declarations: str) -> None:
-    flags = compiler.flags_here(recipe.target)
-    compile = partial(chosen.compile, draft.source, draft.library, declarations, flags)
-    start = time.perf_counter()
+def _compile(chosen: compiler.Compiler, draft: Entry, recipe: Recipe, declarations: str) -> Library:
+    flags, start = compiler.flags_here(recipe.target), time.perf_counter()
+    compile = partial(chosen.compile, draft.file(".c"), draft.library, declarations, flags)
     command = with_zig_cache(compile, draft.folder) if chosen.is_zig else compile({})
-    log.info("compiled %s in %.2f s: %s", recipe, time.perf_counter() - start, as_typed(command))
-
-
-def _read(entry: Entry, recipe: Recipe) -> Library:
-    library = Library(entry.library, entry.verified_bindings())
-    entry.mark_used()
-    log.debug("loaded %s from %s", recipe, entry.library)
-    return library
-
-
-def _load_new(draft: Entry, bindings: str) -> Library:
+    seconds = time.perf_counter() - start
+    log.info("compiled %s in %.2f s: %s", recipe, seconds, system.join_command(command))
     try:
-        return Library(draft.library, bindings)
+        return Library(draft.library, bindings_for(declarations))
     except OSError as error:
         remedy = "Check that CC builds for this machine."
         raise CompileError("the compiled kernel does not load", remedy, (), str(error)) from None
 
 
+def _read(entry: Entry, recipe: Recipe) -> Library:
+    library = Library(entry.library, entry.verified_bindings())
+    log.debug("loaded %s from %s", recipe, entry.library)
+    return library
+
+
 @cache
-def _report_spare(reason: str, spare: Path) -> None:
-    log.warning("keeping kernels in %s, since %s; CODEGEN_CACHE_DIR sets the place", spare, reason)
+def _warn_of_fallback(folder: Path, reason: str) -> None:
+    log.warning("keeping kernels in %s, since %s; CODEGEN_CACHE_DIR sets the place", folder, reason)

@@ -1,7 +1,7 @@
 """One builder at a time for each entry, among threads and among processes.
 
-A claim only saves work: whoever goes on without it still gets a right result. It ends with its
-process.
+A claim is a lock that only saves work: a builder that goes on without it still gets a right result.
+The system releases it if its process dies.
 """
 
 import time
@@ -17,15 +17,15 @@ from codegen.system.undisturbed import after_fork, holds_no_fork
 RETRY_SECONDS = 0.01
 
 _holders: dict[Path, tuple[int, object]] = {}
-"""Each with its thread, since POSIX's locks do not keep the threads of one process apart."""
+"""This process's claims, each with its thread. File locks do not keep threads apart on POSIX."""
 
 after_fork(_holders.clear)
 
 
 @contextmanager
 def claim(path: Path, patience: float) -> Iterator[bool]:
-    """Lock `path`, waiting for up to `patience` seconds. Gives whether that succeeded."""
-    # A signal handler runs inside other work of its thread, which cannot go on until it returns.
+    """Lock `path`, waiting for up to `patience` seconds, and give whether that succeeded."""
+    # A signal handler must not wait for the work that it has interrupted.
     is_nested = holds_no_fork() or _holders.get(path, (None,))[0] == get_ident()
     deadline = time.monotonic() + (0 if is_nested else patience)
     while True:

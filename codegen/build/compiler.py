@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from codegen import system
 from codegen.build.dll import dll_commands
-from codegen.build.errors import HOW_TO_GET_ONE, CompileError, as_typed
+from codegen.build.errors import HOW_TO_GET_ONE, CompileError
 from codegen.build.process import run
 from codegen.quoting import quoted
 from codegen.targets import Target
@@ -30,7 +30,7 @@ TIMEOUT_SECONDS = 120.0
 class Compiler(NamedTuple):
     command: tuple[str, ...]
     identity: str
-    """Changes when the compiler is upgraded, and is known without running it."""
+    """The command with its programs' sizes and dates. It changes when the compiler is upgraded."""
     found_from: str
     """The working directory that relative paths in `CC` and `PATH` refer to."""
 
@@ -47,14 +47,20 @@ class Compiler(NamedTuple):
         flags: Sequence[str],
         defaults: Mapping[str, str],
     ) -> list[str]:
-        """Build `library`, and give the first command. `defaults` fills in the environment."""
-        start = [*self.command, *CODE_FLAGS, *self._own_flags(), *flags]
+        """Build `library`, and return the first command. `defaults` are environment variables."""
+        start = [*self.command, *CODE_FLAGS]
+        if self.is_zig:
+            # zig would build for this very CPU, of which the cache's key knows only some features.
+            names_cpu = any(word.startswith(("-mcpu=", "-march=")) for word in self.command)
+            start += ["-g0"] if names_cpu else ["-g0", "-mcpu=baseline"]
+        start += flags
         if library.suffix == ".dll":
             commands = dll_commands(start, source, library, declarations, is_zig=self.is_zig)
         else:
             commands = [[*start, str(source), *LINK_FLAGS, "-o", str(library)]]
         directory = self.found_from if os.path.isdir(self.found_from) else str(library.parent)
-        # A killed compiler leaves temporary files, and zig every object. They go where we sweep.
+        # A killed compiler leaves temporary files, and zig keeps every object file. Put them beside
+        # the library, in a folder that is deleted afterwards.
         swept = dict.fromkeys(("TMPDIR", "TMP", "ZIG_LOCAL_CACHE_DIR"), str(library.parent))
         for command in commands:
             status, output = run(
@@ -63,24 +69,18 @@ class Compiler(NamedTuple):
             if status != 0:
                 break
         if status != 0 or not library.exists():
+            name = quoted(system.join_command(self.command))
             raise CompileError(
-                f"{quoted(as_typed(self.command))} built no library (exit status {status})",
+                f"{name} built no library (exit status {status})",
                 "Set CC to a working gcc or clang, or unset it and run: pip install ziglang.",
                 command,
                 output,
             )
         return commands[0]
 
-    def _own_flags(self) -> list[str]:
-        """zig would build for this very CPU, where the cache's key knows only numpy's features."""
-        if not self.is_zig:
-            return []
-        names_cpu = any(word.startswith(("-mcpu=", "-march=")) for word in self.command)
-        return ["-g0"] if names_cpu else ["-g0", "-mcpu=baseline"]
-
 
 def flags_here(target: Target) -> tuple[str, ...]:
-    """The target's flags. A 32-bit process needs more, for what a 64-bit one always has."""
+    """Return the target's flags. A 32-bit process must also ask for what 64-bit CPUs all have."""
     machine = platform.machine()
     is_32_bit = sys.maxsize < 2**32
     if target.name == "neon" and (
@@ -93,10 +93,10 @@ def flags_here(target: Target) -> tuple[str, ...]:
 
 
 def find_compilers() -> list[Compiler]:
-    """`CC` alone, or else those that are there of the system's usual ones and `ziglang`."""
+    """Return `CC` if it is set. Otherwise list the system's compilers, and then `ziglang`."""
     if setting := os.environ.get("CC", "").strip():
         return [_from_setting(setting)]
-    programs: dict[Path, str] = {}
+    programs: dict[Path, str] = {}  # `cc` is usually a link to another of them.
     for path in filter(None, map(_which, system.COMPILERS)):
         programs.setdefault(Path(path).resolve(), path)
     compilers = [_compiler(path) for path in programs.values()]
@@ -125,7 +125,7 @@ def _from_setting(setting: str) -> Compiler:
 
 
 def _compiler(*command: str) -> Compiler:
-    # There are two programs with a launcher, as in `ccache gcc`.
+    # A command may name two programs, as `ccache gcc` does.
     programs = [Path(path).resolve() for path in map(_which, command) if path]
     versions = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in programs]
     try:
@@ -136,6 +136,6 @@ def _compiler(*command: str) -> Compiler:
 
 
 def _which(name: str) -> str | None:
-    """An absolute path. Links are kept, since ccache and clang go by the name they are run as."""
+    """Return a program's absolute path. Links stay, since ccache and clang go by their own name."""
     path = system.which(name)
     return path and str(Path(path).absolute())

@@ -11,11 +11,11 @@ from codegen import system
 from codegen.targets import INTEL_SERVER, MIB, ZEN_3, ZEN_4, Machine
 
 ZEN_3_MODELS = {str(model) for model in (*range(0x10), *range(0x20, 0x60))}
-"""The rest of their family are Zen 4."""
+"""The models of AMD's family 25 that are Zen 3. Its other models are Zen 4."""
 
 
 class Cpu(NamedTuple):
-    """What is not known is empty, or 0."""
+    """A field is empty, or 0, if the system does not tell. Cache sizes are in bytes."""
 
     name: str = ""
     vendor: str = ""
@@ -26,7 +26,8 @@ class Cpu(NamedTuple):
 
     @property
     def machine(self) -> Machine:
-        """More cache than the default's is shared with more cores, and gains one copy nothing."""
+        """The parameters to plan with. Cache sizes are capped, because a larger cache is shared
+        among more cores and gives a single copy no more room."""
         usual = Machine()
         if self.vendor == "GenuineIntel" and "xeon" in self.name.lower():
             usual = INTEL_SERVER

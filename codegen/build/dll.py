@@ -1,4 +1,4 @@
-"""How a library for Windows is built, there or from another system."""
+"""Build a library for Windows, on Windows or from another system."""
 
 import re
 from collections.abc import Sequence
@@ -10,18 +10,21 @@ from codegen.emit.templates import render
 def dll_commands(
     compiler: Sequence[str], source: Path, library: Path, declarations: str, *, is_zig: bool
 ) -> list[list[str]]:
-    """`compiler` has its flags. A file that the commands need is written beside `library`."""
-    compiler = [word for word in compiler if word != "-fPIC"]  # an error, for Microsoft's ABI
+    """Return the commands to run, and write beside `library` an assembly file that they need.
+
+    `compiler` is a command with its flags.
+    """
+    compiler = [word for word in compiler if word != "-fPIC"]  # Microsoft's ABI refuses it.
     glue = library.with_suffix(".s")
-    # cffi lets a function be declared and missing, and the linker does not.
+    # cffi allows a declared function to be missing, but the linker cannot export such a one.
     text = source.read_text(encoding="utf-8")
     names = [name for name in _functions(declarations) if f"{name}(" in text]
     glue.write_text(render("dll.s.j2", names=names, is_bare=is_zig))
     link = [str(glue), "-shared", "-o", str(library)]
     if not is_zig:
         return [[*compiler, str(source), *link]]
-    # zig would take minutes to build MinGW's runtime, and Windows' own has all that kernels call.
-    # It takes two steps, since -nostdlib hides the headers too.
+    # zig would take minutes to build MinGW's runtime, so we link to Windows' own instead. Compiling
+    # is a separate step, because -nostdlib would hide the headers too.
     code = str(library.with_suffix(".obj"))
     return [
         [*compiler, "-c", str(source), "-o", code],
@@ -30,7 +33,8 @@ def dll_commands(
 
 
 def _functions(declarations: str) -> list[str]:
-    """
+    """List the names of the declared functions.
+
     >>> _functions("typedef void f(int); struct s { f *g; }; char *one(void); int two(f *, int);")
     ['one', 'two']
     """

@@ -1,15 +1,16 @@
-"""The files of one kernel in the cache, which differ only in their suffix.
+"""The files of one entry in the cache, which differ only in their suffix.
 
 .c          the source, for people to read
 .so, .dll   the library
-.py         cffi's bindings, under a seal: a digest of the name, the library and the bindings
-.record     in place of those three, what a search found
-.lock       while it is being built, the claim on it
-.build-*    while it is being built, the folder where that happens. Or a deleted .dll still in use
+.py         cffi's bindings, sealed together with the library
+.record     what a search found, sealed; such an entry has none of the three above
+.lock       the claim on the entry, while it is being built
+.build-*    the folder where it is being built, or a deleted .dll that is still in use
+
+A sealed file's first line is a digest of its name and contents, which shows any damage.
 """
 
 import os
-import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -19,108 +20,79 @@ from typing import NamedTuple
 from codegen import system
 from codegen.build.fingerprint import digest
 
-ZIG_FOLDER = "codegen-zig"
-OWN_FILE = r"(codegen-[0-9a-f]{32})\.(?:(c|so|dll|py|record)|lock|build-[0-9a-f]{16})"
-
 
 class Entry(NamedTuple):
     folder: Path
     name: str
 
-    @property
-    def source(self) -> Path:
-        return self.folder / f"{self.name}.c"
+    def file(self, suffix: str) -> Path:
+        return self.folder / (self.name + suffix)
 
     @property
     def library(self) -> Path:
-        return self.folder / f"{self.name}{system.LIBRARY_SUFFIX}"
-
-    @property
-    def bindings(self) -> Path:
-        return self.folder / f"{self.name}.py"
-
-    @property
-    def record(self) -> Path:
-        return self.folder / f"{self.name}.record"
-
-    @property
-    def lock(self) -> Path:
-        return self.folder / f"{self.name}.lock"
+        return self.file(system.LIBRARY_SUFFIX)
 
     def exists(self) -> bool:
-        stem = f"{self.folder}/{self.name}"  # pathlib would take longer than the system calls
-        return os.access(f"{stem}.py", os.R_OK) and os.access(stem + system.LIBRARY_SUFFIX, os.R_OK)
-
-    def seal(self, bindings: str) -> None:
-        text = bindings.encode()
-        self.bindings.write_bytes(self._seal_for(text) + b"\n" + text)
+        return os.access(self.file(".py"), os.R_OK) and os.access(self.library, os.R_OK)
 
     def verified_bindings(self) -> str:
-        """`OSError` unless the entry is as it was built. Loading a cut library raises SIGBUS."""
-        seal, _, text = self.bindings.read_bytes().partition(b"\n")
-        if {self.bindings.stat().st_uid, self.library.stat().st_uid} != {system.user_id()}:
-            raise OSError("it belongs to another user")
-        if seal != self._seal_for(text):
-            raise OSError("its digest does not match")
-        return text.decode()
-
-    def mark_used(self) -> None:
-        with suppress(OSError):  # a read-only cache still serves
-            os.utime(self.bindings)
+        """Raise `OSError` unless the library is whole, since loading a cut one raises SIGBUS."""
+        return read_sealed(self.file(".py"), self.library)
 
     @contextmanager
     def draft(self) -> Iterator["Entry"]:
-        """This entry in a folder of its own, so that nobody ever sees half a file."""
-        workshop = _scaffolding_for(self.library)
-        workshop.mkdir(mode=0o700)
+        """Give this entry in a temporary folder, so that nobody ever sees half a file."""
+        folder = _temporary_name(self.library)
+        folder.mkdir(mode=0o700)
         try:
-            yield Entry(workshop, self.name)
+            yield Entry(folder, self.name)
         finally:
-            delete(workshop)
+            delete(folder)
 
     def adopt(self, *files: Path) -> None:
-        """Move a draft's files into place."""
+        """Move a draft's files into place, in this order."""
         for file in files:
-            file.chmod(0o600)  # whatever the umask
+            file.chmod(0o600)  # The umask may allow more.
+            final = self.folder / file.name
             try:
-                file.replace(self.folder / file.name)
-            except PermissionError:  # perhaps the old one is in use
-                delete(self.folder / file.name)
-                file.replace(self.folder / file.name)
-
-    def _seal_for(self, bindings: bytes) -> bytes:
-        return f"# {digest(self.name.encode() + self.library.read_bytes() + bindings)}".encode()
+                file.replace(final)
+            except PermissionError:  # Windows cannot replace a library that is loaded.
+                delete(final)
+                file.replace(final)
 
 
-class OwnFile(NamedTuple):
-    entry_name: str
-    path: str
-    size: int
-    modified: float
-    is_scaffolding: bool
+def write_sealed(path: Path, text: str, *covered: Path) -> None:
+    """Write `text` under a digest, which also covers the contents of some other files."""
+    path.write_bytes(_sealed(path, text.encode(), *covered))
 
 
-def own_files(folder: Path) -> Iterator[OwnFile]:
-    """What the cache has made in `folder`, which may also hold the user's files."""
-    pattern = re.compile(OWN_FILE)
-    for file in list(os.scandir(folder)):
-        with suppress(FileNotFoundError):
-            if match := pattern.fullmatch(file.name):
-                status = file.stat(follow_symlinks=False)
-                yield OwnFile(match[1], file.path, status.st_size, status.st_mtime, not match[2])
-            elif file.name == ZIG_FOLDER:
-                size = sum(path.lstat().st_size for path in Path(file.path).rglob("*"))
-                yield OwnFile(file.name, file.path, size, file.stat().st_mtime, False)
+def read_sealed(path: Path, *covered: Path) -> str:
+    """Return what `write_sealed` wrote, or raise `OSError`. This counts as a use, for eviction."""
+    if any(file.stat().st_uid != system.user_id() for file in (path, *covered)):
+        raise OSError("it belongs to another user")
+    content = path.read_bytes()
+    if content != _sealed(path, text := content.partition(b"\n")[2], *covered):
+        raise OSError("its digest does not match")
+    with suppress(OSError):  # A read-only cache still serves.
+        os.utime(path)
+    return text.decode()
 
 
-def delete(path: str | Path) -> None:
+def _sealed(path: Path, text: bytes, *covered: Path) -> bytes:
+    seal = digest(b"".join([path.name.encode(), *map(Path.read_bytes, covered), text]))
+    return f"# {seal}\n".encode() + text
+
+
+def delete(path: Path) -> None:
     """Delete a file or a folder, which another process may be deleting too."""
-    if os.path.isdir(path):
-        shutil.rmtree(path, ignore_errors=True)
-    elif not system.try_to_delete(file := Path(path)):
-        with suppress(OSError):  # a loaded DLL can still be renamed, for a later sweep to take
-            file.rename(_scaffolding_for(file))
+    if path.is_dir():
+        return shutil.rmtree(path, ignore_errors=True)
+    try:
+        path.unlink(missing_ok=True)
+    except system.IN_USE_ERRORS:
+        with suppress(OSError):  # A loaded DLL can still be renamed, for a later sweep to delete.
+            path.rename(_temporary_name(path))
 
 
-def _scaffolding_for(file: Path) -> Path:
+def _temporary_name(file: Path) -> Path:
     return file.with_suffix(f".build-{os.urandom(8).hex()}")

@@ -19,7 +19,7 @@ class CompileError(RuntimeError):
     Attributes:
         command: what was run, if anything.
         output: what the compiler printed.
-        remedy: the way out.
+        remedy: what the user can do about it.
     """
 
     def __init__(
@@ -30,17 +30,15 @@ class CompileError(RuntimeError):
         self.command, self.output = tuple(command), output
 
     def __str__(self) -> str:
-        lines = (f"{self.problem}. {self.remedy}", as_typed(self.command), self.output.strip())
+        command = system.join_command(self.command)
+        lines = f"{self.problem}. {self.remedy}", command, self.output.strip()
         return "\n".join(filter(None, lines))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return (*as_call(type(self), *self.args), vars(self))
 
     def in_one_line(self) -> str:
+        """Return the problem, the compiler's first error and the remedy."""
         lines = self.output.strip().splitlines()
         cause = [line for line in lines if "error" in line.lower()] or lines
         return f"{self.problem}{f': {cause[0]}' if cause else ''}. {self.remedy}"
-
-
-def as_typed(command: Sequence[str]) -> str:
-    return system.join_command(command)

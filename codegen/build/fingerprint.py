@@ -20,7 +20,7 @@ def digest(data: bytes) -> str:
 
 
 def package_fingerprint() -> str:
-    """Changes with any of the package's code or templates."""
+    """Return a digest of all the package's code and templates."""
     templates = (PACKAGE.parent if IS_CHECKOUT else PACKAGE) / "templates"
     texts, last_changes = [], []
     try:
@@ -32,12 +32,13 @@ def package_fingerprint() -> str:
             return digest(b"\0".join(texts))
     except OSError:
         pass
-    # An upgrade or an edit since the import: the files no longer say what this process runs.
+    # The files have changed since the import, so they are not what this process runs. A random
+    # fingerprint matches no entry in the cache.
     return os.urandom(16).hex()
 
 
 def _files(folder: str | Path, suffix: str) -> Iterator[str]:
-    """A first call waits for this, and `Path.rglob` takes five times as long."""
+    """List files recursively. A first call waits for this, and `Path.rglob` is much slower."""
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         if entry.name.endswith(suffix) and not entry.name.startswith("."):
             yield entry.path

@@ -17,31 +17,28 @@ FOLDER_SETTINGS = ("CODEGEN_CACHE_DIR", "XDG_CACHE_HOME", "HOME", "TMPDIR")
 
 
 def cache_folders() -> list[Path]:
-    """In order of preference."""
-    chosen = chosen_folder()
-    return [*filter(None, [chosen]), spare_folder(chosen)]
+    """Return the chosen folder if there is one, and then a fallback among the temporary files."""
+    chosen = _chosen_folder()
+    # The fallback's name is the same each time, so that later processes find their kernels.
+    name = f"tensor-codegen-{system.user_id()}-{digest(os.fsencode(chosen or ''))[:8]}"
+    return [*filter(None, [chosen]), system.temporary_folder() / name]
 
 
-def chosen_folder() -> Path | None:
-    """`CODEGEN_CACHE_DIR`, else the user's cache folder. A user without a home has none."""
+def _chosen_folder() -> Path | None:
+    """Return `CODEGEN_CACHE_DIR`, or else the user's cache folder, which needs a home."""
     if setting := os.environ.get("CODEGEN_CACHE_DIR"):
         try:
             return Path(os.path.realpath(os.path.expanduser(setting)))
-        except FileNotFoundError:  # relative to a working directory that is gone
+        except FileNotFoundError:  # It is relative to a working directory that is gone.
             return None
-    if not (os.path.isabs(os.environ.get("XDG_CACHE_HOME", "")) or _has_home()):
+    has_home = os.path.isabs(home := os.path.expanduser("~")) and os.path.isdir(home)
+    if not (has_home or os.path.isabs(os.environ.get("XDG_CACHE_HOME", ""))):
         return None
     return Path(os.path.realpath(user_cache_dir("tensor-codegen", appauthor=False)))
 
 
-def spare_folder(chosen: Path | None) -> Path:
-    """Stands in when `chosen` cannot be written. Its name is steady, so that starts stay warm."""
-    name = f"tensor-codegen-{system.user_id()}-{digest(os.fsencode(chosen or ''))[:8]}"
-    return system.temporary_folder() / name
-
-
 def prepare(folder: Path) -> None:
-    """Make the folder if need be. `OSError` if no library could be loaded from it."""
+    """Make the folder if need be. Raise `OSError` if no library could be loaded from it."""
     if any("\udc80" <= character <= "\udcff" for character in str(folder)):
         raise OSError(errno.EILSEQ, "cffi cannot open a path that is not valid text")
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -51,7 +48,7 @@ def prepare(folder: Path) -> None:
 
 
 def require_private(folder: Path) -> None:
-    """Whoever can write to the cache can run code as this user. `OSError` if it is no folder."""
+    """Refuse a folder that others can write, since they could then run code as this user."""
     status = folder.lstat()
     if not (stat.S_ISDIR(status.st_mode) or stat.S_ISLNK(status.st_mode)):
         raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), str(folder))
@@ -70,11 +67,6 @@ def require_private(folder: Path) -> None:
     )
 
 
-def require_room(workshop: Path) -> None:
-    """`OSError` if a build cannot write there. Only trying tells, what with quotas and limits."""
-    (workshop / "probe").write_bytes(os.urandom(ROOM_FOR_A_BUILD))
-
-
-def _has_home() -> bool:
-    home = os.path.expanduser("~")
-    return os.path.isabs(home) and os.path.isdir(home)
+def require_room(folder: Path) -> None:
+    """Raise `OSError` if a build has no room. With quotas and limits, only writing can tell."""
+    (folder / "probe").write_bytes(os.urandom(ROOM_FOR_A_BUILD))

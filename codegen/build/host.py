@@ -11,12 +11,12 @@ from codegen.targets import TARGETS, Machine, Target, target_named
 from codegen.version import __version__
 
 _FITTED = __version__, *vars(Machine())
-"""The subject of the record of this machine's parameters."""
+"""The key of the record in which `tune` keeps the parameters that it fitted to this machine."""
 
 
 @cache
 def cpu_features() -> frozenset[str]:
-    """What numpy found the CPU and the operating system to support."""
+    """Return the features that numpy found both the CPU and the operating system to support."""
     report = import_module("numpy._core._multiarray_umath").__cpu_features__
     return frozenset(name for name, present in report.items() if present)
 
@@ -30,9 +30,9 @@ def target_setting() -> str:
 
 
 def choose_target(name: str | None) -> Target:
-    """The named target, else that of `CODEGEN_TARGET`, else the best that this machine runs.
+    """Return the named target, else that of `CODEGEN_TARGET`, else the best that runs here.
 
-    Only the last is planned for this very machine, so a name gives the same C everywhere.
+    Only the last has this machine's parameters, so a named target gives the same C everywhere.
     """
     if name is not None:
         return target_named(name)

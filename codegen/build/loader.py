@@ -30,7 +30,7 @@ _FIRST_FIELDS = ffi.cast("void **", HEADER)
 
 
 def pointer(array: NDArray[Any]) -> Any:
-    """The address of the first item. Its user must hold the array.
+    """Return the address of the first item. The caller must keep the array alive.
 
     This reads the field that follows the object's header, as numpy's `PyArray_DATA` macro does in
     every compiled extension. `array.ctypes.data` would take as long as a small copy.
@@ -39,22 +39,22 @@ def pointer(array: NDArray[Any]) -> Any:
 
 
 class Library:
-    """Its attributes are the declared functions, each of which keeps the code loaded."""
+    """A library whose attributes are its functions. Each of them keeps the code loaded."""
 
     def __init__(self, path: Path, bindings: str) -> None:
         self._interface = interface_from(bindings)
         self._handle = self._interface.dlopen(str(path))
 
     def new(self, pointer_type: str, fields: object) -> Any:
-        """One of its declared structs."""
+        """Allocate one of the structs that this library declares."""
         return self._interface.new(pointer_type, fields)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
         handle = self._handle
-        # A bare function pointer would dangle. The destructor is there only to hold the handle, and
-        # runs no Python code, in which a Ctrl-C would be lost.
+        # A bare function pointer would outlive the library. So it gets a destructor that holds the
+        # handle and does nothing. That is no Python function, in which a Ctrl-C would be lost.
         function = self._interface.gc(getattr(handle, name), partial(operator.is_, handle))
         setattr(self, name, function)
         return function
@@ -70,9 +70,10 @@ def parse_declarations(declarations: str) -> cffi.FFI:
 @lru_cache(maxsize=256)
 @undisturbed
 def bindings_for(declarations: str) -> str:
+    """Parse C declarations into Python source, from which cffi can load them with no parser."""
     from cffi.recompiler import make_py_source
 
-    # This is what `emit_python_code` runs, less its message on standard output.
+    # This is what `emit_python_code` runs, without its message on standard output.
     make_py_source(parse_declarations(declarations), "bindings", text := io.StringIO())
     return text.getvalue()
 

@@ -14,6 +14,7 @@ _has_warned = False
 
 
 def warn_once(consequence: str, error: Exception) -> None:
+    """Log a failure that the package works around. Only a process's first also gets a warning."""
     global _has_warned
     cause = error.in_one_line() if isinstance(error, CompileError) else repr(error)
     info("%s: %s", consequence, cause)
@@ -23,7 +24,7 @@ def warn_once(consequence: str, error: Exception) -> None:
 
 
 def warn_caller(message: str) -> None:
-    """A `RuntimeWarning` that points at the user's own line."""
+    """Give a `RuntimeWarning` that points at the user's own line."""
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith(_OUR_FRAMES):
         frame, level = frame.f_back, level + 1

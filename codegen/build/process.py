@@ -15,7 +15,7 @@ after_fork(_running.clear)
 
 @atexit.register
 def _stop_compilers() -> None:
-    """Only daemon threads are left by now, such as the one that compiles in the background."""
+    """At exit, kill the compilers that daemon threads started in the background."""
     while _running:
         system.kill_tree(_running.pop())
 
@@ -23,9 +23,9 @@ def _stop_compilers() -> None:
 def run(
     command: list[str], directory: str, environment: Mapping[str, str], timeout: float
 ) -> tuple[int, str]:
-    """The exit status and the output."""
+    """Return the command's exit status and output. Kill it after `timeout` seconds."""
     try:
-        with no_fork:  # a child that inherited the pipes would keep them open, and us waiting
+        with no_fork:  # A forked child would inherit the pipes, and we would wait for it too.
             process = subprocess.Popen(
                 command,
                 cwd=directory,
@@ -34,7 +34,7 @@ def run(
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 errors="replace",
-                **system.APART,
+                **system.DETACHED,
             )
     except OSError as error:
         problem = f"the C compiler did not start: {error}"
@@ -44,9 +44,9 @@ def run(
             _running.add(process.pid)
             output = _output(process, time.monotonic() + timeout)
             if process.pid not in _running:
-                raise SystemExit  # The exit stopped it, so this thread must try no other.
-        except BaseException as error:  # a timeout, or Ctrl-C
-            system.kill_tree(process.pid)  # cc1, as and ld too
+                raise SystemExit  # Python is exiting, so this thread must try no other compiler.
+        except BaseException as error:  # A timeout, or Ctrl-C.
+            system.kill_tree(process.pid)  # This takes cc1, as and ld too.
             process.wait()
             if not isinstance(error, subprocess.TimeoutExpired):
                 raise

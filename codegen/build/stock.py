@@ -25,7 +25,7 @@ def load_stock(target: Target) -> Library:
         bindings = (FOLDER / f"{stem}.txt").read_text()
         return Library(FOLDER / (stem + system.LIBRARY_SUFFIX), bindings)
     library = disk_cache().load(stock_recipe(target))
-    if IS_CHECKOUT:  # where it outlives the cache. A read-only checkout does without
+    if IS_CHECKOUT:  # Keep a copy that outlives the cache, unless the checkout is read-only.
         with suppress(OSError):
             for stale in FOLDER.glob(f"{target.name}-*"):
                 stale.unlink()
@@ -34,7 +34,7 @@ def load_stock(target: Target) -> Library:
 
 
 def copy_stock(cache: DiskCache, target: Target, stem: Path) -> None:
-    """The library and then its bindings, each whole or not at all."""
+    """Copy the library out of the cache, and then its bindings. Each appears whole."""
     recipe = stock_recipe(target)
     if entry := cache.find(recipe.description, recipe.target):
         stem.parent.mkdir(exist_ok=True)
@@ -52,5 +52,6 @@ def stock_recipe(target: Target) -> Recipe:
 
         return render_stock(target.instructions)
 
+    # The stock kernels take the machine's parameters at run time, so one library serves them all.
     any_machine = Target(target.instructions)
     return Recipe("the stock kernels", any_machine, lambda: texts()[0], lambda: texts()[1])

@@ -12,7 +12,7 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-sys.path.insert(0, str(Path(__file__).parents[2]))  # the package is not installed yet
+sys.path.insert(0, str(Path(__file__).parents[2]))  # The package is not installed yet.
 
 from codegen.build.cache import DiskCache, Recipe
 from codegen.build.errors import CompileError
@@ -26,7 +26,7 @@ ZIG = "ziglang>=0.16"
 
 class StockHook(BuildHookInterface[Any]):
     def dependencies(self) -> list[str]:
-        """zig, unless the wheel is for this machine, whose compiler can build every target."""
+        """Ask for zig, unless the wheel is for this machine and its compiler is new enough."""
         if os.environ.get(SETTING):
             return [ZIG]
         newest, source = _targets()[0], "void probe(void) {}"
@@ -41,7 +41,7 @@ class StockHook(BuildHookInterface[Any]):
         self._scratch = _scratch_cache()
         if version == "editable":
             load_stock(choose_target(None))
-            compile_dir(FOLDER.parent, quiet=2)  # as for a wheel: it halves the import
+            compile_dir(FOLDER.parent, quiet=2)  # pip does this for a wheel. It halves import time.
             return
         folder = Path(self._scratch.name, FOLDER.name)
         if platform := os.environ.get(SETTING):
@@ -65,12 +65,12 @@ def _build_here(folder: Path) -> None:
 
 
 def _targets() -> list[Target]:
-    """Those of this architecture, whether or not this CPU runs them."""
+    """Return the targets of this architecture, whether or not this CPU runs them."""
     return list(X86 if runs(TARGETS["sse2"]) else filter(runs, TARGETS.values()))
 
 
 def _scratch_cache() -> TemporaryDirectory[str]:
-    """A build leaves nothing in the user's own cache."""
-    scratch = TemporaryDirectory(ignore_cleanup_errors=True)  # Windows keeps what is loaded
+    """Point the cache at a temporary folder, so that a build leaves nothing in the user's own."""
+    scratch = TemporaryDirectory(ignore_cleanup_errors=True)  # Windows cannot delete a loaded DLL.
     os.environ["CODEGEN_CACHE_DIR"] = scratch.name
     return scratch

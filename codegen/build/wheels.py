@@ -26,7 +26,7 @@ SETTING = "CODEGEN_WHEEL_PLATFORM"
 MACOS_SETTING = "MACOSX_DEPLOYMENT_TARGET"
 
 _ON_A_64_BIT_KERNEL = {"linux-x86_64": "linux-i686", "linux-aarch64": "linux-armv7l"}
-"""The platform of a 32-bit Python, by that of the kernel under it."""
+"""Maps the platform of a 64-bit kernel to that of a 32-bit Python that runs on it."""
 
 X86 = tuple(t for t in TARGETS.values() if t.instructions.builtins == "x86" or t.name == "portable")
 ARM = TARGETS["neon"], TARGETS["portable"]
@@ -61,14 +61,14 @@ def prepare_native_build() -> str:
 
     `sysconfig` describes the kernel or the way that Python was built, and the libraries may differ.
     """
-    os.environ.pop("_PYTHON_HOST_PLATFORM", None)  # it names the platform of a cross-build
+    os.environ.pop("_PYTHON_HOST_PLATFORM", None)  # It would name the platform of a cross-build.
     name = sysconfig.get_platform()
     if name.startswith("macosx-"):
         _, version, machine = name.split("-")
-        if machine not in ("arm64", "x86_64"):  # a universal Python runs as one of them
+        if machine not in ("arm64", "x86_64"):  # A universal Python runs as one of them.
             machine = platform.machine()
         version = _oldest_macos(os.environ.get(MACOS_SETTING) or version, machine)
-        os.environ[MACOS_SETTING] = version  # or clang builds for the version that it runs on
+        os.environ[MACOS_SETTING] = version  # Otherwise clang builds for the running version.
         name = f"macosx-{version}-{machine}"
     elif sys.maxsize < 2**32:
         name = _ON_A_64_BIT_KERNEL.get(name, name)

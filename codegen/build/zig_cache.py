@@ -7,24 +7,23 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
-from codegen.build.entry import ZIG_FOLDER, delete
+from codegen.build.entry import delete
 from codegen.build.errors import CompileError
 
-Result = TypeVar("Result")
+ZIG_FOLDER = "codegen-zig"
 
 
-def with_zig_cache(compile: Callable[[dict[str, str]], Result], workshop: Path) -> Result:
-    """`compile` takes the environment's defaults. `workshop` is a draft's folder."""
-    shared = workshop.parent / ZIG_FOLDER
+def with_zig_cache(compile: Callable[[dict[str, str]], list[str]], draft_folder: Path) -> list[str]:
+    """Call `compile` with the environment variables that point zig at its cache."""
+    shared = draft_folder.parent / ZIG_FOLDER
     try:
         return compile({"ZIG_GLOBAL_CACHE_DIR": str(shared)})
-    except CompileError:  # perhaps it was evicted meanwhile, or is damaged
-        result = compile({"ZIG_GLOBAL_CACHE_DIR": str(workshop / "zig")})
+    except CompileError:  # The cache may be damaged or evicted, so try with a new one.
+        result = compile({"ZIG_GLOBAL_CACHE_DIR": str(draft_folder / "zig")})
         delete(shared)
         return result
     finally:
-        delete(shared / "z")  # 44 MB of parsed source, of no use once the runtime is built
+        delete(shared / "z")  # This is 44 MB of parsed source, useless once the runtime is built.
         with suppress(OSError):
             os.utime(shared)

@@ -17,11 +17,12 @@ from codegen.cli.tune import tune
 from codegen.quoting import MAX_LENGTH, quoted, shortened
 from codegen.version import __version__
 
-_OPTIONS = {
+_AS_OPTIONS = {
     "with axis=": "with --axis",
     "axes='HW', order='WH'": "--axes HW --order WH",
     "None leaves one": "n leaves one",
 }
+"""The library's advice names its own arguments, which on the command line are options."""
 
 app = typer.Typer(
     help="Generate, read and time C that changes the layout of an array.",
@@ -37,26 +38,18 @@ app.command()(transpose)
 app.add_typer(cache, name="cache")
 
 
-def _print_version(is_wanted: bool) -> None:
-    if is_wanted:
+@app.callback(invoke_without_command=True)
+def _global_options(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    if version:
         print(f"tensor-codegen {__version__}")
         raise typer.Exit
 
 
-@app.callback()
-def _global_options(
-    version: Annotated[
-        bool,
-        typer.Option(
-            "--version", help="Print the version.", callback=_print_version, is_eager=True
-        ),
-    ] = False,
-) -> None:
-    pass
-
-
 def main() -> NoReturn:
-    cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")  # for names of cases
+    # A benchmark case's name may have characters that the terminal lacks.
+    cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     _unwind_on_signals()
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], standalone_mode=False))
@@ -65,42 +58,31 @@ def main() -> NoReturn:
     except CompileError as error:
         _fail(error.in_one_line(), 1)
     except OSError as error:
-        _fail(_in_words(error), 1)
+        # Python's own wording would start with `[Errno 20]`.
+        place = "" if error.filename is None else f"{quoted(str(error.filename))}: "
+        _fail(place + (error.strerror or shortened(str(error), 2 * MAX_LENGTH)), 1)
     except MemoryError as error:
         _fail(str(error) or "out of memory", 1)
     except (ValueError, TypeError) as error:
-        _fail(_with_options(str(error)), 2)
-
-
-def _with_options(message: str) -> str:
-    """The library's advice names its own arguments, and here those are options."""
-    for argument, option in _OPTIONS.items():
-        message = message.replace(argument, option)
-    return message
-
-
-def _in_words(error: OSError) -> str:
-    """Without Python's `[Errno 20]`."""
-    if error.strerror is None:
-        return shortened(str(error), 2 * MAX_LENGTH)
-    return (
-        error.strerror
-        if error.filename is None
-        else f"{quoted(str(error.filename))}: {error.strerror}"
-    )
+        message = str(error)
+        for argument, option in _AS_OPTIONS.items():
+            message = message.replace(argument, option)
+        _fail(message, 2)
 
 
 def _unwind_on_signals() -> None:
-    """Exit through every `finally`, so that no half-written file stays."""
+    """Turn signals into `SystemExit`, so that every `finally` runs and no partial file stays."""
     stops = [signal.Signals[name] for name in system.STOP_SIGNALS]
 
     def stop(number: int, _frame: object) -> NoReturn:
-        for other in stops:  # a second Ctrl-C must not cut the cleaning short
+        for other in stops:  # A second Ctrl-C must not cut the cleaning short.
             signal.signal(other, lambda *_: None)
         sys.exit(128 + number)
 
     for number in stops:
-        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+        if (
+            signal.getsignal(number) != signal.SIG_IGN
+        ):  # `nohup` ignores SIGHUP, and that must stay.
             signal.signal(number, stop)
 
 

@@ -1,4 +1,4 @@
-"""The options with which `bench` and `tune` are told their transposes."""
+"""The options that tell `bench` and `tune` which transposes to time."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -22,7 +22,7 @@ def chosen_cases(
     convert: Conversion | None,
     others: Mapping[str, object] = {},
 ) -> list[Case]:
-    """Empty if none is given. `others` are further options that say what to time."""
+    """Return the user's cases, if any. `others` are further options that say what to time."""
     one_case = {"--perm": perm, "--shape": shape, "--dtype": dtype}
     ways = given(one_case)[:1] + given({"--cases": file, **others})
     if len(ways) > 1:
@@ -40,4 +40,5 @@ def chosen_cases(
 
 
 def given(options: Mapping[str, object]) -> list[str]:
+    """Return the options that the user gave. A value of 0 counts as given."""
     return [option for option, value in options.items() if value is not None and value is not False]

@@ -5,7 +5,7 @@ import re
 from codegen.quoting import quoted
 
 _WORDS = re.compile(r"_?[a-z]{3}[\w ]*", re.IGNORECASE)
-"""A name, as opposed to one of numpy's codes. In those the case matters: `U4` is not `u4`."""
+"""Matches a name but none of numpy's codes, in which the case matters: `U4` is not `u4`."""
 
 _C_FIXED_WIDTH = re.compile(r"(u?int(?:8|16|32|64)|b?float16|float32|float64)_t|_(float\d+)")
 
@@ -28,7 +28,7 @@ def parse_dtype(text: str) -> str:
     ('uint8', 'U4')
     """
     name = " ".join(text.split())
-    for field in name.split(","):  # a record, such as `u1,>2l`, has several
+    for field in name.split(","):  # A record, such as `u1,>2l`, has several fields.
         bare = _in_usual_case(field.lstrip("<>=|()0123456789 ").rstrip())
         for choices, pattern in _AMBIGUOUS.items():
             if re.fullmatch(pattern, bare):

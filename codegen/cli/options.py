@@ -1,6 +1,7 @@
 """The options that commands share, read as people type them."""
 
 import re
+from decimal import Decimal
 from typing import Annotated
 
 import typer
@@ -23,6 +24,20 @@ TargetOption = Annotated[
 _BRACKETED = re.compile(r"\((.*)\)|\[(.*)\]", re.DOTALL)
 _SEPARATOR = re.compile(r"\s*[,xX\N{MULTIPLICATION SIGN}]\s*|\s+")
 _INTEGER = re.compile(r"[-+]?\d{1,30}")
+_SIZE = re.compile(r"(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i)?)?(?:b|bytes?)?")
+
+
+def parse_size(text: str, what: str) -> int:
+    """Read a number of bytes.
+
+    >>> parse_size("2 gb", "memory"), parse_size("1.5KiB", "memory")
+    (2000000000, 1536)
+    """
+    if not (match := _SIZE.fullmatch(text.strip().lower())):
+        raise ValueError(f"{what} {quoted(text)} is not a size such as 1GB, 512M or 1.5GiB")
+    number, prefix, binary = match.groups("")
+    power = ("", "k", "m", "g", "t").index(prefix)
+    return int(Decimal(number) * (1024 if binary else 1000) ** power)
 
 
 def parse_integers(text: str, what: str) -> list[int]:

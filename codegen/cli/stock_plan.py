@@ -14,7 +14,7 @@ from codegen.describe.copy import Copy
 
 
 def explain_stock(kernel: Kernel) -> Iterator[str]:
-    """For the copy that `kernel` does, between dense arrays."""
+    """Yield the lines of the plan for the copy that `kernel` does, between dense arrays."""
     request, converter, target = kernel._request, kernel._converter, kernel._target
     if None in request.fixed_shape:
         raise ValueError("--stock needs every extent in --shape, since a plan is for one shape")

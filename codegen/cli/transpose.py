@@ -6,17 +6,9 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.console import Console
-from rich.progress import (
-    BarColumn,
-    DownloadColumn,
-    Progress,
-    TimeRemainingColumn,
-    TransferSpeedColumn,
-)
+from rich import console, progress
 
-from codegen.cli.options import PERM, parse_integers
-from codegen.files.sizes import parse_size
+from codegen.cli.options import PERM, parse_integers, parse_size
 from codegen.files.transpose import transpose_file
 from codegen.quoting import quoted
 
@@ -29,11 +21,13 @@ def transpose(
     threads: Annotated[int | None, typer.Option(help="The most threads for a slab.")] = None,
 ) -> None:
     """Transpose a .npy file of any size. Without --perm, the axes are reversed."""
-    if destination.endswith(("/", os.sep)):  # Path would drop the slash
+    if destination.endswith(("/", os.sep)):  # `Path` would drop the slash.
         raise ValueError(f"{quoted(destination)} is a folder; name the output file in it")
     axes = None if perm is None else parse_integers(perm, "perm")
     limit = parse_size(memory, "memory")
-    with _progress_bar() as bar:
+    terminal = console.Console(stderr=True, quiet=not sys.stderr.isatty())
+    columns = progress.BarColumn(), progress.DownloadColumn(), progress.TimeRemainingColumn()
+    with progress.Progress(*columns, console=terminal, transient=True) as bar:
         task = bar.add_task("", total=None)
         transpose_file(
             source,
@@ -43,10 +37,3 @@ def transpose(
             threads=threads,
             report=lambda done, total: bar.update(task, completed=done, total=total),
         )
-
-
-def _progress_bar() -> Progress:
-    columns = BarColumn(), DownloadColumn(), TransferSpeedColumn(), TimeRemainingColumn()
-    return Progress(
-        *columns, console=Console(stderr=True, quiet=not sys.stderr.isatty()), transient=True
-    )

@@ -5,10 +5,9 @@ from __future__ import annotations
 import os
 import warnings
 from contextlib import suppress
-from dataclasses import dataclass
 from io import BytesIO
 from math import prod
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.lib import format as npy
@@ -22,8 +21,7 @@ _LENGTH_BYTES = {(1, 0): 2, (2, 0): 4, (3, 0): 4}
 _ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
 
 
-@dataclass(frozen=True)
-class Header:
+class Header(NamedTuple):
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     fortran_order: bool = False
@@ -33,11 +31,11 @@ class Header:
         return prod(self.shape) * self.dtype.itemsize
 
     def encoded(self) -> bytes:
-        """In the oldest version that can hold it, as `np.save` chooses."""
+        """Encode the header in the oldest version that can hold it, as `np.save` does."""
         descr = npy.dtype_to_descr(self.dtype)
         fields = {"descr": descr, "fortran_order": self.fortran_order, "shape": self.shape}
         for write in (npy.write_array_header_1_0, npy.write_array_header_2_0):
-            with suppress(ValueError), BytesIO() as stream:  # too long, or not latin-1
+            with suppress(ValueError), BytesIO() as stream:  # It is too long, or not latin-1.
                 write(stream, fields)
                 return stream.getvalue()
         # numpy has no public writer for version 3, which is version 2 in UTF-8.
@@ -47,17 +45,19 @@ class Header:
 
 
 def read_header(file: BinaryIO) -> Header:
-    """The header of a whole file of plain items. Leaves `file` at the first of them."""
+    """Read the header, and check that the file holds all its items. Stop at the first of them."""
     name = repr(file.name)
-    text = _read_text(file, name)
+    encoded, encoding = _read_text(file, name)
     try:
+        # numpy has no public reader for UTF-8, so it gets escapes, which its parser undoes.
+        text = encoded.decode(encoding).encode("latin-1", "backslashreplace")
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # numpy remarks on files from Python 2
+            warnings.simplefilter("ignore")  # numpy warns of files from Python 2.
             shape, fortran_order, dtype = npy.read_array_header_2_0(
                 BytesIO(_with_length(text)), max_header_size=len(text)
             )
         checked_shape(shape, dtype.itemsize)
-    except Exception as error:  # numpy lets through whatever Python's parser raises
+    except Exception as error:  # numpy lets through whatever Python's parser raises.
         raise ValueError(f"{name} has a damaged header: {error!s:.200}") from error
     if dtype.hasobject:
         raise ValueError(f"{name} holds pickled Python objects, which cannot be read in slabs")
@@ -72,8 +72,8 @@ def read_header(file: BinaryIO) -> Header:
     return header
 
 
-def _read_text(file: BinaryIO, name: str) -> bytes:
-    """The header's dictionary in latin-1, which numpy's public readers expect."""
+def _read_text(file: BinaryIO, name: str) -> tuple[bytes, str]:
+    """Return the text of the header's dictionary, and its encoding."""
 
     def read(count: int) -> bytes:
         if len(found := file.read(count)) < count:
@@ -95,11 +95,7 @@ def _read_text(file: BinaryIO, name: str) -> bytes:
         raise ValueError(
             f"{name} has a header of {length:,} bytes; the limit is {MAX_HEADER_BYTES:,}"
         )
-    try:
-        text = read(length).decode("utf-8" if major == 3 else "latin-1")
-    except UnicodeDecodeError as error:
-        raise ValueError(f"{name} has a damaged header: {error}") from error
-    return text.encode("latin-1", "backslashreplace")  # the parser undoes the escapes
+    return read(length), "utf-8" if major == 3 else "latin-1"
 
 
 def _with_length(text: bytes) -> bytes:

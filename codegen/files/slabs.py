@@ -2,8 +2,8 @@
 
 A slab is a box of the array. A file holds it as runs, each of which takes one system call: a run
 covers the innermost axes that the slab has whole, and its part of the next. Whole rows of a matrix
-are one run of the input, but crumbs of the output. So a slab is the smallest box that holds one
-run of each file, and the runs are as long as memory allows. With room for 3 million items:
+are one run of the input, but many tiny runs of the output. So a slab is the smallest box that holds
+one run of each file, and the runs are as long as memory allows. With room for 3 million items:
 
     shape             slab            run in the input    run in the output
     (10**5, 10**5)    (1725, 1725)     1725                1725
@@ -14,9 +14,8 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from math import prod
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -29,8 +28,7 @@ REUSES = 8
 """Fresh memory is slow to touch, so a slab is only large where it will be filled this often."""
 
 
-@dataclass(frozen=True)
-class Slab:
+class Slab(NamedTuple):
     corner: Extents
     shape: Extents
 
@@ -43,7 +41,7 @@ def permuted(values: Sequence[int], perm: Sequence[int]) -> Extents:
 
 
 def merged(shape: Extents, perm: Extents) -> tuple[Extents, Extents]:
-    """The same transpose without unit axes, and with axes that stay together as one.
+    """Return the same transpose without unit axes, and with axes that stay together as one.
 
     >>> merged((2, 3, 1, 4, 5), (3, 4, 0, 2, 1))
     ((6, 20), (1, 0))
@@ -60,23 +58,23 @@ def merged(shape: Extents, perm: Extents) -> tuple[Extents, Extents]:
 
 
 def slab_shape(shape: Extents, perm: Extents, item_bytes: int, most_bytes: int) -> Extents:
-    """The slab with the longest runs that takes at most `most_bytes`."""
+    """Return the shape of the slab with the longest runs that takes at most `most_bytes`."""
 
     def holding(run: int) -> Extents:
         read, written = _one_run(shape, range(len(shape)), run), _one_run(shape, perm, run)
         return tuple(map(max, read, written))
 
-    pays = max(prod(shape) * item_bytes // REUSES, LARGE_SLAB_BYTES, item_bytes)
-    room = min(most_bytes, pays) // item_bytes
+    worthwhile = max(prod(shape) * item_bytes // REUSES, LARGE_SLAB_BYTES, item_bytes)
+    room = min(most_bytes, worthwhile) // item_bytes
     runs = range(1, _ceil_div(LONG_RUN_BYTES, item_bytes) + 1)
     longest = bisect_right(runs, room, key=lambda run: prod(holding(run)))
-    # As many slabs but of even size, which takes less memory and leaves no sliver at an edge.
+    # Keep the number of slabs but even out their size, which saves memory and leaves no sliver.
     counts = map(_ceil_div, shape, holding(longest))
     return tuple(map(_ceil_div, shape, counts))
 
 
 def slabs(shape: Extents, perm: Extents, slab: Extents) -> Iterator[Slab]:
-    """In the output's order, so that the disk is given finished stretches to write."""
+    """Yield the slabs in the output's order, so that the disk gets finished stretches to write."""
     counts = permuted(tuple(map(_ceil_div, shape, slab)), perm)
     for number in range(prod(counts)):
         place = dict(zip(perm, np.unravel_index(number, counts)))
@@ -85,7 +83,7 @@ def slabs(shape: Extents, perm: Extents, slab: Extents) -> Iterator[Slab]:
 
 
 def _one_run(shape: Extents, order: Sequence[int], items: int) -> list[int]:
-    """The smallest box with a run of `items` in a file that stores the axes in this order."""
+    """Return the smallest box with a run of `items`, in a file that stores axes in this order."""
     box = [1] * len(shape)
     for axis in reversed(order):
         box[axis] = min(shape[axis], items)

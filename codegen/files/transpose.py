@@ -21,7 +21,7 @@ from codegen.files.stored import StoredArray
 from codegen.system.whole_output import whole_output
 
 MIN_MEMORY = 1000
-"""Less is a forgotten unit, as in `--memory 512`."""
+"""A smaller limit means that the user forgot the unit, as in `--memory 512`."""
 
 
 def transpose_file(
@@ -33,7 +33,7 @@ def transpose_file(
     threads: int | None = None,
     report: Callable[[int, int], object] = lambda done, total: None,
 ) -> None:
-    """`np.save(destination, np.load(source).transpose(axes).copy())`, within `memory` bytes.
+    """Do `np.save(destination, np.load(source).transpose(axes).copy())` in `memory` bytes.
 
     `report` is told after each slab how many bytes are done, and of how many.
     """
@@ -42,12 +42,20 @@ def transpose_file(
     with _open_input(source) as input_file:
         header = read_header(input_file)
         perm = perm_or_reversed(axes, len(header.shape))
-        _check_memory(memory, header.dtype.itemsize)
+        if memory < (least := max(MIN_MEMORY, 2 * header.dtype.itemsize)):
+            raise ValueError(
+                f"memory of {memory:,} bytes is too small: this file needs at least {least:,}. "
+                "Give a unit, as in 512MB"
+            )
         preamble = Header(permuted(header.shape, perm), header.dtype).encoded()
         size = len(preamble) + header.data_bytes
 
         with _naming("write", destination):
-            _check_apart(source, destination)
+            if destination.exists() and destination.samefile(source):
+                raise ValueError(
+                    f"{str(source)!r} and {str(destination)!r} are the same file; "
+                    "write to another name, and rename that afterwards"
+                )
             with whole_output(destination, size) as output_file:
                 output_file.write(preamble)
                 if not header.data_bytes:
@@ -67,7 +75,7 @@ def _copy_slabs(
     memory: int,
     threads: int | None,
 ) -> Iterator[int]:
-    """Yields the bytes done so far."""
+    """After each slab, yield the number of bytes that are done."""
     largest = slab_shape(src.shape, perm, dtype.itemsize, memory // 2)
     room = prod(largest) * dtype.itemsize
     before, after = (new_result([room], np.dtype(np.uint8)) for _ in range(2))
@@ -75,7 +83,6 @@ def _copy_slabs(
     for slab in slabs(src.shape, perm, largest):
         turned = slab.transposed(perm)
         with _naming("read", src.file.name):
-            src.prefetch(slab)
             src.read(slab, before.data)
         out = np.ndarray(turned.shape, dtype, after)
         transpose(np.ndarray(slab.shape, dtype, before), perm, out=out, threads=threads)
@@ -85,7 +92,7 @@ def _copy_slabs(
 
 
 def _as_stored(header: Header, perm: Extents) -> tuple[Extents, Extents]:
-    """The shape and perm of the file's bytes. Fortran order is row-major with the axes reversed."""
+    """Return the merged shape and perm. Fortran order is row-major with the axes reversed."""
     if header.fortran_order:
         return merged(header.shape[::-1], tuple(len(perm) - 1 - axis for axis in perm))
     return merged(header.shape, perm)
@@ -93,37 +100,20 @@ def _as_stored(header: Header, perm: Extents) -> tuple[Extents, Extents]:
 
 def _open_input(path: Path) -> BinaryIO:
     with _naming("read", path):
-        mode = path.stat().st_mode  # first, since opening a pipe waits for its writer
+        mode = path.stat().st_mode  # Look first, since opening a pipe waits for its writer.
         if stat.S_ISDIR(mode):
             raise ValueError(f"{str(path)!r} is a folder, not a .npy file")
         if not stat.S_ISREG(mode):
             raise ValueError(f"{str(path)!r} is a pipe or a device; save it to a file first")
-        return path.open("rb")
-
-
-def _check_memory(memory: int, item_bytes: int) -> None:
-    least = max(MIN_MEMORY, 2 * item_bytes)
-    if memory < least:
-        raise ValueError(
-            f"memory of {memory:,} bytes is too small: this file needs at least {least:,}. "
-            "Give a unit, as in 512MB"
-        )
-
-
-def _check_apart(source: Path, destination: Path) -> None:
-    if destination.exists() and destination.samefile(source):
-        raise ValueError(
-            f"{str(source)!r} and {str(destination)!r} are the same file; "
-            "write to another name, and rename that afterwards"
-        )
+        return path.open("rb", buffering=4096)  # A larger buffer would read far past short runs.
 
 
 @contextmanager
 def _naming(action: str, path: Path | str) -> Iterator[None]:
-    """The system's errors name no file, or the temporary one."""
+    """Put the user's path in the system's errors, which name no file or the temporary one."""
     try:
         yield
     except OSError as error:
-        if error.errno is None:  # already worded
+        if error.errno is None:  # An inner `_naming` has already worded it.
             raise
         raise OSError(f"cannot {action} {str(path)!r}: {error.strerror}") from error

@@ -17,11 +17,11 @@ def usable_cpus() -> int:
 
 @cache
 def cgroup_quota(process: str = "/proc/self") -> int | None:
-    """The tightest quota of the process's group and those above it, rounded up to whole CPUs."""
+    """Return the tightest quota of the process's group and its parents, in whole CPUs."""
     quotas = []
-    with suppress(OSError, ValueError):  # not Linux, or no /proc
+    with suppress(OSError, ValueError):  # This is not Linux, or it has no /proc.
         for group in _groups(Path(process)):
-            with suppress(OSError, ValueError):  # no controller here, or "max"
+            with suppress(OSError, ValueError):  # The group has no limit on CPU time.
                 quota, period = map(int, _quota_and_period(group))
                 if quota > 0 and period > 0:
                     quotas.append(math.ceil(quota / period))
@@ -29,7 +29,7 @@ def cgroup_quota(process: str = "/proc/self") -> int | None:
 
 
 def _groups(process: Path) -> Iterator[Path]:
-    """The folders of the groups that can limit CPU time, in both versions of cgroups."""
+    """Yield the folders of the groups that can limit CPU time, in both versions of cgroups."""
     membership = {}
     for line in _lines(process / "cgroup"):
         _, controllers, group = line.split(":", 2)
@@ -56,4 +56,4 @@ def _lines(file: Path) -> list[str]:
     return os.fsdecode(file.read_bytes()).splitlines()
 
 
-after_fork(cgroup_quota.cache_clear)  # a worker may join another group
+after_fork(cgroup_quota.cache_clear)  # A worker may join another group.

@@ -27,7 +27,7 @@ HOW_TO_INSTALL = "Install gcc or clang (apt install gcc, xcode-select --install)
 
 STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
 
-APART: dict[str, Any] = {"start_new_session": True}
+DETACHED: dict[str, Any] = {"start_new_session": True}
 """Options for `Popen`. Ctrl-C does not reach such a process, and `kill_tree` takes its children."""
 
 
@@ -35,19 +35,16 @@ which, split_command, join_command = shutil.which, shlex.split, shlex.join
 
 
 def kill_tree(process: int) -> None:
-    with suppress(ProcessLookupError, PermissionError):  # macOS gives either, once it ended
+    with suppress(ProcessLookupError, PermissionError):  # macOS gives either if it has ended.
         os.killpg(process, 9)
-
-
-def run_for_peak_memory(command: list[str]) -> tuple[int, int]:
-    """Its status, and the most bytes that it had resident."""
-    _, status, usage = os.wait4(os.posix_spawn(command[0], command, os.environ), 0)
-    return status, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 # Files
 
 WRITABLE_BY_OTHERS = stat.S_IWGRP | stat.S_IWOTH
+
+IN_USE_ERRORS = ()
+"""What deleting a file raises if a process has it open or loaded."""
 
 
 def user_id() -> int:
@@ -64,11 +61,15 @@ def is_noexec(folder: Path) -> bool:
 
 
 def last_change(status: os.stat_result) -> float:
+    """Return when a file last changed here. An installer may backdate `st_mtime`."""
     return status.st_ctime
 
 
 def try_to_lock(path: Path, held: ExitStack) -> Literal["claimed", "busy", "unsupported"]:
-    """Until `held` closes or the process ends. A forked child would share `flock`, but not this."""
+    """Lock a file until `held` closes or the process ends.
+
+    This uses `lockf` because a forked child does not inherit that lock, as it would `flock`'s.
+    """
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     held.callback(os.close, descriptor)
     try:
@@ -83,38 +84,22 @@ def try_to_lock(path: Path, held: ExitStack) -> Literal["claimed", "busy", "unsu
     return "busy"
 
 
-def try_to_delete(path: Path) -> bool:
-    """False if the file has to stay because it is in use."""
-    path.unlink(missing_ok=True)
-    return True
-
-
-def read_at(file: BinaryIO, memory: memoryview, offset: int) -> int:
-    """The count of bytes, which may fall short. The file's position may move."""
-    return os.preadv(file.fileno(), [memory], offset)
-
-
-def write_at(file: BinaryIO, memory: memoryview, offset: int) -> int:
-    return os.pwrite(file.fileno(), memory, offset)
-
-
-def advise_reads(file: BinaryIO, offset: int, length: int, *, are_coming: bool) -> None:
-    """Fetch the bytes into the page cache, or drop them from it. A length of 0 is all."""
+def prefetch(file: BinaryIO, offset: int, length: int) -> None:
+    """Ask for these bytes to be read into the page cache, without waiting for them."""
     if hasattr(os, "posix_fadvise"):
-        advice = os.POSIX_FADV_WILLNEED if are_coming else os.POSIX_FADV_DONTNEED
-        os.posix_fadvise(file.fileno(), offset, length, advice)
+        os.posix_fadvise(file.fileno(), offset, length, os.POSIX_FADV_WILLNEED)
 
 
 def sync(file: BinaryIO) -> None:
     os.fsync(file.fileno())
-    # On macOS that stops at the drive's own cache. Some file systems can go no further.
+    # On macOS, fsync stops at the drive's own cache. Not every file system can go further.
     if hasattr(fcntl, "F_FULLFSYNC"):
         with suppress(OSError):
             fcntl.fcntl(file.fileno(), fcntl.F_FULLFSYNC)
 
 
 def inherit_permissions(file: BinaryIO, old: os.stat_result) -> None:
-    # Each as far as this user and this file system allow.
+    """Give a file the old one's group, owner and mode, as far as the system allows."""
     with suppress(OSError):
         os.fchown(file.fileno(), -1, old.st_gid)
         os.fchown(file.fileno(), old.st_uid, -1)
@@ -130,7 +115,7 @@ def memory_bytes() -> int:
 
 
 def resident_bytes() -> int:
-    """Of this process. macOS cannot say."""
+    """Return this process's resident memory. On macOS this raises `OSError`."""
     return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
 
 
@@ -138,16 +123,16 @@ def resident_bytes() -> int:
 
 
 def describe_cpu() -> list[str | int]:
-    """Its name, vendor, family and model, and the bytes in its second and third caches."""
+    """Return the CPU's name, vendor, family and model, and the bytes of its L2 and L3 caches."""
     return _from_sysctl() if sys.platform == "darwin" else from_linux(Path("/"))
 
 
 def from_linux(root: Path) -> list[str | int]:
-    with open(root / "proc/cpuinfo", errors="replace") as file:  # slow to read for every core
+    with open(root / "proc/cpuinfo", errors="replace") as file:  # Reading every core's is slow.
         first = file.read(1024).partition("\n\n")[0]
     fields = dict(re.findall(r"^(.*?)\s*: (.*)", first, re.MULTILINE))
     sizes = {}
-    for index in range(2, 4):  # the first two are the first level's
+    for index in range(2, 4):  # Indices 0 and 1 are the two L1 caches.
         with suppress(OSError, ValueError):
             folder = root / f"sys/devices/system/cpu/cpu0/cache/index{index}"
             size = (folder / "size").read_text().strip().removesuffix("K")

@@ -11,7 +11,7 @@ import sys
 from contextlib import ExitStack, suppress
 from ctypes import c_ulong
 from pathlib import Path
-from subprocess import TimeoutExpired, list2cmdline
+from subprocess import list2cmdline
 from typing import Any, BinaryIO, Literal
 
 import filelock
@@ -33,7 +33,7 @@ HOW_TO_INSTALL = "Install clang"
 STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGBREAK")
 
 _CREATE_NO_WINDOW = 0x08000000
-APART: dict[str, Any] = {"creationflags": _CREATE_NO_WINDOW}
+DETACHED: dict[str, Any] = {"creationflags": _CREATE_NO_WINDOW}
 
 
 def which(name: str) -> str | None:
@@ -49,7 +49,7 @@ def which(name: str) -> str | None:
 def split_command(text: str) -> list[str]:
     words = shlex.shlex(text, posix=True)
     words.whitespace_split, words.quotes = True, '"'
-    words.escape = words.commenters = ""  # a backslash separates folders
+    words.escape = words.commenters = ""  # A backslash separates folders.
     return list(words)
 
 
@@ -64,21 +64,12 @@ def kill_tree(process: int) -> None:
                 member.kill()
 
 
-def run_for_peak_memory(command: list[str]) -> tuple[int, int]:
-    process, peak = psutil.Popen(command), 0
-    while True:
-        with suppress(psutil.Error):  # a virtual environment's python.exe only starts the real one
-            tree = process, *process.children(recursive=True)
-            peak = max(peak, *(member.memory_info().peak_wset for member in tree))
-        with suppress(psutil.TimeoutExpired, TimeoutExpired):
-            process.wait(0.05)
-            return process.returncode, peak
-
-
 # Files
 
 WRITABLE_BY_OTHERS = 0
 """A mode says nothing here, and nor does an owner: `stat` gives 0 for every file."""
+
+IN_USE_ERRORS = (PermissionError,)
 
 
 def user_id() -> int:
@@ -86,7 +77,7 @@ def user_id() -> int:
 
 
 def temporary_folder() -> Path:
-    """In the user's profile, since a service's `TEMP` is open to everyone."""
+    """Use the one in the user's profile, since a service's `TEMP` is open to everyone."""
     return Path(os.environ.get("LOCALAPPDATA") or os.path.expanduser("~/AppData/Local"), "Temp")
 
 
@@ -95,7 +86,7 @@ def is_noexec(folder: Path) -> bool:
 
 
 def last_change(status: os.stat_result) -> float:
-    return max(status.st_ctime, status.st_mtime)  # the first is when the file was made
+    return max(status.st_ctime, status.st_mtime)  # Here `st_ctime` is the time of creation.
 
 
 def try_to_lock(path: Path, held: ExitStack) -> Literal["claimed", "busy", "unsupported"]:
@@ -104,32 +95,19 @@ def try_to_lock(path: Path, held: ExitStack) -> Literal["claimed", "busy", "unsu
         lock.acquire(timeout=0)
     except filelock.Timeout:
         return "busy"
-    except (OSError, NotImplementedError):  # if the folder is at fault, the build will say so
+    except (OSError, NotImplementedError):  # If the folder is at fault, the build will say so.
         return "unsupported"
-    held.callback(try_to_delete, path)
+    held.callback(_delete_unless_open, path)
     held.callback(lock.release)
     return "claimed"
 
 
-def try_to_delete(path: Path) -> bool:
-    try:
-        path.unlink(missing_ok=True)
-    except PermissionError:
-        return False
-    return True
+def _delete_unless_open(path: Path) -> None:
+    with suppress(PermissionError, FileNotFoundError):
+        path.unlink()
 
 
-def read_at(file: BinaryIO, memory: memoryview, offset: int) -> int:
-    file.seek(offset)
-    return int(file.readinto(memory))  # type: ignore[attr-defined]
-
-
-def write_at(file: BinaryIO, memory: memoryview, offset: int) -> int:
-    file.seek(offset)
-    return file.write(memory)
-
-
-def advise_reads(file: BinaryIO, offset: int, length: int, *, are_coming: bool) -> None:
+def prefetch(file: BinaryIO, offset: int, length: int) -> None:
     """Windows takes such hints only as a file is opened."""
 
 
@@ -138,7 +116,7 @@ def sync(file: BinaryIO) -> None:
 
 
 def inherit_permissions(file: BinaryIO, old: os.stat_result) -> None:
-    """A new file has its folder's."""
+    """Do nothing: a new file gets its folder's permissions."""
 
 
 # Memory
@@ -172,7 +150,7 @@ def describe_cpu() -> list[str | int]:
 
 
 def _cache_sizes() -> dict[int, int]:
-    """The first core's, by level."""
+    """Return the sizes of the first core's caches, by level."""
     length = c_ulong()
     _kernel32.GetLogicalProcessorInformation(None, ctypes.byref(length))
     records = ctypes.create_string_buffer(length.value)

@@ -1,4 +1,9 @@
-"""Time the `transpose` command beside a copy of the file: `python -m tests.benchmarks.files`."""
+"""Time the `transpose` command beside a copy of the file: `python -m tests.benchmarks.files`.
+
+The command and `shutil.copyfile` take turns on a file of random bytes. Each starts with the input
+dropped from the page cache, and ends with `fsync`. The command's time includes starting Python.
+"Resident" is the peak of its process, or of its compiler if that is higher. It needs Linux.
+"""
 
 from __future__ import annotations
 
@@ -18,12 +23,11 @@ from typing import Annotated, BinaryIO
 import numpy as np
 import typer
 
-from codegen import system
 from codegen.bench.harness import Job, WithCheck, race
 from codegen.bench.results import COPY, SPECIALISED, Timing
 from codegen.bench.tables import print_table
+from codegen.cli.options import parse_size
 from codegen.files.header import Header, read_header
-from codegen.files.sizes import parse_size
 from codegen.files.slabs import Extents, permuted
 from codegen.tune.turns import timed
 
@@ -79,7 +83,7 @@ def _race(name: str, case: FileCase, size: int, memory: str, rounds: int, folder
             path.unlink(missing_ok=True)
         with source.open("r+b") as file:
             os.fsync(file.fileno())
-            system.advise_reads(file, 0, 0, are_coming=False)
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         return timed(call)
 
     def transposes(call: Callable[[], object]) -> bool:
@@ -114,10 +118,10 @@ def _run_command(source: Path, destination: Path, perm: Extents, memory: str) ->
     """Returns the most bytes that it had resident."""
     command = [sys.executable, "-m", "codegen", "transpose", str(source), str(destination)]
     command += ["--perm", str(perm), "--memory", memory]
-    status, peak = system.run_for_peak_memory(command)
+    _, status, usage = os.wait4(os.posix_spawn(command[0], command, os.environ), 0)
     if status:
         raise RuntimeError(f"{command} failed")
-    return peak
+    return usage.ru_maxrss * 1024
 
 
 def _samples_agree(source: Path, destination: Path, perm: Extents) -> bool:

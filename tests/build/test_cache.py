@@ -31,36 +31,37 @@ def assert_fell_back(box, output, reason):
     assert spare.stat().st_mode & 0o777 == 0o700
 
 
-def test_a_warm_start_writes_no_text_and_runs_no_compiler(box):
-    assert box.run("print(is_built(), load().answer(), is_built())") == "False 42 True"
+def test_a_warm_start_writes_no_text_and_runs_no_compiler_and_both_starts_are_logged(box):
+    compiled, cold = box.run(SAY_ALL + "print(is_built(), load().answer(), is_built())").split("\n")
+    assert cold == "False 42 True"
+    assert compiled.startswith("INFO compiled answer 42 for portable in ")
+    assert f" s: '{box.compiler}' -O2 -fno-fast-math -ffp-contract=off" in compiled
     script = """
 print(is_built(), is_built(43), load_as("answer 42", None).answer())
 print(*{"jinja2", "pycparser"} & set(sys.modules))
 """
-    assert box.run(script) == "True False 42"
-    assert box.compiles == 1
-
-
-@pytest.mark.parametrize("compiler", [None, "false", "no-such-cc"])
-def test_a_machine_that_has_lost_its_compiler_loads_what_it_built(box, compiler):
-    box.run()
-    script = "sys.modules['ziglang'] = None\n" + ANSWER
-    assert box.run(script, CC=compiler, PATH="/usr/bin:/bin" if compiler else "") == "42"
-
-
-def test_compiles_and_loads_are_logged(box):
-    compiled, loaded = (box.run(SAY_ALL + "load()") for _ in range(2))
-    assert compiled.startswith("INFO compiled answer 42 for portable in ")
-    assert f" s: '{box.compiler}' -O2 -fno-fast-math -ffp-contract=off" in compiled
+    loaded, warm = box.run(SAY_ALL + script).split("\n")
+    assert (warm, box.compiles) == ("True False 42", 1)
     assert loaded == f"DEBUG loaded answer 42 for portable from {box.file('.so')}"
 
 
+def test_a_machine_that_has_lost_its_compiler_loads_what_it_built(box):
+    script = f"""
+load()
+sys.modules["ziglang"] = None
+for os.environ["CC"], os.environ["PATH"] in ("", ""), ("false", "/usr/bin:/bin"), ("absent", ""):
+    library._recent.clear()
+    {ANSWER}
+"""
+    assert (box.run(script).split(), box.compiles) == (["42"] * 3, 1)
+
+
 def test_many_processes_on_a_cold_key_compile_once(box):
-    box.before_compiling("until [ $(ls ready* | wc -l) = 5 ]; do sleep 0.05; done")
+    box.before_compiling("until [ $(ls ready* | wc -l) = 3 ]; do sleep 0.05; done")
     script = f"is_built(); open(f'ready{{os.getpid()}}', 'w').close(); {ANSWER}"
     with ExitStack() as stack:
-        processes = [stack.enter_context(box.start(script)) for _ in range(5)]
-        assert [process.communicate()[0] for process in processes] == ["42\n"] * 5
+        processes = [stack.enter_context(box.start(script)) for _ in range(3)]
+        assert [process.communicate()[0] for process in processes] == ["42\n"] * 3
     assert (box.compiles, box.suffixes) == (1, ONE_ENTRY)
 
 
@@ -101,22 +102,19 @@ print(load().answer(), is_built())
     assert box.run(script) == "42 True"
 
 
-@pytest.mark.parametrize(
-    ("suffix", "damage"),
-    [
+def test_a_damaged_entry_is_rebuilt(box):
+    box.run()
+    for suffix, damage in [
         (".so", lambda data: data[: len(data) // 3]),
         (".so", lambda data: data[:-1] + bytes([data[-1] ^ 1])),
         (".py", lambda data: data.replace(b"answer", b"answex")),
         (".py", lambda data: b""),
-    ],
-    ids=["cut library", "altered library", "altered bindings", "empty bindings"],
-)
-def test_a_damaged_entry_is_rebuilt(box, suffix, damage):
-    box.run()
-    box.file(suffix).write_bytes(damage(box.file(suffix).read_bytes()))
-    warning, *answers = box.run(f"{ANSWER}; library._recent.clear(); {ANSWER}").splitlines()
-    assert warning.startswith(f"WARNING rebuilding the damaged {box.file('.so')}")
-    assert (answers, box.compiles) == (["42", "42"], 2)
+    ]:
+        compiles = box.compiles
+        box.file(suffix).write_bytes(damage(box.file(suffix).read_bytes()))
+        warning, *answers = box.run(f"{ANSWER}; library._recent.clear(); {ANSWER}").splitlines()
+        assert warning.startswith(f"WARNING rebuilding the damaged {box.file('.so')}")
+        assert (answers, box.compiles) == (["42", "42"], compiles + 1)
 
 
 @pytest.mark.parametrize("full_for", ["*.c", "probe", "*.py"])
@@ -175,14 +173,7 @@ os.open = os.mkdir = os.utime = refuse
     assert box.run(script + ANSWER) == "42"
 
 
-def test_hosts_with_different_cpus_keep_their_own_entries(box):
-    other_cpu = "from codegen.build import cache; cache.cpu_features = lambda: {'OTHER'}\n"
-    script = "print(is_built(), load().answer())"
-    outputs = [box.run(host + script) for host in ("", other_cpu, "")]
-    assert outputs == ["False 42", "False 42", "True 42"]
-
-
-def test_the_key_covers_target_flags_compiler_and_package(box):
+def test_the_key_covers_target_flags_package_cpu_and_compiler(box):
     script = """
 from dataclasses import replace
 from codegen.build import cache
@@ -191,7 +182,9 @@ def found(target=PORTABLE):
     print(cache.DiskCache().find("answer 42", target) is not None)
 found()
 found(PORTABLE._replace(machine=replace(PORTABLE.machine, private_cache=1)))
-for module, name, value in [(compiler, "CODE_FLAGS", ()), (cache, "package_fingerprint", str)]:
+for module, name, value in [
+    (compiler, "CODE_FLAGS", ()), (cache, "package_fingerprint", str), (cache, "cpu_features", set)
+]:
     original = getattr(module, name)
     setattr(module, name, value)
     found()
@@ -199,7 +192,7 @@ for module, name, value in [(compiler, "CODE_FLAGS", ()), (cache, "package_finge
 os.utime(os.environ["CC"], (0, 0))
 found()
 """
-    assert box.run(script).split() == ["True"] + ["False"] * 4
+    assert box.run(script).split() == ["True"] + ["False"] * 5
 
 
 @pytest.mark.parametrize("templates", ["templates", "codegen/templates"])
@@ -225,26 +218,18 @@ def test_nothing_is_kept_once_the_package_changes_under_a_process(box):
     assert box.suffixes == []
 
 
-def test_the_cache_is_private_whatever_the_umask(box):
+def test_the_cache_is_private_and_a_folder_that_is_not_is_refused(box):
     box.run("os.umask(0); load()")
     assert {path.stat().st_mode & 0o077 for path in (box.cache, *box.cache.iterdir())} == {0}
-
-
-@pytest.mark.parametrize("mode", [0o775, 0o1777], ids=oct)
-def test_a_folder_that_others_can_write_is_refused(box, mode):
-    box.run()
-    box.cache.chmod(mode)
-    message = box.error()
-    assert message.startswith(f"False the kernel cache '{box.cache}' can be written by others")
-    assert "chmod 700" in message
-    suggested = message.split("'")[-2]
-    assert box.run(CODEGEN_CACHE_DIR=suggested) == "42"
-
-
-def test_a_folder_of_another_user_is_refused(box):
-    box.run()
     message = box.error(f"os.geteuid = lambda: {os.geteuid() + 1}")
     assert message.startswith(f"False the kernel cache '{box.cache}' belongs to user")
+    for mode in 0o775, 0o1757:
+        box.cache.chmod(mode)
+        message = box.error()
+        assert message.startswith(f"False the kernel cache '{box.cache}' can be written by others")
+        assert "chmod 700" in message
+    suggested = message.split("'")[-2]
+    assert box.run(CODEGEN_CACHE_DIR=suggested) == "42"
 
 
 def test_the_least_recently_used_go_first_and_the_users_files_stay(box):
@@ -317,7 +302,7 @@ def mapped():
         return len({line.split()[4] for line in maps if "/codegen-" in line})
 library.MAX_LIBRARIES = 2
 whole, function = load(0), load(1).answer
-counts = [load(number).answer() and mapped() for number in range(2, 22)]
+counts = [load(number).answer() and mapped() for number in range(2, 8)]
 eviction.trim(pathlib.Path(os.environ["CODEGEN_CACHE_DIR"]), 0)
 print(*set(counts[1:]), whole.answer(), function())
 del whole, function

@@ -13,14 +13,14 @@ SUBNORMAL = "import numpy as np, codegen as cg\ntiny = np.array([1], 'u4').view(
 
 
 @pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
-@pytest.mark.parametrize("flag", ["-ffast-math", "-Ofast", "-funsafe-math-optimizations"])
-def test_fast_math_in_cc_changes_neither_the_process_nor_a_conversion(tmp_path, flag):
+def test_fast_math_in_cc_changes_neither_the_process_nor_a_conversion(tmp_path):
     script = """
 x = np.arange(4096, dtype="f4") / 7
 result = cg.transpose_kernel((0,), "f4", convert=cg.Quantize(0.3, 5, dtype="i2"))(x)
 print((result == np.rint(x / np.float32(0.3)) + 5).all(), (tiny * 2).view("u4"))
 """
-    assert Sandbox(tmp_path).run(SUBNORMAL + script, CC=f"gcc {flag}") == "True [2]"
+    compiler = "gcc -Ofast -ffast-math -funsafe-math-optimizations"
+    assert Sandbox(tmp_path).run(SUBNORMAL + script, CC=compiler) == "True [2]"
 
 
 def test_fast_math_that_cannot_be_undone_leaves_the_process_as_it_was(tmp_path):

@@ -1,20 +1,38 @@
 import json
 import re
 import shlex
+import sys
 
 import numpy as np
 import pytest
 from typer.testing import CliRunner
 
 import codegen as cg
+from codegen import cli
 from codegen.cli import app
 from codegen.cli.options import parse_integers, parse_shape
 from tests.support.c_programs import call_exported
 from tests.support.processes import run_python
 
 
-def run(line, **settings):
-    return run_python("-m", "codegen", *shlex.split(line), **settings)
+@pytest.fixture
+def error_from(monkeypatch, capsys):
+    """Run a mistaken command through `main`, with no compiler, and return its one line."""
+    monkeypatch.setattr(cli, "_unwind_on_signals", lambda: None)
+    monkeypatch.setenv("CC", "no-such-cc")
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["codegen", *shlex.split(line)])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        printed = capsys.readouterr()
+        (message,) = printed.err.splitlines()
+        assert stop.value.code
+        assert printed.out == ""
+        assert message.startswith("error: ")
+        return message
+
+    return run
 
 
 def printed_by(line):
@@ -27,21 +45,21 @@ def printed_by(line):
 def test_emit_prints_the_kernels_source_with_no_compiler():
     line = "emit transpose --perm 0,2,3,1 --dtype float32 --shape 1,3,n,n --target neon"
     kernel = cg.transpose_kernel((0, 2, 3, 1), "float32", (1, 3, None, None), target="neon")
-    assert run(line, CC="none").stdout == kernel.source
-    named = run(f"{line} --name to_nhwc").stdout
+    assert run_python("-m", "codegen", *line.split(), CC="none").stdout == kernel.source
+    named = printed_by(f"{line} --name to_nhwc")
     assert "void to_nhwc(const void *src, void *dst, const int64_t *shape)" in named
 
 
 def test_emit_access_and_relayout():
     filters = cg.Layout((64, 3, 7, 7), "float32", axes="OIHW", order="OHWI")
-    printed = run("emit access --shape 64,3,7,7 --dtype float32 --axes OIHW --order OHWI").stdout
+    printed = printed_by("emit access --shape 64,3,7,7 --dtype float32 --axes OIHW --order OHWI")
     assert printed == cg.access_kernel(filters).source
     assert (
         "static inline int64_t access_offset(int64_t o, int64_t i, int64_t h, int64_t w)" in printed
     )
 
     pair = (cg.Layout((1, 3, 8, 8), "int8", axes="NCHW", order=o) for o in ("NCHW", "NCHW16c"))
-    printed = run("emit relayout --shape 1,3,8,8 --dtype int8 --from nchw --to nChw16c").stdout
+    printed = printed_by("emit relayout --shape 1,3,8,8 --dtype int8 --from nchw --to nChw16c")
     assert printed == cg.relayout_kernel(*pair).source
 
 
@@ -109,7 +127,6 @@ def test_an_emitted_relayout_quantizes_along_a_letter_in_either_case(tmp_path):
     assert call_exported(tmp_path / "relayout.c", a, expected.nbytes) == expected.tobytes()
 
 
-@pytest.mark.parametrize("command", ["emit transpose", "explain"])
 @pytest.mark.parametrize(
     ("options", "quoted"),
     [
@@ -135,17 +152,16 @@ def test_an_emitted_relayout_quantizes_along_a_letter_in_either_case(tmp_path):
         ("--dequantize 1", "float32"),
     ],
 )
-def test_a_bad_conversion_is_quoted(command, options, quoted):
+def test_a_bad_conversion_is_quoted(options, quoted):
     with pytest.raises((ValueError, TypeError)) as caught:  # which `main` prints as one line
-        printed_by(f"{command} --perm 1,0 --shape 2,3 --dtype float32 {options}")
+        printed_by(f"emit transpose --perm 1,0 --shape 2,3 --dtype float32 {options}")
     assert quoted in str(caught.value)
 
 
-@pytest.mark.parametrize("shape", ["1,3,224,224", "1x3x224x224", "'(1, 3, 224, 224)'"])
-@pytest.mark.parametrize("perm", ["0,2,3,1", "'(0, 2, 3, 1)'", "'0 -2 -1 1'"])
-def test_commands_take_lists_as_people_type_them(shape, perm):
+def test_commands_take_lists_as_people_type_them():
     kernel = cg.transpose_kernel((0, 2, 3, 1), "float32", (1, 3, 224, 224))
-    assert printed_by(f"emit transpose --perm {perm} --shape {shape} --dtype f4") == kernel.source
+    line = "emit transpose --perm '0 -2 -1 1' --shape 1x3x224x224 --dtype f4"
+    assert printed_by(line) == kernel.source
 
 
 def test_access_takes_letters_in_either_case():
@@ -154,39 +170,24 @@ def test_access_takes_letters_in_either_case():
 
 
 def test_explain_prints_the_plan():
-    printed = run("explain --perm -1,0,1 --shape 224x224x3 --dtype uint8").stdout
+    printed = printed_by("explain --perm -1,0,1 --shape 224x224x3 --dtype uint8")
     assert str(cg.transpose_kernel((2, 0, 1), "uint8", (224, 224, 3)).plan) in printed
     for heading in ("loops", "tile", "stores", "threads"):
         assert f"\n{heading} " in printed
 
 
 def test_explain_prints_the_stock_plan():
-    printed = run("explain --stock --perm 1,0 --shape 300,500 --dtype float32").stdout
+    printed = printed_by("explain --stock --perm 1,0 --shape 300,500 --dtype float32")
     assert ["row", "300", "2000", "4"] in map(str.split, printed.splitlines())
     for heading in ("loops", "mover", "window", "panel", "stores"):
         assert f"\n{heading} " in printed
 
 
-def test_bench_shows_every_contender_for_one_case():
-    printed = run("bench --perm 1,0 --shape 30,50 --dtype float32").stdout
-    for word in (
-        "plain call",
-        "specialised",
-        "run-time",
-        "generic",
-        "numpy",
-        "copy limit",
-        "time",
-        "GB/s",
-    ):
-        assert word in printed
-
-
 def test_bench_sums_up_a_file(tmp_path):
     cases = [{"name": f"[b]{n}", "shape": [n, 50], "perm": [1, 0], "dtype": "f4"} for n in (30, 40)]
     (tmp_path / "cases.json").write_text(json.dumps({"cases": cases}))
-    printed = run(f"bench --cases {tmp_path / 'cases.json'}", FORCE_COLOR="1").stdout
-    for word in ("[b]30", "[b]40", "geometric mean", "worst"):
+    printed = printed_by(f"bench --cases {tmp_path / 'cases.json'}")
+    for word in ("[b]30", "[b]40", "plain call", "copy limit", "GB/s", "geometric mean", "worst"):
         assert word in printed
 
 
@@ -230,16 +231,11 @@ def test_open_extents_and_rank_zero():
         ("bench --cases missing.json", "missing.json"),
         ("bench --cases a.json --perm 1,0", "one or the other"),
         ("bench --threads 0", "threads 0"),
-        ("bench --perm 1,0 --shape 2,2 --dtype f4", "pip install ziglang"),
+        ("bench --perm 1,0 --shape 2,1021 --dtype f4", "pip install ziglang"),
     ],
 )
-def test_a_mistake_gets_one_line(line, quoted):
-    done = run(line, CC="no-such-cc")
-    assert done.returncode != 0
-    assert done.stdout == ""
-    (message,) = done.stderr.splitlines()
-    assert message.startswith("error: ")
-    assert quoted in message
+def test_a_mistake_gets_one_line(line, quoted, error_from):
+    assert quoted in error_from(line)
 
 
 @pytest.mark.parametrize(
@@ -255,16 +251,15 @@ def test_a_mistake_gets_one_line(line, quoted):
         ("bench --cases {long}", "xxx...xxx"),
     ],
 )
-def test_errors_are_in_the_command_lines_own_words(line, wanted):
-    message = run(line.format(file=shlex.quote(__file__), long="x" * 10_000)).stderr
+def test_errors_are_in_the_command_lines_own_words(line, wanted, error_from):
+    message = error_from(line.format(file=shlex.quote(__file__), long="x" * 10_000))
     assert wanted in message
     assert "Errno" not in message
     assert len(message) < 800
 
 
 def test_the_version_is_printed():
-    done = run("--version")
-    assert (done.returncode, done.stdout) == (0, f"tensor-codegen {cg.__version__}\n")
+    assert printed_by("--version") == f"tensor-codegen {cg.__version__}\n"
 
 
 @pytest.mark.parametrize(

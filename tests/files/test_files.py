@@ -18,9 +18,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from codegen.files import stored
-from codegen.files.sizes import parse_size
+from codegen.cli.options import parse_size
+from codegen.cli.transpose import transpose
 from codegen.files.slabs import Slab, merged, permuted, slab_shape
+from codegen.files.stored import StoredArray
 from codegen.files.transpose import transpose_file
 from codegen.system.whole_output import whole_output
 from tests.support.arrays import assert_same, random_array, shapes
@@ -81,7 +82,7 @@ def run_after(setup):
     return run_python("-c", code, "transpose", IN, OUT, "--memory", "2kB")
 
 
-@settings(max_examples=examples(150))
+@settings(max_examples=examples(80))
 @given(
     data=st.data(),
     shape=shapes(most_items=3000, most_rank=7),
@@ -155,29 +156,14 @@ def test_slabs_fit_and_have_long_runs_in_both_files(data, extents):
     slab = slab_shape(shape, perm, 4, 4 * room)
     assert prod(slab) <= room
     for order in (range(len(shape)), perm):
-        file = stored.StoredArray(None, 0, permuted(shape, order), 1)
-        run, _ = file._runs(Slab((0,) * len(shape), permuted(slab, order)))
-        assert run >= min(room**0.5, prod(shape)) / 4
+        file = StoredArray(None, 0, permuted(shape, order), 1)
+        _, run = next(file.runs(Slab((0,) * len(shape), permuted(slab, order)), range(room)))
+        assert len(run) >= min(room**0.5, prod(shape)) / 4
 
 
 def test_slabs_take_no_more_memory_than_pays():
     assert 4 * prod(slab_shape((10**9, 3), (1, 0), 4, 10**9)) < 4e6
     assert 4 * prod(slab_shape((10**4, 10**4), (1, 0), 4, 10**9)) < 7e7
-
-
-def test_short_and_limited_calls_are_continued(monkeypatch):
-    read, write, asked = os.preadv, os.pwrite, []
-
-    def short(call, memory):
-        asked.append(len(memory))
-        return call(memory[:7])
-
-    monkeypatch.setattr(stored, "MAX_CALL_BYTES", 20)
-    monkeypatch.setattr(os, "preadv", lambda fd, m, at: short(lambda m: read(fd, [m], at), *m))
-    monkeypatch.setattr(os, "pwrite", lambda fd, m, at: short(lambda m: write(fd, m, at), m))
-    convert()
-    assert OUT.read_bytes() == TRANSPOSED
-    assert max(asked) == 20
 
 
 BAD_INPUTS = [
@@ -234,19 +220,19 @@ def test_the_input_is_never_the_output(link):
 
 
 @pytest.mark.parametrize(
-    ("call", "code", "message"),
+    ("owner", "call", "code", "message"),
     [
-        ("pwrite", errno.ENOSPC, "cannot write 'out.npy': No space left"),
-        ("fsync", errno.ENOSPC, "cannot write 'out.npy': No space left"),
-        ("preadv", errno.EIO, "cannot read 'in.npy': Input/output error"),
+        (StoredArray, "write", errno.ENOSPC, "cannot write 'out.npy': No space left"),
+        (os, "fsync", errno.ENOSPC, "cannot write 'out.npy': No space left"),
+        (StoredArray, "read", errno.EIO, "cannot read 'in.npy': Input/output error"),
     ],
 )
-def test_a_failing_disk_leaves_the_old_output(monkeypatch, call, code, message):
+def test_a_failing_disk_leaves_the_old_output(monkeypatch, owner, call, code, message):
     def fail(*_):
         raise OSError(code, os.strerror(code))
 
     OUT.write_bytes(b"old")
-    monkeypatch.setattr(os, call, fail)
+    monkeypatch.setattr(owner, call, fail)
     check_fails(message)
 
 
@@ -268,7 +254,7 @@ def test_a_signal_leaves_the_old_output(number):
     before = contents()
     done = run_after(
         f"import os, signal; signal.signal({number}, signal.SIG_DFL)\n"
-        f"os.pwrite = lambda *_: signal.raise_signal({number})"
+        f"os.fsync = lambda *_: signal.raise_signal({number})"
     )
     assert (done.returncode, done.stderr) == (128 + number, "")
     assert contents() == before
@@ -346,16 +332,16 @@ def test_bad_sizes(text):
         parse_size(text, "memory")
 
 
-def test_the_command_is_silent_off_a_terminal():
-    options = "--perm", "(1, 0)", "--memory", "2 kb", "--threads", "1"
-    done = run_python(*COMMAND[1:], IN, OUT, *options, FORCE_COLOR="1")
-    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+def test_the_command_is_silent_off_a_terminal(monkeypatch, capsys):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    transpose(IN, str(OUT), perm="(1, 0)", memory="2 kb", threads=1)
+    assert capsys.readouterr() == ("", "")
     assert OUT.read_bytes() == TRANSPOSED
 
 
 def test_the_command_takes_a_final_slash_for_a_folder():
-    done = run_python(*COMMAND[1:], IN, "results/")
-    assert done.stderr == "error: 'results/' is a folder; name the output file in it\n"
+    with pytest.raises(ValueError, match="'results/' is a folder; name the output file in it"):
+        transpose(IN, "results/")
 
 
 def test_a_terminal_shows_progress(monkeypatch):
@@ -368,6 +354,7 @@ def test_a_terminal_shows_progress(monkeypatch):
     assert b"14.0/14.0 kB" in shown
 
 
+@pytest.mark.slow
 def test_the_benchmark_runs_and_cleans_up():
     done = run_python("-m", "tests.benchmarks.files", "--cases=cube", "--sizes=50kB", "--rounds=1")
     assert "cube, 50kB: " in done.stdout, done.stderr

@@ -12,7 +12,7 @@ from codegen.bench.harness import Call, WithCheck, Writes, as_bytes
 from codegen.describe.arguments import MAX_RANK, Array
 from codegen.describe.converter import Converter
 from codegen.describe.layout import Layout
-from codegen.lower.nest import Loop, Nest, canonical
+from codegen.files.slabs import merged
 from codegen.targets import MIB
 
 POOLED_BYTES = 2 * MIB
@@ -59,13 +59,10 @@ class Task(NamedTuple):
 
     def merged(self) -> Form:
         """Drop unit axes, merge neighbours that stay together, and find the longest run."""
-        permuted = self.src.transpose(self.perm)
-        axes = map(Loop, permuted.shape, permuted.strides, self.dst.strides)
-        loops: Any = list(canonical(Nest(1, (Loop(self.src.itemsize, 1, 1), *axes))).loops)
-        run_bytes = loops.pop(0).extent if loops and loops[0].src_stride == 1 else 1
-        in_src = sorted(loops, key=lambda loop: -loop.src_stride)
-        shape = tuple(loop.extent for loop in in_src)
-        return Form(shape, tuple(map(in_src.index, reversed(loops))), run_bytes)
+        shape, perm = merged(self.src.shape, self.perm)
+        if perm[-1] == len(perm) - 1:
+            return Form(shape[:-1], perm[:-1], shape[-1] * self.src.itemsize)
+        return Form(shape, perm, self.src.itemsize)
 
     def viewed(self, form: Form, dtype: np.dtype[Any]) -> Task:
         """Return the same buffers in that form. A run of several items becomes the last axis."""
