@@ -16,7 +16,10 @@ Size: TypeAlias = "int | Expression"
 
 
 class Expression:
-    """A size that is not known yet. Division is for values that are never negative."""
+    """A size that is not known yet.
+
+    Python rounds a quotient down and C towards zero, so only divide values that cannot be negative.
+    """
 
     def __add__(self, other: Size) -> Size:
         return total((self, other))
@@ -51,7 +54,7 @@ class Expression:
 
 @dataclass(frozen=True)
 class Variable(Expression):
-    """An input or a loop counter. The planner ranks its choices as if it were `typical`."""
+    """An argument or a loop counter. The planner compares its choices as if it were `typical`."""
 
     name: str
     typical: int = 0
@@ -62,7 +65,7 @@ class Variable(Expression):
 
 @dataclass(frozen=True)
 class Named(Expression):
-    """A value that is computed once and then goes by its name, which is unique in its function."""
+    """A value that C computes once, into a constant whose name is unique in its function."""
 
     name: str
     value: Size = field(compare=False)
@@ -73,22 +76,30 @@ class Named(Expression):
 
 @dataclass(frozen=True)
 class Input(Named):
-    """A name for an argument. Requests are cache keys, so which argument is part of equality."""
+    """A constant that holds one entry of a size array, such as `n2` for `shape[2]`.
+
+    Requests are cache keys, so two inputs are equal only if they read the same entry.
+    """
 
     value: Variable = field(compare=True)
 
 
 @dataclass(frozen=True)
 class Derived(Named):
-    """A block count or a start, in a nest with run-time extents. Nests are cache keys too."""
+    """A value in a nest that follows from run-time sizes, such as a count of blocks.
+
+    Nests are cache keys, so the value is part of equality, as it is for an `Input`.
+    """
 
     value: Size = field(compare=True)
     typical: int = 0
-    """What it is planned as."""
+    """The planner compares its choices as if this were the value."""
 
 
 @dataclass(frozen=True)
 class Operation(Expression):
+    """An operator, by its key in `ARITHMETIC`, and its operands."""
+
     sign: str
     operands: tuple[Size, ...]
 
@@ -112,11 +123,12 @@ class Operation(Expression):
 
 
 def named(name: str, value: Size) -> Size:
-    """`value` under a name, unless it is already as short as one."""
+    """Give `value` a name, unless it is a number or has one already."""
     return Named(name, value) if isinstance(value, Operation) else value
 
 
 def product(factors: Iterable[Size]) -> Size:
+    """Multiply into the canonical form: one integer, followed by the other factors in order."""
     coefficient, unknown = _factors(factors)
     if coefficient == 0 or not unknown:
         return coefficient
@@ -127,6 +139,7 @@ def product(factors: Iterable[Size]) -> Size:
 
 
 def total(terms: Iterable[Size]) -> Size:
+    """Add, and collect the terms that differ only in their integer factor."""
     constant, like_terms = 0, dict[tuple[Size, ...], int]()
     for term in _flattened("+", terms):
         if isinstance(term, int):
@@ -139,12 +152,12 @@ def total(terms: Iterable[Size]) -> Size:
 
 
 def coefficient(size: Size) -> int:
-    """The factor of `size` that is known now."""
+    """Return the integer factor of `size`, such as -4 for `-4 * n`."""
     return size if isinstance(size, int) else _factors([size])[0]
 
 
 def divide_exactly(size: Size, divisor: int) -> Size:
-    """`size / divisor`, where `divisor` divides its coefficient."""
+    """Return `size / divisor`. The divisor must divide the coefficient of `size`."""
     known, unknown = _factors([size])
     return product((known // divisor, *unknown))
 
@@ -162,12 +175,12 @@ def ceil_divide(size: Size, divisor: Size) -> Size:
 
 
 def magnitude(stride: Size) -> Size:
-    """A stride without the sign that is known now. A run-time stride may still be negative."""
+    """Drop the sign of the coefficient. A run-time stride may still turn out to be negative."""
     return -stride if coefficient(stride) < 0 else stride
 
 
 def evaluate(size: Size, values: Mapping[str, int]) -> int:
-    """The number that `size` stands for. A variable that `values` lacks counts as typical."""
+    """Return the value of `size`. A variable that `values` lacks takes its typical value."""
     if isinstance(size, int):
         return size
     if isinstance(size, Variable):
@@ -187,7 +200,10 @@ def typical(size: Size) -> int:
 
 
 def symbols(sizes: Iterable[Size], *, expand: bool = False) -> list[Variable | Named]:
-    """The names that `sizes` mention; with `expand`, each after those that its value mentions."""
+    """Return the variables and named values that `sizes` use.
+
+    With `expand`, also look inside named values, and list each after the symbols that it uses.
+    """
     found: dict[Variable | Named, Variable | Named] = {}
 
     def visit(size: Size) -> None:
@@ -231,7 +247,7 @@ def _is(size: Size, *signs: str) -> bool:
 
 
 def _factors(sizes: Iterable[Size]) -> tuple[int, list[Size]]:
-    """Of their product: the one that is known now, and the others."""
+    """Split the product of `sizes` into its integer factor and a list of its other factors."""
     known, unknown = 1, list[Size]()
     for factor in _flattened("*", sizes):
         if isinstance(factor, int):

@@ -22,6 +22,9 @@ Array: TypeAlias = NDArray[Any]
 Axes: TypeAlias = Iterable[SupportsIndex]
 Shape: TypeAlias = Iterable[SupportsIndex | None]
 
+Extents: TypeAlias = tuple[int | None, ...]
+"""Checked extents or strides. None is one that is known only at run time."""
+
 NamedSizes: TypeAlias = tuple[tuple[str, int], ...]
 
 MAX_RANK = 64
@@ -35,7 +38,7 @@ def perm_or_reversed(axes: Axes | None, rank: int) -> tuple[int, ...]:
 
 
 def checked_perm(perm: Axes, rank: int | None = None) -> tuple[int, ...]:
-    """`perm` with negative axes resolved."""
+    """Check that `perm` names each axis once, and return it with no negative entries."""
     given = integers(perm, "perm")
     rank = len(given) if rank is None else rank
     rule = f"it must name each of the {rank} axes once"
@@ -53,12 +56,13 @@ def checked_perm(perm: Axes, rank: int | None = None) -> tuple[int, ...]:
     return axes
 
 
-def partly_known(values: Shape, what: str) -> tuple[int | None, ...]:
+def partly_known(values: Shape, what: str) -> Extents:
+    """Check a sequence of integers in which None stands for a size that is known at run time."""
     given = entries(values, what)
     return tuple(None if value is None else integer(value, what, given) for value in given)
 
 
-def checked_shape(shape: Shape, item_bytes: int) -> tuple[int | None, ...]:
+def checked_shape(shape: Shape, item_bytes: int) -> Extents:
     extents = partly_known(shape, "shape")
     if any(extent is not None and extent < 0 for extent in extents):
         raise ValueError(
@@ -70,7 +74,7 @@ def checked_shape(shape: Shape, item_bytes: int) -> tuple[int | None, ...]:
 
 
 def plain_dtype(dtype: DTypeLike) -> np.dtype[Any]:
-    """A dtype whose items may be moved as bytes."""
+    """Return the numpy dtype, after checking that its items can be copied as bytes."""
     if type(dtype).__module__ == "torch" and hasattr(dtype, "itemsize"):
         return _from_torch(dtype)
     try:
@@ -89,7 +93,7 @@ def plain_dtype(dtype: DTypeLike) -> np.dtype[Any]:
 
 
 def _named(dtype: Any) -> np.dtype[Any] | None:
-    """numpy knows the names of ml_dtypes only once that is imported."""
+    """Return the dtype, or None. numpy knows the names of ml_dtypes only once that is imported."""
     if isinstance(dtype, str) and _ML_DTYPES.fullmatch(dtype):
         import_module("ml_dtypes")
     try:
@@ -102,12 +106,12 @@ def _named(dtype: Any) -> np.dtype[Any] | None:
 
 
 def is_dtype_class(dtype: object) -> bool:
-    """Whether it is one such as `np.dtypes.Float64DType`, which `np.dtype` takes for `object`."""
+    """Whether it is a class like `np.dtypes.Float64DType`, which `np.dtype` reads as `object`."""
     return isinstance(dtype, type) and issubclass(dtype, np.dtype)
 
 
 def _from_torch(dtype: Any) -> np.dtype[Any]:
-    """Items that numpy has no name for are a record of one field, with torch's name."""
+    """Convert a torch dtype. One that numpy lacks becomes a record with one field of that name."""
     name = str(dtype).removeprefix("torch.")
     with suppress(ImportError):
         if (known := _named(name)) is not None:
@@ -116,11 +120,12 @@ def _from_torch(dtype: Any) -> np.dtype[Any]:
 
 
 def row_major(shape: Sequence[Size], item_bytes: int) -> tuple[Size, ...]:
+    """Return the strides of a C-contiguous array."""
     return (*accumulate(shape[::-1], operator.mul, initial=item_bytes),)[-2::-1]
 
 
 def entries(values: Any, what: str) -> tuple[Any, ...]:
-    """Like numpy, take a lone integer for a sequence of one."""
+    """Return the entries of a shape or an index. As in numpy, a lone integer is one entry."""
     if isinstance(values, int) or getattr(values, "shape", None) == ():
         return (values,)
     if isinstance(values, str | bytes | set | frozenset | dict) or not np.iterable(values):
@@ -134,6 +139,7 @@ def entries(values: Any, what: str) -> tuple[Any, ...]:
 
 
 def integer(value: Any, what: str, whole: object) -> int:
+    """Check one entry of `whole`, the argument named `what`. A bool is not an integer here."""
     if isinstance(value, (bool, np.bool_)) or not hasattr(value, "__index__"):
         raise TypeError(f"{what} {quoted(whole)} holds {quoted(value)}, which is not an integer")
     return operator.index(value)
@@ -149,13 +155,14 @@ def named_sizes(sizes: Mapping[str, int]) -> NamedSizes:
 
 
 def dtype_label(dtype: np.dtype[Any]) -> str:
-    """Never the field names of a record: this goes into a C comment."""
+    """Name a dtype for a C comment. Field names are left out, since they could end the comment."""
     is_number = dtype.kind in "biufcmM" or dtype.name in ("bfloat16", *NARROW)
     return dtype.name if is_number else f"{dtype.itemsize}-byte items"
 
 
-def listed(sizes: Iterable[Size]) -> str:
-    return f"[{', '.join(map(str, sizes))}]"
+def listed(sizes: Iterable[Size | None]) -> str:
+    """Print sizes for a message or a comment, with `n` for one that is left to run time."""
+    return f"[{', '.join('n' if size is None else str(size) for size in sizes)}]"
 
 
 def integers(values: Any, what: str) -> tuple[int, ...]:
@@ -166,6 +173,6 @@ def integers(values: Any, what: str) -> tuple[int, ...]:
 
 
 def optional_integers(values: Any, what: str) -> tuple[int, ...] | None:
-    """A plain tuple, as a repeated call gives, is spared the slower check."""
+    """Like `integers`, but it lets None through, and is quick for a plain tuple of ints."""
     is_plain = values is None or (type(values) is tuple and set(map(type, values)) <= {int})
     return values if is_plain else integers(values, what)

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from codegen.cached import cached_property
-from codegen.describe.arguments import dtype_label, listed
+from codegen.describe.arguments import Extents, dtype_label, listed
 from codegen.describe.converter import Follow
 from codegen.describe.digits import Addressing, storage_shape
 from codegen.describe.formula import Formula
@@ -21,23 +21,25 @@ SIDES = "src", "dst"
 """Pairs of values, and the `side` arguments below, go in this order."""
 
 Strides: TypeAlias = tuple[Size, ...] | None
-"""One for each axis of a storage. `None` is row-major."""
+"""A stride for each axis of a storage, or None if the storage is row-major."""
 
 
 @dataclass(frozen=True)
 class Copy:
-    """It holds the arguments as they came, and works out the digits of each side when asked.
+    """A copy from one storage to another, with an optional conversion.
 
-    That keeps it quick to make, as the one-call functions make one for every new shape.
+    The digits of each side are worked out only when they are needed. That keeps a request quick to
+    make, which matters because `transpose` and its kin make one for every new shape.
     """
 
     dtype: np.dtype[Any]
-    """The source's."""
-    fixed_shape: tuple[int | None, ...]
-    """In items, without padding. `None` is an extent known at run time."""
+    """The dtype of the source."""
+    fixed_shape: Extents
+    """The extents in items, without padding. `None` is an extent known at run time."""
     orders: Orders
     formula: Formula | None = None
     follows: tuple[Follow, ...] = ()
+    """For each axis, how a position on it selects an entry of the conversion's tables."""
     strides: tuple[Strides, Strides] = (None, None)
     is_listed: bool = False
     """Whether axis 0 counts separate source arrays. Its source stride is then `LISTED_STRIDE`.
@@ -52,7 +54,7 @@ class Copy:
 
     @cached_property
     def size_arrays(self) -> tuple[str, ...]:
-        """The fields of `Sizes` that its C takes."""
+        """The names of the fields of `Sizes` that the kernel's C takes as arguments."""
         strides = (stride for side in self.strides for stride in side or ())
         used = {s.name.partition("[")[0] for s in symbols((*self.shape, *strides), expand=True)}
         used |= {"src_offsets"} if self.is_listed else set()
@@ -78,21 +80,22 @@ class Copy:
 
     @cached_property
     def shape(self) -> tuple[Size, ...]:
-        """In items. The `shape` argument counts a packed source's last axis in bytes."""
-        last = self.orders.source[-1].axis if self.orders.source else None
-        return tuple(
-            run_time_extent(at) * (self.per_byte[0] if at == last else 1) if n is None else n
-            for at, n in enumerate(self.fixed_shape)
-        )
+        """The extents in items. C's `shape` counts a packed source's last axis in bytes."""
+        axes = enumerate(zip(self.fixed_shape, self.items_per_byte(0)))
+        return tuple(run_time_extent(axis) * per if n is None else n for axis, (n, per) in axes)
 
     def storage_shape(self, side: int, shape: Sequence[Any]) -> tuple[Any, ...]:
         return storage_shape(shape, self.orders[side], self.per_byte[side])  # type: ignore[arg-type]
 
-    def storage_extents(self, side: int, shape: Sequence[int | None]) -> tuple[int | None, ...]:
+    def storage_extents(self, side: int, shape: Sequence[int | None]) -> Extents:
         """Return the extents as a `Layout` has them, where a packed last axis counts bytes."""
-        order = (self.orders.source, self.orders.destination)[side]
-        last, per_byte = order[-1].axis if order else None, self.per_byte[side]
-        return tuple(n and -(-n // per_byte) if at == last else n for at, n in enumerate(shape))
+        return tuple(n and -(-n // per) for n, per in zip(shape, self.items_per_byte(side)))
+
+    def items_per_byte(self, side: int) -> list[int]:
+        """Return how many neighbours share a byte along each axis. Only one axis can be packed."""
+        order: Any = self.orders[side]
+        axes = range(len(self.fixed_shape))
+        return [self.per_byte[side] if axis == order[-1].axis else 1 for axis in axes]
 
     @cached_property
     def src(self) -> Addressing:
@@ -154,6 +157,6 @@ def _stride_pattern(
     return tuple(pattern)
 
 
-def short_axes_only(shape: Iterable[int], blocked: Iterable[int] = ()) -> tuple[int | None, ...]:
+def short_axes_only(shape: Iterable[int], blocked: Iterable[int] = ()) -> Extents:
     """Return `shape` with its long axes left to run time, for a kernel that serves many shapes."""
     return tuple(n if n < LONG_AXIS or axis in blocked else None for axis, n in enumerate(shape))

@@ -38,7 +38,12 @@ class Digit(NamedTuple):
 
 
 Order: TypeAlias = tuple[Digit, ...]
-"""The digits of a layout, outermost first, without their extents and strides."""
+"""Digits as the storage has them, outermost first. Extents and strides may not be filled in yet."""
+
+
+def offset_along(digits: Iterable[Digit], position: Size) -> Size:
+    """Return what a position adds to the offset, given the digits of its axis."""
+    return total(digit.of(position) * digit.stride for digit in digits)
 
 
 def weighed(digits: Iterable[Digit]) -> Order:
@@ -108,7 +113,7 @@ class Addressing:
         base: int = 0,
         per_byte: int = 1,
     ) -> Addressing:
-        """`strides` has one entry for each digit. Without it the storage is row-major."""
+        """Fill in the digits. `strides` has an entry for each, and is row-major by default."""
         extents = storage_shape(shape, order, per_byte)
         steps = strides or row_major(extents, item_bytes)
         placed = zip(with_fields(order, per_byte), (*extents, per_byte), (*steps, 0))

@@ -1,4 +1,4 @@
-"""The position of one item."""
+"""The `Index` class, and the checks that any index of one item must pass."""
 
 from __future__ import annotations
 
@@ -92,7 +92,7 @@ class Index(MutableSequence[int]):
 
 
 def checked_index(index: IndexLike, shape: Sequence[int]) -> tuple[int, ...]:
-    """`index` with negative entries wrapped, as numpy wraps them."""
+    """Check `index` against `shape`, and return it with negative entries counted from the end."""
     try:
         given = tuple(map(operator.index, entries(index, "index")))
     except (TypeError, ValueError):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, SupportsIndex
 
@@ -12,11 +11,13 @@ from numpy.typing import DTypeLike, NDArray
 from codegen.cached import cached_property
 from codegen.describe.arguments import (
     MAX_BYTES,
+    Extents,
     Shape,
     checked_shape,
     dtype_label,
     integer,
     integers,
+    listed,
     partly_known,
     plain_dtype,
     row_major,
@@ -42,17 +43,18 @@ class Layout:
             stride known at run time.
         base: the offset of the item at index 0.
 
-    With neither `order` nor `strides` it is row-major; each is `None` where it says only that.
+    With neither `order` nor `strides` it is row-major. An `order` or `strides` that only says
+    so is stored as `None`, so that equal layouts compare equal.
 
     >>> Layout((1, 20, 8, 8), "int8", axes="NCHW", order="NCHW16c").offset((0, 17, 0, 1))
     1041
     """
 
-    shape: tuple[int | None, ...]
+    shape: Extents
     dtype: np.dtype[Any]
     axes: str | None
     order: str | None
-    strides: tuple[int | None, ...] | None
+    strides: Extents | None
     base: int
 
     def __init__(
@@ -74,19 +76,21 @@ class Layout:
             raise ValueError(
                 f"order {quoted(order)} and strides {quoted(strides)} both place the axes; give one"
             )
+        steps = None if strides is None else _checked_strides(strides, extents)
+        if None not in extents and steps == row_major([n or 0 for n in extents], plain.itemsize):
+            steps = None
         vars(self).update(
             shape=extents,
             dtype=plain,
             axes=names,
             order=None if order is None else _canonical_order(order, names),
-            strides=None
-            if strides is None
-            else _canonical_strides(strides, extents, plain.itemsize),
+            strides=steps,
             base=integer(base, "base", base),
         )
+        # The layout must fit a buffer at least for the smallest sizes that a call could give.
         least = [1 if extent is None else extent for extent in extents]
-        steps = [step or 0 for step in self.strides or ()]
-        smallest = Addressing.of(plain.itemsize, least, order_of(self), steps, self.base)
+        shortest = [step or 0 for step in steps or ()]
+        smallest = Addressing.of(plain.itemsize, least, order_of(self), shortest, self.base)
         if max(smallest.nbytes, self.base) > MAX_BYTES:
             raise ValueError(f"{quoted(self)} spans 2**63 bytes or more")
         if (lowest := self.base if 0 in extents else typical(smallest.lowest)) < 0:
@@ -94,7 +98,7 @@ class Layout:
 
     @classmethod
     def of(cls, array: NDArray[Any], *, axes: str | None = None) -> Layout:
-        """The layout of a numpy array, with offsets from its lowest byte."""
+        """Return the layout of a numpy array, with offsets from its lowest byte."""
         if not isinstance(array, np.ndarray):
             raise TypeError(f"array is of type {type(array).__name__}; it must be a numpy array")
         if array.flags.c_contiguous:
@@ -114,7 +118,7 @@ class Layout:
         strides: Shape | None = None,
         base: SupportsIndex = 0,
     ) -> Layout:
-        """From `dims` and `strides` as Arm Compute Library and ggml list them: (W, H, C, N).
+        """Take `dims` and `strides` as Arm Compute Library and ggml list them: (W, H, C, N).
 
         `axes`, and every index, still go outermost first: `"NCHW"`.
         """
@@ -134,7 +138,7 @@ class Layout:
     def offset(
         self, index: IndexLike, shape: Shape | None = None, *, strides: Shape | None = None
     ) -> int:
-        """Where the item at `index` starts. The others give what is left to run time."""
+        """Return where an item starts. `shape` and `strides` give what is left to run time."""
         whole = filled_in(self, shape, strides)
         return typical(whole._addressing.offset(checked_index(index, fixed_shape(whole))))
 
@@ -155,7 +159,7 @@ class Layout:
 
 
 def addressing_of(layout: Layout) -> Addressing:
-    """What is left to run time becomes an entry of the C's `shape` or `strides` argument."""
+    """Return the digits. A run-time size becomes an entry of C's `shape` or `strides` argument."""
     shape, strides = (
         [Variable(f"{name}[{axis}]", 2) if n is None else n for axis, n in enumerate(given or ())]
         for name, given in (("shape", layout.shape), ("strides", layout.strides))
@@ -164,7 +168,7 @@ def addressing_of(layout: Layout) -> Addressing:
 
 
 def left_to_run_time(layout: Layout) -> tuple[str, ...]:
-    """The names of those arguments that a call must give."""
+    """Return the names of the size arrays that a call must give: shape, strides, both or none."""
     return ("shape",) * (None in layout.shape) + ("strides",) * (None in (layout.strides or ()))
 
 
@@ -180,6 +184,7 @@ def fixed_addressing(layout: Layout) -> Addressing:
 
 
 def fixed_shape(layout: Layout) -> tuple[int, ...]:
+    """Return the shape, after checking that the layout leaves nothing to run time."""
     if unknown := left_to_run_time(layout):
         what = "extents" if "shape" in unknown else "strides"
         raise ValueError(f"{layout!r} leaves {what} to run time, and this needs them all")
@@ -187,7 +192,7 @@ def fixed_shape(layout: Layout) -> tuple[int, ...]:
 
 
 def filled_in(layout: Layout, shape: Shape | None, strides: Shape | None, side: str = "") -> Layout:
-    """`layout` with what it leaves to run time. `side` starts the name of the strides' argument."""
+    """Return the fixed layout for a call's sizes. Messages put `side` before the word strides."""
     name = f"{side}strides"
     if shape is not None:
         layout = replace(layout, shape=_fitting(shape, layout.shape, "shape", "shape"))
@@ -197,22 +202,19 @@ def filled_in(layout: Layout, shape: Shape | None, strides: Shape | None, side: 
         if None in (layout.strides or ()):
             raise ValueError(f"{layout!r} leaves strides to run time; give them all as {name}=")
         return layout
-    own = layout.strides or strides_of(layout)
-    if own is None:
+    if layout.strides:
+        return replace(layout, strides=_fitting(strides, layout.strides, name, "strides"))
+    # An order implies its strides, so any that are given can only be checked.
+    if len(digits := sorted(layout._addressing.digits)) != layout.rank:
         raise ValueError(
             f"{name} {quoted(strides)} is given for {layout!r}, whose blocks have none"
         )
-    steps = _fitting(strides, own, name, "strides")
-    return replace(layout, strides=steps) if layout.strides else layout
+    _fitting(strides, tuple(typical(digit.stride) for digit in digits), name, "strides")
+    return layout
 
 
-def strides_of(layout: Layout) -> tuple[int, ...] | None:
-    """For each axis of a fixed layout, unless it has blocks."""
-    digits = sorted(fixed_addressing(layout).digits, key=lambda digit: digit.axis)
-    return tuple(typical(d.stride) for d in digits) if len(digits) == layout.rank else None
-
-
-def _fitting(given: Shape, own: tuple[int | None, ...], name: str, kind: str) -> tuple[int, ...]:
+def _fitting(given: Shape, own: Extents, name: str, kind: str) -> tuple[int, ...]:
+    """Return the sizes of a call, after checking that they agree with the layout's fixed ones."""
     values = integers(given, name)
     if len(values) != len(own) or any(n not in (None, m) for n, m in zip(own, values)):
         raise ValueError(f"{name} {quoted(values)} does not fit the layout's {kind} {own}")
@@ -220,7 +222,7 @@ def _fitting(given: Shape, own: tuple[int | None, ...], name: str, kind: str) ->
 
 
 def reindexed(layout: Layout, axes: str) -> Layout:
-    """The same storage, indexed in another order of its named axes."""
+    """Return a layout of the same storage whose index lists the named axes in another order."""
     positions = [str(layout.axes).index(name) for name in axes]
     shape = tuple(layout.shape[axis] for axis in positions)
     if layout.strides:
@@ -236,20 +238,16 @@ def checked_layout(layout: Layout) -> Layout:
 
 
 def label(layout: Layout) -> str:
-    """Words for a C comment. They hold no text from the user but checked letters."""
+    """Describe a layout for a C comment. The only text from the user is checked axis letters."""
     words = [
         dtype_label(layout.dtype),
         layout.axes,
-        _listed(layout.shape),
+        listed(layout.shape),
         f"stored as {layout.order}" if layout.order else None,
-        f"with strides {_listed(layout.strides)}" if layout.strides else None,
+        f"with strides {listed(layout.strides)}" if layout.strides else None,
         f"from byte {layout.base}" if layout.base else None,
     ]
     return " ".join(filter(None, words))
-
-
-def _listed(sizes: Iterable[int | None]) -> str:
-    return f"[{', '.join('n' if size is None else str(size) for size in sizes)}]"
 
 
 def _canonical_order(order: str, axes: str | None) -> str | None:
@@ -262,15 +260,7 @@ def _canonical_order(order: str, axes: str | None) -> str | None:
     return None if (text := spelled(axes, stored)) == axes else text
 
 
-def _canonical_strides(
-    strides: Shape, shape: tuple[int | None, ...], item_bytes: int
-) -> tuple[int | None, ...] | None:
-    steps = _checked_strides(strides, shape)
-    is_row_major = None not in shape and steps == row_major([n or 0 for n in shape], item_bytes)
-    return None if is_row_major else steps
-
-
-def _checked_strides(strides: Shape, shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
+def _checked_strides(strides: Shape, shape: Extents) -> Extents:
     steps = partly_known(strides, "strides")
     if len(steps) != len(shape):
         raise ValueError(

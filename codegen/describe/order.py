@@ -24,7 +24,7 @@ class Orders(NamedTuple):
 
     @property
     def perm(self) -> tuple[int, ...] | None:
-        """Without blocks, a relayout is this transpose."""
+        """The transpose that this relayout is, or None if it has blocks."""
         return None if self.blocked else tuple(part.axis for part in self.destination)
 
     @property
@@ -55,7 +55,7 @@ def straight(rank: int) -> Orders:
 
 
 def transposing(axes: Axes | None, rank: int) -> Orders:
-    """The orders of a transpose by the user's `axes`, which are checked once."""
+    """Return the orders of a transpose by the user's `axes`. The check of those is cached."""
     if type(axes) is tuple or type(axes) is list:
         try:
             return _transposing(rank, *axes)
@@ -70,7 +70,8 @@ def _transposing(rank: int, *axes: int) -> Orders:
 
 
 def parse_orders(source: str, destination: str) -> Orders:
-    """The axes are those that `source` names, in its order."""
+    """Parse both sides of a relayout. The axes are numbered as `source` lists them."""
+    # The cache would fail on an unhashable value, before `parse_order` could quote it.
     are_texts = isinstance(source, str) and isinstance(destination, str)
     return (_orders if are_texts else _orders.__wrapped__)(source, destination)
 
@@ -82,7 +83,10 @@ def _orders(source: str, destination: str) -> Orders:
 
 
 def packed_axis(orders: Orders, per_byte: tuple[int, int]) -> int | None:
-    """The one whose neighbours share bytes: the last of the packed side's storage."""
+    """Return the axis along which items share a byte, which is the packed storage's last.
+
+    It is None if neither side is packed. Blocks that would split a byte raise `ValueError`.
+    """
     if (items := max(per_byte)) == 1:
         return None
     order = orders.source if per_byte[0] > 1 else orders.destination
@@ -98,7 +102,7 @@ def packed_axis(orders: Orders, per_byte: tuple[int, int]) -> int | None:
 
 
 def checked_axes(axes: str, rank: int) -> str:
-    """`axes` in capitals."""
+    """Check that `axes` has one letter for each axis, and return it in capitals."""
     names, order = parse_order(axes, what="axes")
     if any(part.block for part in order):
         raise ValueError(f"axes {quoted(axes)} has a block; blocks belong in order")
@@ -108,7 +112,7 @@ def checked_axes(axes: str, rank: int) -> str:
 
 
 def parse_order(text: str, axes: str | None = None, *, what: str = "order") -> tuple[str, Order]:
-    """The axes, which by default are those that `text` names, and how `text` stores them.
+    """Return the axes and the digits of an order. By default the axes are those that it names.
 
     A letter alone is an axis, and a letter after a number is a block of it. Case does not matter.
     """
@@ -152,6 +156,7 @@ def parse_order(text: str, axes: str | None = None, *, what: str = "order") -> t
 
 
 def spelled(axes: str, order: Order) -> str:
+    """Return the canonical text of an order, such as NCHW16c."""
     return "".join(
         f"{block}{axes[axis].lower()}" if block else axes[axis] for axis, block, *_ in order
     )
@@ -160,7 +165,10 @@ def spelled(axes: str, order: Order) -> str:
 def logical_shape(
     stored: tuple[int, ...], orders: Orders, sizes: NamedSizes, per_byte: int = 1
 ) -> tuple[int, ...]:
-    """Each axis's extent in a source of shape `stored`, less the padding that `sizes` drops."""
+    """Return each axis's extent in a source array of shape `stored`.
+
+    Block padding counts as items, unless `sizes` gives the true extent of its axis.
+    """
     order, _, axes = orders
     text = spelled(axes, order)
     if per_byte > 1 and order:
@@ -177,10 +185,9 @@ def logical_shape(
             raise ValueError(
                 f"sizes has {quoted(name)}, but it may name each of the axes {quoted(axes)} once"
             )
-        most = shape[axis]
+        most, shape[axis] = shape[axis], size
         least = max(most - block_of(order, axis) + 1, 0)
-        shape[axis] = size
-        if not least <= shape[axis] <= most:
+        if not least <= size <= most:
             held = most if least == most else f"from {least} to {most}"
             raise ValueError(
                 f"sizes gives {name} as {quoted(size)}, but {text} {stored} holds {held}"

@@ -1,6 +1,6 @@
-"""Where emitted C came from: the shell command that makes it again.
+"""Write the shell command that regenerates a file of emitted C, for its opening comment.
 
-That is `tensor-codegen emit` where its options can say the request, and otherwise a line of Python.
+The command is `tensor-codegen emit` if that has options for the request, and otherwise `python -c`.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ Values: TypeAlias = Literal["constants", "arguments"]
 WIDTH = 94
 
 LONGEST_CALL = 2000
-"""A conversion with more values than fit would bury the comment, so it gets no command."""
+"""A call of more characters than this would bury the rest of the comment, so it is left out."""
 
 
 class Delivery(NamedTuple):
@@ -40,7 +40,7 @@ class Delivery(NamedTuple):
 
 class Origin(NamedTuple):
     command: tuple[str, ...] = ()
-    """Its lines."""
+    """The lines of the command. There are none if no command can be given."""
     is_fitted: bool = False
     """Whether the plan depends on more than the command says."""
 
@@ -48,8 +48,8 @@ class Origin(NamedTuple):
 UNKNOWN = Origin()
 
 
-class _Unspeakable(Exception):
-    pass
+class _NoCommand(Exception):
+    """A value cannot be written in a command, because it is too long or of the user's own class."""
 
 
 def checked_delivery(name: str, optimize: str, values: str, has_header: bool = False) -> Delivery:
@@ -73,12 +73,14 @@ def origin_of(
     target: Target | None = None,
     is_tuned: bool = False,
 ) -> Origin:
-    """For the kernel that `cg.KIND_kernel(*arguments)` gives. It holds no text of the user's.
+    """Return the origin of the kernel that `cg.KIND_kernel(*arguments)` gives.
+
+    Free text from the user, such as a field's name, never gets into the command.
 
     >>> origin_of("transpose", ((1, 0), np.dtype("u1"), (None, 3)), Delivery("flip")).command
     ('tensor-codegen emit transpose --perm 1,0 --dtype uint8 --shape n,3 --name flip',)
     """
-    # A named target has the default plans, and none of what was found out about this machine.
+    # A named target gives the same C everywhere. Any other was measured on this machine.
     is_fitted = is_tuned or (target is not None and target not in TARGETS.values())
     name = target.name if target and not is_fitted else None
     return Origin(_command(kind, arguments, delivery, convert, name), is_fitted)
@@ -95,7 +97,7 @@ def _command(
         return tuple(_wrapped([f"tensor-codegen emit {kind}", *words], " \\"))
     try:
         kernel = _call(f"cg.{kind}_kernel", arguments, {"convert": convert, "target": target})
-    except _Unspeakable:
+    except _NoCommand:
         return ()
     how = {"optimize": size, "values": "arguments" if delivery.values == "arguments" else None}
     if delivery.has_header:
@@ -104,6 +106,9 @@ def _command(
         call = f"print({_call(f'{kernel}.emit', (delivery.name,), how)}, end='')"
     pieces = re.split("(?<=,) ", f'python -c "import codegen as cg; {call}"')
     return tuple(_wrapped(pieces, "")) if len(call) <= LONGEST_CALL else ()
+
+
+# Each of the next three returns the options of its `emit` command, or {} if there are none for it.
 
 
 def _transpose(perm: Any, dtype: Any, shape: Any) -> dict[str, Any]:
@@ -126,15 +131,15 @@ def _relayout(source: Layout, destination: Layout) -> dict[str, Any]:
 
 
 def _access(layout: Layout) -> dict[str, Any]:
-    places = {key: value for key, value in layout._options().items() if value}
-    return {"shape": layout.shape, "dtype": layout.dtype, **places}
+    options = {key: value or None for key, value in layout._options().items()}
+    return {"shape": layout.shape, "dtype": layout.dtype, **options}
 
 
 _OPTIONS: dict[str, Any] = {"transpose": _transpose, "relayout": _relayout, "access": _access}
 
 
 def _typed(value: Any) -> str:
-    """As an option's value."""
+    """Write a value as it is typed after an option."""
     if isinstance(value, tuple):
         value = ",".join("n" if entry is None else str(entry) for entry in value)
     text = _dtype_name(value) if isinstance(value, np.dtype) else str(value)
@@ -147,9 +152,10 @@ def _call(function: str, arguments: Sequence[Any], options: Mapping[str, Any]) -
 
 
 def _python(value: Any) -> str:
+    """Write a value as Python code that gives it back exactly."""
     if isinstance(value, np.ndarray | np.generic):
         if value.size > LONGEST_CALL:
-            raise _Unspeakable
+            raise _NoCommand
         value = value.tolist()
     if isinstance(value, tuple | list):
         return f"({', '.join(map(_python, value))}{',' * (len(value) == 1)})"
@@ -157,7 +163,7 @@ def _python(value: Any) -> str:
         return repr(_dtype_name(value))
     if isinstance(value, float) and not math.isfinite(value):
         return f"float('{value}')"
-    if isinstance(value, complex):  # its own spelling loses the sign of a zero
+    if isinstance(value, complex):  # Its repr would lose the sign of a zero.
         return _call("complex", (value.real, value.imag), {})
     if isinstance(value, str | int | float | None):
         return repr(value)
@@ -166,11 +172,11 @@ def _python(value: Any) -> str:
         usual = signature(type(value)).parameters
         options = {k: v for k, v in make.keywords.items() if _python(v) != repr(usual[k].default)}
         return _call(f"cg.{type(value).__name__}", arguments, options)
-    raise _Unspeakable
+    raise _NoCommand
 
 
 def _dtype_name(dtype: np.dtype[Any]) -> str:
-    """What is no number is moved as bytes, and a record's field names must stay out of the C."""
+    """Name any dtype but a number as raw bytes, which keeps field names out of the C."""
     return str(dtype) if dtype_label(dtype) == dtype.name else f"V{dtype.itemsize}"
 
 

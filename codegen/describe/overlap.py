@@ -1,4 +1,4 @@
-"""Whether strides give two items the same byte."""
+"""Find out whether strides make two items share a byte."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 EFFORT: Any = 100_000  # numpy takes any count, though its annotations say otherwise
-"""This is a knapsack problem. Strides that take more steps to decide count as overlapping."""
+"""The question is NP-complete. Strides that take numpy more steps count as overlapping."""
 
 
 def items_overlap(shape: Sequence[int], strides: Sequence[int], item_bytes: int) -> bool:
@@ -20,8 +20,8 @@ def items_overlap(shape: Sequence[int], strides: Sequence[int], item_bytes: int)
         span += stride * (extent - 1)
     else:
         return False
-    # The axes interleave. Two items that clash first differ at some axis; try each.
-    # Only the addresses of this array are looked at.
+    # The axes interleave. If two items overlap, there is a first axis at which their indices
+    # differ, so test each axis in turn. numpy only compares addresses, and reads no item.
     array = as_strided(np.empty(1, (np.void, item_bytes)), shape, [abs(step) for step in strides])
     for axis in range(array.ndim):
         rest = array[(0,) * axis]

@@ -1,4 +1,8 @@
-"""An einops pattern as a transpose between two reshapes. einops parses it, and is recorded."""
+"""Turn an einops pattern into a reshape, a transpose and another reshape.
+
+einops does the parsing. It is run on `Steps`, a stand-in for an array that records what is done
+to it, so patterns mean here exactly what they mean there.
+"""
 
 from __future__ import annotations
 
@@ -17,14 +21,17 @@ from codegen.quoting import quoted, shortened
 
 @dataclass(frozen=True)
 class Steps:
-    """To einops it is both an array and that array's library."""
+    """Reshape to `split`, transpose by `perm`, and then reshape to `shape`.
+
+    For einops this class is both an array and, through the array API, that array's library.
+    """
 
     split: tuple[int, ...]
     perm: tuple[int, ...]
     shape: tuple[int, ...]
     is_permuted: bool = False
     names: tuple[str, ...] = ()
-    """For each axis of the input. A group, or an axis under the ellipsis, has an empty one."""
+    """The name of each axis of the input. It is empty for a group and under the ellipsis."""
 
     @cached_property
     def permuted(self) -> tuple[int, ...]:
@@ -38,7 +45,7 @@ class Steps:
         return Steps
 
     def reshape(self, shape: Sequence[int]) -> Steps:
-        extents = tuple(map(int, shape))  # einops may recall another caller's numpy integers
+        extents = tuple(map(int, shape))  # einops caches shapes, which may hold numpy integers.
         return replace(self, shape=extents)
 
     def permute_dims(self, axes: Sequence[int]) -> Steps:
@@ -54,7 +61,7 @@ def describe_pattern(shape: tuple[int, ...], pattern: str, sizes: NamedSizes) ->
 def ungrouped(
     shape: tuple[int, ...], pattern: str, sizes: NamedSizes
 ) -> tuple[tuple[int, ...], str]:
-    """The same pattern with no groups on its left, after the shape that the input then has."""
+    """Split the groups on the left of a pattern. Return the input's new shape and the pattern."""
     left, _, right = pattern.partition("->")
     parts = re.sub(r"[()]", " ", left)
     return _recorded(shape, f"{left} -> {parts}", sizes).shape, f"{parts} -> {right}"
@@ -76,7 +83,7 @@ def _recorded(shape: tuple[int, ...], pattern: str, sizes: NamedSizes) -> Steps:
         raise ValueError(
             f"pattern {quoted(pattern)}, for shape {shape}: {shortened(str(error).strip())}"
         ) from None
-    if not steps.is_permuted:  # then a reshape may have been the split, the merge or both
+    if not steps.is_permuted:  # Then one reshape may both split and merge axes.
         steps = replace(_unpermuted(_common_split(shape, steps.shape)), shape=steps.shape)
     if max(len(steps.split), steps.ndim) > MAX_RANK:
         raise ValueError(f"pattern {quoted(pattern)} has more than {MAX_RANK} axes, numpy's limit")
@@ -84,7 +91,10 @@ def _recorded(shape: tuple[int, ...], pattern: str, sizes: NamedSizes) -> Steps:
 
 
 def _common_split(before: Sequence[int], after: Sequence[int]) -> tuple[int, ...]:
-    """The fewest axes that both shapes merge from. Splitting an array's axes never copies it."""
+    """Return the shortest shape that gives either of these when some of its axes are merged.
+
+    An array can be viewed in that shape whatever its strides, since splitting an axis never copies.
+    """
     if 0 in before:
         return tuple(before)
     cuts = sorted({1, *accumulate(before, mul), *accumulate(after, mul)})

@@ -1,13 +1,20 @@
-"""A kernel's arguments, checked and turned into a request."""
+"""Check the arguments of a transpose or a relayout kernel, and turn them into a `Copy`."""
 
 from __future__ import annotations
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from codegen.describe.arguments import Axes, Shape, checked_perm, checked_shape, plain_dtype
+from codegen.describe.arguments import (
+    Axes,
+    Extents,
+    Shape,
+    checked_perm,
+    checked_shape,
+    plain_dtype,
+)
 from codegen.describe.conversion import Conversion
 from codegen.describe.converter import Converter, converter_for
 from codegen.describe.copy import Copy, Strides, short_axes_only
@@ -25,12 +32,10 @@ from codegen.describe.overlap import items_overlap
 from codegen.describe.sizes import LONG_AXIS, Sizes, run_time_stride
 from codegen.symbolic import evaluate
 
-Extents: TypeAlias = tuple[int | None, ...]
-
 
 def transpose_arguments(
     perm: Axes, dtype: DTypeLike, shape: Shape | None
-) -> tuple[tuple[int, ...], np.dtype[Any], tuple[int | None, ...]]:
+) -> tuple[tuple[int, ...], np.dtype[Any], Extents]:
     plain = plain_dtype(dtype)
     extents = None if shape is None else checked_shape(shape, plain.itemsize)
     axes = checked_perm(perm, None if extents is None else len(extents))
@@ -40,20 +45,20 @@ def transpose_arguments(
 def describe_transpose(
     perm: Axes, dtype: DTypeLike, shape: Shape | None = None, convert: Conversion | None = None
 ) -> tuple[Copy, Converter]:
-    """Between C-contiguous arrays. `None` is an extent known at run time."""
+    """Describe a transpose between C-contiguous arrays. `None` is an extent known at run time."""
     axes, plain, given = transpose_arguments(perm, dtype, shape)
     converter, orders = converter_for(convert, plain, len(axes)), permuting(axes)
     extents = converter.unpacked(given)
     converter.check_shape(extents)
     converter.packed(extents)
-    extents, converter = _told_by_values(extents, converter), converter.for_orders(orders)
+    extents, converter = _fixed_by_values(extents, converter), converter.for_orders(orders)
     return Copy(plain, extents, orders, converter.formula, converter.follows), converter
 
 
 def describe_relayout(
     source: Layout, destination: Layout, convert: Conversion | None = None
 ) -> tuple[Copy, Converter]:
-    """Axes match by name where both layouts have names, and otherwise by position."""
+    """Describe a copy. Axes match by name if both layouts have names, and otherwise by position."""
     names = checked_layout(source).axes or checked_layout(destination).axes
     converter = converter_for(convert, source.dtype, source.rank, names)
     if converter.result != checked_layout(destination).dtype:
@@ -76,9 +81,9 @@ def describe_relayout(
         )
     _check_overlap(destination)
     converter.check_shape(items)
-    items, converter = _told_by_values(items, converter), converter.for_orders(orders)
+    items, converter = _fixed_by_values(items, converter), converter.for_orders(orders)
     channels = (names or "").find("C")
-    is_open = channels >= 0 and items[channels] is None and converter.per_byte == (1, 1)
+    has_open_channels = channels >= 0 and items[channels] is None and converter.per_byte == (1, 1)
     request = Copy(
         source.dtype,
         items,
@@ -88,7 +93,7 @@ def describe_relayout(
         strides=(_strides(source, "src"), _strides(destination, "dst")),
         bases=(source.base, destination.base),
         label=f"{label(source)} -> {label(destination)}",
-        channels=channels if is_open and channels not in converter.extents() else None,
+        channels=channels if has_open_channels and channels not in converter.extents() else None,
     )
     return request, converter
 
@@ -96,10 +101,10 @@ def describe_relayout(
 def layouts_of_call(
     request: Copy, source: Layout, destination: Layout, convert: Conversion | None, sizes: Sizes
 ) -> tuple[Layout, Layout]:
-    """With what they leave to run time filled in, and checked as fixed layouts are."""
+    """Fill in both layouts from the sizes of one call, and check them as fixed layouts are."""
     shape = request.storage_extents(0, request.fixed_shape)
-    is_told = sizes.shape is None and None not in shape
-    src = filled_in(source, shape if is_told else sizes.shape, sizes.src_strides, "src_")
+    is_implied = sizes.shape is None and None not in shape
+    src = filled_in(source, shape if is_implied else sizes.shape, sizes.src_strides, "src_")
     if src.shape != tuple(n if m is None else m for m, n in zip(shape, src.shape)):
         raise ValueError(f"shape {src.shape} does not fit this kernel's shape {shape}")
     given = Sizes(fixed_shape(src)).entries
@@ -110,17 +115,20 @@ def layouts_of_call(
     return src, dst
 
 
-def _told_by_values(extents: Extents, converter: Converter) -> Extents:
-    """The values may tell an extent. The last unknown stays so, or the C would lose `shape`."""
-    told = list(extents)
+def _fixed_by_values(extents: Extents, converter: Converter) -> Extents:
+    """Fix the short run-time extents that the conversion's values imply, as three means imply 3.
+
+    One extent always stays unknown, so that the C keeps its `shape` parameter.
+    """
+    fixed = list(extents)
     for axis, fitting in converter.extents().items():
-        if len(fitting) == 1 and told.count(None) > 1:
-            told[axis] = short_axes_only(fitting)[0] or told[axis]
-    return tuple(told)
+        if len(fitting) == 1 and fixed.count(None) > 1:
+            fixed[axis] = short_axes_only(fitting)[0] or fixed[axis]
+    return tuple(fixed)
 
 
 def _source_axes(source: Layout, destination: Layout) -> list[int]:
-    """For each of the destination's axes, the source's number for it."""
+    """Return the number that each of the destination's axes has in the source."""
     if not (source.axes and destination.axes):
         return list(range(destination.rank))
     if sorted(source.axes) != sorted(destination.axes):
@@ -131,7 +139,7 @@ def _source_axes(source: Layout, destination: Layout) -> list[int]:
 
 
 def _check_overlap(destination: Layout) -> None:
-    """Over those axes that are fixed. The rest is for a call to check."""
+    """Refuse items that overlap along the fixed axes. Each call checks the other axes."""
     axes = zip(destination.shape, destination.strides or ())
     known = [(n, stride) for n, stride in axes if n is not None and stride is not None]
     extents, strides = [n for n, _ in known], [stride for _, stride in known]
@@ -140,7 +148,7 @@ def _check_overlap(destination: Layout) -> None:
 
 
 def _in_items(order: Order, per_byte: int) -> Order:
-    """A `Layout` counts packed items in bytes, so its last block holds more items than it says."""
+    """Restate a packed layout's last block in items. A `Layout` counts that block in bytes."""
     return weighed((*order[:-1], *(d._replace(block=d.block * per_byte) for d in order[-1:])))
 
 
@@ -164,7 +172,7 @@ def _common_shape(
 
 
 def _strides(layout: Layout, side: str) -> Strides:
-    """Of the strides that are left to run time, those of later axes are taken to be shorter."""
+    """Return the strides. Among those left to run time, later axes are assumed to be inner."""
     if layout.strides is None:
         return None
     strides: list[Any] = list(layout.strides)

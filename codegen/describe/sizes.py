@@ -11,7 +11,7 @@ LONG_AXIS = 16
 """Tiles are chosen as if a run-time extent were this long. A shorter axis is worth fixing."""
 
 SMALL_PITCH = 32
-"""Items up to so many bytes apart are loaded with their gaps, so their stride is worth fixing."""
+"""Items at most this many bytes apart are loaded with their gaps, if their stride is fixed."""
 
 LISTED_STRIDE = 2**40
 """This source stride marks an axis that counts separate arrays, as in `stack`.
@@ -31,7 +31,7 @@ class Sizes(NamedTuple):
 
     @property
     def entries(self) -> dict[str, int]:
-        """Each value by the expression that reads it in C, such as `shape[2]`."""
+        """All the values, each by the expression that reads it in C, such as `shape[2]`."""
         arrays = self._asdict().items()
         return {f"{name}[{at}]": n for name, array in arrays for at, n in enumerate(array or ())}
 
@@ -48,6 +48,9 @@ def run_time_extent(axis: int) -> Input:
 
 
 def run_time_stride(side: str, axis: int, inner_span: Size) -> RunTimeStride:
-    """It is planned as longer than the span of the axes inside it, to put the loops in order."""
+    """Return a stride that is an argument, given the span of the axes that should lie inside it.
+
+    Loops are sorted by their typical strides, so this one's is larger than that span.
+    """
     argument = Variable(f"{side}_strides[{axis}]", 2 * abs(typical(inner_span)))
     return RunTimeStride(f"{side}_stride{axis}", argument)

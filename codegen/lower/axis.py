@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from codegen.describe.converter import Follow
-from codegen.describe.digits import Addressing, Digit
+from codegen.describe.digits import Addressing, Digit, Order, offset_along
 from codegen.lower.nest import Loop
-from codegen.symbolic import Size, total, typical
-
-Digits: TypeAlias = tuple[Digit, ...]
-"""Those of one axis in one buffer."""
+from codegen.symbolic import Size, typical
 
 
-def digits_of(addressing: Addressing, axis: int, unit_stride: int = 0) -> Digits:
-    """A digit of extent 1 gets `unit_stride`, or its arbitrary stride would tell copies apart."""
+def digits_of(addressing: Addressing, axis: int, unit_stride: int = 0) -> Order:
+    """Return the digits of one axis.
+
+    The stride of a digit of extent 1 is arbitrary. It becomes `unit_stride`, so that copies that
+    differ only there get the same nest.
+    """
     own = (digit for digit in addressing.digits if digit.axis == axis)
     return tuple(d._replace(stride=unit_stride) if d.extent == 1 else d for d in own)
 
 
-def value_digits(follow: Follow) -> Digits:
+def value_digits(follow: Follow) -> Order:
     """Return digits whose strides count entries of a conversion's tables."""
     return Digit(0, weight=follow.block, stride=follow.step), Digit(0, follow.block)
 
@@ -27,12 +28,8 @@ def value_digits(follow: Follow) -> Digits:
 NO_VALUES = value_digits(Follow())
 
 
-def offset_of(digits: Digits, position: Size) -> Size:
-    return total(digit.of(position) * digit.stride for digit in digits)
-
-
-def padded_to(digits: Digits) -> int:
-    """The axis is padded to a multiple of this. The spare fields of a last byte do not count."""
+def padded_to(digits: Order) -> int:
+    """Return the multiple that blocks pad the axis to. Packing alone does not count as a block."""
     is_blocked = any(digit.block and not digit.is_field for digit in digits)
     return max(digit.weight for digit in digits) if is_blocked else 1
 
@@ -52,12 +49,14 @@ def padding_after(addressing: Addressing, axis: int) -> int:
 
 
 class Axis(NamedTuple):
-    src: Digits
-    dst: Digits
-    values: Digits
+    """The digits of one axis in the source, the destination and the conversion's tables."""
+
+    src: Order
+    dst: Order
+    values: Order
     src_spare: int = 0
     dst_zeros: int = 0
-    """The padding that directly follows the last item, on each side."""
+    """These two count the items of padding that directly follow the last item, on each side."""
 
     @property
     def weights(self) -> list[int]:
@@ -75,10 +74,14 @@ class Axis(NamedTuple):
         ]
 
     def loop(self, extent: Size, start: int, steps: int) -> Loop:
-        """Return a loop that begins at `start`, and takes so many steps of the axis at a time."""
+        """Return a loop that begins at position `start` and advances by `steps` positions.
+
+        Its `field_stride` counts the fields of a packed source. A packed destination needs no such
+        stride, since its fields are the loops whose `dst_stride` is 0.
+        """
         src, dst, value = (
-            offset_of(digits, start + steps) - offset_of(digits, start)
+            offset_along(digits, start + steps) - offset_along(digits, start)
             for digits in (self.src, self.dst, self.values)
         )
-        field_stride = int(self.has_fields and steps == 1)
-        return Loop(extent, src, dst, typical(value), field_stride=field_stride)
+        per_byte = self.src[-1].block if self.src[-1].is_field else 1
+        return Loop(extent, src, dst, typical(value), field_stride=steps % per_byte)

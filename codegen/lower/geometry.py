@@ -1,13 +1,14 @@
-"""How a nest lies in its two buffers: which loops are near, and which form unbroken runs."""
+"""How a nest lies in its two buffers: which loops have short strides, and which are contiguous."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from math import gcd
+from typing import Any
 
 from codegen.cached import cached_property
-from codegen.describe.digits import Digit
+from codegen.describe.digits import Order, offset_along
 from codegen.describe.formula import Formula
 from codegen.describe.sizes import LISTED_STRIDE, SMALL_PITCH
 from codegen.lower.nest import Loop, Nest
@@ -28,10 +29,11 @@ from codegen.targets import LINE, SEGMENT
 
 @dataclass(frozen=True)
 class Side:
-    """One buffer's view of the loops. Loops go by their position in the nest."""
+    """The loops as one buffer sees them. A loop is identified by its position in the nest."""
 
     name: str
     lane: int
+    """The size of a lane in this buffer, in bytes. `Geometry` explains lanes."""
     extents: tuple[Size, ...]
     padding: tuple[int, ...]
     """The steps of each loop that lie past its extent in this buffer, as block padding."""
@@ -40,21 +42,21 @@ class Side:
     is_in_memory: bool = True
     """False for a source of zeros, all of whose lanes are read from one place."""
     has_gaps: bool = False
-    """Whether its padding is the gap between a view's items. The last has none after it."""
+    """Whether its padding is only the gap between a view's items, and so is missing at the end."""
     listed: int | None = None
     """The loop whose offsets are looked up in a table, since they are not a stride apart."""
-    digits: tuple[Digit, ...] = ()
-    """What that table is computed from. With none, it is `src_offsets`, for separate arrays."""
+    digits: Order = ()
+    """The digits that give that table. Without them the table is the argument `src_offsets`."""
 
     @cached_property
     def order(self) -> tuple[int, ...]:
-        """The loops that move in this buffer, nearest first."""
+        """The loops whose stride in this buffer is not 0, from the shortest stride up."""
         moving = (loop for loop, stride in enumerate(self.strides) if stride != 0)
         return tuple(sorted(moving, key=lambda loop: abs(typical(self.strides[loop]))))
 
     @cached_property
     def chain(self) -> tuple[int, ...]:
-        """The start of `order` that walks memory without a gap."""
+        """The first loops of `order`, as far as they walk contiguous memory."""
         chain = []
         span: Size = self.lane
         for loop in self.order:
@@ -70,12 +72,12 @@ class Side:
 
     @property
     def has_even_rows(self) -> bool:
-        """Whether rows all start at the same place in a line, as far as is known."""
+        """Whether every fixed outer stride is a whole number of cache lines."""
         return not any(stride % LINE for stride in self.strides[1:] if isinstance(stride, int))
 
     @property
     def run_bytes(self) -> Size:
-        """The length of its longest unbroken run."""
+        """The length of the contiguous runs that `chain` walks."""
         return product((self.lane, *(self.padded_extents[loop] for loop in self.chain)))
 
     @property
@@ -85,11 +87,11 @@ class Side:
         )
 
     def padding_with(self, loop: int, steps: Size) -> int:
-        """A box that takes a whole loop takes its padding too."""
+        """Return the padding that comes with so many steps. Only a whole loop brings its padding."""
         return self.padding[loop] if steps == self.extents[loop] else 0
 
     def gap(self, steps: Sequence[Size]) -> int:
-        """The lanes at the far end of such a box's runs that must not be touched."""
+        """Return how many lanes at the end of a box's runs may lie past the buffer."""
         return self.padding_with(self.order[0], steps[self.order[0]]) if self.has_gaps else 0
 
     def padded(self, counts: Sequence[int]) -> tuple[int, ...]:
@@ -97,7 +99,7 @@ class Side:
 
     @property
     def steps(self) -> tuple[Size, ...]:
-        """What each loop adds to an offset, apart from any that is looked up."""
+        """What one step of each loop adds to an offset. It is 0 for the `listed` loop."""
         strides = enumerate(self.strides)
         return tuple(n * (self.is_in_memory and loop != self.listed) for loop, n in strides)
 
@@ -110,11 +112,11 @@ class Side:
 
     def listed_offset(self, position: Size) -> Size:
         if self.digits:
-            return total(digit.of(position) * digit.stride for digit in self.digits)
+            return offset_along(self.digits, position)
         return Operation("[]", (Variable("src_offsets"), position))
 
     def run(self, counts: Sequence[int]) -> int:
-        """How many lanes of a box with these sides lie together."""
+        """Return how many lanes are contiguous in a box with so many steps of each loop."""
         lanes, sides = 1, self.padded(counts)
         for loop in self.chain:
             lanes *= sides[loop]
@@ -152,12 +154,12 @@ class Geometry:
     def of(cls, nest: Nest) -> Geometry:
         moved, whole = nest.bytes, in_lanes(nest)
         nest = _with_gaps(whole)
-        extents = tuple(loop.extent for loop in nest.loops)
-        spare, zeros = (
-            tuple(n.src_spare for n in nest.loops),
-            tuple(n.dst_zeros for n in nest.loops),
-        )
-        src, dst, values = (tuple(n.strides[side] for n in nest.loops) for side in range(3))
+
+        def each(field: str) -> tuple[Any, ...]:
+            return tuple(getattr(loop, field) for loop in nest.loops)
+
+        extents, spare, zeros = map(each, ("extent", "src_spare", "dst_zeros"))
+        src, dst, values = map(each, ("src_stride", "dst_stride", "value_stride"))
         listed = (n for n, step in enumerate(src) if nest.is_listed and step == LISTED_STRIDE)
         source = not nest.is_zeros, nest != whole, next(listed, None)
         return cls(
@@ -167,7 +169,7 @@ class Geometry:
             Side("value", 1, extents, (0,) * len(extents), values, nest.value_base),
             nest.formula,
             moved,
-            tuple(loop.field_stride for loop in nest.loops),
+            each("field_stride"),
             nest.conditions,
             tuple(map(loop_name, range(len(extents)))),
         )
@@ -177,17 +179,13 @@ class Geometry:
         return bool(self.formula and self.formula.is_packed)
 
     @cached_property
-    def field_loops(self) -> tuple[int, ...]:
-        """The loops over the items of a packed byte, on either side. A tile takes them whole."""
-        dst = self.dst
-        in_dst = [n for n in self.loops if dst.strides[n] == 0 and dst.padded_extents[n] != 1]
-        return tuple(
-            n for n in self.loops if self.is_packed and (self.field_strides[n] or n in in_dst)
-        )
-
-    @property
     def field_loop(self) -> int | None:
-        return next(iter(self.field_loops), None)
+        """The first loop over the items of a packed byte, on either side. Tiles take it whole."""
+        dst = self.dst
+        for n in self.loops if self.is_packed else ():
+            if self.field_strides[n] or (dst.strides[n] == 0 and dst.padded_extents[n] != 1):
+                return n
+        return None
 
     def field(self, index: Sequence[int]) -> int:
         """Return which item of its byte this is in a packed source."""
@@ -219,18 +217,18 @@ class Geometry:
 
     @property
     def is_plain(self) -> bool:
-        """With no conversion and no padding, from one array."""
+        """Whether it copies from one array, with no conversion and no padding."""
         is_padded = any((*self.src.padding, *self.dst.padding))
         return not (self.formula or is_padded) and self.src.listed is None
 
     @cached_property
     def source_order(self) -> tuple[int, ...]:
-        """All loops, nearest in the source first. Broadcast loops come last."""
+        """All loops, from the shortest source stride up. Broadcast loops come last."""
         return (*self.src.order, *(loop for loop in self.loops if loop not in self.src.order))
 
     @cached_property
     def common_run(self) -> Size:
-        """The bytes, on the narrower side, that lie together in both buffers."""
+        """How many bytes, on the narrower side, are contiguous in both buffers."""
         is_common = all(side.strides[:1] == (side.lane,) for side in (self.src, self.dst))
         return self.lane * self.extents[0] if is_common else self.lane
 
@@ -256,7 +254,7 @@ def in_lanes(nest: Nest) -> Nest:
 
 
 def _with_gaps(nest: Nest) -> Nest:
-    """A small gap between the source's items becomes padding, which tiles load and drop.
+    """Treat a small gap between the source's items as padding, which tiles load and drop.
 
     RGBA read as RGB has a fourth step in its loop of channels. One channel has no such loop, so it
     gets one of a single step.
@@ -278,13 +276,13 @@ def _with_gaps(nest: Nest) -> Nest:
 
 
 def _small_pitch(loops: Sequence[Loop], run_bytes: int) -> int | None:
-    """How far apart the source's runs lie, if that leaves a small gap."""
+    """Return the distance between the source's runs, if it leaves a small gap between them."""
     strides = (magnitude(loop.src_stride) for loop in loops if loop.src_stride != 0)
     pitch = min(strides, key=typical, default=None)
     return pitch if isinstance(pitch, int) and run_bytes < pitch <= SMALL_PITCH else None
 
 
 def loop_name(loop: int) -> str:
-    """`a` for the loop that is innermost in the destination, then `b`, and `a_1` after `z`."""
+    """Return `a` for the destination's innermost loop, then `b`, and `a_1` after `z`."""
     lap, letter = divmod(loop, 26)
     return f"{chr(ord('a') + letter)}{f'_{lap}' if lap else ''}"

@@ -1,6 +1,8 @@
-"""What a layout leaves to run time is mostly what one would guess, and vectors depend on it.
+"""Add special cases for the likely values of run-time sizes.
 
-So a kernel tests each guess, and has nests for when it holds beside those for when none does.
+Vector code must know which items are neighbours, and how long a short axis is. A run-time stride
+is usually that of contiguous items, and an axis named C usually has 3 or 4 channels. So a kernel
+tests these guesses, and has nests for each of them as well as for the general case.
 """
 
 from __future__ import annotations
@@ -14,16 +16,18 @@ from codegen.describe.sizes import LONG_AXIS, RunTimeStride
 from codegen.symbolic import Derived, Operation, Size, Variable, magnitude, typical
 
 CHANNELS = 3, 4
-"""No tile for long axes fits so few."""
+"""The channel counts of RGB and RGBA. A tile that is made for long axes does not fit so few."""
 
 
 class Case(NamedTuple):
+    """A request with some sizes filled in, and the run-time tests that they are right."""
+
     request: Copy
     conditions: tuple[Size, ...] = ()
 
 
 def cases(request: Copy) -> list[Case]:
-    """Exactly one applies to any call. The first is the one that is planned for every size."""
+    """Return cases of which exactly one applies to any call. The first is the most likely."""
     usual = _without_small_gaps(request)
     images = [_named(f"has_{n}_channels", case) for n, case in _with_channels(request)]
     no_image = tuple(Operation("==", (image.conditions[0], 0)) for image in images)
@@ -35,11 +39,12 @@ def cases(request: Copy) -> list[Case]:
 
 
 def _named(name: str, case: Case) -> Case:
+    """Join the tests into one named constant, which other cases can then negate."""
     return case._replace(conditions=(Derived(name, Operation("&&", case.conditions)),))
 
 
 def _with_channels(request: Copy) -> Iterator[tuple[int, Case]]:
-    """Where channels are the nearest axis of either side."""
+    """Yield a case for each usual count of channels, if they are innermost on either side."""
     axis, shape = request.channels, request.fixed_shape
     if axis is None or axis in request.orders.blocked:
         return

@@ -11,7 +11,7 @@ from codegen.symbolic import Size, magnitude, typical
 
 
 def with_axis_names(geometry: Geometry, request: Copy) -> Geometry:
-    """Merged axes are `h_w`, and blocks of 8 channels are `c_by8`. Any other loop has a number."""
+    """Name merged axes like `h_w` and blocks like `c_by8`. A loop that fits no axis is numbered."""
     if not (letters := request.orders.axes.lower()):
         return geometry
     names: list[str] = []
@@ -30,7 +30,7 @@ def _walked(addressing: Addressing, side: Side, loop: int) -> list[Digit]:
     digits = {magnitude(d.stride): d for d in addressing.digits if d.extent != 1 and d.stride != 0}
     stride: Size = magnitude(side.strides[loop])
     span = typical(stride * side.extents[loop])
-    if stride == side.lane and stride not in digits:  # a lane of several items
+    if stride == side.lane and stride not in digits:  # One lane holds several items.
         stride = addressing.item_bytes
     walked: list[Digit] = []
     while side.is_in_memory and stride in digits and (not walked or typical(stride) < span):

@@ -17,27 +17,27 @@ class Loop:
     src_stride: Size
     dst_stride: Size
     value_stride: int = 0
-    """In entries of a conversion's tables."""
+    """The stride in a conversion's tables, counted in entries."""
     src_spare: int = 0
-    """Further steps that may be read, to fill a vector: the source's block padding."""
+    """How many more steps may be read to fill a vector, because they are the source's padding."""
     dst_zeros: int = 0
-    """Further steps that are written as zero: the destination's block padding."""
+    """How many more steps must be written as zero, because they are the destination's padding."""
     field_stride: int = 0
-    """1 or -1 if it walks the fields of a packed byte, where its stride is then 0."""
+    """The stride among the items of one packed source byte. `src_stride` is then 0."""
 
     @property
     def strides(self) -> tuple[Size, Size, int]:
         return self.src_stride, self.dst_stride, self.value_stride
 
     @property
-    def is_ragged(self) -> bool:
+    def has_padding(self) -> bool:
         return bool(self.src_spare or self.dst_zeros)
 
     def continues(self, inner: Loop) -> bool:
         """Whether the two loops walk all buffers as one longer loop would."""
         spans = tuple(inner.extent * stride for stride in inner.strides)
         return self.strides == spans and not any(
-            n.is_ragged or n.field_stride for n in (self, inner)
+            n.has_padding or n.field_stride for n in (self, inner)
         )
 
 
@@ -49,18 +49,18 @@ class Nest:
     """
 
     item_bytes: int
-    """In the source."""
+    """The size of an item in the source."""
     loops: tuple[Loop, ...]
     formula: Formula | None = None
     src_base: Size = 0
     dst_base: Size = 0
     value_base: Size = 0
     is_zeros: bool = False
-    """Whether its source is zeros, which lie as the destination does and are not in memory."""
+    """Whether it writes padding. Its source is then imaginary zeros, laid out as the result is."""
     conditions: tuple[Size, ...] = ()
-    """Tests of run-time extents and strides. Unless all hold, it is left out."""
+    """Tests of run-time extents and strides. The nest runs only if they all hold."""
     is_alternative: bool = False
-    """Whether it runs in place of the first nests, and not beside them."""
+    """Whether it belongs to a later case of `guesses.cases`, which replaces the first case."""
     is_listed: bool = False
     """Whether the loop whose source stride is `LISTED_STRIDE` counts separate arrays."""
 
@@ -70,7 +70,7 @@ class Nest:
 
     @property
     def bytes(self) -> Size:
-        """How many it moves: the mean of both sides."""
+        """How many bytes it moves, as the mean of those read and those written."""
         item = (self.item_bytes + self.dst_item_bytes + 1) // 2
         return product((item, *(loop.extent + loop.dst_zeros for loop in self.loops)))
 
@@ -85,7 +85,7 @@ def canonical(nest: Nest) -> Nest:
             nest = _advanced(nest, loop, loop.extent - 1)
             src, dst, value = loop.strides
             loop = Loop(loop.extent, -src, -dst, -value, field_stride=-loop.field_stride)
-        if loop.extent != 1 or loop.is_ragged:
+        if loop.extent != 1 or loop.has_padding:
             forwards.append(loop)
 
     merged: list[Loop] = []
@@ -98,7 +98,7 @@ def canonical(nest: Nest) -> Nest:
 
 
 def as_padding(nest: Nest) -> Nest:
-    """The nest that writes padding wherever this one writes."""
+    """Return a nest that writes padding to the places that this one writes."""
     formula = nest.formula if nest.formula and nest.formula.converts_padding else None
     item = nest.item_bytes if formula else nest.dst_item_bytes
     loops = tuple(
@@ -118,7 +118,7 @@ def as_padding(nest: Nest) -> Nest:
 
 
 def zeros_apart(nest: Nest) -> tuple[Nest, Nest]:
-    """A nest with `dst_zeros`, as a plain copy and a nest of zeros."""
+    """Split a nest that has `dst_zeros` into one that copies and one that writes the padding."""
     padded = next(loop for loop in nest.loops if loop.dst_zeros)
     copied = tuple(replace(loop, dst_zeros=0) for loop in nest.loops)
     # Padding takes the values of its axis's last step.
@@ -129,6 +129,7 @@ def zeros_apart(nest: Nest) -> tuple[Nest, Nest]:
 
 
 def _advanced(nest: Nest, loop: Loop, steps: Size) -> Nest:
+    """Move the start of the nest by so many steps of a loop."""
     return replace(
         nest,
         src_base=nest.src_base + steps * loop.src_stride,

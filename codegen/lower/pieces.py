@@ -1,9 +1,12 @@
-"""A copy is a few nests: one for each way to take a piece of every axis. A transpose is one.
+"""Lower a copy to a few loop nests, one for each way to choose a piece of every axis.
 
-A piece is a range of one axis that plain loops walk in both layouts. 20 channels from blocks of 8
-to blocks of 16 are two: channels 0 to 15, as loops of 2 and 8, and the ragged 16 to 19. Blocks that
-do not divide each other repeat with their least common multiple, so 8 to 12 is a loop over four
-pieces of each 24. A conversion's blocks of values count as blocks too, and so does a packed byte.
+A piece is a range of one axis that plain loops can walk in both layouts. An axis without blocks is
+one piece, so a transpose is one nest. 20 channels that go from blocks of 8 to blocks of 16 are two
+pieces: channels 0 to 15, as loops of 2 and 8, and the remaining 16 to 19.
+
+Blocks that do not divide each other repeat with their least common multiple, so 8 to 12 is a loop
+over four pieces of each 24. A conversion's blocks of values count as blocks too, and so does a
+packed byte.
 
 Padding in the destination's innermost block goes with the piece beside it, so that one vector holds
 both. Any other padding is a nest of zeros.
@@ -18,12 +21,12 @@ from math import gcd, lcm
 
 from codegen.describe.converter import Follow
 from codegen.describe.copy import Copy
+from codegen.describe.digits import offset_along
 from codegen.describe.sizes import LONG_AXIS
 from codegen.lower.axis import (
     NO_VALUES,
     Axis,
     digits_of,
-    offset_of,
     padded_to,
     padding_after,
     value_digits,
@@ -43,13 +46,15 @@ from codegen.symbolic import (
 )
 
 MAX_NESTS = 512
-"""Real layouts need a few dozen at most; each adds to the compile."""
+"""Each nest adds to the compile time. Real layouts need a few dozen at most."""
 
 _BASES = "src_start", "dst_start", "value_start"
 
 
 @dataclass(frozen=True)
 class Piece:
+    """A range of one axis: its first position, its loops, and the run-time tests that it needs."""
+
     start: Size
     loops: tuple[Loop, ...] = ()
     conditions: tuple[Size, ...] = ()
@@ -57,6 +62,7 @@ class Piece:
 
 
 def lower(request: Copy, guesses: bool = True) -> tuple[Nest, ...]:
+    """Return the nests of a copy. With `guesses`, add those for the likely run-time sizes."""
     every = (
         replace(nest, conditions=case.conditions + nest.conditions, is_alternative=number > 0)
         for number, case in enumerate(cases(request) if guesses else [Case(request)])
@@ -89,8 +95,9 @@ def _nests(request: Copy) -> Iterator[Nest]:
     ]
     yield from _combined(request, axes, list(map(_data_pieces, axes, sizes)))
 
-    # Each axis zeroes its padding for the data of the axes before it, and for all of those after.
-    # The axis whose last piece holds padding comes last, since it does so only beside data.
+    # Where several axes are padded, each corner must be zeroed once. So the padding of one axis
+    # spans only the items of the axes before it, but both items and padding of those after it.
+    # The axis that writes padding along with its last items comes last, as it covers no corner.
     converts = bool(request.formula and request.formula.converts_padding)
     axes = [
         a._replace(src=a.dst, src_spare=a.dst_zeros, values=a.values if converts else NO_VALUES)
@@ -120,6 +127,7 @@ def _combined(
     choices: Sequence[Iterator[Piece]],
     is_padding: bool = False,
 ) -> Iterator[Nest]:
+    """Yield a nest for each way to choose one piece of every axis."""
     src, dst = request.src, request.dst
     # Ties between loops keep this order: a transpose's result's, or that of the blocked axes.
     order = range(len(axes)) if request.orders.blocked else request.orders.perm or ()
@@ -129,7 +137,7 @@ def _combined(
         corner = [piece.start for piece in pieces]
         # Padding takes the values of its axis's last step.
         nearest = (n - 1 if p.is_padding else p.start for p, n in zip(pieces, request.shape))
-        value = total(offset_of(axis.values, at) for axis, at in zip(axes, nearest))
+        value = total(offset_along(axis.values, at) for axis, at in zip(axes, nearest))
         starts = zip(_BASES, (src.offset(corner), dst.offset(corner), value))
         bases = (at if isinstance(at, int) else Derived(name, at) for name, at in starts)
         loops = tuple(loop for n in order for loop in pieces[n].loops)
@@ -144,6 +152,7 @@ def _combined(
 
 
 def _data_pieces(axis: Axis, size: Size) -> Iterator[Piece]:
+    """Cover the items. The last piece also takes any padding that follows it in memory."""
     zeros, spare = axis.dst_zeros, 0 if axis.has_fields else axis.src_spare
     if not (isinstance(size, int) and (zeros or spare)):
         yield from _first_pieces(axis, size)
@@ -152,12 +161,12 @@ def _data_pieces(axis: Axis, size: Size) -> Iterator[Piece]:
     start = max(size - 1 - (size - 1) % weight for weight in axis.weights[1:])
     yield from _pieces(axis, 0, start)
     yield Piece(
-        start, (replace(_loop(axis, size - start, start, 1), src_spare=spare, dst_zeros=zeros),)
+        start, (replace(axis.loop(size - start, start, 1), src_spare=spare, dst_zeros=zeros),)
     )
 
 
 def _whole_pieces(axis: Axis, size: Size, with_padding: bool) -> Iterator[Piece]:
-    """For another axis's padding."""
+    """Cover an axis that the padding of another one spans, with or without its own padding."""
     if not with_padding:
         return _first_pieces(axis, size)
     if axis.values == NO_VALUES and isinstance(size, int):
@@ -166,6 +175,7 @@ def _whole_pieces(axis: Axis, size: Size, with_padding: bool) -> Iterator[Piece]
 
 
 def _padding_pieces(axis: Axis, size: Size) -> Iterator[Piece]:
+    """Cover the destination's padding, apart from any that `_data_pieces` takes."""
     axis = axis._replace(values=NO_VALUES)
     if isinstance(size, int):
         pieces = _pieces(axis, size + axis.dst_zeros, size + -size % padded_to(axis.dst))
@@ -181,7 +191,11 @@ def _padding_pieces(axis: Axis, size: Size) -> Iterator[Piece]:
 
 
 def _first_pieces(axis: Axis, size: Size) -> Iterator[Piece]:
-    """A run-time extent is so many of the largest block, then so many of the next, and so on."""
+    """Cover the first `size` positions.
+
+    A run-time extent is split into a number of the largest blocks, then a number of the next
+    smaller ones, and so on down to single items.
+    """
     if isinstance(size, int):
         yield from _pieces(axis, 0, size)
         return
@@ -192,7 +206,7 @@ def _first_pieces(axis: Axis, size: Size) -> Iterator[Piece]:
             "axis needs a fixed extent"
         )
     if coefficient(size) % weights[0] == 0:
-        outer = _loop(axis, divide_exactly(size, weights[0]), 0, weights[0])
+        outer = axis.loop(divide_exactly(size, weights[0]), 0, weights[0])
         yield from (replace(p, loops=(*p.loops, outer)) for p in _pieces(axis, 0, weights[0]))
         return
     count = Derived(f"{name}_by{weights[0]}", size // weights[0], LONG_AXIS)
@@ -206,7 +220,7 @@ def _first_pieces(axis: Axis, size: Size) -> Iterator[Piece]:
             for fields in range(0, above, gcd(coefficient(size), above))[1:]:
                 is_so_many = Operation("==", (size % above, fields))
                 zeros = above - fields if axis.dst[-1].is_field and padded_to(axis.dst) > 1 else 0
-                loop = replace(_loop(axis, fields, 0, 1), dst_zeros=zeros)
+                loop = replace(axis.loop(fields, 0, 1), dst_zeros=zeros)
                 yield Piece(start, (loop,), (is_so_many,))
             return
         count = Derived(
@@ -216,19 +230,10 @@ def _first_pieces(axis: Axis, size: Size) -> Iterator[Piece]:
 
 
 def _counted(axis: Axis, count: Derived, weight: int, start: Size) -> Iterator[Piece]:
-    """So many times `weight` steps, from `start`."""
-    outer, has_any = _loop(axis, count, 0, weight), Operation("!=", (count, 0))
+    """Cover `count` blocks of `weight` positions from `start`, if the count is not 0."""
+    outer, has_any = axis.loop(count, 0, weight), Operation("!=", (count, 0))
     for piece in _pieces(axis, 0, weight):
         yield Piece(start + piece.start, (*piece.loops, outer), (has_any,))
-
-
-def _loop(axis: Axis, extent: Size, start: int, steps: int) -> Loop:
-    """Return a loop of the axis, whose `field_stride` counts the fields of a packed source.
-
-    Both sides may be packed. The fields of the destination are the loops whose stride there is 0.
-    """
-    per_byte = axis.src[-1].block if axis.src[-1].is_field else 1
-    return replace(axis.loop(extent, start, steps), field_stride=steps % per_byte)
 
 
 def _name(size: Size) -> str:
@@ -236,11 +241,12 @@ def _name(size: Size) -> str:
 
 
 def _pieces(axis: Axis, start: int, stop: int) -> Iterator[Piece]:
+    """Cover a fixed range. Loop where the blocks' pattern repeats, and otherwise cut at a block."""
     while stop - start > 1:
         periods = axis.periods(start, stop)
         period = lcm(*periods)
         if (count := (stop - start) // period) > 1:
-            outer = _loop(axis, count, start, period)
+            outer = axis.loop(count, start, period)
             for piece in _pieces(axis, start, start + period):
                 yield replace(piece, loops=(*piece.loops, outer))
             start += count * period
