@@ -29,6 +29,7 @@ from codegen.bench.peers import PEERS
 from codegen.bench.peers.set_ups import TRANSPOSES
 from codegen.bench.results import Table
 from codegen.bench.saved import read_report, report_as_json
+from codegen.call import route
 from codegen.cli.bench import SuiteName, bench
 
 CASE = {"name": "caf\u00e9", "shape": [4, 6], "perm": [1, 0], "dtype": "uint8"}
@@ -324,6 +325,8 @@ def test_tuning_adds_columns_and_leaves_the_default_plans_alone(monkeypatch):
     job = copy_job(make_case((1, 0), "u4", (6, 7)), {}, options)
     assert list(job.ours)[1:5] == ["specialised", "tuned", "unaligned", "tuned_unaligned"]
     assert plans[:4] == [False, True, False, True]
+    # A search forgets all prepared calls, and the plain call must still not earn a kernel.
+    assert [call.request for call in route._calls.values()] == [None]
 
 
 @pytest.mark.slow

@@ -17,6 +17,9 @@ MAX_RANK = 12
 TYPES = {1: 6, 2: 2, 4: 3}
 """oneDNN's numbers for uint8, bfloat16 and float32, by item size."""
 
+TAGS = {"NCHW": b"abcd", "NCHW16c": b"aBcd16b"}
+"""oneDNN's names for the orders of the relayout suite."""
+
 _CPU, _IN_ORDER, _SRC, _DST = 1, 1, 1, 17
 _MOST_TAGS = 2000
 
@@ -65,16 +68,11 @@ def _strided(array: Array) -> Any:
 
 
 def _blocked(layout: Layout) -> Any:
-    """Return the memory descriptor for a layout, by finding its format tag.
-
-    A tag calls the axes a, b, c, and writes one that has a block as a capital: NCHW16c is aBcd16b.
-    """
-    order, letters = str(layout.order or layout.axes), dict(zip(str(layout.axes), "abcdefghijkl"))
-    renamed = {axis: own.upper() if axis.lower() in order else own for axis, own in letters.items()}
-    name = "".join(renamed.get(c) or letters.get(c.upper(), c) for c in order).encode()
+    """Return the memory descriptor for a layout. The number of its tag is found from the name."""
+    name = TAGS[str(layout.order or layout.axes)]
     tag = next(n for n in range(_MOST_TAGS) if _ffi.string(_library.dnnl_fmt_tag2str(n)) == name)
     item = TYPES[layout.dtype.itemsize]
-    return _new("memory_desc", "create_with_tag", len(letters), layout.shape, item, tag)
+    return _new("memory_desc", "create_with_tag", len(layout.shape), layout.shape, item, tag)
 
 
 def _new(kind: str, way: str, *arguments: Any) -> Any:
