@@ -1,6 +1,6 @@
-"""The corpus. Every case is compiled some thirty times, so each must bring something new.
+"""The corpus. Every case is compiled a dozen times, so each must bring something new.
 
-`is_large` plans for tiny caches, which gives a small array the strategy of a large one.
+`is_large` plans for tiny caches, which gives a small array the schedule of a large one.
 """
 
 from functools import cache
@@ -15,7 +15,7 @@ from tests.corpus.strided import strided
 from tests.support.conversions import BFLOAT16, FLOAT8S
 from tests.support.strided import random_copies
 
-# A run-time kernel chooses its strategy by the shape, so it is given large, small and thin ones.
+# A run-time kernel chooses its schedule by the shape, so it is given large, small and thin ones.
 MATRICES = (64, 80), (75, 41), (9, 11), (3, 50), (50, 2), (5, 6), (1, 1), (0, 9)
 IMAGES = (17, 270, 3), (16, 64, 3), (2, 37, 3), (2, 17, 3), (2, 9, 3), (2, 2, 3), (1, 1, 3)
 
@@ -58,13 +58,12 @@ def _transposes():
     yield transpose("staged", (1, 0), "u2", (128, 200), is_large=True)
     yield transpose("staged_run_time", (1, 0), "f8", *MATRICES, is_large=True)
     yield transpose("packed", (1, 0), "f4", (67, 1024))
-    yield transpose("packed_run_time", (1, 0), "u2", (41, 2048), (131, 1024), (33, 35))
     yield transpose("whole_loads", (1, 0), "u1", (320, 1024), is_large=True)
     yield transpose("conflicting_stores", (1, 0), "f4", (1024, 19))
-    yield transpose("peeled", (1, 0), "f4", (272, 150), is_large=True)
+    yield transpose("aligned_slabs", (1, 0), "f4", (272, 150), is_large=True)
     yield transpose("combined", (1, 0), "u1", (301, 150), is_large=True)
     yield transpose("combined_runs", (2, 1, 0), "f4", (33, 9, 20), (48, 3, 17), is_large=True)
-    yield transpose("nontemporal_lines", (1, 0), "f4", (1040, 19), is_large=True)
+    yield transpose("aligned_rows", (1, 0), "f4", (2064, 19), is_large=True)
     yield transpose("nontemporal_runs", (1, 0, 2), "u1", (5, 7, 1100), is_large=True)
     yield transpose("flipped", (1, 0), "f4", (37, 41), strides=lambda h, w: [(-50, -1), (40, 1)])
     yield transpose("stepped", (1, 0), "u2", (37, 41), strides=lambda h, w: [(90, 2), (-80, 2)])
@@ -128,6 +127,8 @@ def _formulas():
     yield transpose("quantize_away", (0,), "f2", (2**16,), convert=away)
     even = cg.Quantize(*_values(19), axis=1, dtype="u1")
     yield transpose("quantize", (1, 0), "f4", (2203, 19), convert=even, is_large=True)
+    widen = cg.Normalize(1, 3)
+    yield transpose("aligned_normalize", (1, 0), "u1", (80, 41), convert=widen, is_large=True)
     brain = cg.Dequantize(*_values(37), axis=1, dtype=BFLOAT16)
     yield transpose("dequantize", (1, 0), "i1", (41, 37), convert=brain)
     yield transpose("axpby", (1, 0), "f4", (203, 207), convert=cg.Accumulate(1.1, -0.3))

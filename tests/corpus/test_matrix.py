@@ -11,10 +11,11 @@ QEMU_BUG = "decode_save_opc: Assertion"
 """qemu 7.2 aborts as it translates some of RISC-V's truncating vector conversions."""
 
 
-@pytest.mark.parametrize(("toolchain", "target"), list(matrix()), ids=lambda part: part.name)
-def test_the_corpus_is_right(toolchain, target, tmp_path):
+@pytest.mark.parametrize("build", list(matrix()), ids=str)
+def test_the_corpus_is_right(build, tmp_path):
+    toolchain, target, first, every = build
     toolchain.require()
-    faults = faults_of(cases_for(target), toolchain, target, tmp_path)
+    faults = faults_of(cases_for(target)[first::every], toolchain, target, tmp_path)
     if ours := [fault for fault in faults if QEMU_BUG not in fault]:
         pytest.fail("\n\n".join([f"The C is in {tmp_path}", *ours]), pytrace=False)
     if faults:
@@ -28,11 +29,6 @@ def test_the_corpus_is_right(toolchain, target, tmp_path):
     ids=lambda t: t.name,
 )
 def test_small_arrays_stand_for_large_ones(target):
-    uncached = {case.name for case in cases_for(target) if "NONTEMPORAL(" in case.source(target)}
-    assert uncached >= {
-        "staged",
-        "staged_run_time",
-        "staged_blocks",
-        "nontemporal_runs",
-        "quantize",
-    }
+    names = "staged", "staged_run_time", "staged_blocks", "nontemporal_runs", "quantize"
+    cases = [case for case in cases_for(target) if case.name in names]
+    assert ["NONTEMPORAL(" in case.source(target) for case in cases] == [True] * len(names)

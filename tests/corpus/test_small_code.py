@@ -10,7 +10,7 @@ import codegen as cg
 from codegen.targets import TARGETS
 from tests.corpus.cases import cases_for
 from tests.corpus.harness import faults_of
-from tests.corpus.toolchains import CLANG_SANITIZED, GCC, ZIG
+from tests.corpus.toolchains import CLANG_SANITIZED, GCC, ZIG, shared
 from tests.support.c_programs import WARNINGS, succeeds
 
 PORTABLE = TARGETS["portable"]
@@ -56,13 +56,14 @@ KERNELS = {
 
 
 @pytest.mark.parametrize(
-    "toolchain", [replace(GCC, flags=("-Os",)), CLANG_SANITIZED], ids=lambda part: part.name
+    "build", shared([replace(GCC, flags=("-Os",)), CLANG_SANITIZED], PORTABLE), ids=str
 )
-def test_the_corpus_is_right(toolchain, tmp_path):
+def test_the_corpus_is_right(build, tmp_path):
+    toolchain, _, first, every = build
     toolchain.require()
     cases = [
         replace(case, source=partial(case.source, optimize="size"))
-        for case in cases_for(PORTABLE)
+        for case in cases_for(PORTABLE)[first::every]
         if case.name != "stock"
     ]
     assert faults_of(cases, toolchain, PORTABLE, tmp_path) == []

@@ -9,11 +9,12 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import pytest
 
 from codegen.build.host import runs
-from codegen.targets import TARGETS
+from codegen.targets import TARGETS, Target
 
 IS_X86 = platform.machine() == "x86_64"
 SANITIZERS = "-fsanitize=address,undefined,float-cast-overflow"
@@ -104,29 +105,52 @@ ZIG_FOR_WASM = Toolchain(
 )
 
 
+class Build(NamedTuple):
+    """A toolchain builds every `every`th case for a target, from case `first` on."""
+
+    toolchain: Toolchain
+    target: Target
+    first: int = 0
+    every: int = 1
+
+    def __str__(self):
+        return f"{self.toolchain.name}-{self.target.name}"
+
+
+def shared(toolchains, target, turn=0):
+    """Deal the cases out among these toolchains. With WHOLE_CORPUS set, each gets them all."""
+    every = 1 if os.environ.get("WHOLE_CORPUS") else len(toolchains)
+    return [Build(one, target, (at + turn) % every, every) for at, one in enumerate(toolchains)]
+
+
 def matrix():
-    """Pairs of a toolchain and a target."""
-    for target in TARGETS.values():
-        for toolchain in _toolchains_for(target):
-            yield toolchain, target
-    yield GCC_SANITIZED, next(filter(runs, TARGETS.values()))
+    """Yield builds that cover all pairs, where the whole product would take three times as long.
+
+    Each target meets every case and every toolchain. The deal moves on by one from target to
+    target, so each case meets most toolchains too.
+    """
+    for turn, target in enumerate(sorted(TARGETS.values(), key=runs, reverse=True)):
+        for toolchains in _toolchains_for(target):
+            yield from shared(toolchains, target, turn)
+    yield Build(GCC_SANITIZED, next(filter(runs, TARGETS.values())))
 
 
 def _toolchains_for(target):
+    """Yield groups of toolchains. Each group builds the whole corpus between them."""
     if runs(target):
-        yield from (GCC, GCC_11, CLANG, ZIG, CLANG_SANITIZED)
+        on_arm = () if target.instructions.flags else (ZIG_FOR_ARM,)
+        yield GCC, GCC_11, CLANG, ZIG, CLANG_SANITIZED, *on_arm
     elif target.name in ("wasm", "rvv"):
-        yield ZIG_FOR_WASM if target.name == "wasm" else ZIG_FOR_RISCV
+        yield (ZIG_FOR_WASM if target.name == "wasm" else ZIG_FOR_RISCV,)
     elif target.instructions.flags:
-        for toolchain in (GCC, GCC_11, CLANG, ZIG) if IS_X86 else (ZIG_FOR_X86,):
-            yield replace(toolchain, name=f"{toolchain.name}-compiles", only_compiles=True)
+        compilers = (GCC, GCC_11, CLANG, ZIG) if IS_X86 else (ZIG_FOR_X86,)
+        yield [replace(one, name=f"{one.name}-compiles", only_compiles=True) for one in compilers]
         if IS_X86 and runs(avx2 := TARGETS["avx2"]):  # clang splits vectors that are too wide
             flags = (*avx2.instructions.flags, "-Wno-psabi", "-DTENSOR_CODEGEN_ANY_FLAGS")
-            yield replace(CLANG_SANITIZED, name="clang-sanitized-as-avx2", stand_in=flags)
-    else:  # NEON's C is generic, so the host can run it too
-        yield from (GCC_FOR_ARM, CLANG_SANITIZED)
-    if not target.instructions.flags:
-        yield ZIG_FOR_ARM
+            yield (replace(CLANG_SANITIZED, name="clang-sanitized-as-avx2", stand_in=flags),)
+    else:
+        yield GCC_FOR_ARM, ZIG_FOR_ARM
+        yield (CLANG_SANITIZED,)  # NEON's C is generic, so the host can run it too.
 
 
 @cache
