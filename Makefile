@@ -24,7 +24,9 @@ demo: .venv/runtime
 test: .venv/installed
 	$(BIN)/$(PYTEST) $(QUICK_TESTS)
 
-test-all test-slow: export ALL_EXAMPLES = 1
+# Everything, with all examples and the whole corpus under every compiler. CI runs a covering set.
+test-all: export ALL_EXAMPLES = 1
+test-all: export WHOLE_CORPUS = 1
 test-all: test-lowest test-newest test-install test-corpus test test-slow
 
 test-slow: .venv/zig
@@ -39,16 +41,18 @@ test-lowest: .venv/uv
 	CC=".venv/lowest/bin/python -m ziglang cc" .venv/lowest/bin/python -m codegen bench \
 		--perm 1,0 --shape 64,64 --dtype uint8 >/dev/null
 
-# The quick tests, less those that need a package which has no wheel for this Python yet.
+# The quick tests with all their examples, less those that need a package which has no wheel for this
+# Python yet. The generator's own are left out: the others run it, and test-slow checks it at length.
 test-newest: .venv/uv
 	$(BIN)/uv venv --quiet --clear --python $(NEWEST_PYTHON) .venv/newest
 	$(NEWEST) --editable . hypothesis pytest pytest-xdist
 	.venv/newest/bin/python -m tests.support.missing_wheels $(NEWEST)
-	ALL_EXAMPLES= .venv/newest/bin/$(PYTEST) -rfEs -p tests.support.missing_wheels
+	ALL_EXAMPLES=1 .venv/newest/bin/$(PYTEST) -rfEs -p tests.support.missing_wheels \
+		--ignore tests/plan --ignore tests/emit
 
 # A part that is skipped names the system packages that it needs.
 test-corpus: .venv/zig
-	$(BIN)/python -m pytest -rfEsx tests/corpus/test_*.py
+	$(BIN)/$(PYTEST) -rfEsx tests/corpus/test_*.py
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -69,8 +69,8 @@ def is_read_in_order(plan: Plan) -> bool:
 def has_rows_a_page_apart(plan: Plan) -> bool:
     """Return whether the hardware prefetcher can follow each of a strip's source rows."""
     src, strip, machine = plan.geometry.src, plan.strip, plan.target.machine
-    whole = next((at for at, n in enumerate(src.chain) if strip[n] != src.extents[n]), None)
-    across = src.order[len(src.chain) if whole is None else whole + 1 :]
+    ends = (at for at, n in enumerate(src.chain, 1) if strip[n] != src.extents[n])
+    across = src.order[next(ends, len(src.chain)) :]  # These loops lead from row to row.
     stride = next((src.strides[loop] for loop in across if strip[loop] > 1), 0)
     is_apart = isinstance(stride, int) and abs(stride) >= machine.page
     return is_apart and rows(src, strip) <= machine.followed_rows

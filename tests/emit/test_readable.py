@@ -24,10 +24,11 @@ UNMERGED = [
 """Any other is one of these with two axes taken as one."""
 
 
-@pytest.mark.parametrize("target", slow_but(["avx2"], TARGETS))
-@pytest.mark.parametrize("dtype", slow_but(["u1"], ["u1", "u2", "f4"]))
-def test_run_time_transposes_to_rank_4_are_short(dtype, target):
-    for perm in UNMERGED:
+@pytest.mark.parametrize("target", slow_but(["avx512vbmi"], TARGETS))
+def test_run_time_transposes_to_rank_4_are_short(target):
+    """Bytes have the largest tiles, and a reversal has the most loops."""
+    wider = (((3, 2, 1, 0), dtype) for dtype in ("u2", "f4", "f8", "c16"))
+    for perm, dtype in *((perm, "u1") for perm in UNMERGED), *wider:
         lines = cg.transpose_kernel(perm, dtype, target=target).source.splitlines()
         assert len(lines) <= LINES, perm
         assert max(map(len, lines)) <= COLUMNS, perm

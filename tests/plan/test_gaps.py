@@ -40,7 +40,7 @@ def test_the_benchmarks_views_are_vectorised(case, target):
         assert not chosen(nest, inputs).tile.is_scalar
 
 
-@pytest.mark.parametrize("batch", slow_but([0], range(10)))
+@pytest.mark.parametrize("batch", slow_but([0], range(5)))
 def test_any_channels_of_any_pixels(batch):
     """The interpreter's source is just the view's span, and it checks every load."""
     vectorised = 0

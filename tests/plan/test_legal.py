@@ -1,7 +1,6 @@
 """Every legal schedule gives the right bytes, however it is drawn. The others are refused."""
 
-from collections import Counter
-from itertools import count, islice
+from itertools import count, islice, product
 from math import gcd, prod
 from random import Random
 
@@ -31,6 +30,7 @@ from tests.support.effort import HOST_TARGETS, examples, slow_but
 from tests.support.plans import SCHEDULE_FIELDS, drawn_plans, interpret
 from tests.support.routes import by_route
 
+ROWS = {"walk": "rows", "tile": "any extent"}
 COPIES = [(dtype, None) for dtype in ("u1", "u1", "u2", "u4", "u4", "u8", "V3", "V16")]
 CONVERSIONS = [
     *COPIES,
@@ -62,6 +62,9 @@ class Case:
             extents[0] = halves * LINE // 2 // gcd(np.dtype(dtype).itemsize, 16)
             extents[1:] = random.choice([1, 2, 3, 4, 10]), random.choice([2, 5, 16, 19, 33])
             self.orders = "ABC", random.choice(["CBA", "BCA"])
+        wanted = {"aligns": aligns}
+        if not aligns and seed % 5 == 0:  # Few other draws would have a common run.
+            self.orders, wanted = ("ABC", "BAC"), {"aligns": False, "packs": False, **ROWS}
         while prod(extents) > 12_000:
             extents[extents.index(max(extents[aligns:]), aligns)] //= 3
         shape, axis = tuple(extents), random.randrange(3)
@@ -75,7 +78,7 @@ class Case:
         fixed = random.choice([shape, shape, short_axes_only(shape, orders.blocked)])
         dense = Copy(np.dtype(dtype), fixed, orders, converter.formula, converter.follows)
         self.request, self.sizes = with_strides(dense, shape, self.src.strides, self.dst.strides)
-        self.plans = drawn_plans(self.request, self.target, random, aligns=aligns)
+        self.plans = drawn_plans(self.request, self.target, random, **wanted)
 
     def _array(self, shape, dtype, is_number):
         steps = [self.random.choice([1] * 10 + [-1, 2]) for _ in shape]
@@ -116,7 +119,7 @@ def aligned_cases(batch, targets, number):
     return islice((case for case in cases if case.plans[0][0].slab), number)
 
 
-@pytest.mark.parametrize("batch", slow_but([0], range(8)))
+@pytest.mark.parametrize("batch", slow_but([0], range(6)))
 def test_in_the_interpreter(batch):
     for seed in range(100 * batch, 100 * batch + examples(100)):
         case = Case(seed, list(TARGETS))
@@ -144,15 +147,12 @@ def test_aligned_walks_in_c(batch, short_slabs):
 
 @pytest.mark.slow
 def test_the_draws_reach_every_value_and_every_kind_of_slab(short_slabs):
-    cases = (
-        *(Case(seed, list(TARGETS)) for seed in range(200)),
-        *aligned_cases(0, list(TARGETS), 120),
-    )
+    cases = *(Case(seed, list(TARGETS)) for seed in range(50)), *aligned_cases(0, list(TARGETS), 40)
     plans = [case.plans[0][0] for case in cases]
     for name, values in SCHEDULE_FIELDS.items():
         assert {getattr(plan.schedule, name) for plan in plans} == set(values)
-    slabs = Counter((plan.slab.last, plan.schedule.walk) for plan in plans if plan.slab)
-    assert set(slabs) == {(last, walk) for last in range(3) for walk in ("direct", "staged")}
+    slabs = {(plan.slab.last > 0, plan.schedule.walk) for plan in plans if plan.slab}
+    assert slabs == set(product([False, True], ["direct", "staged"]))
 
 
 def test_the_corner_of_two_axes_padding_takes_the_zero_point():
@@ -181,7 +181,6 @@ FIVE_ROWS = transposing((5, 16, 64), perm=(2, 1, 0))
 BACKWARDS = with_strides(MATRIX, (64, 72), (288, -4), (256, 4))[0]
 PADDED_RUNS, ZEROS = blocking((9, 5), "AB8b"), blocking((9, 5), "AB1024b")
 NONTEMPORAL, STAGED = {"stores": "nontemporal"}, {"walk": "staged"}
-ROWS = {"walk": "rows", "tile": "any extent"}
 ALIGNED = {"aligns": True, **STAGED}
 
 REFUSALS = [

@@ -28,7 +28,7 @@ assert (cg.transpose(a, (2, 0, 1), convert=cg.Cast("f4")) == a.transpose(2, 0, 1
 """
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git", "sdist, with no compiler"])
+@pytest.mark.parametrize("origin", ["a wheel of the git URL", "an sdist, with no compiler"])
 def test_an_installed_package_compiles_and_runs(origin, tmp_path):
     def run(*command, **settings):
         environment = os.environ | {"CODEGEN_CACHE_DIR": str(tmp_path / "cache")} | settings
@@ -36,13 +36,11 @@ def test_an_installed_package_compiles_and_runs(origin, tmp_path):
 
     run(sys.executable, "-m", "venv", "env")
     python = tmp_path / "env/bin/python"
-    if origin == "wheel":
-        run(python, "-m", "pip", "wheel", "--no-deps", PROJECT)
+    if "wheel" in origin:
+        run(python, "-m", "pip", "wheel", "--no-deps", f"git+{PROJECT.as_uri()}")
         (wheel,) = tmp_path.glob("*.whl")
         assert not wheel.name.endswith("-any.whl")
         run(python, "-m", "pip", "install", wheel)
-    elif origin == "git":
-        run(python, "-m", "pip", "install", f"git+{PROJECT.as_uri()}")
     else:
         build = [sys.executable, "-m", "hatchling", "build", "-t", "sdist", "-d", tmp_path]
         subprocess.run(build, cwd=PROJECT, check=True)

@@ -1,4 +1,4 @@
-"""What `make test` leaves to `make test-all`, so that it stays quick."""
+"""What `make test` leaves to the other targets, so that it stays quick."""
 
 import os
 
@@ -11,7 +11,7 @@ HOST_TARGETS = [name for name, target in TARGETS.items() if runs(target)]
 
 
 def examples(count):
-    """How many to draw: `make test` takes a quarter."""
+    """How many to draw: a quarter of `count`, unless ALL_EXAMPLES is set."""
     return count if os.environ.get("ALL_EXAMPLES") else max(count // 4, 1)
 
 
