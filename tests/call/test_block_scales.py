@@ -17,6 +17,7 @@ from codegen.call.stock import Stock, stock
 from codegen.describe.converter import converter_for
 from codegen.describe.numbers import REALS
 from codegen.describe.requests import describe_transpose
+from codegen.describe.sizes import Sizes
 from codegen.lower.passes import MOST_PASSES, MOST_TABLES, passes_of
 from codegen.targets import TARGETS
 from tests.support.arrays import assert_same, shapes, views
@@ -98,7 +99,7 @@ def test_stages_shares_and_run_time_extents_keep_bytes_whole(data, threads):
     wanted = transposed(x, perm, convert)
     out = np.full(wanted.shape, 99, "u1").astype(wanted.dtype)
     program = Program(request, shrunken(TARGETS[HOST_TARGETS[0]]))
-    program.bind(x, out, x.shape, converter.tables, threads)()
+    program.bind(x, out, Sizes(x.shape), converter.tables, threads)()
     assert_bit_equal(out, wanted)
 
 

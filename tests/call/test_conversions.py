@@ -17,6 +17,7 @@ from codegen.describe.converter import converter_for
 from codegen.describe.copy import short_axes_only, with_strides
 from codegen.describe.order import permuting
 from codegen.describe.requests import describe_transpose
+from codegen.describe.sizes import Sizes
 from codegen.plan.choose import choose_plans
 from codegen.targets import TARGETS
 from tests.support.arrays import assert_same, shapes, views
@@ -237,7 +238,7 @@ def test_each_item_is_converted_once_in_stages_and_shares(data, shape, threads):
     a, old = hard_array(shape, dtype), hard_array(shape, converter.result)[::-1]
     out = old.transpose(perm).copy()
     program = Program(request, shrunken(TARGETS[HOST_TARGETS[0]]))
-    program.bind(a, out, shape, converter.tables, threads)()
+    program.bind(a, out, Sizes(shape), converter.tables, threads)()
     assert_bit_equal(out, expected(convert, a, old).transpose(perm))
 
 

@@ -14,6 +14,7 @@ import codegen as cg
 from codegen.call.specialised import Program
 from codegen.describe.copy import short_axes_only
 from codegen.describe.requests import describe_transpose
+from codegen.describe.sizes import Sizes
 from codegen.targets import TARGETS
 from tests.support.arrays import (
     assert_same,
@@ -102,7 +103,7 @@ def test_panels_stages_and_shares_past_the_cache(target, data, dtype, shape, thr
     a = random_array(shape, dtype)
     for offset in (0, 1, 16):
         check_writes(
-            lambda out: program.bind(a, out, shape, (), threads)(), a.transpose(perm), offset
+            lambda out: program.bind(a, out, Sizes(shape), (), threads)(), a.transpose(perm), offset
         )
 
 
