@@ -134,7 +134,9 @@ static inline int filter_ohwi_index_at(int64_t offset, int64_t *index)
     index[1] = i;
     index[2] = h;
     index[3] = w;
-    return rest == 0 && o < 64 && h < 7 && w < 7 && i < 3;
+    if (rest == 0 && o < 64 && h < 7 && w < 7 && i < 3)
+        return 1;
+    return 0;
 }
 
 /* Returns the offset of the item at `index`, or -1 if that is out of range. Here and below, a negative
@@ -155,10 +157,18 @@ int64_t filter_ohwi_offsets(const int64_t *indices, int64_t *offsets, int64_t co
     const int64_t share = count > 32 ? (count - 32) / 4 : 0;
     int64_t signs = 0;
     for (int64_t first = 0; first < share; first++) {
-        for (row = first; row < 4 * share; row += share) {
-            PREFETCH(indices + 4 * (row + 32));
-            signs |= offsets[row] = filter_ohwi_checked_offset(view, indices + 4 * row);
-        }
+        row = first + 0 * share;
+        PREFETCH(indices + 4 * (row + 32));
+        signs |= offsets[row] = filter_ohwi_checked_offset(view, indices + 4 * row);
+        row = first + 1 * share;
+        PREFETCH(indices + 4 * (row + 32));
+        signs |= offsets[row] = filter_ohwi_checked_offset(view, indices + 4 * row);
+        row = first + 2 * share;
+        PREFETCH(indices + 4 * (row + 32));
+        signs |= offsets[row] = filter_ohwi_checked_offset(view, indices + 4 * row);
+        row = first + 3 * share;
+        PREFETCH(indices + 4 * (row + 32));
+        signs |= offsets[row] = filter_ohwi_checked_offset(view, indices + 4 * row);
     }
     row = signs < 0 ? 0 : 4 * share;
     while (row < count && (offsets[row] = filter_ohwi_checked_offset(view, indices + 4 * row)) >= 0)

@@ -111,6 +111,8 @@ class AccessKernel(Exportable):
         return Extension(render_access(self._request, name), declarations)
 
     def _functions(self, shape: Shape | None, strides: Shape | None) -> AccessFunctions:
+        if shape is None and strides is None:
+            return self._for_sizes(None, None)
         return self._for_sizes(
             optional_integers(shape, "shape"), optional_integers(strides, "strides")
         )

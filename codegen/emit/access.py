@@ -67,6 +67,8 @@ class Inverse(NamedTuple):
     positions: list[Size]
     limits: list[tuple[Size, Size]]
     """Pairs of a value and its bound. At or past it, the offset lies in a gap or in padding."""
+    is_exact: bool
+    """If not, an offset that division fails on is searched for."""
 
 
 def render_access(
@@ -87,6 +89,7 @@ def render_access(
     axes = list(map(Variable, (request.axes or "").lower() or (f"i{n}" for n in range(rank))))
     # Run-time strides may come in any order, so only a search can invert them.
     is_divisible = "strides" not in request.size_arrays and 0 not in addressing.shape
+    inverse = _inverse(addressing, axes) if is_divisible else None
     source = render(
         template,
         name=name,
@@ -95,7 +98,8 @@ def render_access(
         axes=axes,
         sizes=list(request.size_arrays),
         view=_view_struct(addressing, axes),
-        inverse=_inverse(addressing, axes) if is_divisible else None,
+        inverse=inverse,
+        searches=not (inverse and inverse.is_exact),
         c_type=_c_type(request.dtype),
         is_typed=request.dtype in TYPED,
         has_header=has_header,
@@ -130,10 +134,8 @@ def _view_struct(addressing: Addressing, axes: Sequence[Variable]) -> ViewStruct
     return ViewStruct(fields, extents, offset, [a for a in axes if a not in symbols([offset])])
 
 
-def _inverse(addressing: Addressing, axes: Sequence[Variable]) -> Inverse | None:
-    if (plan := plan_divisions(addressing)) is None:
-        return None
-    digits, reach = plan
+def _inverse(addressing: Addressing, axes: Sequence[Variable]) -> Inverse:
+    digits, reach, is_exact = plan_divisions(addressing)
     divisors, limits = {}, list[tuple[Size, Size]]()
     index: list[Size] = [0] * len(axes)
     for digit in digits:
@@ -152,6 +154,7 @@ def _inverse(addressing: Addressing, axes: Sequence[Variable]) -> Inverse | None
         divisors,
         index,
         limits,
+        is_exact,
     )
 
 

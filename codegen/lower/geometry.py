@@ -87,7 +87,7 @@ class Side:
         )
 
     def padding_with(self, loop: int, steps: Size) -> int:
-        """Return the padding that comes with so many steps. Only a whole loop brings its padding."""
+        """Return the padding that comes with so many steps. Only a whole loop brings any."""
         return self.padding[loop] if steps == self.extents[loop] else 0
 
     def gap(self, steps: Sequence[Size]) -> int:
