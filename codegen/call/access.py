@@ -112,13 +112,13 @@ class AccessKernel(Exportable):
 
     def _functions(self, shape: Shape | None, strides: Shape | None) -> AccessFunctions:
         if shape is None and strides is None:
-            return self._for_sizes(None, None)
+            return self._for_sizes()
         return self._for_sizes(
             optional_integers(shape, "shape"), optional_integers(strides, "strides")
         )
 
     def _bound(
-        self, shape: tuple[int, ...] | None, strides: tuple[int, ...] | None
+        self, shape: tuple[int, ...] | None = None, strides: tuple[int, ...] | None = None
     ) -> AccessFunctions:
         whole = filled_in(self._layout, shape, strides)
         given = {"shape": shape or (), "strides": strides or ()}
@@ -225,7 +225,7 @@ def _offset_function(
             packed = pack(*index) if type(index) in sequences else pack(index)
         except (struct.error, TypeError):
             packed = pack(*checked_index(index, shape))
-        found: int = locate(packed, *sizes)
+        found: int = locate(packed, *sizes) if sizes else locate(packed)
         if found < 0:
             raise out_of_range(struct.unpack(f"{len(shape)}q", packed), shape)
         return found
