@@ -1,8 +1,8 @@
-"""A conversion as a few passes over a buffer, for the stock kernels.
+"""Split a conversion into a few passes over a buffer, for the stock kernels.
 
-Each cast leads to or from a type that holds its numbers exactly, and each stage is a pass of its
-own. So the library has one for each dtype and stage, and not for each combination, and the results
-are those of a specialised kernel.
+A pass is a cast, or a stage of the formula. Each cast leads to or from a type that holds its numbers
+exactly, so the results are those of a specialised kernel. The library thus needs a pass for each
+dtype and each stage, and not for each combination. Only the commonest combinations are fused.
 """
 
 from __future__ import annotations
@@ -12,10 +12,11 @@ from dataclasses import replace
 from functools import cache
 from itertools import chain, pairwise, product
 
+from codegen.describe import stages
 from codegen.describe.arithmetic import Stage
 from codegen.describe.formula import Formula
-from codegen.describe.numbers import COMPLEX, FLOAT32, FLOAT64, FLOATS, NARROW, REALS, Number
-from codegen.describe.stages import QUANTIZINGS, ROUNDINGS, SCALINGS, UPDATES, clip_high, clip_low
+from codegen.describe.numbers import ANY_REAL, COMPLEX, FLOAT32, FLOAT64, FLOATS, NARROW, Number
+from codegen.describe.stages import QUANTIZINGS, ROUNDINGS, SCALINGS, UPDATES
 
 MOST_PASSES = 11
 """A swap, three casts, four stages, two casts and a swap."""
@@ -23,45 +24,56 @@ MOST_PASSES = 11
 MOST_TABLES = 6
 
 PASS_ITEMS = 64
-"""A pass works on whole groups of at most this many."""
+"""A pass works on whole groups of at most this many items."""
 
-FUSED = ("uint8", "int8")
-"""Pixels and quantised weights are widened in the first stage's own pass, which saves a sixth."""
+_SHORT_FLOATS = FLOATS[:3]
 
-_UINT8, _INT8 = map(Number.named, FUSED)
+FUSED: dict[tuple[Stage, ...], tuple[str, ...]] = {
+    (stages.normalize,): ("uint8", "int8"),
+    (stages.affine,): ("uint8", "int8"),
+    (stages.dequantize,): ("uint8", "int8"),
+    (stages.dequantize_symmetric,): ("uint8", "int8", "float8_e4m3fn"),
+    (stages.quantize,): _SHORT_FLOATS,
+    **{(stages.affine, rounding): _SHORT_FLOATS for rounding, _ in ROUNDINGS.values()},
+}
+"""From these dtypes, a formula that starts with these stages widens its items in the same pass. If
+it has no other stage, that pass also narrows them to a 16-bit float. Every pass that is saved is
+one store and one load less for each vector."""
+
+_UINT8, _INT8 = Number.named("uint8"), Number.named("int8")
 
 
 @cache
 def passes_of(formula: Formula) -> tuple[Formula, ...]:
-    """Their constants are arguments. Packed items come and go with a byte each."""
+    """Return the passes. They take constants as values, and packed items with a byte each."""
     src, dst = (replace(number, is_packed=False) for number in (formula.src, formula.dst))
     if not formula.stages:
         if src.size == dst.size == 1 and (src == dst or (src.is_integer and dst.is_integer)):
-            widens = [Formula(src, _INT8)] * (src.bits < dst.bits)
-            return (*widens, *_masking(formula.dst)) or (Formula(_UINT8, _INT8),)
+            widening = [Formula(src, _INT8)] * (src.bits < dst.bits)
+            return (*widening, *_masking(formula.dst)) or (Formula(_UINT8, _INT8),)
         return _casts(src, dst)
     if formula.stages[0] in UPDATES:
         return (formula,)
-    work, first = formula.work, formula.stages[0]
-    takes, gives = _widened(src), work
-    if not (takes.name in FUSED and work == FLOAT32 and first.values and not first.gives_bits):
-        takes = work
+    work = _complex(formula.work) if src.parts > 1 else formula.work
+    takes, gives, groups = work, work, [(stage,) for stage in formula.stages]
     if formula.gives_bits:
         gives = _unsigned(dst.size if work == FLOAT32 else 4)
-    stops = [takes, *[work] * (len(formula.stages) - 1), gives]
-    stages = (_pass(stage, *ends, work) for stage, ends in zip(formula.stages, pairwise(stops)))
-    if src.parts > 1:
-        stages = (replace(one, src=_complex(work), dst=_complex(work)) for one in stages)
-        takes = gives = _complex(work)
+    for first in formula.stages[:1], formula.stages[:2]:
+        if work == FLOAT32 and _widened(src).name in FUSED.get(first, ()):
+            takes = replace(_widened(src), is_swapped=False)
+            groups[: len(first)] = [first]
+    if takes.size == len(groups) == 1 and dst.name in _SHORT_FLOATS:
+        gives = replace(dst, is_swapped=False)
+    ends = pairwise([takes, *[work] * (len(groups) - 1), gives])
+    arithmetic = (_pass(*pair, group, formula.work) for pair, group in zip(ends, groups))
     if formula.gives_bits and gives.size == dst.size:
-        return (*_casts(src, takes), *stages, *_masking(formula.dst), *_swap(dst))
-    return (*_casts(src, takes), *stages, *_casts(gives, dst))
+        return *_casts(src, takes), *arithmetic, *_masking(formula.dst), *_swap(dst)
+    return *_casts(src, takes), *arithmetic, *_casts(gives, dst)
 
 
 def pass_name(formula: Formula) -> str:
     ends = (f"{n.name}{'_swapped' * n.is_swapped}" for n in (formula.src, formula.dst))
-    stage = formula.stages[0].name if formula.stages else "cast"
-    return f"{stage}_{'_to_'.join(ends)}"
+    return f"{'_'.join(map(str, formula.stages)) or 'cast'}_{'_to_'.join(ends)}"
 
 
 def all_passes() -> list[Formula]:
@@ -69,29 +81,36 @@ def all_passes() -> list[Formula]:
 
 
 def _formulas() -> Iterator[Formula]:
-    """Enough to need every pass."""
-    numbers = list(map(Number.named, (*REALS, *NARROW, *COMPLEX)))
+    """Yield enough formulas to need every pass."""
+    numbers = list(map(Number.named, (*ANY_REAL, *COMPLEX)))
     for src, dst in product(numbers, numbers):
         if src.parts <= dst.parts:
             yield Formula(replace(src, is_swapped=src.size > 1), dst)
-    stages = chain(SCALINGS, QUANTIZINGS.values(), *ROUNDINGS.values(), (clip_low, clip_high))
-    for stage, work in product(stages, (FLOAT32, FLOAT64)):
-        ends = [(name, work.name) for name in (*FUSED, work.name)]
-        if stage.gives_bits:
-            ends = [(work.name, name) for name in ("int16", *NARROW) if "int" in name]
-        elif stage.name.startswith("clip"):
-            ends += [(_complex(work).name,) * 2]
-        for pair in ends:
-            yield Formula(Number.named(pair[0]), Number.named(pair[1]), (stage,), work)
+    clips = stages.clip_low, stages.clip_high
+    alone = chain(SCALINGS, QUANTIZINGS.values(), *ROUNDINGS.values(), clips)
+    for stage, work in product(alone, (FLOAT32, FLOAT64)):
+        yield from _from_each((work.name,), (stage,), work)
+        if stage in clips:
+            yield Formula(_complex(work), _complex(work), (stage,), work)
+    for first, sources in FUSED.items():
+        yield from _from_each(sources, first, FLOAT32)
     for stage, is_swapped in product(UPDATES, (False, True)):
         for name in COMPLEX if "ix" in stage.parameters else FLOATS:
             number = replace(Number.named(name), is_swapped=is_swapped)
             yield Formula.between(number, number).then(stage)
 
 
-def _pass(stage: Stage, takes: Number, gives: Number, work: Number) -> Formula:
-    """It takes each of its values once for every item, so they may follow any axes."""
-    return Formula(takes, gives, (stage,), work, varying=stage.values)
+def _from_each(
+    sources: tuple[str, ...], group: tuple[Stage, ...], work: Number
+) -> Iterator[Formula]:
+    results = ("int8", "int16") if group[-1].gives_bits else _SHORT_FLOATS
+    for src, dst in product(sources, results):
+        yield Formula(Number.named(src), Number.named(dst), group, work)
+
+
+def _pass(takes: Number, gives: Number, group: tuple[Stage, ...], work: Number) -> Formula:
+    """The pass takes each value once for every item, so the values may follow any axes."""
+    return Formula(takes, gives, group, work, varying=group[0].values)
 
 
 def _casts(src: Number, dst: Number) -> tuple[Formula, ...]:
@@ -105,11 +124,12 @@ def _casts(src: Number, dst: Number) -> tuple[Formula, ...]:
 
 
 def _between(src: Number, dst: Number) -> Number:
+    """Return a type that a cast can go through without changing its result."""
     if src == dst:
         return src
-    if src.is_integer and dst.is_integer:  # these wrap
+    if src.is_integer and dst.is_integer:  # These wrap, so only the low bits matter.
         return Number.named("int32") if dst.size <= 4 else dst
-    if src.is_integer and dst.name in NARROW:  # what rounds on the way is far too large
+    if src.is_integer and dst.name in NARROW:  # An integer that float32 rounds overflows anyway.
         return FLOAT32
     if src.size == 8:
         return src
@@ -127,6 +147,7 @@ def _masking(dst: Number) -> tuple[Formula, ...]:
 
 
 def _swap(number: Number) -> tuple[Formula, ...]:
+    """Return the pass that reverses each number's bytes, if it is byte-swapped."""
     bits = replace(number, is_swapped=False) if number.parts > 1 else _unsigned(number.size)
     return (Formula(replace(bits, is_swapped=True), bits),) if number.is_swapped else ()
 
