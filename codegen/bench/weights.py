@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
+from importlib.util import find_spec
 from itertools import product
 from typing import Any
 
@@ -11,12 +12,16 @@ import numpy as np
 
 from codegen.bench.cases import make_case
 from codegen.bench.copies import copy_job
-from codegen.bench.harness import Call, Job, Options, Suite
+from codegen.bench.harness import Call, Job, Options, Suite, WithCheck, returns, without_compiling
+from codegen.bench.limit import straight_copies
 from codegen.bench.peers.set_ups import onnx_call
 from codegen.bench.peers.task import Task, in_order
+from codegen.bench.results import COPY, PLAIN
+from codegen.call.one_call import rearrange, transpose
+from codegen.call.ranges import block_range
 from codegen.call.tensors import as_tensor
 from codegen.describe.arguments import Array
-from codegen.describe.conversions import Dequantize, Quantize
+from codegen.describe.conversions import Affine, Cast, Dequantize, Quantize
 
 BAND = 128
 """Passes over so many rows at a time stay near the cache. Passes over the whole are tried too."""
@@ -38,6 +43,84 @@ def jobs(options: Options, rows: int = 4096, columns: int = 11008) -> Iterator[J
     for (name, dtype, stored, convert), perm in product(kinds, [(0, 1), (1, 0)]):
         case = make_case(perm, dtype, (rows, stored), name + ", transposed" * perm[0], convert)
         yield copy_job(case, SET_UPS, options)
+
+
+def whole_jobs(options: Options, rows: int = 4096, columns: int = 11008) -> Iterator[Job]:
+    """Time the manual's recipes, from the matrix to the stored bytes. Each makes its own result.
+
+    The jobs on GGUF's formats are left out unless the `gguf` package is installed.
+    """
+    threads, random = options.threads, np.random.default_rng(0)
+    matrix = random.standard_normal((rows, columns), np.float32)
+    blocks, packed = (
+        matrix.reshape(-1, 32),
+        random.integers(256, size=(rows, columns // 2), dtype="u1"),
+    )
+
+    def job(name: str, src: Array, ours: Call, tool: str, usual: Any, wanted: Any = None) -> Job:
+        wanted = usual() if wanted is None else wanted
+        nbytes = (src.nbytes + wanted.nbytes) // 2
+        limit = straight_copies(matrix, np.ones(nbytes, "u1"), threads)
+        plain = without_compiling(ours)
+        return Job(name, nbytes, {PLAIN: plain}, {tool: [usual], COPY: limit}, returns(wanted))
+
+    if find_spec("gguf"):
+        gguf = import_module("gguf")
+        for name, write in ("Q8_0", _write_q8_0), ("Q4_0", _write_q4_0):
+            usual = partial(gguf.quants.quantize, matrix, gguf.GGMLQuantizationType[name])
+            yield job(f"writing {name}", matrix, partial(write, matrix, threads), "gguf", usual)
+        stored = gguf.quants.quantize(matrix, gguf.GGMLQuantizationType.Q4_1)
+        usual = partial(gguf.quants.dequantize, stored, gguf.GGMLQuantizationType.Q4_1)
+        yield job("reading Q4_1", stored, partial(_read_q4_1, stored, threads), "gguf", usual)
+
+    def highs() -> Any:
+        return block_range(matrix, axis=1, block_size=32, threads=threads)[1]
+
+    wanted = blocks.max(axis=1).reshape(rows, -1)
+    whole = WithCheck(matrix.max, returns(wanted.max()))
+    yield job("block_range in blocks of 32, against a.max()", matrix, highs, "numpy", whole, wanted)
+
+    def unpack_transpose_pack() -> Array:
+        items = np.stack([packed & 15, packed >> 4], axis=-1).reshape(rows, -1)
+        return np.ascontiguousarray((items[0::2] | items[1::2] << 4).T)
+
+    repack = Cast("uint4", unpack="uint4", packed=True)
+    ours = partial(transpose, packed, convert=repack, threads=threads)
+    yield job("transposing packed int4", packed, ours, "numpy", unpack_transpose_pack)
+
+
+def _with_scales(scales: Array, item_bytes: int, threads: int) -> tuple[Array, Array]:
+    """Return GGUF's blocks with only their float16 scales filled in, and the scales' inverses."""
+    stored = np.empty((len(scales), 2 + item_bytes), np.uint8)
+    Cast("float16")(scales, stored.view(np.float16)[:, 0], threads=threads)
+    return stored, np.divide(1, scales, out=np.zeros_like(scales), where=scales != 0)
+
+
+def _write_q8_0(matrix: Array, threads: int) -> Array:
+    low, high = block_range(blocks := matrix.reshape(-1, 32), axis=0, threads=threads)
+    stored, inverses = _with_scales(abs(np.maximum(high, -low)) / 127, 32, threads)
+    to_int8 = Affine(inverses, axis=0, dtype="int8", rounding="away")
+    to_int8(blocks, stored.view(np.int8)[:, 2:], threads=threads)
+    return stored.reshape(len(matrix), -1)
+
+
+def _write_q4_0(matrix: Array, threads: int) -> Array:
+    low, high = block_range(blocks := matrix.reshape(-1, 32), axis=0, threads=threads)
+    peaks, tied = np.copysign(np.maximum(high, -low), high + low), np.flatnonzero(high == -low)
+    peaks[tied] = blocks[tied, abs(blocks[tied]).argmax(axis=1)]
+    stored, inverses = _with_scales(peaks / -8, 16, threads)
+    to_uint4 = Affine(inverses, 8.5, axis=0, dtype="uint4", rounding="down", packed=True)
+    how: dict[str, Any] = {"out": stored[:, 2:], "convert": to_uint4, "threads": threads}
+    rearrange(blocks, "n (half i) -> n (i half)", half=2, **how)
+    return stored.reshape(len(matrix), -1)
+
+
+def _read_q4_1(stored: Array, threads: int) -> Any:
+    blocks = stored.reshape(-1, 20)
+    to_float = Affine(*blocks.view(np.float16).T[:2], axis=0, unpack="uint4")
+    pattern = "n (i half) -> n (half i)"
+    items = rearrange(blocks[:, 4:], pattern, half=2, convert=to_float, threads=threads)
+    return items.reshape(len(stored), -1)
 
 
 def in_numpy(task: Task) -> Iterator[Call]:
@@ -138,6 +221,9 @@ def _in_bands(
 SET_UPS = {"numpy": in_numpy, "torch": in_torch, "onnxruntime": in_onnxruntime}
 
 SUITE = Suite(
-    {"Weights with block scales. Bytes are the mean of both sides.": jobs},
+    {
+        "Weights with block scales. Bytes are the mean of both sides.": jobs,
+        "Whole jobs on weights, scales included.": whole_jobs,
+    },
     "--threads --peers --tune --json --plot",
 )

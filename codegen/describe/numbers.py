@@ -28,6 +28,15 @@ class SmallFloat(NamedTuple):
         return 1 << self.bits - 1
 
     @property
+    def outranges_half(self) -> bool:
+        """Whether its bias is above float16's, which it can be only by 1."""
+        return self.bias > 15
+
+    @property
+    def overflows_to_nan(self) -> bool:
+        return self.overflow == self.nan
+
+    @property
     def has_one_zero(self) -> bool:
         """Whether the bit pattern of -0 stands for NaN instead."""
         return self.overflow == self.sign

@@ -1,4 +1,9 @@
-"""A conversion as C sees it: functions that each convert a group of neighbouring items."""
+"""A conversion as C functions, each of which converts a group of neighbouring items.
+
+A group fills a vector on its narrower side, and so may need several registers while it is worked on.
+Each register's worth is a *chunk*. This module decides how a group is loaded and stored, and how
+each chunk gets its values. templates/convert.c.j2 has a macro for each of those ways.
+"""
 
 from __future__ import annotations
 
@@ -10,15 +15,14 @@ from typing import NamedTuple
 from codegen.describe.formula import Formula
 from codegen.emit.tree.nodes import Convert, CopyRow, Statement, Way
 from codegen.plan.tiles.casts import (
-    INLINE_STEPS,
     Step,
+    for_vectors,
     held_as,
     items_per_group,
     lanes_at_once,
     pipeline_of,
     rounding_steps,
     size_of,
-    with_resizes,
 )
 from codegen.targets import InstructionSet
 
@@ -28,15 +32,12 @@ _ALSO_USES = {"from_half": "u32", "to_half": "u32", "round_to_odd": "u64", "fit_
 _ON_BITS = {"off_ties", "nearest", "plus_half"}
 """The operations of templates/operations.c.j2 that need an integer type."""
 
-FEWEST_RESIZED = 8
-"""gcc takes shorter vectors apart."""
-
 Pattern = tuple[int, ...]
 """For each item of a group, where its values are in the tables."""
 
 
 class LaneType(NamedTuple):
-    """As in f32x8."""
+    """A vector type, such as f32x8."""
 
     kind: str
     bits: int
@@ -44,7 +45,7 @@ class LaneType(NamedTuple):
 
     @classmethod
     def for_shuffle(cls, width: int, lanes: int) -> LaneType:
-        """Floating types get better instructions, and no bit changes."""
+        """Floating types get better shuffle instructions, and a shuffle changes no bit."""
         bits = 8 * width // lanes
         return cls("f" if bits >= 32 else "u", bits, lanes)
 
@@ -54,63 +55,62 @@ class LaneType(NamedTuple):
 
 @dataclass(frozen=True)
 class Lanes:
-    """Names the C types of so many lanes. One lane is plain C99."""
+    """Gives the C type for this many lanes of a kind such as "f32". One lane is plain C99."""
 
     count: int
 
+    @property
+    def is_vector(self) -> bool:
+        return self.count > 1
+
     def __getitem__(self, kind: str) -> str:
-        if self.count > 1:
+        if self.is_vector:
             return f"{kind}x{self.count}"
         integer = f"{'u' if kind[0] == 'u' else ''}int{kind[1:]}_t"
         return {"f32": "float", "f64": "double"}.get(kind, integer)
 
+    def bytes_of(self, kind: str) -> int:
+        return self.count * size_of(kind)
 
-@dataclass(frozen=True)
-class Chunk:
-    """One register's worth of a group."""
-
-    first: int
-    values: Pattern
-
-    @property
-    def is_uniform(self) -> bool:
-        return len(set(self.values)) == 1
-
-    @property
-    def is_consecutive(self) -> bool:
-        return self.values == tuple(range(self.values[0], self.values[-1] + 1))
+    def type_of(self, kind: str) -> LaneType:
+        return LaneType(kind[0], 8 * size_of(kind), self.count)
 
 
-@dataclass(frozen=True)
-class GroupFunction:
-    """`head` widens all its lanes at once and `tail` narrows them; the rest goes by chunks."""
+class Lookup(NamedTuple):
+    """How one chunk reads a table: "one" entry, "consecutive" entries, or "listed" ones."""
+
+    table: str
+    way: str
+    entries: Pattern
+
+    @classmethod
+    def of(cls, table: str, entries: Pattern) -> Lookup:
+        is_run = entries == tuple(range(entries[0], entries[-1] + 1))
+        way = "one" if len(set(entries)) == 1 else "consecutive" if is_run else "listed"
+        return cls(table, way, entries)
+
+
+class GroupFunction(NamedTuple):
+    """`head` widens all the group's lanes at once, and `tail` narrows them at once. The steps
+    between those are taken chunk by chunk."""
 
     name: str
     whole: Lanes
     lanes: Lanes
-    chunks: tuple[Chunk, ...]
+    """Those of a chunk."""
+    chunks: list[list[Lookup]]
     head: tuple[Step, ...]
     decode: tuple[Step, ...]
     encode: tuple[Step, ...]
     tail: tuple[Step, ...]
-
-    @property
-    def quarters_bytes(self) -> bool:
-        """Whether `head` only spreads one vector of bytes over four."""
-        steps = [(step.name, step.gives) for step in self.head]
-        is_four = (self.lanes.count, self.whole.count) == (4, 16)
-        return is_four and steps == [("cast", "u16"), ("cast", "u32")]
-
-    @property
-    def narrows_by_shuffles(self) -> bool:
-        """For 32-byte vectors, where gcc needs twice the instructions for the plain form."""
-        steps = [(step.name, step.gives) for step in self.tail]
-        is_two_registers = (self.lanes.count, self.whole.count) == (8, 16)
-        return is_two_registers and steps == [("cast", "u16"), ("cast", "u8")]
+    loading: str
+    storing: str
+    widens_by_lookups: bool
+    """Whether NEON's table lookups stand in for `head`, which spreads 16 bytes over 4 vectors."""
 
 
 class ConversionFunctions:
-    """One for each pattern of values in a tree, and the types that they use."""
+    """A function for each pattern of values in a tree, and the types that those functions use."""
 
     def __init__(
         self,
@@ -122,6 +122,8 @@ class ConversionFunctions:
         self.formula, self.instructions, self.prefix = formula, instructions, prefix
         self.pipeline, self.rounding = pipeline_of(formula), rounding_steps(formula)
         self.work, self.operations = held_as(formula.work), formula.expression.operations()
+        self.inputs = {"x": "src", "y": "dst"} if formula.reads_dst else {"x": "src"}
+        self.is_complex = "ix" in formula.parameters
         patterns = [statement.pattern for statement in statements if isinstance(statement, Convert)]
         self.row_group: Pattern = ()
         if any(isinstance(s, CopyRow) and s.way is Way.CONVERTED for s in statements):
@@ -135,70 +137,91 @@ class ConversionFunctions:
         functions = self.functions.values()
         self.lane_counts = list(dict.fromkeys(function.lanes for function in functions))
         used = dict.fromkeys((f.lanes, step) for f in functions for step in f.decode + f.encode)
-        self.step_functions = [(v, step) for v, step in used if step.name not in INLINE_STEPS]
+        self.step_functions = [(v, step) for v, step in used if not step.is_inline]
         self.widths: set[int] = set()
         self.lane_types: set[LaneType] = set()
         self.shuffled: set[LaneType] = set()
         for function in functions:
-            if function.lanes.count > 1:
+            if function.lanes.is_vector:
                 self._add_types(function)
 
-    def _add_types(self, f: GroupFunction) -> None:
-        count, whole, formula = f.lanes.count, f.whole.count, self.formula
-        takes, gives = self.pipeline.takes, self.pipeline.gives
-        tail = () if f.narrows_by_shuffles else f.tail
-        at_once = {step.takes for step in f.head + tail} | {step.gives for step in tail}
-        at_once |= {step.gives for step in f.head}
-        steps = f.decode + f.encode + self.rounding * formula.reads_dst
-        by_chunk = {kind for step in steps for kind in (step.takes, step.gives)}
-        by_chunk |= {f.head[-1].gives if f.head else takes, *(step.takes for step in tail[:1])}
-        for step in steps:
-            by_chunk |= {_ALSO_USES.get(step.name, step.takes)}
-            if count >= {"from_half": 8, "to_half": 16}.get(step.name, 2 * count):
-                by_chunk.add("i16")  # for a builtin
-            if step.name == "swap" and self.instructions.shuffles_bytes:
-                self.shuffled.add(LaneType("u", 8, count * size_of(step.takes)))
-        if self.operations.keys() & _ON_BITS:
-            by_chunk.add(f"u{self.work[1:]}")
-        if "ix" in formula.parameters:
-            self.shuffled.add(LaneType("f", 8 * size_of(self.work), count))
-        if formula.dst.parts > formula.src.parts:
-            self.shuffled.add(LaneType(gives[0], 8 * size_of(gives), count))
-        if f.narrows_by_shuffles:
-            self.shuffled |= {LaneType("u", 8, 32), LaneType("f", 32, 8)}
-            self.widths.add(32)
-        if formula.varying and any(c.is_consecutive and not c.is_uniform for c in f.chunks):
-            self.widths.add(count * size_of(self.work))
-        self.widths.add((whole if f.head else count) * size_of(takes))
-        self.widths.add((whole if f.tail else count) * size_of(gives))
-        for kinds, lanes in ((at_once, whole), (by_chunk, count)):
-            self.lane_types |= {LaneType(kind[0], 8 * size_of(kind), lanes) for kind in kinds}
+    def name_of(self, lanes: Lanes, step: Step) -> str:
+        """Name a step's function. Some steps may come twice in one cast, for different types."""
+        may_repeat = step.name.startswith(("swap", "widen", "narrow"))
+        return f"{self.prefix}{step.name}{lanes.count}{f'_{step.takes}' * may_repeat}"
 
     def _function(self, name: str, pattern: Pattern) -> GroupFunction:
-        pipeline = self.pipeline
-        count = lanes_at_once(self.formula, self.instructions, len(pattern))
-        values = tuple(at for at in pattern for _ in range(self.formula.src.parts))
+        formula, pipeline = self.formula, self.pipeline
+        count = lanes_at_once(formula, self.instructions, len(pattern))
+        entries = tuple(at for at in pattern for _ in range(formula.src.parts))
+        chunks = [
+            [
+                Lookup.of(table, entries[at : at + count] if table in formula.varying else (0,))
+                for table in formula.values
+            ]
+            for at in range(0, len(entries), count)
+        ]
 
-        def narrow_steps(steps: Sequence[Step], end: str) -> int:
+        def narrow_steps(steps: Sequence[Step], end: str) -> tuple[Step, ...]:
             def is_narrow(step: Step) -> bool:
-                is_integer = step.name in INLINE_STEPS and "f" not in step.takes + step.gives
+                is_integer = step.is_inline and "f" not in step.takes + step.gives
                 return count > 1 and is_integer and size_of(getattr(step, end)) < pipeline.widest
 
-            return len(list(takewhile(is_narrow, steps)))
+            return tuple(takewhile(is_narrow, steps))
+
+        def are_casts(steps: Sequence[Step], *kinds: str) -> bool:
+            return [(step.name, step.gives) for step in steps] == [("cast", n) for n in kinds]
 
         decode, encode = (
-            with_resizes(steps, self.instructions) if count >= FEWEST_RESIZED else steps
+            for_vectors(steps, count, self.instructions)
             for steps in (pipeline.decode, pipeline.encode)
         )
-        head = narrow_steps(decode, "takes")
-        tail = len(encode) - narrow_steps(encode[::-1], "gives")
+        head, tail = narrow_steps(decode, "takes"), narrow_steps(encode[::-1], "gives")[::-1]
+        storing = plain = "vectors" if count > 1 else "scalars"
+        if formula.dst.parts > formula.src.parts:
+            storing = f"complex_{plain}"
+        elif (count, len(chunks)) == (8, 2) and are_casts(tail, "u16", "u8"):
+            storing = "low_bytes"  # gcc needs twice the instructions for those casts on AVX2.
+        elif tail:
+            storing = "narrowed"
+        is_quartered = (count, len(chunks)) == (4, 4) and are_casts(head, "u16", "u32")
         return GroupFunction(
             name,
-            whole=Lanes(len(values)),
-            lanes=Lanes(count),
-            chunks=tuple(Chunk(at, values[at : at + count]) for at in range(0, len(values), count)),
-            head=decode[:head],
-            decode=decode[head:],
-            encode=encode[:tail],
-            tail=encode[tail:],
+            Lanes(len(entries)),
+            Lanes(count),
+            chunks,
+            head,
+            decode[len(head) :],
+            encode[: len(encode) - len(tail)],
+            tail,
+            loading="load_widened" if head else f"load_{plain}",
+            storing=storing,
+            widens_by_lookups=is_quartered and self.instructions.builtins == "arm",
         )
+
+    def _add_types(self, f: GroupFunction) -> None:
+        """Note the vector types that the function's C will name, and no others."""
+        lanes, takes, gives = f.lanes, self.pipeline.takes, self.pipeline.gives
+        tail = () if f.storing == "low_bytes" else f.tail
+        at_once = {kind for step in f.head + tail for kind in (step.takes, step.gives)}
+        by_chunk = {f.head[-1].gives if f.head else takes, *(step.takes for step in tail[:1])}
+        for step in f.decode + f.encode + self.rounding * self.formula.reads_dst:
+            by_chunk |= {step.takes, step.gives, _ALSO_USES.get(step.name, step.takes)}
+            if lanes.count >= {"from_half": 8, "to_half": 16}.get(step.name, 2 * lanes.count):
+                by_chunk.add("i16")  # x86's builtins for float16 take this type.
+            if step.name == "swap_by_shuffle":
+                self.shuffled.add(LaneType("u", 8, lanes.bytes_of(step.takes)))
+        if self.operations.keys() & _ON_BITS:
+            by_chunk.add(f"u{self.work[1:]}")
+        if self.is_complex:
+            self.shuffled.add(lanes.type_of(self.work))
+        if f.storing == "complex_vectors":
+            self.shuffled.add(lanes.type_of(gives))
+        if f.storing == "low_bytes":
+            self.shuffled |= {LaneType("u", 8, 32), LaneType("u", 32, 8)}
+            self.widths.add(32)
+        if any(lookup.way == "consecutive" for chunk in f.chunks for lookup in chunk):
+            self.widths.add(lanes.bytes_of(self.work))
+        self.widths.add((f.whole if f.head else lanes).bytes_of(takes))
+        self.widths.add((f.whole if f.tail else lanes).bytes_of(gives))
+        self.lane_types |= {*map(f.whole.type_of, at_once), *map(lanes.type_of, by_chunk)}

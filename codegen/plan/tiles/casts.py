@@ -1,8 +1,8 @@
 """Break a cast into steps that are each defined for every input, in scalar and in vector C.
 
 Types go by short names: u16, i32, f64. A bool, a narrow number and anything byte-swapped is held as
-an unsigned integer. Integers change size by a factor of two at a time, the most that gcc does well,
-unless one instruction does it all.
+an unsigned integer. Integers change size by a factor of two at a time, because gcc compiles larger
+factors badly, unless the instruction set does it all in one instruction.
 """
 
 from __future__ import annotations
@@ -17,7 +17,11 @@ from codegen.describe.numbers import NARROW, SMALL_FLOATS, Number
 from codegen.targets import InstructionSet
 
 INLINE_STEPS = ("cast", "reinterpret", "swap16", "nonzero", "drop_sign", "low", "signed", "times")
-"""These need no comparison or builtin, so their vectors may be longer than a register."""
+"""These are C expressions, with no comparison or builtin, so their vectors may be longer than a
+register. Each other step is a C function."""
+
+FEWEST_RESIZED = 8
+"""gcc takes a vector of fewer lanes apart to resize it in one step."""
 
 _HALF = SMALL_FLOATS["float16"]
 
@@ -30,10 +34,14 @@ class Step:
     takes: str
     gives: str
     limits: tuple[int, ...] = ()
-    """For `saturate`: the least and the most that the float can say, and the integer's most.
+    """For `saturate`: the integer's bounds as the float can hold them, and its true upper bound.
 
     Other steps have a `SmallFloat` here, a number of bits, or a power of two.
     """
+
+    @property
+    def is_inline(self) -> bool:
+        return self.name in INLINE_STEPS
 
 
 @dataclass(frozen=True)
@@ -75,11 +83,15 @@ def pipeline_of(formula: Formula) -> Pipeline:
     return Pipeline(held_as(src), decode.steps, route.steps, route.kind)
 
 
-def with_resizes(steps: Sequence[Step], instructions: InstructionSet) -> tuple[Step, ...]:
-    """Casts of integers as one step, where gcc then finds the one instruction, and not nine."""
+def for_vectors(steps: Sequence[Step], lanes: int, instructions: InstructionSet) -> tuple[Step, ...]:
+    """Return the steps in the form that suits vectors of this many lanes.
+
+    Bytes are swapped by one shuffle, where there is such a shuffle. Consecutive integer casts become
+    one step, where gcc then finds the single instruction for it.
+    """
 
     def kind(step: Step) -> str | None:
-        if step.name != "cast" or "f" in step.takes + step.gives:
+        if step.name != "cast" or "f" in step.takes + step.gives or lanes < FEWEST_RESIZED:
             return None
         name = "widen" if size_of(step.gives) > size_of(step.takes) else "narrow"
         return name if name in instructions.resizes else None
@@ -88,25 +100,29 @@ def with_resizes(steps: Sequence[Step], instructions: InstructionSet) -> tuple[S
     for name, group in groupby(steps, kind):
         run = list(group)
         merged += [Step(name, run[0].takes, run[-1].gives)] if name else run
-    return tuple(merged)
+    shuffles = lanes > 1 and instructions.shuffles_bytes
+    return tuple(
+        replace(step, name="swap_by_shuffle") if shuffles and step.name == "swap" else step
+        for step in merged
+    )
 
 
 def lanes_at_once(formula: Formula, instructions: InstructionSet, items: int) -> int:
-    """How many real numbers, of so many neighbouring items, are worked on in one register."""
+    """Return how many real numbers of these neighbouring items one register works on at once."""
     widest = pipeline_of(formula).widest
     lanes = min(items * formula.src.parts, max(instructions.widths, default=0) // widest)
     return lanes if lanes * widest >= min(instructions.widths, default=1) else 1
 
 
 def items_per_group(formula: Formula, instructions: InstructionSet, adjacent: int) -> int:
-    """Enough to fill a register while they are worked on, and a segment on the narrower side."""
+    """Return enough items to fill a register in the widest step, and 16 bytes in the narrowest."""
     segment = min(instructions.widths, default=1) // min(formula.src.size, formula.dst.size)
     register = lanes_at_once(formula, instructions, adjacent) // formula.src.parts
     return min(adjacent, max(segment, register))
 
 
 def rounding_steps(formula: Formula) -> tuple[Step, ...]:
-    """From the formula's working precision to the destination's, and back."""
+    """Return the steps from the formula's working precision to the destination's, and back."""
     dst = replace(formula.dst.part, is_swapped=False)
     return _route(formula.work, dst).steps + _route(dst, formula.work).steps
 
@@ -116,12 +132,15 @@ def size_of(kind: str) -> int:
 
 
 def held_as(number: Number) -> str:
+    """Return the short name of the C type that holds this number's bits."""
     is_plain = number.name not in ("bool", *SMALL_FLOATS, *NARROW) and not number.is_swapped
     return f"{number.name[0] if is_plain else 'u'}{8 * number.size}"
 
 
 @dataclass
 class _Route:
+    """The steps so far, and the type that they end in."""
+
     kind: str
     steps: tuple[Step, ...] = ()
 
@@ -139,7 +158,7 @@ class _Route:
             self.then("cast", f"{self.kind[0]}{16 * now}" if now < size else f"u{4 * now}")
 
     def wrap(self, dst: Number) -> None:
-        """Packing drops the high bits by itself."""
+        """Keep the low bits of an integer. Packing drops the high ones by itself."""
         if dst.bits < 8 and not dst.is_packed:
             self.then("low", limits=(dst.bits,))
         self.resize(dst.size)
@@ -150,7 +169,11 @@ class _Route:
 
 
 def _route(src: Number, dst: Number, has_long_nans: bool = True) -> _Route:
-    """A long NaN has bits set in its low half, which rounding might carry into its sign."""
+    """Return the steps from one real type to another.
+
+    A long NaN is a float32 NaN with bits set in its low half. Rounding one to bfloat16 could carry
+    into the sign, so that step needs an extra test unless the source can make no such NaN.
+    """
     route = _Route(held_as(src))
     if src.is_swapped:
         route.swap()
@@ -180,7 +203,7 @@ def _route(src: Number, dst: Number, has_long_nans: bool = True) -> _Route:
 
 
 def _from_narrow(route: _Route, src: Number) -> None:
-    """A float goes by way of float16, for which most CPUs have an instruction."""
+    """Widen a narrow number. A float goes through float16, which most CPUs have instructions for."""
     if src.is_integer:
         route.then("low", limits=(src.bits,))
         if src.name[0] == "i":
@@ -203,7 +226,7 @@ def _to_float(route: _Route, dst: Number, has_long_nans: bool) -> None:
             route.then("fit_to_double")
         route.then("cast", "f64")
     if route.kind == "f64" and dst.size <= 2:
-        route.then("round_to_odd")  # or the second rounding might meet a tie that the first made
+        route.then("round_to_odd")  # Otherwise a first rounding could make a tie for the second.
     route.then("cast", "f64" if dst.size == 8 else "f32")
     if dst.name == "float16":
         route.then("to_half", "u16", _HALF)
@@ -221,5 +244,6 @@ def _to_integer(route: _Route, dst: Number) -> None:
             route.then("cast", "f64")
         least, most = dst.limits
         lost = max(most.bit_length() - (24 if route.kind == "f32" else 53), 0)
-        route.then("saturate", whole, (least, most >> lost << lost, most))
+        name = "saturate_past_float" if lost else "saturate"
+        route.then(name, whole, (least, most >> lost << lost, most))
     route.wrap(dst)
