@@ -24,7 +24,8 @@ BLOCK = 32
 def quantised(matrix):
     """Packed uint4 around a zero point of 8, and a scale for each block of a column."""
     inputs, outputs = matrix.shape
-    peaks = np.abs(matrix).reshape(-1, BLOCK, outputs).max(axis=1).astype(np.float32)
+    low, high = cg.block_range(matrix, axis=0, block_size=BLOCK)
+    peaks = np.maximum(high, -low, dtype=np.float32)
     scales = np.where(peaks > 0, peaks / 7, 1)  # a block of zeros still needs a scale
     to_int4 = cg.Quantize(scales, 8, dtype="uint4", axis=0, block_size=BLOCK, packed=True)
     packed = cg.transpose(matrix, convert=to_int4)

@@ -9,7 +9,8 @@ import codegen as cg
 
 weights = np.random.default_rng(0).normal(0, 0.1, (64, 32, 3, 3)).astype(np.float32)
 
-peaks = np.abs(weights).max(axis=(1, 2, 3))
+low, high = cg.block_range(weights, axis=0)
+peaks = np.maximum(high, -low)
 scales = np.where(peaks > 0, peaks / 127, 1)  # a pruned channel still needs a scale
 packed = cg.relayout(weights, "OIHW", "OHWI", convert=cg.Quantize(scales, axis="O"))
 

@@ -52,75 +52,69 @@ def whole_jobs(options: Options, rows: int = 4096, columns: int = 11008) -> Iter
     """
     threads, random = options.threads, np.random.default_rng(0)
     matrix = random.standard_normal((rows, columns), np.float32)
-    blocks, packed = (
-        matrix.reshape(-1, 32),
-        random.integers(256, size=(rows, columns // 2), dtype="u1"),
-    )
+    packed = random.integers(256, size=(rows, columns // 2), dtype=np.uint8)
+    blocks = matrix.reshape(-1, 32)
+    ranges = partial(block_range, blocks, axis=0, threads=threads)
+    in_halves = partial(rearrange, half=2, threads=threads)
 
-    def job(name: str, src: Array, ours: Call, tool: str, usual: Any, wanted: Any = None) -> Job:
-        wanted = usual() if wanted is None else wanted
+    def job(name: str, src: Array, ours: Call, tool: str, usual: Any, wanted: Array) -> Job:
         nbytes = (src.nbytes + wanted.nbytes) // 2
-        limit = straight_copies(matrix, np.ones(nbytes, "u1"), threads)
-        plain = without_compiling(ours)
-        return Job(name, nbytes, {PLAIN: plain}, {tool: [usual], COPY: limit}, returns(wanted))
+        rivals = {tool: [usual], COPY: straight_copies(matrix, np.ones(nbytes, "u1"), threads)}
+        return Job(name, nbytes, {PLAIN: without_compiling(ours)}, rivals, returns(wanted))
+
+    def with_scales(scales: Array, block_bytes: int) -> tuple[Array, Array]:
+        """Return GGUF's blocks with only their scales filled in, and the scales' inverses."""
+        stored = np.empty((len(scales), block_bytes), np.uint8)
+        Cast("float16")(scales, stored.view(np.float16)[:, 0], threads=threads)
+        return stored, np.divide(1, scales, out=np.zeros_like(scales), where=scales != 0)
+
+    def write_q8_0() -> Array:
+        low, high = ranges()
+        stored, inverses = with_scales(abs(np.maximum(high, -low)) / 127, 34)
+        to_int8 = Affine(inverses, axis=0, dtype="int8", rounding="away")
+        to_int8(blocks, stored.view(np.int8)[:, 2:], threads=threads)
+        return stored.reshape(rows, -1)
+
+    def write_q4_0() -> Array:
+        low, high = ranges()
+        peaks, tied = np.copysign(np.maximum(high, -low), high + low), np.flatnonzero(high == -low)
+        peaks[tied] = blocks[tied, abs(blocks[tied]).argmax(axis=1)]
+        stored, inverses = with_scales(peaks / -8, 18)
+        to_uint4 = Affine(inverses, 8.5, axis=0, dtype="uint4", rounding="down", packed=True)
+        in_halves(blocks, "n (half i) -> n (i half)", out=stored[:, 2:], convert=to_uint4)
+        return stored.reshape(rows, -1)
+
+    def read_q4_1() -> Any:
+        to_float = Affine(*q4_1.view(np.float16).T[:2], axis=0, unpack="uint4")
+        return in_halves(q4_1[:, 4:], "n (i half) -> n (half i)", convert=to_float).reshape(
+            rows, -1
+        )
 
     if find_spec("gguf"):
         gguf = import_module("gguf")
-        for name, write in ("Q8_0", _write_q8_0), ("Q4_0", _write_q4_0):
-            usual = partial(gguf.quants.quantize, matrix, gguf.GGMLQuantizationType[name])
-            yield job(f"writing {name}", matrix, partial(write, matrix, threads), "gguf", usual)
-        stored = gguf.quants.quantize(matrix, gguf.GGMLQuantizationType.Q4_1)
-        usual = partial(gguf.quants.dequantize, stored, gguf.GGMLQuantizationType.Q4_1)
-        yield job("reading Q4_1", stored, partial(_read_q4_1, stored, threads), "gguf", usual)
+        kinds = gguf.GGMLQuantizationType
+        q4_1 = gguf.quantize(matrix, kinds.Q4_1).reshape(-1, 20)
+        for name, ours, convert, src in [
+            ("writing Q8_0", write_q8_0, gguf.quantize, matrix),
+            ("writing Q4_0", write_q4_0, gguf.quantize, matrix),
+            ("reading Q4_1", read_q4_1, gguf.dequantize, q4_1.reshape(rows, -1)),
+        ]:
+            usual = partial(convert, src, kinds[name[-4:]])  # It is slower on rows of one block.
+            yield job(name, src, ours, "gguf", usual, usual())
 
-    def highs() -> Any:
-        return block_range(matrix, axis=1, block_size=32, threads=threads)[1]
-
-    wanted = blocks.max(axis=1).reshape(rows, -1)
+    wanted = np.array([blocks.min(axis=1), blocks.max(axis=1)])
     whole = WithCheck(matrix.max, returns(wanted.max()))
-    yield job("block_range in blocks of 32, against a.max()", matrix, highs, "numpy", whole, wanted)
+    yield job(
+        "block_range in blocks of 32, against a.max()", matrix, ranges, "numpy", whole, wanted
+    )
 
-    def unpack_transpose_pack() -> Array:
+    def by_numpy() -> Array:
         items = np.stack([packed & 15, packed >> 4], axis=-1).reshape(rows, -1)
         return np.ascontiguousarray((items[0::2] | items[1::2] << 4).T)
 
     repack = Cast("uint4", unpack="uint4", packed=True)
     ours = partial(transpose, packed, convert=repack, threads=threads)
-    yield job("transposing packed int4", packed, ours, "numpy", unpack_transpose_pack)
-
-
-def _with_scales(scales: Array, item_bytes: int, threads: int) -> tuple[Array, Array]:
-    """Return GGUF's blocks with only their float16 scales filled in, and the scales' inverses."""
-    stored = np.empty((len(scales), 2 + item_bytes), np.uint8)
-    Cast("float16")(scales, stored.view(np.float16)[:, 0], threads=threads)
-    return stored, np.divide(1, scales, out=np.zeros_like(scales), where=scales != 0)
-
-
-def _write_q8_0(matrix: Array, threads: int) -> Array:
-    low, high = block_range(blocks := matrix.reshape(-1, 32), axis=0, threads=threads)
-    stored, inverses = _with_scales(abs(np.maximum(high, -low)) / 127, 32, threads)
-    to_int8 = Affine(inverses, axis=0, dtype="int8", rounding="away")
-    to_int8(blocks, stored.view(np.int8)[:, 2:], threads=threads)
-    return stored.reshape(len(matrix), -1)
-
-
-def _write_q4_0(matrix: Array, threads: int) -> Array:
-    low, high = block_range(blocks := matrix.reshape(-1, 32), axis=0, threads=threads)
-    peaks, tied = np.copysign(np.maximum(high, -low), high + low), np.flatnonzero(high == -low)
-    peaks[tied] = blocks[tied, abs(blocks[tied]).argmax(axis=1)]
-    stored, inverses = _with_scales(peaks / -8, 16, threads)
-    to_uint4 = Affine(inverses, 8.5, axis=0, dtype="uint4", rounding="down", packed=True)
-    how: dict[str, Any] = {"out": stored[:, 2:], "convert": to_uint4, "threads": threads}
-    rearrange(blocks, "n (half i) -> n (i half)", half=2, **how)
-    return stored.reshape(len(matrix), -1)
-
-
-def _read_q4_1(stored: Array, threads: int) -> Any:
-    blocks = stored.reshape(-1, 20)
-    to_float = Affine(*blocks.view(np.float16).T[:2], axis=0, unpack="uint4")
-    pattern = "n (i half) -> n (half i)"
-    items = rearrange(blocks[:, 4:], pattern, half=2, convert=to_float, threads=threads)
-    return items.reshape(len(stored), -1)
+    yield job("transposing packed int4", packed, ours, "numpy", by_numpy, by_numpy())
 
 
 def in_numpy(task: Task) -> Iterator[Call]:

@@ -19,10 +19,6 @@ from codegen.describe.arguments import Array
 from codegen.describe.converter import block_sizes
 from codegen.describe.numbers import ANY_REAL, FLOATS, INTEGERS, name_of
 from codegen.describe.values import Axis, BlockSize, checked_axis, checked_block_size, dtype_among
-from codegen.targets import KIB
-
-AHEAD = 4 * KIB
-"""Prefetching this far ahead covers the latency of memory."""
 
 
 @untraced
@@ -71,11 +67,8 @@ def _ranges(src: Array, blocks: Sequence[int], threads: int) -> Array:
         both = _ranges(src, parts, threads)
         return _ranges(both, both.shape, 1)
     axes = _merged([(src.shape[n], src.strides[n], blocks[n]) for n in reversed(order)])
-    # Where a band is a short piece of many rows, the next piece to be read is in the next row.
-    ahead = axes[1][1] if axes[0][2] == 1 and axes[1:] and axes[1][2] > 1 else 0
-    ahead = max(ahead, AHEAD, key=abs)
     both = new_result([2, *counts], src.dtype)
-    request = src.itemsize, prod(counts), len(axes), ahead, *keys, axes
+    request = src.itemsize, prod(counts), len(axes), *keys, axes
     arguments = (
         pointer(src),
         pointer(both),
@@ -115,6 +108,7 @@ def _keys(dtype: np.dtype[Any]) -> tuple[int, int, int] | None:
     return (~most * (dtype.kind == "u"), 0, most) if name_of(dtype) in INTEGERS else None
 
 
+@np.errstate(invalid="ignore")
 def _in_numpy(src: Array, blocks: Sequence[int]) -> Array:
     def reduced(extreme: np.ufunc, items: Array) -> Array:
         # Long blocks go first, which keeps the temporary arrays small.
@@ -123,10 +117,10 @@ def _in_numpy(src: Array, blocks: Sequence[int]) -> Array:
                 items = extreme.reduceat(items, np.arange(0, items.shape[axis], blocks[axis]), axis)
         return items
 
-    with np.errstate(invalid="ignore"):
-        both = np.array([reduced(np.minimum, src), reduced(np.maximum, src)], src.dtype)
+    both = np.array([reduced(np.minimum, src), reduced(np.maximum, src)], src.dtype)
     if name_of(src.dtype) in FLOATS and not both.all():
-        # numpy gives either zero of the two. The C takes -0 to be the lesser, as its bits are.
+        # numpy gives either of the two zeros, and the C takes -0 to be the lesser. The least item
+        # is then negative if any has a sign bit, and the greatest if all have one.
         bits = src.view(np.dtype(f"i{src.itemsize}").newbyteorder(src.dtype.byteorder))
         np.copysign(both, np.sign(_in_numpy(bits, blocks)).astype(both.dtype), out=both)
     return both

@@ -44,32 +44,23 @@ class Term:
 
 
 class Stage:
-    """A decorator that makes a function one step of a formula.
+    """One step of a formula, given as a function.
 
     After the `INPUTS` that it needs, the function takes values, which may follow an axis and are
     passed at run time. After a `*` it takes constants, which are compiled in.
     """
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, name: str, function: Callable[..., Any]) -> None:
         code = function.__code__
         names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-        self.function, self.name, self.__module__ = function, function.__name__, function.__module__
+        self.name, self.function = name, function
         self.parameters, self.constants = names, names[code.co_argcount :]
         self.values = tuple(name for name in names if name not in (*INPUTS, *self.constants))
 
     def __call__(self, known: dict[str, Any]) -> Any:
         return self.function(**{name: known[name] for name in self.parameters})
 
-    @property
-    def gives_bits(self) -> bool:
-        """Whether its result is an integer in a float's low bits, which then needs no cast."""
-        term = self({name: Term(name) for name in self.parameters})
-        return any(name.startswith("low_bits") for name in term.operations())
-
     def __repr__(self) -> str:
-        return self.name
-
-    def __reduce__(self) -> str:
         return self.name
 
 

@@ -22,6 +22,8 @@ from codegen.describe.arguments import plain_dtype
 from codegen.describe.formula import Formula
 from codegen.describe.numbers import ANY_REAL, FLOAT4, FLOATS, PACKABLE, Number
 from codegen.describe.values import (
+    Along,
+    Blocks,
     Table,
     checked_axis,
     checked_block_size,
@@ -48,7 +50,7 @@ class Conversion(ABC):
     _DIVISOR = ""
     """The name of the value that must not be 0."""
 
-    _packs = False
+    packed: object = False
     _unpacks = None
     """The name of the items that each byte of the input holds, if it is packed."""
     _shortcut = None
@@ -58,11 +60,11 @@ class Conversion(ABC):
 
     __dataclass_fields__: Any
     _tables: dict[str, Table]
-    _are_moderate: bool
+    _are_moderate = False
     """Whether the values are known to be valid in any precision."""
     _structure: tuple[object, ...]
-    _axis: int | str | None
-    _block_size: int | tuple[int, ...] | None
+    _axis: Along
+    block_size: Blocks
     _converters: dict[object, Any]
 
     if not TYPE_CHECKING:
@@ -71,7 +73,7 @@ class Conversion(ABC):
             """Turn a table into its attribute on first use, since most programs never read one."""
             if (table := vars(self).get("_tables", {}).get(name)) is None:
                 raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-            if table.ndim and self._block_size:
+            if table.ndim and self.block_size:
                 table.setflags(write=False)
                 return table
             return vars(self).setdefault(
@@ -111,7 +113,6 @@ class Conversion(ABC):
             axis=axis.upper() if isinstance(axis, str) and len(axis) == 1 else axis,
             block_size=blocks,
             _axis=axis,
-            _block_size=blocks,
             _tables=tables,
             _are_moderate=are_moderate,
             _structure=(type(self), axis, blocks, *options.values(), *shapes),
@@ -126,13 +127,13 @@ class Conversion(ABC):
                 remedy = "say with axis= which axis of the input they follow"
             raise ValueError(f"{' and '.join(counts)}; {remedy}")
 
-    def _checked_result(self, dtype: Any, packed: object = False) -> dict[str, Any]:
+    def _checked_result(self, dtype: Any, packed: object) -> dict[str, Any]:
         """Return the options `dtype` and `packed`. torch's pairs of float4 are always packed."""
-        if is_torch_pairs(dtype):
-            return {"dtype": plain_dtype(dtype), "packed": True, "_packs": True}
         packs, name = checked_flag(packed, "packed"), type(self).__name__
+        if is_torch_pairs(dtype):
+            return {"dtype": plain_dtype(dtype), "packed": True}
         kinds = (PACKABLE, f"{name} packs") if packs else (self._GIVES, f"{name} gives")
-        return {"dtype": dtype_among(dtype, *kinds), "packed": packs, "_packs": packs}
+        return {"dtype": dtype_among(dtype, *kinds), "packed": packs}
 
     @abstractmethod
     def _with_stages(self, formula: Formula) -> Formula:
@@ -153,14 +154,14 @@ class Conversion(ABC):
 
     def _destination(self, src: Any = None) -> Number:
         dtype = vars(self).get("dtype", src)
-        if self._packs:
+        if self.packed is True:
             return Number.named(FLOAT4 if dtype.names else dtype.name, is_packed=True)
         return Number.of(dtype)
 
     def _result(self, src: DType) -> DType:
         """Return the dtype of the array that holds the results."""
         dtype: DType = vars(self).get("dtype", src)
-        return np.dtype(np.uint8) if self._packs and not dtype.names else dtype
+        return np.dtype(np.uint8) if self.packed is True and not dtype.names else dtype
 
     def _values(self, src: DType, formula: Formula) -> dict[str, Table]:
         """Return every table that the formula may name, in its working precision."""
@@ -184,7 +185,7 @@ class Conversion(ABC):
 
     def _for_part(self, entries: Mapping[int, slice]) -> Conversion:
         """Return this conversion with only some entries of its tables, given for each axis."""
-        if self._block_size:
+        if self.block_size:
             part = tuple(entries.get(n, slice(None)) for n in range(max(entries) + 1))
         else:
             part = tuple(entries.values())

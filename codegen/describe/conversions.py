@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -21,8 +22,7 @@ from codegen.describe.numbers import (
     QUANTISED,
 )
 from codegen.describe.reference import evaluate
-from codegen.describe.stages import QUANTIZINGS, ROUNDINGS, UPDATES, clipped, rounded
-from codegen.describe.values import Axis, BlockSize, Table, checked_items, checked_rounding
+from codegen.describe.values import Along, Axis, Blocks, BlockSize, Table
 
 _conversion = dataclass(frozen=True, init=False, eq=False)
 
@@ -58,7 +58,7 @@ class Cast(Conversion):
         self._set(
             {},
             **self._checked_result(dtype, packed),
-            **checked_items(unpack, "unpack"),
+            **values.checked_items(unpack, "unpack"),
             saturate=values.checked_flag(saturate, "saturate"),
         )
 
@@ -75,7 +75,7 @@ class Cast(Conversion):
             if dst.size == 8:
                 raise TypeError(f"Cast cannot saturate from {src} to {dst}; use np.clip first")
             formula = replace(formula, work=FLOAT64) if dst.size == 4 else formula
-        return clipped(formula, *dst.limits)
+        return stages.clipped(formula, *dst.limits)
 
 
 @_conversion
@@ -87,7 +87,7 @@ class Normalize(Conversion):
 
     mean: Values
     std: Values
-    axis: int | str | None
+    axis: Along
     dtype: DType
 
     _DIVISOR = "std"
@@ -117,11 +117,11 @@ class Affine(Conversion):
 
     scale: Values
     offset: Values
-    axis: int | str | None
+    axis: Along
     dtype: DType
     clip: tuple[float, float] | None
     rounding: str
-    block_size: int | tuple[int, ...] | None
+    block_size: Blocks
     packed: bool
     unpack: str | None
 
@@ -145,16 +145,16 @@ class Affine(Conversion):
             axis,
             block_size,
             **self._checked_result(dtype, packed),
-            **checked_items(unpack, "unpack"),
+            **values.checked_items(unpack, "unpack"),
             clip=values.checked_clip(clip),
-            rounding=checked_rounding(rounding, ROUNDINGS),
+            rounding=values.checked_rounding(rounding, stages.ROUNDINGS),
         )
 
     def _with_stages(self, formula: Formula) -> Formula:
         formula = formula.then(stages.affine)
         if self.clip:
-            formula = clipped(formula, *self.clip, are_values=True)
-        formula = rounded(formula, self.rounding)
+            formula = stages.clipped(formula, *self.clip, are_values=True)
+        formula = stages.rounded(formula, self.rounding)
         is_short = {formula.src.name, formula.dst.name} <= {*INTEGERS[:4]}
         return self._in_integers(formula) if is_short and self._shortcut is not None else formula
 
@@ -168,9 +168,7 @@ class Affine(Conversion):
         given = self._values(self.dtype, formula)
         evaluate(formula, bounds, ends, [given[name] for name in formula.values])
         formula = Formula(formula.src, formula.dst, work=INT32).then(stages.add, self.offset)
-        for stage, end, bound in zip((stages.clip_low, stages.clip_high), ends, bounds):
-            formula = formula if end + self.offset == bound else formula.then(stage, bound)
-        return formula
+        return formula.then(stages.clip_low, bounds[0]).then(stages.clip_high, bounds[1])
 
     def _values(self, src: DType, formula: Formula) -> dict[str, Table]:
         tables = super()._values(src, formula)
@@ -180,10 +178,12 @@ class Affine(Conversion):
         return tables
 
     def _for_export(self, takes_any_values: bool) -> Conversion:
-        exported, offset = super()._for_export(takes_any_values), self._tables["offset"]
-        adds_only = not (offset.ndim or self._tables["scale"].ndim) and self.scale == 1
-        if adds_only and not takes_any_values and offset % 1 == 0 and -(2**23) < offset < 2**23:
-            vars(exported)["_shortcut"] = self.offset
+        exported = super()._for_export(takes_any_values)
+        is_single = not any(table.ndim for table in self._tables.values())
+        offset: Any = self.offset
+        # float32 adds such an offset to a 16-bit integer exactly.
+        if is_single and self.scale == 1 and offset % 1 == 0 and abs(offset) < 2**23:
+            vars(exported)["_shortcut"] = None if takes_any_values else offset
         return exported
 
 
@@ -201,9 +201,9 @@ class Quantize(Conversion):
     scale: Values
     zero_point: Values
     dtype: DType
-    axis: int | str | None
+    axis: Along
     rounding: str
-    block_size: int | tuple[int, ...] | None
+    block_size: Blocks
     packed: bool
 
     _TAKES, _GIVES, _DIVISOR = FLOATS, QUANTISED, "scale"
@@ -224,33 +224,25 @@ class Quantize(Conversion):
             axis,
             block_size,
             **self._checked_result(dtype, packed),
-            rounding=checked_rounding(rounding, QUANTIZINGS),
+            rounding=values.checked_rounding(rounding, ("even", "away")),
         )
         gives, zero_points = self._destination(), self._tables["zero_point"]
         values.check_zero_points(zero_points, gives, must_be_whole=True)
         if self.rounding == "away" and not gives.is_integer:
             raise ValueError(f"rounding 'away' is for integers; {gives} rounds ties to even")
-        if gives.is_float8 and not zero_points.any():
+        if "float8" in gives.name and not zero_points.any():
             # Padding is then written as zero bytes. A negative scale would convert it to -0.
             vars(self)["_shortcut"] = True
 
     def _with_stages(self, formula: Formula) -> Formula:
         formula, gives = replace(formula, converts_padding=not self._shortcut), formula.dst
         if gives.is_integer:
-            return formula.then(QUANTIZINGS[self.rounding], *gives.limits)
-        if gives.is_float8 and self._takes_any_values:
-            return clipped(formula.then(stages.quantize_keeping_sign, 0), *gives.limits)
-        return clipped(formula.then(stages.quantize_to_float), *gives.limits)
-
-    def _values(self, src: DType, formula: Formula) -> dict[str, Table]:
-        tables = super()._values(src, formula)
-        if formula.dst.is_float8:
-            # ONNX keeps a quotient of -0, as adding -0 does. Where padding is converted too, a
-            # negative scale must add +0 instead, or the padding would hold -0.
-            zero_points = tables["zero_point"]
-            keeps_sign = tables["scale"] > 0 if zero_points.any() and zero_points.ndim else True
-            tables["zero_point"] = np.where((zero_points == 0) & keeps_sign, -0.0, zero_points)
-        return tables
+            return formula.then(stages.ROUNDINGS[self.rounding].quantize, *gives.limits)
+        if self._shortcut or ("float8" in gives.name and self._takes_any_values):
+            formula = formula.then(stages.quantize_keeping_sign, 0)
+        else:  # This adds +0 to a converted zero, so that padding has no sign.
+            formula = formula.then(stages.quantize_to_float)
+        return stages.clipped(formula, *gives.limits)
 
 
 @_conversion
@@ -263,9 +255,9 @@ class Dequantize(Conversion):
 
     scale: Values
     zero_point: Values
-    axis: int | str | None
+    axis: Along
     dtype: DType
-    block_size: int | tuple[int, ...] | None
+    block_size: Blocks
     packed: str | None
 
     _TAKES = (*QUANTISED, "int32")
@@ -284,7 +276,7 @@ class Dequantize(Conversion):
             {"scale": scale, "zero_point": zero_point},
             axis,
             block_size,
-            **checked_items(packed, "packed"),
+            **values.checked_items(packed, "packed"),
             dtype=values.dtype_among(dtype, FLOATS, "Dequantize gives"),
         )
         if not ((zero_points := self._tables["zero_point"]).ndim or zero_points):
@@ -313,7 +305,7 @@ class Accumulate(Conversion):
         vars(self).update(alpha=alpha, beta=beta)
 
     def _with_stages(self, formula: Formula) -> Formula:
-        return formula.then(UPDATES[2 * (formula.src.parts > 1) + (self.beta != 0)])
+        return formula.then(stages.UPDATES[2 * (formula.src.parts > 1) + (self.beta != 0)])
 
     def _values(self, src: DType, formula: Formula) -> dict[str, Table]:
         """Each factor is first rounded to the array's dtype, as numpy would round it."""

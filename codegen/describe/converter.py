@@ -17,7 +17,7 @@ from codegen.describe.conversions import Cast
 from codegen.describe.formula import Formula
 from codegen.describe.numbers import COMPLEX, REALS, Number
 from codegen.describe.order import Orders, packed_axis, straight
-from codegen.describe.values import Table
+from codegen.describe.values import Along, Blocks, Table
 from codegen.quoting import quoted
 from codegen.symbolic import typical
 
@@ -88,18 +88,15 @@ class Converter(NamedTuple):
         wanted = tuple(n and -(-n // block) for n, block in zip(shape, self.blocks) if block)
         shapes = {name: table.shape for name, table in convert._tables.items() if table.ndim}
         for name, given in (shapes or {"scale": ()}).items():
-            if len(given) == len(wanted) and all(n in (None, m) for n, m in zip(wanted, given)):
-                continue
-            kind = type(convert).__name__
-            if convert._block_size:
+            if len(given) != len(wanted) or any(n not in (None, m) for n, m in zip(wanted, given)):
+                needs = f"shape {tuple(shape)} needs {name} of shape {wanted}".replace("None", "?")
                 raise ValueError(
-                    f"{kind}'s {name} has shape {given}, but {tuple(shape)} items in blocks "
-                    f"of {self.blocks} need one of shape {wanted}".replace("None", "?")
+                    f"{type(convert).__name__}'s {name} has shape {given}, but in blocks of "
+                    f"{self.blocks}, {needs}"
+                    if convert.block_size
+                    else f"{type(convert).__name__} has {given[0]} values for axis "
+                    f"{convert._axis!r}, whose extent is {wanted[0]}; {needs}"
                 )
-            raise ValueError(
-                f"{kind} has {given[0]} values for axis {convert._axis!r}, whose extent is "
-                f"{wanted[0]} in shape {tuple(shape)}; {name} needs shape {wanted}"
-            )
         if len({*shapes.values()}) > 1:
             raise ValueError(f"the values have shapes {shapes}; each needs one for every block")
 
@@ -113,7 +110,7 @@ class Converter(NamedTuple):
         `None` stands for orders that keep the axes as they are.
         """
         given, made = self.per_byte
-        if given == made == 1 or not (orders or self.follows):
+        if not (orders or self.follows) or given == made == 1:
             return self
         for per_byte in (given, 1), (1, made):
             axis = packed_axis(orders or straight(len(self.follows)), per_byte)
@@ -158,10 +155,10 @@ class Converter(NamedTuple):
         first = sum(at * follow.step for at, follow in zip(corner, self.follows))
         return self._with_tables(lambda table: table[first:]) if first else self
 
-    def values_at(self, positions: Sequence[Any]) -> list[Table]:
+    def values_at(self, positions: Sequence[Any]) -> Sequence[Table]:
         """Look up the values for an array of indices on each axis. They broadcast as those do."""
         at = sum(n // block * step for n, (step, block) in zip(positions, self.follows) if step)
-        return list(self._with_tables(lambda table: table[at]).tables)
+        return self._with_tables(lambda table: table[at]).tables
 
     def _with_tables(self, change: Any) -> Converter:
         """Apply `change` to each table that follows an axis."""
@@ -232,9 +229,9 @@ def _without_values(
 ) -> Converter:
     if (formula := convert._formula(dtype)) is None:
         return Converter(dtype)
-    blocks, tables = block_sizes(convert._axis, convert._block_size, rank, names), convert._tables
+    blocks, tables = block_sizes(convert._axis, convert.block_size, rank, names), convert._tables
     shapes = {table.shape for table in tables.values() if table.ndim}
-    if not (blocks and (shapes or convert._block_size)):
+    if not (blocks and (shapes or convert.block_size)):
         return Converter(dtype, formula)
     followed = [(axis, block) for axis, block in enumerate(blocks) if block]
     if len(shapes) != 1 or len(counts := shapes.pop()) != len(followed):
@@ -246,8 +243,8 @@ def _without_values(
         if count > 1:
             follows[axis] = Follow(typical(step), block)
     varying = tuple(name for name in formula.values if name in tables and tables[name].size > 1)
-    bare = Converter(dtype, replace(formula, varying=varying), blocks=blocks, fitting=(*fitting,))
-    return bare.following(follows)
+    formula = replace(formula, varying=varying)
+    return Converter(dtype, formula, blocks=blocks, fitting=(*fitting,)).following(follows)
 
 
 @lru_cache(maxsize=256)
@@ -277,8 +274,8 @@ def is_all_data(dtype: np.dtype[Any]) -> bool:
 
 
 def block_sizes(
-    along: int | str | None,
-    size: int | tuple[int, ...] | None,
+    along: Along,
+    size: Blocks,
     rank: int,
     names: Sequence[str] | None = None,
 ) -> tuple[int | None, ...]:
@@ -305,7 +302,7 @@ def axis_named(name: str, names: Sequence[str]) -> int | None:
     return found[0] if len(found) == 1 else None
 
 
-def _position(axis: int | str | None, rank: int, names: Sequence[str] | None) -> int | None:
+def _position(axis: Along, rank: int, names: Sequence[str] | None) -> int | None:
     if isinstance(axis, str):
         if not (named := ", ".join(filter(None, names or ()))):
             raise ValueError(

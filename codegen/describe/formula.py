@@ -62,17 +62,13 @@ class Formula:
 
     @cached_property
     def gives_bits(self) -> bool:
-        return any(stage.gives_bits for stage in self.stages)
+        """Whether its result is an integer in a float's low bits, which then needs no cast."""
+        return any(name.startswith("low_bits") for name in self.expression.operations())
 
     @property
     def reads_dst(self) -> bool:
         """Whether it updates the destination. It then keeps the dtype, and no value varies."""
         return "y" in self.parameters
-
-    @property
-    def uses_floats(self) -> bool:
-        numbers = self.src, self.dst, self.work if self.stages else self.dst
-        return not all(number.is_integer for number in numbers)
 
     @cached_property
     def may_overflow(self) -> bool:

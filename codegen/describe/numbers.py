@@ -104,10 +104,6 @@ class Number:
         return "int" in self.name
 
     @property
-    def is_float8(self) -> bool:
-        return "float8" in self.name
-
-    @property
     def bits(self) -> int:
         return (2 if self.name.endswith("2") else 4) if self.name in PACKABLE else 8 * self.size
 

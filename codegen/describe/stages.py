@@ -1,149 +1,93 @@
 """The stages that every conversion's formula is put together from.
 
 A formula has at most one stage of arithmetic. Clipping may follow, and then rounding to an integer.
-`quantize` rounds by itself, because it adds the zero point after rounding.
 """
 
 from __future__ import annotations
 
 from math import isinf
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from codegen.describe import arithmetic
-from codegen.describe.arithmetic import Stage, at_least, at_most, low_bits, no_nan, off_ties
+from codegen.describe.arithmetic import Stage, at_least, at_most, low_bits, nearest
 from codegen.describe.formula import Formula
 
+normalize = Stage("normalize", lambda x, mean, std: (x - mean) / std)
+affine = Stage("affine", lambda x, scale, offset: x * scale + offset)
+dequantize = Stage("dequantize", lambda x, scale, zero_point: (x - zero_point) * scale)
+dequantize_symmetric = Stage("dequantize_symmetric", lambda x, scale: x * scale)
+quantize_to_float = Stage("quantize_to_float", lambda x, scale, zero_point: x / scale + zero_point)
 
-def _within(x: Any, least: Any, most: Any) -> Any:
-    """Saturate `x`, and replace NaN by 0."""
-    return at_most(at_least(no_nan(x), least), most)
+# Subtracting +0 keeps a quotient of -0, as ONNX does for float8. Adding +0 would not.
+quantize_keeping_sign = Stage(
+    "quantize_keeping_sign", lambda x, scale, zero_point, *, zero: x / scale - (zero - zero_point)
+)
 
+SCALINGS = (
+    normalize,
+    affine,
+    dequantize,
+    dequantize_symmetric,
+    quantize_to_float,
+    quantize_keeping_sign,
+)
+"""The stages of arithmetic that take a real float and give one."""
 
-@Stage
-def normalize(x: Any, mean: Any, std: Any) -> Any:
-    return (x - mean) / std
+add = Stage("add", lambda x, *, offset: x + offset)
+clip_low = Stage("clip_low", lambda x, *, low: at_least(x, low))
+clip_high = Stage("clip_high", lambda x, *, high: at_most(x, high))
 
-
-@Stage
-def affine(x: Any, scale: Any, offset: Any) -> Any:
-    return x * scale + offset
-
-
-@Stage
-def add(x: Any, *, offset: Any) -> Any:
-    return x + offset
-
-
-@Stage
-def quantize(x: Any, scale: Any, zero_point: Any, *, least: Any, most: Any) -> Any:
-    return low_bits(_within(x / scale, least - zero_point, most - zero_point)) + zero_point
-
-
-@Stage
-def quantize_away(x: Any, scale: Any, zero_point: Any, *, least: Any, most: Any) -> Any:
-    steps = _within(x / scale, least - zero_point, most - zero_point)
-    return low_bits(off_ties(steps)) + zero_point
-
-
-@Stage
-def quantize_to_float(x: Any, scale: Any, zero_point: Any) -> Any:
-    return x / scale + zero_point
-
-
-@Stage
-def quantize_keeping_sign(x: Any, scale: Any, zero_point: Any, *, zero: Any) -> Any:
-    """Subtracting +0 keeps a quotient of -0, which adding +0 would not."""
-    return x / scale - (zero - zero_point)
-
-
-@Stage
-def dequantize(x: Any, scale: Any, zero_point: Any) -> Any:
-    return (x - zero_point) * scale
+UPDATES = (
+    Stage("multiply", lambda x, alpha: alpha * x),
+    Stage(
+        "accumulate",
+        lambda x, y, as_stored, alpha, beta: as_stored(alpha * x) + as_stored(beta * y),
+    ),
+    Stage("multiply_complex", lambda x, ix, alpha, alpha_imag: alpha * x + alpha_imag * ix),
+    Stage(
+        "accumulate_complex",
+        lambda x, ix, y, iy, alpha, alpha_imag, beta, beta_imag: (
+            (alpha * x + alpha_imag * ix) + (beta * y + beta_imag * iy)
+        ),
+    ),
+)
+"""`Accumulate`'s stages, for real and then complex numbers, each without and then with beta."""
 
 
-@Stage
-def dequantize_symmetric(x: Any, scale: Any) -> Any:
-    return x * scale
+class Rounding(NamedTuple):
+    """The stages that round in one way. All of them take NaN to 0, and saturate."""
+
+    narrow: Stage
+    """For an integer that fits the fraction of the working float."""
+    wide: Stage
+    """For any other integer. The cast that follows does the saturating."""
+    quantize: Stage
+    """This divides first, and adds the zero point after rounding."""
 
 
-@Stage
-def multiply(x: Any, alpha: Any) -> Any:
-    return alpha * x
+def _rounding(name: str, to_low_bits: Any, to_whole: Any) -> Rounding:
+    def narrow(x: Any, *, least: Any, most: Any) -> Any:
+        return to_low_bits(at_most(at_least(arithmetic.no_nan(x), least), most))
 
+    def quantize(x: Any, scale: Any, zero_point: Any, *, least: Any, most: Any) -> Any:
+        return narrow(x / scale, least=least - zero_point, most=most - zero_point) + zero_point
 
-@Stage
-def accumulate(x: Any, y: Any, as_stored: Any, alpha: Any, beta: Any) -> Any:
-    return as_stored(alpha * x) + as_stored(beta * y)
+    return Rounding(
+        Stage(f"round_{name}", narrow),
+        Stage(f"round_wide_{name}", lambda x: to_whole(x)),
+        Stage(f"quantize_{name}", quantize),
+    )
 
-
-@Stage
-def multiply_complex(x: Any, ix: Any, alpha: Any, alpha_imag: Any) -> Any:
-    return alpha * x + alpha_imag * ix
-
-
-@Stage
-def accumulate_complex(
-    x: Any, ix: Any, y: Any, iy: Any, alpha: Any, alpha_imag: Any, beta: Any, beta_imag: Any
-) -> Any:
-    return (alpha * x + alpha_imag * ix) + (beta * y + beta_imag * iy)
-
-
-@Stage
-def clip_low(x: Any, *, low: Any) -> Any:
-    return at_least(x, low)
-
-
-@Stage
-def clip_high(x: Any, *, high: Any) -> Any:
-    return at_most(x, high)
-
-
-@Stage
-def round_even(x: Any, *, least: Any, most: Any) -> Any:
-    return low_bits(_within(x, least, most))
-
-
-@Stage
-def round_away(x: Any, *, least: Any, most: Any) -> Any:
-    return low_bits(off_ties(_within(x, least, most)))
-
-
-@Stage
-def round_down(x: Any, *, least: Any, most: Any) -> Any:
-    return arithmetic.low_bits_down(_within(x, least, most))
-
-
-@Stage
-def round_wide_even(x: Any) -> Any:
-    return arithmetic.nearest(x)
-
-
-@Stage
-def round_wide_away(x: Any) -> Any:
-    return arithmetic.plus_half(x)
-
-
-@Stage
-def round_wide_down(x: Any) -> Any:
-    return arithmetic.stepped_below(arithmetic.nearest(x), x)
-
-
-SCALINGS = normalize, affine, quantize_to_float, dequantize, dequantize_symmetric
-"""The stages of arithmetic that give a float."""
-
-QUANTIZINGS = {"even": quantize, "away": quantize_away}
 
 ROUNDINGS = {
-    "even": (round_even, round_wide_even),
-    "away": (round_away, round_wide_away),
-    "down": (round_down, round_wide_down),
+    "even": _rounding("even", low_bits, nearest),
+    "away": _rounding("away", lambda x: low_bits(arithmetic.off_ties(x)), arithmetic.plus_half),
+    "down": _rounding(
+        "down", arithmetic.low_bits_down, lambda x: arithmetic.stepped_below(nearest(x), x)
+    ),
 }
-"""The first of each pair is for integers that fit a float's fraction. After the second, the cast
-to the integer saturates."""
-
-UPDATES = multiply, accumulate, multiply_complex, accumulate_complex
 
 
 def clipped(formula: Formula, low: float, high: float, are_values: bool = False) -> Formula:
@@ -164,7 +108,6 @@ def rounded(formula: Formula, rounding: str) -> Formula:
     """Round and saturate to an integer destination. Other types are rounded by their cast."""
     if not formula.dst.is_integer:
         return formula
-    narrow, wide = ROUNDINGS[rounding]
     if formula.dst.size < formula.work.size:
-        return formula.then(narrow, *formula.dst.limits)
-    return formula.then(wide)
+        return formula.then(ROUNDINGS[rounding].narrow, *formula.dst.limits)
+    return formula.then(ROUNDINGS[rounding].wide)

@@ -19,6 +19,10 @@ Table: TypeAlias = NDArray[Any]
 Axis: TypeAlias = SupportsIndex | str | None
 BlockSize: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | None
 
+Along: TypeAlias = int | str | None
+Blocks: TypeAlias = int | tuple[int, ...] | None
+"""An `Axis` and a `BlockSize`, once they are checked."""
+
 _KEPT = {*INTEGERS, "float32", "float64"}
 """A table keeps any of these dtypes."""
 
@@ -137,13 +141,8 @@ def checked_clip(clip: Any) -> tuple[float, float] | None:
         return None
     if isinstance(clip, str | set | dict) or not np.iterable(clip) or len(ends := [*clip]) != 2:
         raise TypeError(f"clip {quoted(clip)} is not a pair, (low, high)")
-    bounds = [
-        checked_table(open_end if end is None else end, "clip")
-        for end, open_end in zip(ends, (-np.inf, np.inf))
-    ]
-    if any(bound.ndim for bound in bounds):
-        raise TypeError(f"clip {quoted(clip)} is not a pair of numbers, (low, high)")
-    low, high = map(float, bounds)
+    bounds = [limit if end is None else end for end, limit in zip(ends, (-np.inf, np.inf))]
+    low, high = map(float, checked_table(bounds, "clip"))
     if not (low <= high and low < np.inf and high > -np.inf):
         raise ValueError(f"clip {quoted(clip)} holds no number from its low to its high")
     return low, high
@@ -162,7 +161,7 @@ def checked_flag(flag: object, what: str) -> bool:
     return bool(flag)
 
 
-def checked_axis(axis: Axis) -> int | str | None:
+def checked_axis(axis: Axis) -> Along:
     if axis is None or type(axis) is int:
         return axis
     if isinstance(axis, str):
@@ -176,7 +175,7 @@ def checked_axis(axis: Axis) -> int | str | None:
     return axis.__index__()
 
 
-def checked_block_size(given: BlockSize, axis: Axis) -> int | tuple[int, ...] | None:
+def checked_block_size(given: BlockSize, axis: Axis) -> Blocks:
     """Return one size for `axis`, a size for every axis, or `None`. As in ONNX, 0 is no blocks."""
     if given is None:
         return None

@@ -1,6 +1,6 @@
 """A conversion as C functions, each of which converts a group of neighbouring items.
 
-A group fills a vector on its narrower side, and so may need several registers while it is worked on.
+A group fills a vector on its narrower side, and so may need several registers on the way.
 Each register's worth is a *chunk*. This module decides how a group is loaded and stored, and how
 each chunk gets its values. templates/convert.c.j2 has a macro for each of those ways.
 """
@@ -123,6 +123,8 @@ class ConversionFunctions:
         self.pipeline, self.rounding = pipeline_of(formula), rounding_steps(formula)
         self.work, self.operations = held_as(formula.work), formula.expression.operations()
         self.inputs = {"x": "src", "y": "dst"} if formula.reads_dst else {"x": "src"}
+        numbers = formula.src, formula.dst, *[formula.work] * len(formula.stages)
+        self.uses_floats = not all(number.is_integer for number in numbers)
         self.is_complex = "ix" in formula.parameters
         patterns = [statement.pattern for statement in statements if isinstance(statement, Convert)]
         self.row_group: Pattern = ()

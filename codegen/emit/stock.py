@@ -34,8 +34,11 @@ from codegen.targets import LINE, SEGMENT, InstructionSet, StockMachine
 HELD_STEPS = 12
 """The multiples of a step for so many rows and columns together fit the registers."""
 
-RANGE_BAND = 512
-"""`block_range` works on this many blocks at a time. Their ranges take at most 8 KiB of stack."""
+RANGE_AHEAD = 4096
+"""`block_range` prefetches this many bytes ahead, which covers the latency of memory."""
+
+RANGE_BAND = 256
+"""It works on this many blocks at a time. Their ranges take at most 4 KiB of stack."""
 
 RANGE_GROUPS = 128, 32, 16, 8
 """The lengths of its vectorised loops. Each ends by combining a vector's lanes, which a long loop
@@ -113,6 +116,7 @@ def render_stock(instructions: InstructionSet) -> tuple[str, str]:
         "MOST_PASSES": MOST_PASSES,
         "MOST_TABLES": MOST_TABLES,
         "PASS_ITEMS": PASS_ITEMS,
+        "RANGE_AHEAD": RANGE_AHEAD,
         "RANGE_BAND": RANGE_BAND,
         "RANGE_GROUPS": RANGE_GROUPS,
         "SEGMENT": SEGMENT,

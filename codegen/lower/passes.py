@@ -1,8 +1,8 @@
 """Split a conversion into a few passes over a buffer, for the stock kernels.
 
-A pass is a cast, or a stage of the formula. Each cast leads to or from a type that holds its numbers
-exactly, so the results are those of a specialised kernel. The library thus needs a pass for each
-dtype and each stage, and not for each combination. Only the commonest combinations are fused.
+A pass is a cast, or a stage of the formula. Each cast leads to or from a type that holds its
+numbers exactly, so the results are those of a specialised kernel. The library thus needs a pass for
+each dtype and each stage, and not for each combination. Only the commonest combinations are fused.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from codegen.describe import stages
 from codegen.describe.arithmetic import Stage
 from codegen.describe.formula import Formula
 from codegen.describe.numbers import ANY_REAL, COMPLEX, FLOAT32, FLOAT64, FLOATS, NARROW, Number
-from codegen.describe.stages import QUANTIZINGS, ROUNDINGS, SCALINGS, UPDATES
+from codegen.describe.stages import ROUNDINGS, SCALINGS, UPDATES
 
 MOST_PASSES = 11
 """A swap, three casts, four stages, two casts and a swap."""
@@ -33,8 +33,8 @@ FUSED: dict[tuple[Stage, ...], tuple[str, ...]] = {
     (stages.affine,): ("uint8", "int8"),
     (stages.dequantize,): ("uint8", "int8"),
     (stages.dequantize_symmetric,): ("uint8", "int8", "float8_e4m3fn"),
-    (stages.quantize,): _SHORT_FLOATS,
-    **{(stages.affine, rounding): _SHORT_FLOATS for rounding, _ in ROUNDINGS.values()},
+    (ROUNDINGS["even"].quantize,): _SHORT_FLOATS,
+    **{(stages.affine, rounding.narrow): _SHORT_FLOATS for rounding in ROUNDINGS.values()},
 }
 """From these dtypes, a formula that starts with these stages widens its items in the same pass. If
 it has no other stage, that pass also narrows them to a 16-bit float. Every pass that is saved is
@@ -87,7 +87,7 @@ def _formulas() -> Iterator[Formula]:
         if src.parts <= dst.parts:
             yield Formula(replace(src, is_swapped=src.size > 1), dst)
     clips = stages.clip_low, stages.clip_high
-    alone = chain(SCALINGS, QUANTIZINGS.values(), *ROUNDINGS.values(), clips)
+    alone = chain(SCALINGS, *ROUNDINGS.values(), clips)
     for stage, work in product(alone, (FLOAT32, FLOAT64)):
         yield from _from_each((work.name,), (stage,), work)
         if stage in clips:
@@ -103,7 +103,7 @@ def _formulas() -> Iterator[Formula]:
 def _from_each(
     sources: tuple[str, ...], group: tuple[Stage, ...], work: Number
 ) -> Iterator[Formula]:
-    results = ("int8", "int16") if group[-1].gives_bits else _SHORT_FLOATS
+    results = ("int8", "int16") if Formula(work, work, group).gives_bits else _SHORT_FLOATS
     for src, dst in product(sources, results):
         yield Formula(Number.named(src), Number.named(dst), group, work)
 

@@ -171,6 +171,21 @@ def test_an_odd_last_axis_is_padded_with_zero_bits():
     assert cg.transpose(np.float32([-4, 1, 2]), convert=convert).tolist() == [0x4F, 0x05]
 
 
+def test_a_packed_matrix_with_odd_sides_is_transposed_with_zero_padding():
+    items = np.arange(1, 16).reshape(3, 5).astype("uint4")
+    repack = cg.Cast("uint4", unpack="uint4", packed=True)
+    turned = cg.relayout(packed(items), "AB", "BA", sizes={"B": 5}, convert=repack)
+    assert_same(turned, packed(items.T))
+
+
+@pytest.mark.parametrize(("src", "dst"), [("uint4", "uint2"), ("uint2", "uint4")])
+def test_items_may_change_their_width_along_one_axis(src, dst):
+    items = np.arange(14).reshape(2, 7) % 4
+    repack = cg.Cast(dst, unpack=src, packed=True)
+    result = cg.relayout(packed(items.astype(src)), "AB", "AB", sizes={"B": 7}, convert=repack)
+    assert_same(result, packed(items.astype(dst)))
+
+
 def test_blocks_may_not_part_a_byte():
     with pytest.raises(ValueError, match="a packed byte holds 2 neighbours"):
         cg.relayout(np.ones((2, 6), "u1"), "NC", "NC3c", convert=cg.Dequantize(1, packed="int4"))

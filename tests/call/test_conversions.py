@@ -2,6 +2,7 @@
 
 import pickle
 import re
+import weakref
 from itertools import product
 
 import numpy as np
@@ -129,6 +130,13 @@ def test_a_cast_does_not_drop_an_imaginary_part():
         (cg.Affine(255, dtype="u1"), np.float32([0.5, 1.2, -1, np.nan]), [128, 255, 0, 0]),
         (cg.Affine(0.1, 300, dtype="f8"), np.int16([3]), [3 * 0.1 + 300]),
         (cg.Affine(dtype="i4", rounding="away"), np.float32([2.5, 0.49999997]), [3, 0]),
+        (
+            cg.Affine(dtype="i1", rounding="down"),
+            np.float32([-0.25, 0.99, -3, 200]),
+            [-1, 0, -3, 127],
+        ),
+        (cg.Affine(dtype="i4", rounding="down"), np.float32([-0.25, 2.5, 1e8]), [-1, 2, 10**8]),
+        (cg.Dequantize(2, 7.5), np.uint8([7, 9]), [-1, 3]),
         (cg.Affine(2, clip=(0, 6)), np.float32([-1, 1, 4]), [0, 2, 6]),
         (cg.Quantize(-2, dtype="u2"), np.float64([-131071, -5, 5]), [65535, 2, 0]),
         (cg.Quantize(2, dtype="float8_e4m3fn"), np.float32([0.75, 1e9]), [0.375, 448]),
@@ -142,7 +150,7 @@ def test_by_example(convert, x, wanted):
 @pytest.mark.slow
 @pytest.mark.parametrize("dtype", REALS[1:] + NARROW, ids=str)
 def test_affine_rounds_and_saturates_to_any_type(dtype):
-    for src, rounding in ("f4", "even"), ("f8", "away"):
+    for src, rounding in ("f4", "even"), ("f8", "away"), ("f4", "down"), ("f8", "down"):
         check_every_way(cg.Affine(0.5, -1, dtype=dtype, rounding=rounding), hard_values(src))
 
 
@@ -338,6 +346,7 @@ def test_new_values_share_a_library_and_exported_c_has_them_written_in():
         cg.Accumulate(2.5),
         cg.Cast("float8_e5m2", saturate=True),
         cg.Affine([1, 2, 3], 0.5, axis=0, dtype="u1", clip=(None, 9), rounding="away"),
+        cg.Affine([[1.5], [-2]], dtype="uint2", rounding="down", block_size=(2, 2), packed=True),
         cg.Quantize([[1.5], [-2]], dtype="int4", block_size=(2, 2), packed=True),
     ],
     ids=repr,
@@ -383,13 +392,19 @@ def test_conversions_pickle_as_their_arguments(convert):
             ValueError,
             r"\(2, 1\).* \(3, 1\)",
         ),
-        (lambda: cg.Dequantize(1, block_size=(2, 2)), ValueError, r"shape \(\).* need one"),
+        (lambda: cg.Dequantize(1, block_size=(2, 2)), ValueError, r"shape \(\).* needs scale of"),
         (lambda: cg.Dequantize([[1]], block_size=2), ValueError, "block_size 2 needs axis="),
         (lambda: cg.Dequantize([[1]], block_size=(9,)), ValueError, "1 sizes, for an input of 2"),
         (lambda: cg.Dequantize([[1]], block_size=(9, 0)), ValueError, r"block_size \(9, 0\)"),
         (lambda: cg.Dequantize(1, 8, packed="int4"), ValueError, "8 is outside int4"),
         (lambda: cg.Dequantize(1, packed=True), TypeError, "name it"),
         (lambda: cg.Quantize(1, packed=True), TypeError, "packs .* not int8"),
+        (lambda: cg.Quantize(1, rounding="down"), ValueError, "'down' is none of 'even', 'away'"),
+        (lambda: cg.Dequantize(1, 15.5, packed="uint4"), ValueError, "15.5 is outside uint4"),
+        (lambda: cg.Cast("f4", packed=True), TypeError, "Cast packs .* not float32"),
+        (lambda: cg.Cast("f4", unpack=True), TypeError, "unpack True does not say"),
+        (lambda: cg.Affine(unpack="int8"), TypeError, "unpack takes int4, .* not int8"),
+        (lambda: cg.Affine(1, [[1]], block_size=(2, 2)), ValueError, r"offset of shape \(2, 1\)"),
         (lambda: cg.Cast("f2"), TypeError, "out has dtype float32"),
         (lambda: cg.Accumulate(), TypeError, "not uint8"),
         (lambda: cg.Accumulate(np.nan), ValueError, "alpha is nan"),
@@ -403,6 +418,31 @@ def test_a_bad_conversion_is_quoted_before_anything_is_written(make, error, mess
     with pytest.raises(error, match=message):
         cg.transpose_kernel((1, 0), "u1", convert=make())(a, out)
     assert (out == 7).all()
+
+
+def test_a_packed_array_of_the_wrong_dtype_or_length_is_refused():
+    repack = cg.Cast("uint4", unpack="uint4", packed=True)
+    with pytest.raises(TypeError, match="takes packed uint4 as uint8 or int8, not uint16"):
+        repack(np.ones((4, 3), "u2"))
+    with pytest.raises(ValueError, match=r"shape \(6, 4\), but the result has shape \(6, 2\)"):
+        cg.transpose(np.ones((4, 3), "u1"), out=np.ones((6, 4), "u1"), convert=repack)
+
+
+def test_a_conversion_can_be_called_on_any_kind_of_array():
+    double, out = cg.Affine(2, dtype="i2"), np.empty(3, "i2")
+    for a in [1, 2, 3], b"\1\2\3", np.float32([1, 9, 2, 9, 3])[::2]:
+        assert_same(double(a), np.int16([2, 4, 6]))
+    assert double([3, 2, 1], out, threads=1) is out
+    assert_same(cg.Accumulate(2, 1)(np.ones(2), np.ones(2)), np.full(2, 3.0))
+    assert (out.tolist(), double(4).tolist()) == ([6, 4, 2], 8)
+
+
+def test_a_dropped_conversion_frees_its_tables_without_the_collector():
+    convert = cg.Affine(np.ones(3000), axis=0)
+    convert(np.ones(3000, "f4"))
+    alive = weakref.ref(convert)
+    del convert
+    assert alive() is None
 
 
 def test_a_scale_must_fit_the_precision_of_the_input():

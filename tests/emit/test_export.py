@@ -1,5 +1,6 @@
 """Exported C, in C and C++ programs and in other packages' extension modules."""
 
+import ctypes
 import errno
 import os
 import re
@@ -15,6 +16,7 @@ from codegen.build.host import runs
 from codegen.emit.names import checked_name
 from codegen.targets import TARGETS
 from tests.support.c_programs import WARNINGS, call_exported, cc, succeeds
+from tests.support.conversions import assert_bit_equal, expected, hard_array, transposed
 from tests.support.processes import output_of
 
 STRICT_C = ["-std=c99", "-pedantic", "-Wmissing-prototypes", "-Wstrict-prototypes"]
@@ -295,3 +297,72 @@ def test_a_package_compiles_kernels_into_its_wheel(tmp_path, monkeypatch):
     shutil.unpack_archive(wheel, "installed", "zip")
     monkeypatch.chdir("installed")
     assert output_of(USE, CC="none") == "40 -1 47"
+
+
+def blocks_of(scale, zero_point):
+    scales = scale * np.float32([[1, 2], [3, 4], [5, 6]])
+    return cg.Dequantize(scales, zero_point, axis=1, block_size=32, packed="uint4")
+
+
+@pytest.mark.parametrize("optimize", ["speed", "size"])
+@pytest.mark.parametrize(
+    ("dtype", "described", "actual"),
+    [
+        ("u1", blocks_of(1, 0), blocks_of(0.5, 7.5)),
+        ("u1", cg.Affine(1, -128, dtype="i1"), cg.Affine(0.25, 3, dtype="i1")),
+        ("f8", cg.Normalize([0] * 3, 1, axis=0), cg.Normalize([1, 2, 3], 4, axis=0)),
+        ("f4", cg.Quantize(1, dtype="float8_e5m2"), cg.Quantize(1e30, dtype="float8_e5m2")),
+    ],
+    ids=["no zero point", "only an offset", "an axis", "signed zeros"],
+)
+def test_values_as_arguments_replace_those_described(dtype, described, actual, optimize, tmp_path):
+    a = hard_array((3, 32), dtype)
+    kernel = cg.transpose_kernel((1, 0), dtype, a.shape, convert=described, target="portable")
+    source, header = kernel.export(tmp_path, optimize=optimize, values="arguments")
+    cc("-O2", "-shared", "-fPIC", source, "-o", library := tmp_path / "transpose.so")
+    names = list(actual._arguments())[:2]
+    tables = [np.array(getattr(actual, name), "f4") for name in names]
+    for name, table in zip(names, tables):
+        assert f"{name} points to {table.size} float" in header.read_text()
+    out = np.empty_like(wanted := transposed(a, (1, 0), actual), order="C")
+    ctypes.CDLL(library).transpose(a.ctypes, out.ctypes, *(table.ctypes for table in tables))
+    assert_bit_equal(out, wanted)
+
+
+def test_values_follow_the_other_arrays_in_every_form():
+    kernel = cg.transpose_kernel((1, 0), "f8", (None, 5), convert=cg.Quantize([1, 2], axis=0))
+    parameters = "const int64_t *shape, const double *scale, const double *zero_point)"
+    assert parameters in (source := kernel.emit(values="arguments"))
+    assert "values='arguments'" in source
+    assert "if (shape[0] != 2)" in source
+    assert parameters in kernel.ffi_builder("m", values="arguments")._assigned_source[1]
+    options = "--perm=1,0", "--dtype=float64", "--quantize=int8:2", "--values=arguments"
+    assert parameters in succeeds(sys.executable, "-m", "codegen", "emit", "transpose", *options)
+    with pytest.raises(ValueError, match="values 'runtime' is neither 'constants' nor 'arguments'"):
+        kernel.emit(values="runtime")
+
+
+def test_blocks_that_part_a_byte_cannot_be_arguments():
+    convert = cg.Dequantize(np.ones(2), axis=0, block_size=3, packed="int4")
+    with pytest.raises(ValueError, match="ends inside a packed byte"):
+        cg.transpose_kernel((0,), "u1", (3,), convert=convert).emit(values="arguments")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "convert", "target"),
+    [
+        ("u1", cg.Affine(1, -128, dtype="i1"), "avx2"),
+        ("i1", cg.Affine(1, 100.0, dtype="u1"), "portable"),
+        (">i2", cg.Affine(1, 40_000, dtype="u2", clip=(8000.5, 60_000.5), rounding="away"), "sse2"),
+        ("u2", cg.Affine(dtype="i1"), "neon"),
+    ],
+)
+def test_adding_a_whole_number_takes_no_floating_point(dtype, convert, target, tmp_path):
+    a = hard_array((4096,), dtype)
+    kernel = cg.transpose_kernel((0,), dtype, a.shape, convert=convert, target=target)
+    is_generic = target == "neon" or runs(TARGETS[target])
+    source, _ = kernel.export(tmp_path, optimize="speed" if is_generic else "size")
+    # AVX2 joins the halves of a vector by an instruction that is named for doubles.
+    assert not re.search("float|double(?! half)", source.read_text().partition("*/")[2])
+    wanted = expected(convert, a)
+    assert call_exported(source, a, wanted.nbytes) == wanted.tobytes()

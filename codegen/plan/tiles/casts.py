@@ -83,11 +83,13 @@ def pipeline_of(formula: Formula) -> Pipeline:
     return Pipeline(held_as(src), decode.steps, route.steps, route.kind)
 
 
-def for_vectors(steps: Sequence[Step], lanes: int, instructions: InstructionSet) -> tuple[Step, ...]:
+def for_vectors(
+    steps: Sequence[Step], lanes: int, instructions: InstructionSet
+) -> tuple[Step, ...]:
     """Return the steps in the form that suits vectors of this many lanes.
 
-    Bytes are swapped by one shuffle, where there is such a shuffle. Consecutive integer casts become
-    one step, where gcc then finds the single instruction for it.
+    Bytes are swapped by one shuffle, if the instruction set has it. Consecutive integer casts
+    become one step, where gcc then finds the single instruction for it.
     """
 
     def kind(step: Step) -> str | None:
@@ -203,7 +205,7 @@ def _route(src: Number, dst: Number, has_long_nans: bool = True) -> _Route:
 
 
 def _from_narrow(route: _Route, src: Number) -> None:
-    """Widen a narrow number. A float goes through float16, which most CPUs have instructions for."""
+    """Widen a narrow number. A float goes through float16, which most CPUs widen in hardware."""
     if src.is_integer:
         route.then("low", limits=(src.bits,))
         if src.name[0] == "i":
