@@ -55,7 +55,8 @@ def passes_of(formula: Formula) -> tuple[Formula, ...]:
     if formula.stages[0] in UPDATES:
         return (formula,)
     work = _complex(formula.work) if src.parts > 1 else formula.work
-    takes, gives, groups = work, work, [(stage,) for stage in formula.stages]
+    takes = gives = work
+    groups: list[tuple[Stage, ...]] = [(stage,) for stage in formula.stages]
     if formula.gives_bits:
         gives = _unsigned(dst.size if work == FLOAT32 else 4)
     for first in formula.stages[:1], formula.stages[:2]:

@@ -18,10 +18,11 @@ from codegen.describe.converter import converter_for
 from codegen.describe.numbers import REALS
 from codegen.describe.requests import describe_transpose
 from codegen.describe.sizes import Sizes
-from codegen.lower.passes import MOST_PASSES, MOST_TABLES, passes_of
+from codegen.lower.passes import MOST_PASSES, MOST_TABLES, all_passes, passes_of
 from codegen.targets import TARGETS
 from tests.support.arrays import assert_same, shapes, views
 from tests.support.conversions import (
+    BFLOAT16,
     BITS,
     NARROW,
     as_given,
@@ -206,15 +207,24 @@ def test_exported_c_refuses_a_shape_that_outruns_its_scales():
     assert "if (shape[1] < 5 || 8 < shape[1])" in source
 
 
-def test_the_longest_formulas_fit_the_stock_kernels():
+def test_the_stock_kernels_have_every_pass_and_room_for_the_longest_formulas():
     swapped = [np.dtype(name).newbyteorder() for name in (*REALS, "complex64") if "bf" not in name]
-    lengths, tables = [], []
-    for src, dst in product([*swapped, *NARROW], repeat=2):
-        for make in (cg.Cast, partial(cg.Affine, clip=(0, 1)), partial(cg.Quantize, 1)):
-            with suppress(TypeError):
-                formula = converter_for(make(dtype=dst), src, 1).formula
-                passes = passes_of(formula) if formula else ()
-                lengths.append(len(passes))
-                tables.append(sum(len({*one.parameters} - {"x"}) for one in passes))
+    makers = [
+        partial(cg.Cast, saturate=True),
+        partial(cg.Normalize, 0, 1),
+        *(partial(kind, 1, zero) for kind in (cg.Quantize, cg.Dequantize) for zero in (0, 1)),
+        partial(cg.Quantize, 1, rounding="away"),
+        partial(cg.Affine, clip=(0, 1)),
+        *(partial(cg.Affine, rounding=way) for way in ("even", "away", "down")),
+        cg.Cast,
+    ]
+    lengths, tables, needed = [], [], set()
+    for src, dst, make in product(*[[*swapped, BFLOAT16, *NARROW]] * 2, makers):
+        with suppress(TypeError, ValueError):
+            formula = converter_for(make(dtype=dst), src, 1).formula
+            needed |= {*(passes := passes_of(formula) if formula else ())}
+            lengths.append(len(passes))
+            tables.append(sum(len({*one.parameters} - {"x"}) for one in passes))
+    assert needed <= set(all_passes())
     assert 6 < max(lengths) <= MOST_PASSES
     assert max(tables) == MOST_TABLES

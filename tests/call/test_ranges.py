@@ -53,7 +53,8 @@ def test_any_blocks_of_any_view(seed, monkeypatch):
     for found, in_numpy, wanted in zip(in_c, cg.block_range(a, **how), one_by_one(a, blocks)):
         wanted = wanted if "block_size" in how else wanted.reshape([-1] * len(how))
         assert (found.shape, found.dtype) == (wanted.shape, a.dtype)
-        np.testing.assert_array_equal(found.astype("f8"), wanted.astype("f8"))
+        with np.errstate(invalid="ignore"):  # for signalling NaNs
+            np.testing.assert_array_equal(found.astype("f8"), wanted.astype("f8"))
         assert a.dtype.kind not in "iu" or (found == wanted).all()
         assert_bit_equal(in_numpy, found)
 
