@@ -23,7 +23,7 @@ _SEPARATOR = re.compile(r"\s*,\s*|\s+")
 
 
 def with_conversion(command: Callable[..., None]) -> Callable[..., None]:
-    """The options of `parse_conversion` take the place of the command's `convert`."""
+    """Replace the command's `convert` parameter by the options of `parse_conversion`."""
     own, options = inspect.signature(command), inspect.signature(parse_conversion).parameters
 
     @wraps(command)
@@ -91,7 +91,7 @@ def parse_conversion(
             "--quantize", quantize, "DTYPE:SCALES:ZEROS", None, None, "0"
         )
         dtype = parse_dtype(dtype)
-        plain_dtype(dtype)  # first, or SCALES:ZEROS alone is blamed on its numbers
+        plain_dtype(dtype)  # If the dtype was left out, say that before blaming the numbers.
         return Quantize(_numbers(scales), _numbers(zeros), dtype=dtype, axis=along, rounding=ties)
     if dequantize is not None:
         scales, zeros, dtype = _fields(
@@ -102,6 +102,7 @@ def parse_conversion(
 
 
 def _fields(option: str, text: str, form: str, *defaults: str | None) -> list[str]:
+    """Split an option at its colons. A field whose default is `None` must be given."""
     given = [field.strip() for field in text.split(":")]
     fields = [*given, *defaults[len(given) :]]
     if len(fields) != len(defaults) or not all(fields):
@@ -110,7 +111,7 @@ def _fields(option: str, text: str, form: str, *defaults: str | None) -> list[st
 
 
 def _numbers(text: str) -> float | list[float]:
-    """One number, or a list such as `1,2`, `(1, 2)` or `[1 2]`. `1/255` is a number too."""
+    """Parse a number, or a list such as `1,2`, `(1, 2)` or `[1 2]`. `1/255` is a number too."""
     numbers = []
     for entry in _SEPARATOR.split(text.strip("()[] ").removesuffix(",")):
         dividend, slash, divisor = entry.partition("/")

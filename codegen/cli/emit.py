@@ -137,7 +137,7 @@ def explain(
 def _placed(
     plain: Layout, option: str, order: str | None, strides: str | None, base: int
 ) -> Layout:
-    """With strides, an order only says which axis each of them belongs to."""
+    """Return one side's layout. If strides are given, the order only names the axis of each."""
     letters, stored = (None, ()) if order is None else parse_order(order, plain.axes, what=option)
     steps = parse_strides(strides, f"{option}-strides")
     if steps is None:

@@ -1,4 +1,4 @@
-"""The C for a kernel's tree."""
+"""Print a kernel's tree of statements as one C file."""
 
 from __future__ import annotations
 
@@ -59,6 +59,7 @@ def render_copy(
 
 
 def _depth(body: Body) -> int:
+    """Return how deeply the loops nest."""
     inner = (
         isinstance(s, For) + _depth(getattr(s, "body", ())) for s in body if hasattr(s, "body")
     )

@@ -11,6 +11,7 @@ from codegen.describe.copy import Copy
 from codegen.describe.digits import Addressing
 from codegen.describe.origin import Delivery, Origin
 from codegen.emit.access import render_access
+from codegen.emit.lines import fitted
 from codegen.emit.names import GUARD_PREFIX
 from codegen.emit.templates import render
 from codegen.emit.tree.signature import Signature
@@ -36,7 +37,7 @@ class Extension(NamedTuple):
 def copy_header(
     request: Copy, target: Target, signature: Signature, stack_bytes: tuple[int, int]
 ) -> str:
-    return render(
+    header = render(
         "copy_export.h.j2",
         title=f"{request}, for {target.name}.",
         guard=_guard(signature.name, f"{request}{signature.lengths or ''}"),
@@ -48,6 +49,7 @@ def copy_header(
         src_bytes=_span(request.src),
         dst_bytes=_span(request.dst),
     )
+    return fitted(header)
 
 
 def access_source(request: Access, delivery: Delivery, origin: Origin) -> str:
@@ -74,7 +76,7 @@ def access_pair(request: Access, delivery: Delivery, origin: Origin) -> Pair:
 
 
 def _span(addressing: Addressing) -> Size:
-    """The bytes that a buffer needs, as a formula of what is left to run time."""
+    """Return the bytes that a buffer needs, as an expression over any run-time sizes."""
     digits, item = addressing.digits, addressing.item_bytes
     if not symbols((*addressing.shape, *(d.stride for d in digits))) or 0 in addressing.shape:
         return addressing.nbytes
@@ -86,5 +88,5 @@ def _span(addressing: Addressing) -> Size:
 
 
 def _guard(name: str, request: str) -> str:
-    """With the name alone, one header would silently stand in for another of that name."""
+    """Return an include guard. Its checksum tells apart two kernels of the same name."""
     return f"{GUARD_PREFIX}{name}_{crc32(request.encode()):08X}_H"

@@ -12,7 +12,7 @@ from codegen.emit.tree.nodes import Statement
 from codegen.targets import SEGMENT
 
 SHORT_PICKS = 4
-"""So few read as well as a name does."""
+"""A shuffle with this few picks is clear enough when spelled out, and gets no macro."""
 
 Pattern = tuple[int, tuple[int, ...]]
 """A shuffle's width and picks."""
@@ -21,12 +21,12 @@ Pattern = tuple[int, tuple[int, ...]]
 @dataclass
 class Helpers:
     names: set[str] = field(default_factory=set)
-    """Of statements, ways to copy a row and kinds of buffer."""
+    """The names of the statements, the ways to copy a row and the kinds of buffer that are used."""
     widths: set[int] = field(default_factory=set)
-    """Of plain vectors, in bytes."""
+    """The sizes, in bytes, of the untyped vectors that are used."""
     lane_types: set[LaneType] = field(default_factory=set)
     shuffled: set[LaneType] = field(default_factory=set)
-    """These need a type for their picks too."""
+    """The vector types that are shuffled. gcc needs an integer type for each one's picks."""
     concats: set[int] = field(default_factory=set)
     """Widths that are put together from two halves."""
     splits: set[tuple[int, int]] = field(default_factory=set)
@@ -34,18 +34,18 @@ class Helpers:
     unzipped: set[tuple[int, int]] = field(default_factory=set)
     """(vectors, bytes in a lane) of structure loads."""
     zipped: set[tuple[int, int]] = field(default_factory=set)
-    """The same of structure stores."""
+    """(vectors, bytes in a lane) of structure stores."""
     spaced: set[tuple[int, int]] = field(default_factory=set)
     """(pieces, bytes in each) of vectors that are loaded from evenly spaced places."""
     patterns: dict[Pattern, str] = field(default_factory=dict)
     """The names of the long shuffles that are made more than once."""
     outlined: set[str] = field(default_factory=set)
-    """The schedules that must stay functions of their own."""
+    """The schedules that must not be inlined, or they would compete for registers and stack."""
     heap_bytes: int = 0
 
     @property
     def has_vectors(self) -> bool:
-        """Without them, the C may be for any compiler."""
+        """Whether the C uses vector extensions. If not, it must suit any C99 compiler."""
         return bool(self.lane_types or self.widths - {1})
 
     @classmethod
@@ -104,7 +104,10 @@ class Helpers:
 
 
 def _purpose(width: int, picks: tuple[int, ...]) -> str:
-    """Zips take a lane from each input in turn, from one half of every segment."""
+    """Return ZIP_LOW or ZIP_HIGH if the shuffle is that zip, and otherwise "".
+
+    A zip takes a lane from each input in turn, from one half of every 16-byte segment.
+    """
     lanes = len(picks)
     segment = max(lanes * SEGMENT // width, 2)
     low = [n - n % segment + n % segment // 2 + n % 2 * lanes for n in range(lanes)]

@@ -1,4 +1,8 @@
-"""The C of the stock kernels. What a specialised kernel has in its tree, these plan as they run."""
+"""Generate the C of the stock kernels.
+
+Their planner and their loops are written out in templates/stock/. This module supplies the parts
+that come from the generator: the bodies of the tiles, and the passes of conversions.
+"""
 
 from __future__ import annotations
 
@@ -32,7 +36,7 @@ from codegen.symbolic import Size, Variable
 from codegen.targets import LINE, SEGMENT, InstructionSet, StockMachine
 
 HELD_STEPS = 12
-"""The multiples of a step for so many rows and columns together fit the registers."""
+"""A tile with at most this many rows plus columns can keep all their offsets in registers."""
 
 RANGE_AHEAD = 4096
 """`block_range` prefetches this many bytes ahead, which covers the latency of memory."""
@@ -46,29 +50,31 @@ does less often. The short ones are the usual sizes of blocks."""
 
 
 class Mover(NamedTuple):
+    """One tile, as templates/stock/movers.c.j2 needs it."""
+
     name: str
     form: str
     item_bytes: int
     rows: int
     columns: int
     cycles: float
-    """For each byte."""
+    """The estimated cost of moving one byte."""
     body: Body
     src_strides: tuple[int, int]
     past_cache: Body = ()
-    """The same with non-temporal stores, if a few tiles make whole lines of them."""
+    """The body with non-temporal stores, if a few tiles together store whole cache lines."""
     regular: Body = ()
-    """The same with even steps in place of the tables, which take as many loads as the tile has."""
+    """The body for evenly spaced rows. Reading their offsets from tables would double its loads."""
 
     @property
     def variants(self) -> list[tuple[str, Body, int]]:
-        """A matrix tile's functions: the end of each name, its body, and its tiles along a row."""
+        """A matrix tile's functions, each as a suffix, a body and a count of tiles along a row."""
         by_line = [("_past_cache", self.past_cache), ("_regular", self.regular)]
         return [*((*each, self.to_a_line) for each in by_line if each[1]), ("", self.body, 1)]
 
     @property
     def to_a_line(self) -> int:
-        """How many tiles along a row make a line of it."""
+        """How many tiles along a destination row fill one cache line."""
         return LINE // (self.rows * self.item_bytes) or 1
 
     @property
@@ -78,7 +84,7 @@ class Mover(NamedTuple):
 
     @property
     def lines(self) -> int:
-        """How many it writes in each column."""
+        """How many cache lines one tile writes for each column."""
         return max(self.rows * self.item_bytes // LINE, 1)
 
 
@@ -90,7 +96,7 @@ class Pass(NamedTuple):
 
 
 def render_stock(instructions: InstructionSet) -> tuple[str, str]:
-    """The C, and its declarations."""
+    """Return the library's C, and its declarations for cffi."""
     kinds = list(gather_kinds(instructions))
     tiles = [_mover(tile, instructions) for tile in stock_tiles(instructions)]
     passes = [_pass(formula, instructions) for formula in all_passes()]
@@ -152,7 +158,7 @@ def _mover(stock_tile: StockTile, instructions: InstructionSet) -> Mover:
 
 
 def _statements(stock_tile: StockTile, is_regular: bool = False) -> Iterator[Statement]:
-    """Unless a side is one run, each of its rows has its offset in a list."""
+    """Yield a tile's body. A side that is not one run finds its rows through a table of offsets."""
     form, item, tile, strides = stock_tile
     rows, columns = tile.counts[-2:]
     lane = item & -item  # An item of three lanes has a loop of its own, before the two.
