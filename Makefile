@@ -61,6 +61,8 @@ lint: .venv/installed
 	$(BIN)/mypy --platform win32
 
 # pip, Wine and qemu mostly keep one core busy. A file's tests share a worker, and so its fixtures.
+# zig builds each system's C library once for all the wheels and kernels that link with it.
+test-install: export ZIG_GLOBAL_CACHE_DIR = $(CURDIR)/.venv/zig-cache
 test-install: .venv/zig .venv/uv
 	$(BIN)/$(PYTEST) --dist loadfile -rfEs -m install
 

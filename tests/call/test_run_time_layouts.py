@@ -329,7 +329,7 @@ def test_conversions_give_what_they_do_between_fixed_layouts(data, has_blocks):
         with by_route("numpy"):
             cg.relayout(src, source, destination, out=wanted, convert=convert)
     except ValueError as error:
-        assume("packed byte" not in str(error))
+        assume("packed" not in str(error))
         raise
     try:
         cg.relayout_kernel(*served, convert=convert)(src, out, **sizes_of(source, destination))

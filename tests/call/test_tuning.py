@@ -86,8 +86,8 @@ def test_a_relayout_that_converts(own_records):
         source, cg.Layout(shape, "i1", axes="NCHW", order="NCHW16c"), convert=convert
     )
     a = np.random.default_rng(0).standard_normal(shape, "f4")
-    tuned = tune(kernel, a)
-    assert tuned.source != kernel.source
+    estimated, tuned = kernel.source, tune(kernel, a)
+    assert tuned.source != estimated
     assert_same(tuned(a), kernel(a))
 
 
