@@ -10,6 +10,7 @@ from codegen.describe.copy import short_axes_only, with_strides
 from codegen.describe.requests import describe_relayout, describe_transpose
 from codegen.plan import rules
 from codegen.plan.choose import choose_plans
+from codegen.plan.tiles.stock import stock_tiles
 from codegen.targets import INTEL_SERVER, TARGETS, ZEN_3, ZEN_4, Machine
 from tests.support.effort import slow_but
 from tests.support.plans import chosen, plan_for, shrunken
@@ -207,3 +208,10 @@ def test_shrunken_caches_keep_several_strips_in_a_panel():
         return sum(one.panel != one.strip for one in plans)
 
     assert count(shrunken(TARGETS["avx2"])) >= 0.8 * count(TARGETS["avx2"]) > 20
+
+
+@pytest.mark.parametrize("target", slow_but(["sse2"], TARGETS))
+def test_no_stock_tile_comes_twice(target):
+    """Its function would be defined twice, and the stock kernels would not compile."""
+    tiles = list(stock_tiles(TARGETS[target].instructions))
+    assert len({(t.form, t.item_bytes, t.tile.counts, t.src_strides) for t in tiles}) == len(tiles)

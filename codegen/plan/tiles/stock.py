@@ -100,7 +100,7 @@ def _channel_tiles(item: int, channels: int, instructions: InstructionSet) -> It
     }
     for form, loops in nests.items():
         tile = cheapest_tile(_of(item, loops), instructions)
-        if tile and not tile.is_scalar and tile.counts[form == "split"] == channels:
+        if tile and not tile.is_scalar and tile.once.counts[form == "split"] == channels:
             yield StockTile(form, item, tile.once)
 
 
