@@ -103,7 +103,8 @@ class Conversion(ABC):
             if name == "zero_point" and shapes == [()] and table.size == 1 and axis is not None:
                 table = table.reshape(())
             if not is_moderate(table, name == self._DIVISOR):
-                are_moderate = False
+                # Once it passes this check, a table of any other dtype fits float32 too.
+                are_moderate &= table.dtype.type is not np.float64
                 in_precision(table, name, None, name == self._DIVISOR)
             tables[name] = table
             shapes.append(table.shape)
@@ -167,7 +168,7 @@ class Conversion(ABC):
         """Return every table that the formula may name, in its working precision."""
         work, tables = formula.work, self._tables.items()
         if self._are_moderate:
-            return {name: table.astype(work.name) for name, table in tables}
+            return {name: table.astype(work.name, copy=False) for name, table in tables}
         return {name: in_precision(t, name, work, name == self._DIVISOR) for name, t in tables}
 
     def _for_export(self, takes_any_values: bool) -> Conversion:
