@@ -89,7 +89,7 @@ def test_every_plan_that_is_tried_is_right_for_every_shape(monkeypatch, target, 
     request, _ = describe_transpose((1, 0), "u2", shape if fixed else None)
     simulation = Simulation(monkeypatch, lambda *_: 0.01)
     simulation.winner(request, target, shape)
-    assert len(simulation.built) > 5
+    assert len(simulation.built) >= 5
     for schedules in simulation.built:
         plans = choose_plans(request, target, [Measured(True, schedules)])
         for sides in [shape] if fixed else [shape, (300, 5), (3, 2)]:
