@@ -30,7 +30,14 @@ from codegen.lower.passes import (
 from codegen.plan import stock_tuning as tuning
 from codegen.plan.tiles.casts import items_per_group, size_of
 from codegen.plan.tiles.choose import LOAD_COST, cycles_of
-from codegen.plan.tiles.stock import COLOURS, PIXELS, StockTile, gather_kinds, stock_tiles
+from codegen.plan.tiles.stock import (
+    COLOURS,
+    FEW_CHANNELS,
+    PIXELS,
+    StockTile,
+    gather_kinds,
+    stock_tiles,
+)
 from codegen.plan.tiles.tile import Index
 from codegen.symbolic import Size, Variable
 from codegen.targets import LINE, SEGMENT, InstructionSet, StockMachine
@@ -142,14 +149,11 @@ def _mover(stock_tile: StockTile, instructions: InstructionSet) -> Mover:
     mover = Mover(name, form, item, rows, columns, cycles / (rows * columns * item), body, strides)
     if form == "matrix" and rows + columns <= HELD_STEPS and item not in PIXELS:
         mover = mover._replace(regular=tuple(_statements(stock_tile, is_regular=True)))
-    is_combined = tile.width == LINE or columns <= tuning.OPEN_LINES
-    stores_lines = (
-        is_combined
-        and tile.width == instructions.widths[0]
-        and len(tile.stores[0]) == 1
-        and item not in PIXELS
-    )
-    if form == "matrix" and stores_lines and instructions.has_nontemporal_stores:
+    # Non-temporal stores must complete each cache line before the hardware's few buffers run out.
+    is_combined = tile.width == LINE or form == "merge" or columns <= tuning.OPEN_LINES
+    stores_lines = is_combined and tile.width == instructions.widths[0] and len(tile.stores[0]) == 1
+    is_common = item not in PIXELS if form == "matrix" else min(rows, columns) <= FEW_CHANNELS
+    if stores_lines and is_common and form != "colours" and instructions.has_nontemporal_stores:
         bypassing = (
             replace(s, is_nontemporal=True) if isinstance(s, nodes.Store) else s for s in body
         )
