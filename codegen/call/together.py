@@ -43,9 +43,9 @@ BAND = 8 * KIB
 SHORTEST_ROW = 16
 """Starting on a strand takes as long as moving it for this many records."""
 
-CONVERTED_BAND = 1 * MIB
-"""Parts are converted this much at a time: little enough to stay in the cache until they are
-woven, and enough to make Python's calls negligible."""
+CONVERTED_BAND = 4 * MIB
+"""Parts are converted this much at a time: little enough to stay in the shared cache until they
+are woven, and enough to make Python's calls negligible."""
 
 WOVEN_LOOPS = 3
 """The C walks the records with this many nested loops."""
