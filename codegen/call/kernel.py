@@ -117,8 +117,6 @@ class Kernel(Exportable):
     def __init__(
         self, request: Copy, converter: Converter, target: str | None, arguments: Any
     ) -> None:
-        if min(request.per_byte) > 1:
-            raise TypeError(f"{converter.conversion} repacks, which only the one-call functions do")
         self._request, self._target = request, choose_target(target)
         self._converter, self._named_target, self._arguments = converter, target, arguments
         self._conversion = None if converter.conversion is None else converter

@@ -93,7 +93,9 @@ def moved(
     # A chunk must know where it lies along an axis with blocks or values.
     converter.packed(shape)
     blocks = {axis: block for axis, block in enumerate(converter.blocks) if block}
-    uneven = (*orders.blocked, *blocks, packed_axis(orders, converter.per_byte))
+    reads, writes = converter.per_byte
+    packed = packed_axis(orders, (reads, 1)), packed_axis(orders, (1, writes))
+    uneven = (*orders.blocked, *blocks, *packed)
     placed = [axis for axis in range(len(shape)) if axis in uneven]
     if any(isnan(shape[axis]) for axis in placed):
         raise ValueError(f"a has shape {a.shape}; call its compute_chunk_sizes method first")

@@ -163,8 +163,6 @@ def _moved(
     if type(a) is ndarray and (out is None or type(out) is ndarray):
         return copy(out, src, converter, threads, orders, shape)
     if orders and is_lazy(src):
-        if converter and min(converter.per_byte) > 1:
-            raise TypeError(f"{quoted(convert)} cannot repack a Dask array; unpack it first")
         return lazy.moved(src, orders, shape, out, convert)
     dst = None if out is None else operand(out, "out", is_written=True)
     if convert is None and (has_own_rules(src) or has_own_rules(dst)):

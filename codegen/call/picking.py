@@ -24,7 +24,6 @@ from codegen.call.threads import checked_threads
 from codegen.call.together import WIDEST_RECORD
 from codegen.describe.arguments import MAX_RANK, Array
 from codegen.describe.conversion import Conversion
-from codegen.describe.conversions import Dequantize
 from codegen.describe.converter import Converter, converter_for
 
 
@@ -101,7 +100,7 @@ def _operand(a: Any, axis: Any, convert: Conversion | None, threads: int | None)
         checked_threads(threads)
     src = a if type(a) is np.ndarray or isinstance(a, bytes) else operand(a)
     if isinstance(src, np.ndarray) and axis in (None, -1, src.ndim - 1):
-        unpacks = isinstance(convert, Dequantize) and convert.packed
+        unpacks = isinstance(convert, Conversion) and convert._unpacks
         if unpacks or src.dtype.names in PACKED:
             raise TypeError(f"axis {axis} holds several items in each byte; unpack them first")
     return src

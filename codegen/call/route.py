@@ -271,7 +271,7 @@ def choose_route(request: Copy, converter: Converter | None, nbytes: int) -> tup
             if is_long or (run == items and nbytes < STRAIGHT_BYTES):
                 return "numpy", assign, False
         move = _adapted(kernels.prepare(plans), request, converter)
-        return STOCK, move, min(request.per_byte) == 1
+        return STOCK, move, True
 
     def in_general(dst: Array, src: Any, *_: object) -> None:
         whole = np.array(src.arrays) if is_listed else src

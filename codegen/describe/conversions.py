@@ -91,7 +91,6 @@ class Normalize(Conversion):
     dtype: DType
 
     _DIVISOR = "std"
-    _rounded = property(lambda self: self._tables)
 
     def __init__(
         self, mean: ArrayLike, std: ArrayLike, *, axis: Axis = None, dtype: DTypeLike = "float32"

@@ -179,13 +179,14 @@ class Geometry:
         return bool(self.formula and self.formula.is_packed)
 
     @cached_property
-    def field_loop(self) -> int | None:
-        """The first loop over the items of a packed byte, on either side. Tiles take it whole."""
+    def field_loops(self) -> tuple[int, ...]:
+        """The loops over the items of a packed byte, on either side. A tile takes them whole."""
         dst = self.dst
-        for n in self.loops if self.is_packed else ():
-            if self.field_strides[n] or (dst.strides[n] == 0 and dst.padded_extents[n] != 1):
-                return n
-        return None
+        return tuple(
+            n
+            for n in (self.loops if self.is_packed else ())
+            if self.field_strides[n] or (dst.strides[n] == 0 and dst.padded_extents[n] != 1)
+        )
 
     def field(self, index: Sequence[int]) -> int:
         """Return which item of its byte this is in a packed source."""

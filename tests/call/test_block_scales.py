@@ -28,6 +28,7 @@ from tests.support.conversions import (
     as_given,
     assert_bit_equal,
     expected,
+    hard_array,
     in_blocks,
     items_of,
     packed,
@@ -41,9 +42,9 @@ from tests.support.routes import move_with
 from tests.support.strided import SMALL_CACHES
 
 
-def draw_case(data, most=20_000, may_repack=True):
+def draw_case(data, most=20_000):
     shape = data.draw(shapes(most, 3).filter(lambda shape: shape and 0 not in shape))
-    convert, x = data.draw(in_blocks(shape, may_repack))
+    convert, x = data.draw(in_blocks(shape))
     return convert, x, tuple(data.draw(st.permutations(range(x.ndim))))
 
 
@@ -81,7 +82,7 @@ def test_numpy_and_the_stock_kernels_take_any_strides(data, threads):
 @settings(max_examples=examples(40))
 @given(data=st.data(), target=st.sampled_from(HOST_TARGETS))
 def test_kernels_take_any_strides(data, target):
-    convert, x, perm = draw_case(data, may_repack=False)
+    convert, x, perm = draw_case(data)
     fixed = data.draw(st.sampled_from([x.shape, None]))
     kernel = cg.transpose_kernel(perm, x.dtype, fixed, convert=convert, target=target)
     check_with_strides(data, x, transposed(x, perm, convert), kernel)
@@ -91,7 +92,7 @@ def test_kernels_take_any_strides(data, target):
 @settings(max_examples=examples(30))
 @given(data=st.data(), threads=st.integers(1, 3))
 def test_stages_shares_and_run_time_extents_keep_bytes_whole(data, threads):
-    convert, x, perm = draw_case(data, 60_000, may_repack=False)
+    convert, x, perm = draw_case(data, 60_000)
     fixed = [
         *data.draw(st.sampled_from([x.shape[:-1], (None, *x.shape[1:])[:-1]])),
         data.draw(st.sampled_from([x.shape[-1], None])),
@@ -112,7 +113,7 @@ DESTINATIONS = SOURCES | st.sampled_from(["BA", "BA8a", "BA12b", "BA32b4a"])
 @given(data=st.data(), source=SOURCES, destination=DESTINATIONS)
 def test_scales_and_packing_go_with_blocked_layouts(data, source, destination):
     shape = tuple(data.draw(st.sampled_from([4, 8, 36, 64, 68])) for _ in "AB")
-    convert, x = data.draw(in_blocks(shape, True))
+    convert, x = data.draw(in_blocks(shape))
     items = items_of(x, convert)
     a = np.ascontiguousarray(stored(items, "AB", source))
     a = packed(a) if items is not x else a
@@ -141,7 +142,7 @@ def test_padding_is_packed_zero_points(name):
 @settings(max_examples=examples(60))
 @given(data=st.data())
 def test_the_other_functions_agree(data):
-    convert, x = data.draw(in_blocks((data.draw(st.sampled_from([6, 30])), 24), True))
+    convert, x = data.draw(in_blocks((data.draw(st.sampled_from([6, 30])), 24)))
     items = expected(convert, items_of(x, convert))
     for pattern, sizes, wanted in [
         ("a (b c) -> b a c", {"c": 8}, items.reshape(-1, 3, 8).transpose(1, 0, 2)),
@@ -161,8 +162,6 @@ def test_the_other_functions_agree(data):
     cg.copyto(out := np.empty_like(wanted), x, convert=convert)
     assert_bit_equal(out, wanted)
     assert_bit_equal(convert(x), wanted[0])
-    if packs(convert) and getattr(convert, "unpack", None):
-        return
     chunks = da.from_array(x, chunks=data.draw(st.sampled_from([5, (7, 3), (30, 11)])))
     assert_bit_equal(cg.transpose(chunks, convert=convert).compute(), as_given(items.T, convert))
 
@@ -185,6 +184,21 @@ def test_items_may_change_their_width_along_one_axis(src, dst):
     repack = cg.Cast(dst, unpack=src, packed=True)
     result = cg.relayout(packed(items.astype(src)), "AB", "AB", sizes={"B": 7}, convert=repack)
     assert_same(result, packed(items.astype(dst)))
+
+
+@pytest.mark.parametrize("perm", [(1, 0), (0, 1)])
+def test_a_kernel_repacks(perm):
+    x, repack = (
+        hard_array((131, 70), "u1"),
+        cg.Affine(0.5, dtype="int2", unpack="int4", packed=True),
+    )
+    kernel = cg.transpose_kernel(perm, "u1", x.shape, convert=repack)
+    assert_same(kernel(x), transposed(x, perm, repack))
+
+
+def test_take_refuses_to_pick_packed_bytes():
+    with pytest.raises(TypeError, match="holds several items in each byte"):
+        cg.take(np.ones((2, 4), "u1"), [0], 1, convert=cg.Cast("u1", unpack="uint4"))
 
 
 def test_blocks_may_not_part_a_byte():

@@ -158,7 +158,7 @@ def test_prepared_calls_are_bounded_and_hold_no_arrays():
     for rows in range(1, 2 * route.MAX_CALLS):
         cg.transpose(a[:rows], convert=convert)
     assert 0 < len(route._calls) <= route.MAX_CALLS
-    held = [weakref.ref(one) for one in (a, convert, convert._rounded["mean"])]
+    held = [weakref.ref(one) for one in (a, convert, convert._tables["mean"])]
     del a, convert
     gc.collect()
     assert [reference() for reference in held] == [None] * 3

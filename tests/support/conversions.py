@@ -269,7 +269,7 @@ def conversions(draw, shape):
 
 
 @st.composite
-def in_blocks(draw, shape, may_repack=False):
+def in_blocks(draw, shape):
     """A conversion with block scales or packed items, and an input that holds so many items.
 
     A packed input has whole bytes, so its last extent may grow.
@@ -280,7 +280,6 @@ def in_blocks(draw, shape, may_repack=False):
     sides = {cg.Quantize: (wide, narrow), cg.Dequantize: (narrow, wide)}
     src, dst = map(draw, sides.get(kind, [st.one_of(narrow, st.sampled_from(PACKABLE), wide)] * 2))
     unpacks, is_packed = (one in PACKABLE and draw(st.integers(0, 4)) > 0 for one in (src, dst))
-    is_packed = is_packed and (may_repack or not unpacks)
     per_byte = 8 // BITS[src.name] if unpacks else 1
     shape = (*shape[:-1], shape[-1] + -shape[-1] % per_byte)
     sizes = [draw(st.sampled_from([1, 2, 3, 8, 32, 128])) for _ in shape]

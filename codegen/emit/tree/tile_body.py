@@ -50,9 +50,9 @@ class TileBody:
         yield from structure_loads(tile, geometry.lane, self._read)
         for number, pieces in enumerate(tile.loads):
             if formula and not widens and (pieces or formula.converts_padding):
-                yield from self._converted_load(f"v{number}", pieces, tile.converted[number])
+                yield from self._converted_load(number, pieces, tile.converted[number])
             elif tile.unzips == 1 or not pieces:
-                yield from self._load(number, pieces)
+                yield from self._load(f"v{number}", number, pieces)
         yield from shuffles_of(tile)
         if tile.zips > 1:
             yield from structure_stores(tile, geometry.lane, self._written)
@@ -71,8 +71,8 @@ class TileBody:
     def _written(self, cell: Index) -> Pointer:
         return Pointer("dst", _offset(cell, self.dst_strides))
 
-    def _load(self, number: int, pieces: Pieces) -> Iterator[Statement]:
-        geometry, tile, name = self.plan.geometry, self.plan.tile, f"v{number}"
+    def _load(self, name: str, number: int, pieces: Pieces) -> Iterator[Statement]:
+        geometry, tile = self.plan.geometry, self.plan.tile
         field = geometry.field(pieces[0]) if pieces else 0
         loaded = f"{name}_packed" if field else name
         yield nodes.Load(loaded, tile.width, tuple(map(self._read, pieces)), is_kept(tile, number))
@@ -113,14 +113,18 @@ class TileBody:
         items = items_per_group(formula, instructions, len(cells) // (len(pieces) or 1))
         return [cells[at : at + items] for at in range(0, len(cells), items)]
 
-    def _converted_load(self, name: str, pieces: Pieces, cells: Pieces) -> Iterator[Statement]:
-        groups, width = self._groups(pieces, cells), self.plan.tile.width
+    def _converted_load(self, number: int, pieces: Pieces, cells: Pieces) -> Iterator[Statement]:
+        name, groups, width = f"v{number}", self._groups(pieces, cells), self.plan.tile.width
         names = [f"{name}_{n}" for n in range(len(groups))] if groups[1:] else [name]
         parts = tuple(Pointer(part, is_address=True) for part in names)
         yield Buffer(tuple(names), Storage.VECTORS, width // len(groups))
-        for part, group in zip(parts, groups):
+        formula = self.plan.geometry.formula
+        if unpacks := formula and formula.src.is_packed:
+            yield from self._load(f"{name}_items", number, pieces)
+        for at, (part, group) in enumerate(zip(parts, groups)):
             src = self._read(group[0]) if pieces else Pointer(f"{self.prefix}zeros")
-            yield self._convert(src, part, group)
+            unpacked = Pointer(f"{name}_items", at * len(group), is_address=True)
+            yield self._convert(unpacked if unpacks else src, part, group)
         if groups[1:]:
             yield nodes.Load(name, width, parts)
 

@@ -23,7 +23,7 @@ WHOLE_SCALAR_SIDE = 9
 
 def scalar_tiles(geometry: Geometry) -> Iterator[Tile]:
     """Yield the tile of a single lane, and then one for a whole short run."""
-    if not any(n for loop, n in enumerate(geometry.dst.padding) if loop != geometry.field_loop):
+    if not any(geometry.dst.padding[n] for n in geometry.loops if n not in geometry.field_loops):
         yield one_byte(geometry) if geometry.is_packed else _scalar_tile(geometry, 1)
     if geometry.is_packed or any(geometry.dst.padding):
         return

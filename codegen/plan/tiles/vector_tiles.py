@@ -41,7 +41,7 @@ WIDEST_STRUCTURE_LANE = 4
 
 
 def vector_tiles(geometry: Geometry, instructions: InstructionSet) -> Iterator[Tile]:
-    fields = max(geometry.formula.per_byte) if geometry.formula else 1
+    fields = prod(typical(geometry.extents[loop]) for loop in geometry.field_loops)
     for segment in instructions.widths:
         lanes = segment // geometry.lane
         if (
@@ -69,7 +69,7 @@ def vector_tiles(geometry: Geometry, instructions: InstructionSet) -> Iterator[T
 def one_byte(geometry: Geometry) -> Tile:
     """Return the smallest tile that packs or unpacks: one byte, as vectors of one lane."""
     counts = (
-        typical(n) if at == geometry.field_loop else 1 for at, n in enumerate(geometry.extents)
+        typical(n) if at in geometry.field_loops else 1 for at, n in enumerate(geometry.extents)
     )
     return _shuffled(geometry, tuple(counts), 1)
 
@@ -120,7 +120,7 @@ def _union(geometry: Geometry, src: dict[int, int], dst: dict[int, int]) -> Inde
 
     def count(loop: int, extent: Size) -> int:
         wanted = max(src.get(loop, 1), dst.get(loop, 1))
-        is_whole = geometry.dst.padding[loop] or loop == geometry.field_loop
+        is_whole = geometry.dst.padding[loop] or loop in geometry.field_loops
         if isinstance(extent, int) and (wanted > extent or is_whole):
             return extent
         return wanted
