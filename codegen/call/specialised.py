@@ -120,7 +120,8 @@ class Program:
         know them, and the stock kernels' planner does. A schedule that was measured still wins.
         """
         request, values = self.request, sizes.entries
-        is_tuned = any(found.is_first and found.schedules for found in self.measured)
+        has_one_size = None not in request.fixed_shape  # Then every winner was measured at it.
+        is_tuned = any(one.schedules and (one.is_first or has_one_size) for one in self.measured)
         if request.is_fixed or is_tuned or self.target != choose_target(None):
             return None
         if request.regroups_fields:

@@ -114,7 +114,7 @@ class Stock:
         """
         formula, nests = copy.formula, list[Nest]()
         keeps_zeros = not formula or not formula.stages or formula.converts_padding
-        for nest in lower(copy):
+        for nest in lower(copy, guesses=False):  # Every size is known, and every nest runs.
             runs = [typical(loop.extent) + loop.dst_zeros for loop in nest.loops if loop.dst_zeros]
             is_short = all(run <= PADDED_RUN and nest.item_bytes <= SEGMENT for run in runs)
             nests += [nest] if not runs or (keeps_zeros and is_short) else zeros_apart(nest)

@@ -1,6 +1,7 @@
 """The stock kernels take any copy. The corpus has them under guard pages and sanitisers."""
 
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 from itertools import product
 from math import prod
 
@@ -10,13 +11,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import codegen as cg
+from codegen.build import host
 from codegen.build.loader import ffi
 from codegen.build.stock import load_stock
-from codegen.call import route
+from codegen.call import route, specialised
 from codegen.call.stock import Stock, stock
 from codegen.describe.copy import Copy
 from codegen.describe.order import straight
-from codegen.targets import LINE, TARGETS, ZEN_3
+from codegen.describe.sizes import Sizes
+from codegen.plan.schedule import Measured, Schedule
+from codegen.targets import LINE, TARGETS, ZEN_3, Machine
 from tests.support.arrays import assert_same, random_array, raw, shapes, spread, views
 from tests.support.conversions import (
     REALS,
@@ -28,6 +32,7 @@ from tests.support.conversions import (
 )
 from tests.support.effort import HOST_TARGETS, each_host_target, examples
 from tests.support.processes import output_of
+from tests.support.relayouts import check_bytes
 from tests.support.routes import by_route, recording_routes
 from tests.support.strided import STREAMING, random_copies
 
@@ -118,6 +123,62 @@ def test_accumulate_updates_each_item_once_in_rows_of_any_length(target):
             out = np.zeros((rows, length + 7), "f4")[:, :length]
             cg.copyto(out, a, convert=cg.Accumulate(1, 1))
             assert (out == 1).all(), (length, rows)
+
+
+@each_host_target
+@pytest.mark.usefixtures("through_stock")
+def test_a_few_channels_go_past_the_cache_from_registers_at_any_alignment(target, monkeypatch):
+    kernels, plans = kernels_for(target), []
+    prepare = kernels.prepare
+    monkeypatch.setattr(kernels, "prepare", lambda given: plans.extend(given) or prepare(given))
+    for dtype, channels, offset, step in product(("u1", "u8"), (2, 3, 4), (0, 1, 16), (1, -1)):
+        pixels = random_array((2, 9001, channels), dtype)[..., ::step]
+        planes, threads = pixels.transpose(2, 0, 1).copy(), channels - 1
+        # A pitch of 9024 pixels is whole cache lines, and leaves a gap after each row.
+        out, memory = spread(planes.shape, dtype, (2 * 9024, 9024, 1), offset)
+        wanted = memory.copy()
+        cg.transpose(pixels, (2, 0, 1), out=out, threads=threads)
+        assert_same(out, planes)
+        assert_same(memory[9001:9024], wanted[9001:9024])
+        out, _ = spread(pixels.shape, dtype, (9024 * channels, channels, 1), offset)
+        assert_same(cg.stack(list(planes), -1, out, threads=threads), pixels)
+    schedules = [planned.plan.schedule for planned in plans]
+    direct = {ffi.string(s.mover)[:5] for s in schedules if s.is_direct}
+    assert direct == {b"split", b"merge"} or not TARGETS[target].instructions.has_nontemporal_stores
+
+
+@pytest.fixture
+def _no_cache(monkeypatch):
+    """With no shared cache, a run-time kernel hands every call to the stock kernels."""
+    target = host.host_target()._replace(machine=Machine(shared_cache=0))
+    monkeypatch.setattr(host, "host_target", lambda: target)
+    monkeypatch.setattr(specialised, "load_described", lambda _: pytest.fail("it was compiled"))
+
+
+@pytest.mark.usefixtures("_no_cache")
+@pytest.mark.parametrize("order", ["HWC", "CHW", "CHW4c"])
+@pytest.mark.parametrize("channels", [1, 2, 3, 5])
+def test_a_run_time_kernel_hands_over_the_real_sizes_and_not_its_guesses(order, channels):
+    shape = channels, 6, 37
+    destination = cg.Layout(shape, "u2", axes="CHW", order=order)
+    for strides in (480, 80, 2), (2, -400, 10):
+        source = cg.Layout(shape, "u2", axes="CHW", strides=strides, base=2000)
+        kernel = cg.relayout_kernel(
+            replace(source, shape=(None,) * 3, strides=(None,) * 3),
+            replace(destination, shape=(None,) * 3),
+        )
+        sizes = {"shape": shape, "src_strides": strides}
+        check_bytes(source, destination, partial(kernel, **sizes))
+        check_bytes(source, destination, lambda *ends, k=kernel, s=sizes: k.bind(*ends, **s)())
+
+
+@pytest.mark.usefixtures("_no_cache")
+def test_a_winner_for_an_unaligned_out_is_not_passed_over_for_the_stock_kernels():
+    source = cg.Layout((64, 64), "u1", axes="HW", strides=(None, 1))
+    kernel = cg.relayout_kernel(source, cg.Layout((64, 64), "u1", axes="HW", order="WH"))
+    program, sizes = kernel._program, Sizes(src_strides=(80, 1))
+    assert program._stock_walk(sizes)
+    assert not replace(program, measured=(Measured(False, (Schedule(),)),))._stock_walk(sizes)
 
 
 def test_a_small_copy_is_prepared_only_when_it_comes_again():
