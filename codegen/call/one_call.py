@@ -270,6 +270,9 @@ def convert_afterwards(
     return transpose(array, (*range(array.ndim),), out=out, convert=convert, threads=threads)
 
 
+Conversion._run = convert_afterwards
+
+
 def _described(
     src: Array, pattern: str, sizes: NamedSizes, convert: Conversion | None
 ) -> tuple[Converter, tuple[int, ...], Steps]:
@@ -304,18 +307,18 @@ def _rearrange(
 ) -> None:
     """Carry out the steps. If they separate the items of a byte, packing takes its own pass."""
     orders, (given, made) = permuting(steps.perm), converter.per_byte
-    parts_input = given > 1 and steps.split[-1] % given
+    splits_bytes = given > 1 and steps.split[-1] % given
     if made > 1 and (
-        parts_input or not steps.permuted or steps.permuted[-1] % made or steps.shape[-1] % made
+        splits_bytes or not steps.permuted or steps.permuted[-1] % made or steps.shape[-1] % made
     ):
         first, packing = converter.packing_apart()
         items = new_result(steps.shape, first.result)
         _rearrange(items, src, first, shape, steps, threads)
         copy(dst, items, packing, threads)
-    elif parts_input:
+    elif splits_bytes:
         if shape != converter.unpacked(src.shape):
             raise ValueError(
-                f"{quoted(converter.conversion)} follows a part of an axis, and the pattern parts "
+                f"{quoted(converter.conversion)} follows a part of an axis, and the pattern splits "
                 "packed bytes; unpack them first"
             )
         items = copy(None, src, converter.for_orders(None), threads)

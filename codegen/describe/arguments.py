@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from importlib import import_module
 from itertools import accumulate
@@ -143,6 +143,13 @@ def integer(value: Any, what: str, whole: object) -> int:
     if isinstance(value, (bool, np.bool_)) or not hasattr(value, "__index__"):
         raise TypeError(f"{what} {quoted(whole)} holds {quoted(value)}, which is not an integer")
     return operator.index(value)
+
+
+def choice(given: object, what: str, choices: Collection[str]) -> Any:
+    """Return the one of `choices` that `given` names, in any case."""
+    if not isinstance(given, str) or (name := given.strip().lower()) not in choices:
+        raise ValueError(f"{what} {quoted(given)} is none of {', '.join(map(repr, choices))}")
+    return name
 
 
 def named_sizes(sizes: Mapping[str, int]) -> NamedSizes:

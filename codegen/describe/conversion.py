@@ -10,10 +10,9 @@ formula is cached by structure, so a conversion with new values is cheap and com
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import copy
-from importlib import import_module
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -50,13 +49,18 @@ class Conversion(ABC):
     _DIVISOR = ""
     """The name of the value that must not be 0."""
 
+    _run: ClassVar[Callable[..., Any]]
+    """The function that converts an array. call/one_call.py supplies it, since this stage only
+    describes a conversion and may not import a later one."""
+
     packed: object = False
     _unpacks = None
     """The name of the items that each byte of the input holds, if it is packed."""
     _shortcut = None
-    """A fact about the values that allows a shorter formula, or `None`."""
+    """A fact about the values that allows a shorter formula, such as that no zero point needs
+    subtracting, or `None`. Cached formulas are keyed by it."""
     _takes_any_values = False
-    """Whether the formula must serve values that are not known yet."""
+    """Whether exported C takes the values as arguments."""
 
     __dataclass_fields__: Any
     _tables: dict[str, Table]
@@ -87,8 +91,7 @@ class Conversion(ABC):
         >>> Affine(2, 0.5)([1, 2]).tolist()
         [2.5, 4.5]
         """
-        # Calls are a later stage, which imports this module.
-        return import_module("codegen.call.one_call").convert_afterwards(a, out, self, threads)
+        return Conversion._run(a, out, self, threads)
 
     def _set(
         self, given: dict[str, ArrayLike], axis: Any = None, block_size: Any = None, **options: Any

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from codegen.describe import stages, values
+from codegen.describe.arguments import choice
 from codegen.describe.conversion import Conversion, DType, Values
 from codegen.describe.formula import Formula
 from codegen.describe.numbers import (
@@ -31,7 +32,7 @@ _conversion = dataclass(frozen=True, init=False, eq=False)
 class Cast(Conversion):
     """`astype(dtype)`. From float to integer it truncates, saturates, and takes NaN to 0.
 
-    With `saturate`, any value past the range of `dtype` gives its least or its most finite one.
+    With `saturate`, a value past the range of `dtype` gives the nearest finite value.
 
     With `packed`, the result is uint8, whose bytes each hold several items of its last axis.
     `unpack` names the items that each byte of a uint8 input holds in the same way.
@@ -147,7 +148,7 @@ class Affine(Conversion):
             **self._checked_result(dtype, packed),
             **values.checked_items(unpack, "unpack"),
             clip=values.checked_clip(clip),
-            rounding=values.checked_rounding(rounding, stages.ROUNDINGS),
+            rounding=choice(rounding, "rounding", stages.ROUNDINGS),
         )
 
     def _with_stages(self, formula: Formula) -> Formula:
@@ -161,8 +162,8 @@ class Affine(Conversion):
     def _in_integers(self, formula: Formula) -> Formula:
         """Return the same function without floating point, for a core that has no FPU.
 
-        The function never falls, so its results for the least and the most input are the bounds
-        of all the others.
+        It becomes an integer addition and a clip. The function is monotonic, so the clip's bounds
+        are what the float formula gives for the least and the greatest input.
         """
         ends, bounds = np.array(formula.src.limits), np.empty(2, self.dtype)
         given = self._values(self.dtype, formula)
@@ -224,7 +225,7 @@ class Quantize(Conversion):
             axis,
             block_size,
             **self._checked_result(dtype, packed),
-            rounding=values.checked_rounding(rounding, ("even", "away")),
+            rounding=choice(rounding, "rounding", ("even", "away")),
         )
         gives, zero_points = self._destination(), self._tables["zero_point"]
         values.check_zero_points(zero_points, gives, must_be_whole=True)
@@ -238,11 +239,8 @@ class Quantize(Conversion):
         formula, gives = replace(formula, converts_padding=not self._shortcut), formula.dst
         if gives.is_integer:
             return formula.then(stages.ROUNDINGS[self.rounding].quantize, *gives.limits)
-        if self._shortcut or ("float8" in gives.name and self._takes_any_values):
-            formula = formula.then(stages.quantize_keeping_sign, 0)
-        else:  # This adds +0 to a converted zero, so that padding has no sign.
-            formula = formula.then(stages.quantize_to_float)
-        return stages.clipped(formula, *gives.limits)
+        zero = 0.0 if "float8" in gives.name else -0.0  # ONNX keeps -0 in float8, but not float4.
+        return stages.clipped(formula.then(stages.quantize_to_float, zero), *gives.limits)
 
 
 @_conversion

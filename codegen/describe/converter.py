@@ -43,11 +43,11 @@ class Converter(NamedTuple):
     follows: tuple[Follow, ...] = ()
     """One for each axis, or none if each table holds a single value."""
     warns: bool = False
-    """Whether it stands for numpy's own cast, which reports an overflow as `np.errstate` says."""
+    """Whether it replaces numpy's own cast, and so must report overflow as `np.errstate` says."""
     blocks: tuple[int | None, ...] = ()
     """For each axis of the user's input, how many steps share a value. `None` means all."""
     fitting: tuple[tuple[int, range], ...] = ()
-    """Each axis that the values follow, with the extents that they fit."""
+    """Each axis that the values follow, with the extents that need exactly that many values."""
     tables: tuple[Table, ...] = ()
     """A flat array for each of the formula's values."""
     conversion: Conversion | None = None
@@ -72,10 +72,6 @@ class Converter(NamedTuple):
     def packed(self, items: Sequence[Extent]) -> tuple[Extent, ...]:
         """Return the shape of the result that holds items of this shape."""
         return _with_last(items, 1, self.per_byte[1], self.conversion)
-
-    def extents(self) -> dict[int, range]:
-        """Return the extents that the values fit, for each axis that they follow."""
-        return dict(self.fitting)
 
     def check_shape(self, shape: Sequence[int | None]) -> None:
         for axis, extents in self.fitting:
@@ -151,7 +147,7 @@ class Converter(NamedTuple):
         return self._replace(follows=tuple(follows) if any(f.step for f in follows) else ())
 
     def starting_at(self, corner: Sequence[int]) -> Converter:
-        """Return the converter for the part that starts at `corner`, on axes without blocks."""
+        """Return the converter for the slice that starts at index `corner`. No axis has blocks."""
         first = sum(at * follow.step for at, follow in zip(corner, self.follows))
         return self._with_tables(lambda table: table[first:]) if first else self
 
@@ -205,7 +201,7 @@ def converter_for(
     # An entry leaves out the conversion, or the two would form a cycle and keep large tables alive.
     entry = known.get(key := (dtype, rank, names))
     if entry is None or entry[0].metadata or dtype.metadata:  # `==` on dtypes ignores metadata.
-        structure = convert._structure, convert._shortcut, convert._takes_any_values, key
+        structure = convert._structure, convert._shortcut, key
         if (shared := _structures.get(structure)) is None:
             if len(_structures) >= MAX_STRUCTURES:
                 _structures.clear()

@@ -9,13 +9,12 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from inspect import signature
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
-from codegen.describe.arguments import dtype_label
+from codegen.describe.arguments import choice, dtype_label
 from codegen.describe.layout import Layout
-from codegen.quoting import quoted
 from codegen.targets import TARGETS, Target
 
 Optimize: TypeAlias = Literal["speed", "size"]
@@ -53,16 +52,12 @@ class _NoCommand(Exception):
 
 
 def checked_delivery(name: str, optimize: str, values: str, has_header: bool = False) -> Delivery:
-    optimized_for = _either(optimize, "optimize", "speed", "size")
     return Delivery(
-        name, optimized_for, has_header, _either(values, "values", "constants", "arguments")
+        name,
+        choice(optimize, "optimize", get_args(Optimize)),
+        has_header,
+        choice(values, "values", get_args(Values)),
     )
-
-
-def _either(given: object, option: str, usual: str, other: str) -> Any:
-    if not isinstance(given, str) or (choice := given.strip().lower()) not in (usual, other):
-        raise ValueError(f"{option} {quoted(given)} is neither {usual!r} nor {other!r}")
-    return choice
 
 
 def origin_of(

@@ -93,7 +93,9 @@ def describe_relayout(
         strides=(_strides(source, "src"), _strides(destination, "dst")),
         bases=(source.base, destination.base),
         label=f"{label(source)} -> {label(destination)}",
-        channels=channels if has_open_channels and channels not in converter.extents() else None,
+        channels=channels
+        if has_open_channels and channels not in dict(converter.fitting)
+        else None,
     )
     return request, converter
 
@@ -121,7 +123,7 @@ def _fixed_by_values(extents: Extents, converter: Converter) -> Extents:
     One extent always stays unknown, so that the C keeps its `shape` parameter.
     """
     fixed = list(extents)
-    for axis, fitting in converter.extents().items():
+    for axis, fitting in converter.fitting:
         if len(fitting) == 1 and fixed.count(None) > 1:
             fixed[axis] = short_axes_only(fitting)[0] or fixed[axis]
     return tuple(fixed)

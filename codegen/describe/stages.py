@@ -18,21 +18,14 @@ normalize = Stage("normalize", lambda x, mean, std: (x - mean) / std)
 affine = Stage("affine", lambda x, scale, offset: x * scale + offset)
 dequantize = Stage("dequantize", lambda x, scale, zero_point: (x - zero_point) * scale)
 dequantize_symmetric = Stage("dequantize_symmetric", lambda x, scale: x * scale)
-quantize_to_float = Stage("quantize_to_float", lambda x, scale, zero_point: x / scale + zero_point)
 
-# Subtracting +0 keeps a quotient of -0, as ONNX does for float8. Adding +0 would not.
-quantize_keeping_sign = Stage(
-    "quantize_keeping_sign", lambda x, scale, zero_point, *, zero: x / scale - (zero - zero_point)
+# This adds the zero point, and `zero` decides what becomes of a quotient of -0 where that point is
+# 0. Subtracting +0 keeps the sign, and subtracting -0 drops it.
+quantize_to_float = Stage(
+    "quantize_to_float", lambda x, scale, zero_point, *, zero: x / scale - (zero - zero_point)
 )
 
-SCALINGS = (
-    normalize,
-    affine,
-    dequantize,
-    dequantize_symmetric,
-    quantize_to_float,
-    quantize_keeping_sign,
-)
+SCALINGS = normalize, affine, dequantize, dequantize_symmetric, quantize_to_float
 """The stages of arithmetic that take a real float and give one."""
 
 add = Stage("add", lambda x, *, offset: x + offset)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, SupportsIndex, TypeAlias
 
@@ -146,12 +146,6 @@ def checked_clip(clip: Any) -> tuple[float, float] | None:
     if not (low <= high and low < np.inf and high > -np.inf):
         raise ValueError(f"clip {quoted(clip)} holds no number from its low to its high")
     return low, high
-
-
-def checked_rounding(rounding: str, choices: Collection[str]) -> str:
-    if not isinstance(rounding, str) or (name := rounding.strip().lower()) not in choices:
-        raise ValueError(f"rounding {quoted(rounding)} is none of {', '.join(map(repr, choices))}")
-    return name
 
 
 def checked_flag(flag: object, what: str) -> bool:

@@ -36,7 +36,7 @@ from tests.support.conversions import (
 )
 from tests.support.effort import HOST_TARGETS, each_host_target, examples, slow_but
 from tests.support.plans import chosen, shrunken
-from tests.support.routes import move_with
+from tests.support.routes import ROUTES, by_route, move_with
 
 
 def in_numpy(convert, x):
@@ -177,6 +177,14 @@ def test_normalize_is_numpys(dtype):
 )
 def test_quantize_by_example(convert, x, wanted):
     check_every_way(convert, np.float32(x), np.array(wanted, convert.dtype))
+
+
+@pytest.mark.parametrize(("dtype", "zero"), [("float8_e5m2", -0.0), ("float4_e2m1fn", 0.0)])
+def test_only_float8_keeps_minus_zero_whatever_the_other_zero_points(dtype, zero):
+    convert = cg.Quantize(1, [0, 2], axis=0, dtype=dtype)
+    for route in ROUTES:
+        with by_route(route):
+            assert_same(convert(np.float32([-0.0, -0.0])), np.array([zero, 2], dtype))
 
 
 @pytest.mark.slow

@@ -338,7 +338,7 @@ def test_values_follow_the_other_arrays_in_every_form():
     assert parameters in kernel.ffi_builder("m", values="arguments")._assigned_source[1]
     options = "--perm=1,0", "--dtype=float64", "--quantize=int8:2", "--values=arguments"
     assert parameters in succeeds(sys.executable, "-m", "codegen", "emit", "transpose", *options)
-    with pytest.raises(ValueError, match="values 'runtime' is neither 'constants' nor 'arguments'"):
+    with pytest.raises(ValueError, match="values 'runtime' is none of 'constants', 'arguments'"):
         kernel.emit(values="runtime")
 
 

@@ -44,6 +44,6 @@ def test_it_is_plain_loops_whatever_the_target():
 
 @pytest.mark.parametrize("optimize", ["small", "", None, 2])
 def test_an_unknown_aim_is_quoted(optimize, tmp_path):
-    with pytest.raises(ValueError, match=f"optimize {optimize!r} is neither"):
+    with pytest.raises(ValueError, match=f"optimize {optimize!r} is none of"):
         cg.transpose_kernel((1, 0), "f4").export(tmp_path, optimize=optimize)
     assert not any(tmp_path.iterdir())
