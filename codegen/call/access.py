@@ -25,7 +25,7 @@ from codegen.describe.layout import Layout, filled_in, fixed_addressing, fixed_s
 from codegen.describe.origin import Delivery, Origin, origin_of
 from codegen.describe.overlap import items_overlap
 from codegen.emit.access import render_access
-from codegen.emit.export import Extension, Pair, access_pair, access_source
+from codegen.emit.export import Extension, access_header
 from codegen.quoting import quoted
 from codegen.targets import TARGETS
 
@@ -93,22 +93,26 @@ class AccessKernel(Exportable):
     def __reduce__(self) -> tuple[Any, ...]:
         return access_kernel, (self._layout,)
 
-    @property
-    def _kind(self) -> str:
-        return NAME
+    _kind = NAME
 
     def _source(self, delivery: Delivery) -> str:
-        return access_source(self._request, delivery, self._origin(delivery))
+        return render_access(
+            self._request,
+            delivery.name,
+            has_header=delivery.has_header,
+            origin=self._origin(delivery),
+            is_small=delivery.optimize == "size",
+        )
 
-    def _pair(self, delivery: Delivery) -> Pair:
-        return access_pair(self._request, delivery, self._origin(delivery))
+    def _header(self, delivery: Delivery) -> str:
+        return access_header(self._request, delivery.name, self._origin(delivery))
 
     def _origin(self, delivery: Delivery) -> Origin:
         return origin_of(self._kind, [self._layout], delivery)
 
-    def _extension(self, name: str) -> Extension:
-        declarations = render_access(self._request, name, "access_extension.h.j2")
-        return Extension(render_access(self._request, name), declarations)
+    def _extension(self, delivery: Delivery) -> Extension:
+        declarations = render_access(self._request, delivery.name, "access_extension.h.j2")
+        return Extension(render_access(self._request, delivery.name), declarations)
 
     def _functions(self, shape: Shape | None, strides: Shape | None) -> AccessFunctions:
         if shape is None and strides is None:

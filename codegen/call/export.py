@@ -12,7 +12,7 @@ from cffi import FFI
 from codegen.build.compiler import CODE_FLAGS
 from codegen.build.loader import parse_declarations
 from codegen.describe.origin import Delivery, checked_delivery
-from codegen.emit.export import Extension, Pair
+from codegen.emit.export import Extension
 from codegen.emit.names import checked_name
 from codegen.quoting import quoted
 from codegen.system.whole_output import whole_output
@@ -28,12 +28,13 @@ class Exportable(ABC):
         pointer to each after their other arrays, in the order of the conversion's own arguments.
     """
 
+    _kind: str
+
     def emit(
         self, name: str | None = None, *, optimize: str = "speed", values: str = "constants"
     ) -> str:
         """Return one self-contained C file."""
-        delivery = checked_delivery(self._name(name), optimize, values)
-        return self._exported(delivery)._source(delivery)
+        return self._source(checked_delivery(self._name(name), optimize, values))
 
     def export(
         self,
@@ -46,9 +47,10 @@ class Exportable(ABC):
         """Write NAME.c and NAME.h, for C and C++, and return their paths."""
         name = self._name(name)
         delivery = checked_delivery(name, optimize, values, has_header=True)
-        pair = self._exported(delivery)._pair(delivery)
         source, header = Path(folder, f"{name}.c"), Path(folder, f"{name}.h")
-        _write_together(Path(folder), {source: pair.source, header: pair.header})
+        _write_together(
+            Path(folder), {source: self._source(delivery), header: self._header(delivery)}
+        )
         return source, header
 
     def ffi_builder(
@@ -60,32 +62,23 @@ class Exportable(ABC):
         CPU of this architecture has, and not for the best that this one has.
         """
         _check_module_name(module_name)
-        delivery = checked_delivery(self._name(name), "speed", values)
-        extension = self._exported(delivery)._extension(delivery.name)
+        extension = self._extension(checked_delivery(self._name(name), "speed", values))
         builder = parse_declarations(extension.declarations)
         flags = [*CODE_FLAGS, *extension.flags]
         builder.set_source(module_name, extension.source, extra_compile_args=flags)
         return builder
 
-    def _exported(self, delivery: Delivery) -> Exportable:
-        """Return the kernel whose C is delivered. A conversion may have another form for that."""
-        return self
-
     def _name(self, name: str | None) -> str:
         return self._kind if name is None else checked_name(name)
-
-    @property
-    @abstractmethod
-    def _kind(self) -> str: ...
 
     @abstractmethod
     def _source(self, delivery: Delivery) -> str: ...
 
     @abstractmethod
-    def _pair(self, delivery: Delivery) -> Pair: ...
+    def _header(self, delivery: Delivery) -> str: ...
 
     @abstractmethod
-    def _extension(self, name: str) -> Extension: ...
+    def _extension(self, delivery: Delivery) -> Extension: ...
 
 
 def _check_module_name(name: str) -> None:

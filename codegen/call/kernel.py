@@ -49,7 +49,7 @@ from codegen.describe.requests import (
     transpose_arguments,
 )
 from codegen.describe.sizes import NO_SIZES, Sizes
-from codegen.emit.export import Extension, Pair
+from codegen.emit.export import Extension
 from codegen.emit.templates import render
 from codegen.emit.tree.signature import Signature, Use, signature_of
 from codegen.targets import TARGETS
@@ -82,8 +82,7 @@ def transpose_kernel(
     >>> to_planar(np.zeros((480, 640, 3), "uint8")).shape
     (3, 480, 640)
     """
-    arguments = transpose_arguments(perm, dtype, shape)
-    return _TransposeKernel(*describe_transpose(*arguments, convert), target, arguments)
+    return _TransposeKernel(transpose_arguments(perm, dtype, shape), convert, target)
 
 
 @untraced
@@ -107,19 +106,16 @@ def relayout_kernel(
     >>> relayout_kernel(plain, blocked)(b"abcdef").tobytes()
     b'abc\\x00def\\x00'
     """
-    layouts = source_layout, destination_layout
-    return _RelayoutKernel(*describe_relayout(*layouts, convert), target, layouts)
+    return _RelayoutKernel((source_layout, destination_layout), convert, target)
 
 
 class Kernel(Exportable):
     """Generated C for one change of layout, from `transpose_kernel` or `relayout_kernel`."""
 
-    def __init__(
-        self, request: Copy, converter: Converter, target: str | None, arguments: Any
-    ) -> None:
-        self._request, self._target = request, choose_target(target)
-        self._converter, self._named_target, self._arguments = converter, target, arguments
-        self._conversion = None if converter.conversion is None else converter
+    def __init__(self, arguments: Any, convert: Conversion | None, target: str | None) -> None:
+        self._request, self._converter = self._describe(*arguments, convert)
+        self._arguments, self._named_target, self._target = arguments, target, choose_target(target)
+        self._conversion = None if convert is None else self._converter
         self._remembers = target is None
         self._tuned: dict[Copy, Program] = {}
         self._calls: dict[object, PreparedCall] = {}
@@ -226,6 +222,9 @@ class Kernel(Exportable):
     _takes_views: bool
     """Whether it takes arrays of any strides, and not raw buffers."""
 
+    _describe: Callable[..., tuple[Copy, Converter]]
+    """Turns the arguments and a conversion into a request."""
+
     @abstractmethod
     def _operands(self, a: Any, out: Any, sizes: Sizes) -> tuple[Array, Array | None, Any]:
         """Return the source, the destination and the result that the user gets.
@@ -284,62 +283,56 @@ class Kernel(Exportable):
 
     def _estimated(self) -> Kernel:
         """Return this kernel with its default plan, ignoring any tuning."""
-        kernel = type(self)(self._request, self._converter, self._named_target, self._arguments)
+        kernel = type(self)(self._arguments, self._converter.conversion, self._named_target)
         kernel._remembers = False
         return kernel
 
-    @property
-    def _kind(self) -> str:
-        return "transpose" if self._takes_views else "relayout"
-
-    def _exported(self, delivery: Delivery) -> Kernel:
-        if (convert := self._converter.conversion) is None:
-            return self
-        make, arguments = self.__reduce__()
-        takes_values = delivery.values == "arguments"
-        kernel: Kernel = make(*arguments, convert=convert._for_export(takes_values))
-        kernel._remembers, kernel._tuned = self._remembers, self._tuned
-        blocks = zip(kernel._converter.follows, kernel._converter.blocks)
-        if takes_values and any(follow.step and follow.block != size for follow, size in blocks):
-            raise ValueError(
-                f"a block of {self._converter.blocks} ends inside a packed byte, so its values "
-                "cannot be arguments; give a block_size of whole bytes"
-            )
-        return kernel
-
     def _source(self, delivery: Delivery) -> str:
-        program, signature = self._delivered(delivery)
-        return program.source(signature)
+        return Program.source(*self._delivered(delivery))
 
-    def _pair(self, delivery: Delivery) -> Pair:
-        program, signature = self._delivered(delivery)
-        return Pair(program.source(signature), program.header(signature))
+    def _header(self, delivery: Delivery) -> str:
+        return Program.header(*self._delivered(delivery))
 
-    def _delivered(self, delivery: Delivery) -> tuple[Program, Signature]:
-        program, convert = self._program, self._converter.conversion
-        if delivery.optimize == "size":
-            program = program_for(program.request, TARGETS["portable"])
-        is_tuned = any(any(found.schedules) for found in program.measured)
-        origin = origin_of(self._kind, self._arguments, delivery, convert, program.target, is_tuned)
-        signature = self._signature(delivery.name, "pair" if delivery.has_header else "file")
-        return program, replace(signature, origin=origin, optimize=delivery.optimize)
-
-    def _extension(self, name: str) -> Extension:
-        program, signature = self._program, self._signature(name)
+    def _extension(self, delivery: Delivery) -> Extension:
+        program, signature = self._exported(delivery)
         if self._named_target is None:
             program = program_for(program.request, next(filter(runs, _BASELINES)))
         declarations = render("copy.h.j2", signature=signature)
         return Extension(program.source(signature), declarations, flags_here(program.target))
 
-    def _signature(self, name: str, use: Use = "file") -> Signature:
-        return signature_of(self._request, name, self._converter, use)
+    def _delivered(self, delivery: Delivery) -> tuple[Program, Signature]:
+        """Like `_exported`, for a file that is optimised as asked and says how it was made."""
+        (program, signature), convert = self._exported(delivery), self._converter.conversion
+        if delivery.optimize == "size":
+            program = program_for(program.request, TARGETS["portable"])
+        is_tuned = any(any(found.schedules) for found in program.measured)
+        origin = origin_of(self._kind, self._arguments, delivery, convert, program.target, is_tuned)
+        return program, replace(signature, origin=origin, optimize=delivery.optimize)
+
+    def _exported(self, delivery: Delivery) -> tuple[Program, Signature]:
+        """Return the program for C that leaves Python, where a conversion may have another form."""
+        takes_values, convert = delivery.values == "arguments", self._converter.conversion
+        exported = convert and convert._for_export(takes_values)
+        request, converter = self._describe(*self._arguments, exported)
+        blocks = zip(converter.follows, converter.blocks)
+        if takes_values and any(follow.step and follow.block != size for follow, size in blocks):
+            raise ValueError(
+                f"a block of {converter.blocks} ends inside a packed byte, so its values "
+                "cannot be arguments; give a block_size of whole bytes"
+            )
+        program = self._program if request == self._request else self._program_for(request)
+        use: Use = "pair" if delivery.has_header else "file"
+        return program, signature_of(request, delivery.name, converter, use)
+
+    def _signature(self, name: str) -> Signature:
+        return signature_of(self._request, name, self._converter)
 
 
 class _TransposeKernel(Kernel):
-    _takes_views = True
+    _kind, _takes_views, _describe = "transpose", True, staticmethod(describe_transpose)
 
     def _operands(self, a: Any, out: Any, sizes: Sizes) -> tuple[Array, Array | None, Any]:
-        if sizes is not NO_SIZES:
+        if sizes != NO_SIZES:
             name = next(name for name, given in sizes._asdict().items() if given is not None)
             raise TypeError(f"{name} is for a relayout_kernel; this one takes it from its arrays")
         return (
@@ -391,7 +384,7 @@ class _Placed(NamedTuple):
 
 
 class _RelayoutKernel(Kernel):
-    _takes_views = False
+    _kind, _takes_views, _describe = "relayout", False, staticmethod(describe_relayout)
 
     @cached_property
     def _placed(self) -> Callable[[Sizes], _Placed]:
@@ -453,8 +446,6 @@ class BoundKernel(partial[None]):
 
 
 def _sizes(shape: Shape | None, src_strides: Shape | None, dst_strides: Shape | None) -> Sizes:
-    if shape is None and src_strides is None and dst_strides is None:
-        return NO_SIZES
     return Sizes(*map(optional_integers, (shape, src_strides, dst_strides), Sizes._fields))
 
 

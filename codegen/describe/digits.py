@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from codegen.cached import cached_property
 from codegen.describe.arguments import row_major
-from codegen.symbolic import Size, ceil_divide, coefficient, total, typical
+from codegen.symbolic import Size, ceil_divide, coefficient, product, total, typical
 
 
 class Digit(NamedTuple):
@@ -130,6 +130,17 @@ class Addressing:
         backwards = (digit for digit in self.digits if coefficient(digit.stride) < 0)
         return total((*((digit.extent - 1) * digit.stride for digit in backwards), self.base))
 
+    @property
+    def end(self) -> Size:
+        """The offset at which the last item ends, if any run-time strides are positive."""
+        if 0 in self.shape:
+            return 0
+        extents = [digit.extent for digit in self.digits]
+        if tuple(digit.stride for digit in self.digits) == row_major(extents, self.item_bytes):
+            return product((self.item_bytes, *extents)) + self.base  # This prints more briefly.
+        forwards = (digit for digit in self.digits if coefficient(digit.stride) > 0)
+        return total((*((d.extent - 1) * d.stride for d in forwards), self.base + self.item_bytes))
+
     # The properties below need all extents and strides to be fixed.
 
     @property
@@ -142,13 +153,7 @@ class Addressing:
 
     @cached_property
     def nbytes(self) -> int:
-        """The offset at which the last item ends."""
-        if 0 in self.shape:
-            return 0
-        steps = zip(self.storage_shape, self.storage_strides)
-        return (
-            typical(self.base) + sum((n - 1) * max(step, 0) for n, step in steps) + self.item_bytes
-        )
+        return typical(self.end)
 
     @cached_property
     def is_dense(self) -> bool:

@@ -125,7 +125,7 @@ def test_arrays_past_the_cache(perm, dtype, shape):
 
 def test_a_new_result_is_contiguous_aligned_and_writable():
     for extent in range(1, 9):
-        result = cg.transpose_kernel((1, 0), "float32")(np.zeros((extent, 3000), "float32"))
+        result = cg.transpose_kernel((1, 0), "float32")(np.zeros((extent, 9000), "float32"))
         assert result.flags.c_contiguous
         assert result.flags.writeable
         assert result.ctypes.data % 64 == 0

@@ -87,7 +87,8 @@ def test_a_relayout_that_converts(own_records):
     )
     a = np.random.default_rng(0).standard_normal(shape, "f4")
     estimated, tuned = kernel.source, tune(kernel, a)
-    assert tuned.source != estimated
+    assert kernel.source == estimated != tuned.source
+    assert (is_measured(kernel), is_measured(tuned)) == (False, True)
     assert_same(tuned(a), kernel(a))
 
 

@@ -96,6 +96,13 @@ def test_copies_fit_the_page(name):
     assert max(map(len, KERNELS[name].emit("kernel").splitlines())) <= 120
 
 
+def test_a_header_with_many_run_time_sizes_fits_the_page(tmp_path):
+    layout = cg.Layout([None] * 8, "f4", strides=[None] * 8)
+    kernel = cg.relayout_kernel(layout, layout, convert=cg.Affine(clip=(0, 1)), target="portable")
+    _, header = kernel.export(tmp_path, optimize="size", values="arguments")
+    assert max(map(len, header.read_text().splitlines())) <= 120
+
+
 def test_a_long_table_is_not_repeated_in_the_comment():
     convert = cg.Quantize(np.linspace(1, 2, 999), axis=0)
     source = cg.transpose_kernel((0,), "f4", (999,), convert=convert, target="portable").source
