@@ -14,12 +14,22 @@ from codegen.describe.conversion import Conversion
 from codegen.describe.conversions import Affine, Cast, Dequantize, Normalize, Quantize
 from codegen.quoting import quoted
 
-
-def _option(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text, rich_help_panel="Conversion")
-
+_FORMS: dict[str, tuple[Callable[..., Conversion], str]] = {
+    "--cast": (Cast, "DTYPE"),
+    "--normalize": (Normalize, "MEANS:STDS[:DTYPE]"),
+    "--quantize": (Quantize, "DTYPE:SCALES[:ZEROS]"),
+    "--dequantize": (Dequantize, "SCALES[:ZEROS[:DTYPE]]"),
+    "--affine": (Affine, "SCALES:OFFSETS[:DTYPE]"),
+}
+"""Each option's class and fields. The numbers go in the order of that class's arguments."""
 
 _SEPARATOR = re.compile(r"\s*,\s*|\s+")
+
+
+def _option(form: str, text: str) -> Any:
+    """`form` shows how the value is written, or is a key of `_FORMS`."""
+    metavar = _FORMS[form][1] if form in _FORMS else form
+    return typer.Option(metavar=metavar, help=text, rich_help_panel="Conversion")
 
 
 def with_conversion(command: Callable[..., None]) -> Callable[..., None]:
@@ -37,19 +47,19 @@ def with_conversion(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def parse_conversion(
-    cast: Annotated[str | None, _option("DTYPE", "Cast each item.")] = None,
+    cast: Annotated[str | None, _option("--cast", "Cast each item.")] = None,
     normalize: Annotated[
         str | None,
-        _option("MEANS:STDS[:DTYPE]", "(x - mean) / std: 127.5:127.5, or lists with commas."),
+        _option("--normalize", "(x - mean) / std: 127.5:127.5, or lists with commas."),
     ] = None,
     quantize: Annotated[
-        str | None, _option("DTYPE:SCALES[:ZEROS]", "round(x / scale) + zero: int8:0.02:-3.")
+        str | None, _option("--quantize", "round(x / scale) + zero: int8:0.02:-3.")
     ] = None,
     dequantize: Annotated[
-        str | None, _option("SCALES[:ZEROS[:DTYPE]]", "(q - zero) * scale: 0.02:-3.")
+        str | None, _option("--dequantize", "(q - zero) * scale: 0.02:-3.")
     ] = None,
     affine: Annotated[
-        str | None, _option("SCALES:OFFSETS[:DTYPE]", "x * scale + offset: 127.5:127.5:uint8.")
+        str | None, _option("--affine", "x * scale + offset: 127.5:127.5:uint8.")
     ] = None,
     axis: Annotated[
         str | None, _option("NUMBER|LETTER", "The input's axis that lists of values follow.")
@@ -58,56 +68,35 @@ def parse_conversion(
         str | None, _option("even|away|down", "How --quantize and --affine round.")
     ] = None,
 ) -> Conversion | None:
-    options = {
-        "--cast": cast,
-        "--normalize": normalize,
-        "--quantize": quantize,
-        "--dequantize": dequantize,
-        "--affine": affine,
-    }
-    given = [option for option, text in options.items() if text is not None]
+    texts = dict(zip(_FORMS, (cast, normalize, quantize, dequantize, affine)))
+    given = [option for option, text in texts.items() if text is not None]
     if len(given) > 1:
         raise ValueError(f"{given[0]} and {given[1]} are two conversions; give one")
-    if rounding is not None and quantize is None and affine is None:
-        raise ValueError(f"--rounding {quoted(rounding)} is for --quantize or --affine")
-    if axis is not None and given in ([], ["--cast"]):
-        raise ValueError(
-            f"--axis {quoted(axis)} is for --normalize, --quantize, --dequantize or --affine"
-        )
-    along = int(axis) if axis and re.fullmatch(r"\s*[-+]?\d{1,9}\s*", axis) else axis
-    ties = "even" if rounding is None else rounding
-
-    if affine is not None:
-        scales, offsets, dtype = _fields(
-            "--affine", affine, "SCALES:OFFSETS", None, None, "float32"
-        )
-        dtype = parse_dtype(dtype)
-        return Affine(_numbers(scales), _numbers(offsets), axis=along, dtype=dtype, rounding=ties)
-    if normalize is not None:
-        means, stds, dtype = _fields("--normalize", normalize, "MEANS:STDS", None, None, "float32")
-        return Normalize(_numbers(means), _numbers(stds), axis=along, dtype=parse_dtype(dtype))
-    if quantize is not None:
-        dtype, scales, zeros = _fields(
-            "--quantize", quantize, "DTYPE:SCALES:ZEROS", None, None, "0"
-        )
-        dtype = parse_dtype(dtype)
-        plain_dtype(dtype)  # If the dtype was left out, say that before blaming the numbers.
-        return Quantize(_numbers(scales), _numbers(zeros), dtype=dtype, axis=along, rounding=ties)
-    if dequantize is not None:
-        scales, zeros, dtype = _fields(
-            "--dequantize", dequantize, "SCALES:ZEROS", None, "0", "float32"
-        )
-        return Dequantize(_numbers(scales), _numbers(zeros), axis=along, dtype=parse_dtype(dtype))
-    return None if cast is None else Cast(parse_dtype(cast))
+    options: dict[str, Any] = {}
+    if rounding is not None:
+        if quantize is None and affine is None:
+            raise ValueError(f"--rounding {quoted(rounding)} is for --quantize or --affine")
+        options["rounding"] = rounding
+    if axis is not None:
+        if given in ([], ["--cast"]):
+            raise ValueError(
+                f"--axis {quoted(axis)} is for --normalize, --quantize, --dequantize or --affine"
+            )
+        options["axis"] = int(axis) if re.fullmatch(r"\s*[-+]?\d{1,9}\s*", axis) else axis
+    return _conversion(given[0], str(texts[given[0]]), options) if given else None
 
 
-def _fields(option: str, text: str, form: str, *defaults: str | None) -> list[str]:
-    """Split an option at its colons. A field whose default is `None` must be given."""
-    given = [field.strip() for field in text.split(":")]
-    fields = [*given, *defaults[len(given) :]]
-    if len(fields) != len(defaults) or not all(fields):
+def _conversion(option: str, text: str, options: dict[str, Any]) -> Conversion:
+    """Make a conversion from an option's fields, which colons separate."""
+    kind, form = _FORMS[option]
+    names, fields = re.findall(r"\w+", form), [field.strip() for field in text.split(":")]
+    required = form.partition("[")[0].count(":") + 1
+    if not (required <= len(fields) <= len(names) and all(fields)):
         raise ValueError(f"{option} {quoted(text)} is not of the form {form}")
-    return list(map(str, fields))
+    named = dict(zip(names, fields))
+    if "DTYPE" in named:
+        options["dtype"] = plain_dtype(parse_dtype(named.pop("DTYPE")))
+    return kind(*map(_numbers, named.values()), **options)
 
 
 def _numbers(text: str) -> float | list[float]:
