@@ -40,16 +40,15 @@ def block_range(
     shape = [-(-extent // size) for extent, size in zip(src.shape, sizes) if size]
     count = thread_count(threads, src.nbytes)
     if src.size:
-        blocks = [
-            min(size or extent, extent) for extent, size in zip(src.shape, sizes or src.shape)
-        ]
-        both = _ranges(src, blocks, count)
+        # Dropping the axes of extent 1 leaves room for the one that stacks the two results.
+        blocks = [min(size or n, n) for n, size in zip(src.shape, sizes or src.shape) if n > 1]
+        both = _ranges(src.squeeze(), blocks, count)
     elif prod(shape):
         raise ValueError(f"a has shape {src.shape}, so its blocks are empty and have no range")
     else:
         both = np.empty(0, src.dtype)
-    both = np.ascontiguousarray(both).reshape(2, *shape)
-    return handed_back(both[0, ...], a, None), handed_back(both[1, ...], a, None)
+    low, high = np.ascontiguousarray(both).reshape(2, prod(shape))
+    return handed_back(low.reshape(shape), a, None), handed_back(high.reshape(shape), a, None)
 
 
 def _ranges(src: Array, blocks: Sequence[int], threads: int) -> Array:
@@ -101,7 +100,11 @@ def _merged(axes: Sequence[tuple[int, int, int]]) -> list[tuple[int, int, int]]:
 
 @cache
 def _keys(dtype: np.dtype[Any]) -> tuple[int, int, int] | None:
-    """Return the fields of a `struct ranges` that order this dtype's items, if the C can."""
+    """Return how the C turns this dtype's items into signed integers that sort in the same order.
+
+    The three are the bits to flip in every item, those to flip in a negative one, and the greatest
+    result that is not a NaN. It is `None` for a dtype that the C does not take.
+    """
     most = 2 ** (8 * dtype.itemsize - 1) - 1
     if name_of(dtype) in FLOATS:
         return 0, most, np.array(np.inf, dtype.name).view(f"i{dtype.itemsize}").item()

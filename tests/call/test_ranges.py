@@ -116,3 +116,9 @@ def test_every_contender_of_the_whole_jobs_is_right():
     pytest.importorskip("gguf")
     timings = [race(job, 1, lambda call: 1) for job in whole_jobs(Options(), 64, 96)]
     assert [all(timing.seconds.values()) for timing in timings] == [True] * 5
+
+
+def test_an_array_of_numpys_greatest_rank():
+    a = np.float32([3, -2]).reshape((1,) * 63 + (2,))
+    low, high = cg.block_range(a, axis=-1, block_size=2)
+    assert (low.ndim, low.item(), high.item()) == (64, -2, 3)
