@@ -37,9 +37,9 @@ Span = np.dtype([("start", np.int64), ("stop", np.int64)])
 """The part of a logical axis that one chunk holds."""
 
 
-def by_chunk(a: Any, front: Callable[..., Array], dtype: np.dtype[Any] | None) -> Any:
-    """Apply `front(chunk, dtype)` to each chunk. As in numpy, rank 0 becomes rank 1."""
-    a, call = a if a.ndim else a[np.newaxis], partial(front, dtype=dtype, threads=1)
+def by_chunk(a: Any, function: Callable[..., Array], dtype: np.dtype[Any] | None) -> Any:
+    """Apply `ascontiguousarray` or `asfortranarray` to each chunk. Both make rank 0 into rank 1."""
+    a, call = a if a.ndim else a[np.newaxis], partial(function, dtype=dtype, threads=1)
     return a.map_blocks(call, meta=call(np.empty((0,) * a.ndim, a.dtype)))
 
 
@@ -90,8 +90,8 @@ def moved(
     converter = converter_for(convert, a.dtype, len(shape), orders.axes)
     if out is not None or (converter.formula and converter.formula.reads_dst):
         raise TypeError(_NO_OUT)
-    # A chunk must know where it lies along an axis with blocks or values.
-    converter.packed(shape)
+    converter.packed(shape)  # This refuses to pack rank 0.
+    # A chunk must know where it lies along an axis that has blocks, values or packed items.
     blocks = {axis: block for axis, block in enumerate(converter.blocks) if block}
     reads, writes = converter.per_byte
     packed = packed_axis(orders, (reads, 1)), packed_axis(orders, (1, writes))

@@ -34,7 +34,7 @@ STREAMS = 4
 """Indices are read at this many places at once, because hardware prefetchers follow several."""
 
 TYPED = "float32", "float64", "int16", "uint16", "int32", "uint32"
-"""A view reaches these items through a pointer of their own type, as code written by hand does.
+"""`_get` and `_set` reach these items through an unaligned pointer of their own type.
 
 With memcpy, a store might change any variable, which keeps loops from being vectorised, and gcc
 moves floats through integer registers. Other items use memcpy. They gain nothing from a type, or

@@ -27,7 +27,7 @@ from codegen.plan.tiles.casts import (
 from codegen.targets import InstructionSet
 
 _ALSO_USES = {"from_half": "u32", "to_half": "u32", "round_to_odd": "u64", "fit_to_double": "u64"}
-"""The type that a step of templates/casts.c.j2 works in, beside those that it takes and gives."""
+"""These steps of templates/casts.c.j2 have temporaries of a third type, which needs a typedef."""
 
 _ON_BITS = {"off_ties", "nearest", "plus_half"}
 """The operations of templates/operations.c.j2 that need an integer type."""
@@ -91,13 +91,16 @@ class Lookup(NamedTuple):
 
 
 class GroupFunction(NamedTuple):
-    """`head` widens all the group's lanes at once, and `tail` narrows them at once. The steps
-    between those are taken chunk by chunk."""
+    """The C function that converts one group.
+
+    It takes the steps of `head`, which widen the whole group at once. Then each chunk goes through
+    `decode`, the formula and `encode`. Last, the steps of `tail` narrow the whole group at once.
+    """
 
     name: str
     whole: Lanes
     lanes: Lanes
-    """Those of a chunk."""
+    """The lanes of one chunk, where `whole` has those of the group."""
     chunks: list[list[Lookup]]
     head: tuple[Step, ...]
     decode: tuple[Step, ...]

@@ -48,6 +48,14 @@ class Helpers:
         """Whether the C uses vector extensions. If not, it must suit any C99 compiler."""
         return bool(self.lane_types or self.widths - {1})
 
+    def qualifiers(self, function: nodes.Function) -> str:
+        """Return what precedes the function's return type in C. Public functions have nothing."""
+        if function.role == "tile":
+            return "ALWAYS_INLINE " if self.has_vectors else "static inline "
+        if function.role == "schedule":
+            return "NEVER_INLINE " if function.name in self.outlined else "static "
+        return ""
+
     @classmethod
     def of(
         cls, statements: Iterable[Statement], *converting: ConversionFunctions | None

@@ -42,7 +42,8 @@ class Side:
     is_in_memory: bool = True
     """False for a source of zeros, all of whose lanes are read from one place."""
     has_gaps: bool = False
-    """Whether its padding is only the gap between a view's items, and so is missing at the end."""
+    """Whether the padding is really the gap between a view's items. The buffer may then end
+    right after its last item, so the last gap must not be read."""
     listed: int | None = None
     """The loop whose offsets are looked up in a table, since they are not a stride apart."""
     digits: Order = ()
@@ -87,7 +88,7 @@ class Side:
         )
 
     def padding_with(self, loop: int, steps: Size) -> int:
-        """Return the padding that comes with so many steps. Only a whole loop brings any."""
+        """Return the padding after `steps` steps of a loop: none, unless they reach its end."""
         return self.padding[loop] if steps == self.extents[loop] else 0
 
     def gap(self, steps: Sequence[Size]) -> int:
@@ -195,12 +196,12 @@ class Geometry:
 
     @property
     def lane(self) -> int:
-        """The bytes of a lane while it is shuffled, which is on the narrower side."""
+        """The size of a shuffled lane. Tiles shuffle in the narrower of a conversion's types."""
         return min(self.src.lane, self.dst.lane)
 
     @property
     def wide_side(self) -> Side:
-        """The side whose vectors are converted as they are loaded or stored."""
+        """The side with the wider type. Converting next to it keeps the shuffles narrow."""
         only_unpacks = self.formula and self.formula.per_byte[0] > self.formula.per_byte[1] == 1
         return self.dst if self.dst.lane > self.src.lane or only_unpacks else self.src
 

@@ -81,7 +81,8 @@ def _nests(request: Copy) -> Iterator[Nest]:
     if 0 in (sizes := request.shape):
         return
     follows = request.follows or [Follow()] * len(sizes)
-    # A single channel counts as the source's nearest axis, which halves the shuffles that pad it.
+    # An axis of extent 1 may have any stride. Calling it contiguous in the source halves the
+    # shuffles that pad a single channel to a block.
     nearest = request.src.item_bytes if request.per_byte[0] == 1 else 0
     axes = [
         Axis(
@@ -129,7 +130,7 @@ def _combined(
 ) -> Iterator[Nest]:
     """Yield a nest for each way to choose one piece of every axis."""
     src, dst = request.src, request.dst
-    # Ties between loops keep this order: a transpose's result's, or that of the blocked axes.
+    # Loops with equal strides stay in this order. For a transpose it is the result's order of axes.
     order = range(len(axes)) if request.orders.blocked else request.orders.perm or ()
     ranked = _outermost_first(axes)
     for chosen in product(*(islice(choices[axis], MAX_NESTS + 1) for axis in ranked)):
@@ -157,7 +158,7 @@ def _data_pieces(axis: Axis, size: Size) -> Iterator[Piece]:
     if not (isinstance(size, int) and (zeros or spare)):
         yield from _first_pieces(axis, size)
         return
-    # The last piece starts where the last block of any buffer does.
+    # The last piece must be a single loop, so it starts at the last block boundary of any buffer.
     start = max(size - 1 - (size - 1) % weight for weight in axis.weights[1:])
     yield from _pieces(axis, 0, start)
     yield Piece(
@@ -181,7 +182,7 @@ def _padding_pieces(axis: Axis, size: Size) -> Iterator[Piece]:
         pieces = _pieces(axis, size + axis.dst_zeros, size + -size % padded_to(axis.dst))
         yield from (replace(piece, is_padding=True) for piece in pieces)
         return
-    # A last byte's spare fields go with its data.
+    # The unused fields of a last packed byte are skipped, since they are written with its items.
     for weight, above in pairwise(axis.weights[axis.has_fields :]):
         steps = ceil_divide(size, weight)
         left = above // weight - 1 - (steps - 1) % (above // weight)

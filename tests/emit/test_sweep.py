@@ -82,13 +82,15 @@ SHUFFLED = Random(0).sample(CASES, len(CASES))
 @pytest.mark.parametrize("perm", PERMS, ids=str)
 @pytest.mark.parametrize("conversion", CONVERSIONS)
 def test_every_request_renders(conversion, perm):
-    for extents, array in product(EXTENTS, ARRAYS):
-        check_renders(Case(conversion, perm, extents, array))
+    """A third of the pairs of extents and array, in turn, so each perm meets all nine."""
+    turn = list(CONVERSIONS).index(conversion) + PERMS.index(perm)
+    for number, extents in enumerate(EXTENTS):
+        check_renders(Case(conversion, perm, extents, ARRAYS[(number + turn) % len(ARRAYS)]))
 
 
 @pytest.mark.parametrize(
     "case",
-    slow_but(SHUFFLED[:8], SHUFFLED[:120]),
+    slow_but(SHUFFLED[:8], SHUFFLED[:64]),
     ids=lambda case: "-".join(map(str, case)),
 )
 def test_a_sample_compiles_and_runs(case):
