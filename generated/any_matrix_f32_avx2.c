@@ -87,7 +87,7 @@ static inline void any_matrix_f32_avx2_nontemporal_line(char *dst, const char *s
     NONTEMPORAL((any_matrix_f32_avx2_chunk *)(dst + 32), *(const any_matrix_f32_avx2_loose_chunk *)(src + 32));
 }
 
-/* Less than a line. A plain store would load that line first, and draw its neighbours in too. */
+/* Stores less than a cache line. An ordinary store would first load that line, and start the hardware prefetcher. */
 static inline void any_matrix_f32_avx2_nontemporal_end(char *dst, const char *src, int64_t bytes)
 {
     const uintptr_t bits = (uintptr_t)dst | (uintptr_t)bytes;

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from math import prod
 from time import perf_counter
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 from numpy import ndarray
 from numpy.typing import DTypeLike
@@ -373,52 +373,34 @@ class _TransposeKernel(Kernel):
         return self._program_for(request), arguments
 
 
-class _Placed(NamedTuple):
-    """The layouts of one call, with the extents and strides that were left to run time."""
-
-    source: Layout
-    destination: Layout
-    sizes: Sizes = NO_SIZES
-    have_pitch: tuple[bool, bool] = (False, False)
-    """Whether each buffer may be longer than needed, even if this call's strides leave no gap."""
-
-
 class _RelayoutKernel(Kernel):
     _kind, _takes_views, _describe = "relayout", False, staticmethod(describe_relayout)
 
     @cached_property
-    def _placed(self) -> Callable[[Sizes], _Placed]:
-        convert = self._converter.conversion
+    def _layouts_for(self) -> Callable[[Sizes], tuple[Layout, Layout]]:
+        """Gives both layouts with a call's sizes filled in. It caches the slow checks."""
         source, destination = self._arguments
-        return lru_cache(maxsize=256)(partial(_placed, self._request, source, destination, convert))
+        given = self._request, source, destination, self._converter.conversion
+        return lru_cache(maxsize=256)(partial(layouts_of_call, *given))
+
+    @cached_property
+    def _have_pitch(self) -> list[bool]:
+        """Whether each buffer may be longer than needed, even if a call's strides leave no gap."""
+        return ["strides" in left_to_run_time(layout) for layout in self._arguments]
 
     def _operands(self, a: Any, out: Any, sizes: Sizes) -> tuple[Array, Array | None, Any]:
-        source, destination, _, have_pitch = self._placed(sizes)
-        src = bytes_of(a, source, "a", has_pitch=have_pitch[0])
+        source, destination = self._layouts_for(sizes)
+        src = bytes_of(a, source, "a", has_pitch=self._have_pitch[0])
         self._converter.check_output(out)
         result = new_storage(destination) if out is None else out
-        return (
-            src,
-            bytes_of(result, destination, "out", writable=True, has_pitch=have_pitch[1]),
-            result,
-        )
+        dst = bytes_of(result, destination, "out", writable=True, has_pitch=self._have_pitch[1])
+        return src, dst, result
 
     def _result_shape(self, dst: Array | None, src: Array) -> tuple[int, ...]:
         return ()
 
     def _variant(self, dst: Array | None, src: Array, sizes: Sizes) -> tuple[Program, Sizes]:
-        return self._program, self._placed(sizes).sizes
-
-
-def _placed(
-    request: Copy, source: Layout, destination: Layout, convert: Conversion | None, sizes: Sizes
-) -> _Placed:
-    unknown = left_to_run_time(source), left_to_run_time(destination)
-    if sizes == NO_SIZES and not any(unknown):
-        return _Placed(source, destination)
-    src, dst = layouts_of_call(request, source, destination, convert, sizes)
-    have_pitch = "strides" in unknown[0], "strides" in unknown[1]
-    return _Placed(src, dst, sizes._replace(shape=fixed_shape(src)), have_pitch)
+        return self._program, sizes._replace(shape=fixed_shape(self._layouts_for(sizes)[0]))
 
 
 class BoundKernel(partial[None]):
