@@ -17,7 +17,6 @@ from codegen.build.host import target_setting
 from codegen.call.memory import allocating
 from codegen.call.route import MAX_CALLS
 from codegen.describe.arguments import Array
-from codegen.describe.conversion import Conversion
 
 Fill: TypeAlias = Callable[[Sequence[Array], int | None], object]
 """Moves the bytes. It takes the inputs followed by the results, and the user's `threads`. It holds
@@ -27,6 +26,7 @@ Job: TypeAlias = tuple[Sequence[Array], Fill | None]
 """The results, which are not filled yet, and how to fill them."""
 
 LEFT_TO_NUMPY: Job = (), None
+"""The job for a call that numpy does faster, or should refuse. Its one result is `None`."""
 
 MOST_INPUTS = 64
 """A job with more inputs is not kept, so that the cache's keys stay small."""
@@ -38,17 +38,17 @@ def run_job(
     plan: Callable[..., Job],
     inputs: Sequence[Array],
     out: Any,
-    convert: Conversion | None,
     threads: int | None,
     *options: object,
-) -> Sequence[Array]:
-    """Run the job `plan(inputs, out, convert, *options)`. Return its results, if it takes the call.
+    may_keep: bool = True,
+) -> Sequence[Any]:
+    """Run the job `plan(inputs, out, *options)`, and return its results.
 
-    The inputs share no memory with `out`. A job with a conversion is planned on every call, because
-    keeping it would keep the user's tables of values.
+    The inputs share no memory with `out`. A job with a conversion may not be kept, because that
+    would keep the user's tables of values too.
     """
     key = None
-    if convert is None and len(inputs) <= MOST_INPUTS:
+    if may_keep and len(inputs) <= MOST_INPUTS:
         # A result may inherit an input's dtype. Equal dtypes can differ, in metadata for instance.
         read = [(one.shape, one.strides, one.dtype, id(one.dtype)) for one in inputs]
         written = out is None or (out.shape, out.strides, out.dtype, out.flags.writeable)
@@ -57,15 +57,20 @@ def run_job(
         allocators, fill = known
         results: Sequence[Array] = [new() for new in allocators] if out is None else [out]
     else:
-        results, fill = plan(inputs, out, convert, *options)
+        results, fill = plan(inputs, out, *options)
         if len(_jobs) >= MAX_CALLS:
             _jobs.clear()
-        if key:
+        if key and not (out is None and any(_has_own_fields(one, inputs) for one in results)):
             _jobs[key] = list(map(_allocator_like, results)), fill
     if fill is None:
-        return ()
+        return [None]
     fill([*inputs, *results], threads)
     return results
+
+
+def _has_own_fields(result: Array, inputs: Sequence[Array]) -> bool:
+    """A user may rename a new dtype's fields in place, so later results cannot share it."""
+    return bool(result.dtype.names) and all(result.dtype is not one.dtype for one in inputs)
 
 
 def _allocator_like(result: Array) -> Callable[[], Array]:

@@ -105,7 +105,6 @@ def concatenate(
     if not (given := list(arrays) if is_array or convert or isinstance(arrays, Sequence) else []):
         return numpy_concatenate(arrays, axis, out, dtype=dtype, casting=casting)
     items, written = _operands(given, out, dtype, casting, convert)
-    result: Array | None
     if _has_lazy(items):
         joined = lazy.concatenated(items, axis, out, dtype, "unsafe" if convert else casting)
         return convert_afterwards(joined, None, convert, None)
@@ -154,7 +153,7 @@ def _numbers(item: Any) -> Array:
 
 def _joined(
     plan: Any, items: list[Any], axis: Any, out: Any, dtype: Any, casting: Any, threads: int | None
-) -> Array | None:
+) -> Any:
     """Join with no conversion. Return `None` if numpy is faster, or should report a mistake."""
     kinds = set(map(type, items))
     are_plain = kinds <= {ndarray, np.memmap} and (out is None or is_plain(out))
@@ -163,13 +162,10 @@ def _joined(
     arrays = list(map(np.asarray, items)) if np.memmap in kinds else items
     # The dtype's identity is an option too, since equal dtypes may differ in their metadata.
     options = int(axis), casting, dtype, id(dtype)
-    results = run_job(
-        plan, arrays, out if out is None else np.asarray(out), None, threads, *options
-    )
-    return results[0] if results else None
+    return run_job(plan, arrays, out if out is None else np.asarray(out), threads, *options)[0]
 
 
-def _plan_stack(arrays: list[Array], out: Any, _: None, axis: int, *options: Any) -> Job:
+def _plan_stack(arrays: list[Array], out: Any, axis: int, *options: Any) -> Job:
     """Give each array a new axis, and concatenate along it."""
     first = arrays[0]
     if not -first.ndim - 1 <= axis <= first.ndim:
@@ -179,14 +175,14 @@ def _plan_stack(arrays: list[Array], out: Any, _: None, axis: int, *options: Any
     if numpy_stacks_faster(first, len(arrays), axis) or len({one.shape for one in arrays}) > 1:
         return LEFT_TO_NUMPY
     widen = operator.itemgetter((*[slice(None)] * axis, np.newaxis))
-    results, fill = _plan_concatenate(list(map(widen, arrays)), out, None, axis, *options)
+    results, fill = _plan_concatenate(list(map(widen, arrays)), out, axis, *options)
     if fill is None:
         return LEFT_TO_NUMPY
     return results, lambda arrays, threads: fill([*map(widen, arrays[:-1]), arrays[-1]], threads)
 
 
 def _plan_concatenate(
-    arrays: list[Array], out: Any, _: None, axis: int, casting: Any, dtype: Any, *__: int
+    arrays: list[Array], out: Any, axis: int, casting: Any, dtype: Any, _dtype_id: int
 ) -> Job:
     largest = max(arrays, key=operator.attrgetter("size"))
     if not -largest.ndim <= axis < largest.ndim:
@@ -196,13 +192,14 @@ def _plan_concatenate(
     kinds = {(one.shape, one.strides, id(one.dtype)): one for one in arrays}.values()
     if not (shape := _joined_shape(arrays, axis)) or (out is not None and dtype is not None):
         return LEFT_TO_NUMPY
-    if len(kinds) > 1 and is_tiny(prod(shape) // len(arrays)):  # Each would cost a call of its own.
+    if len(kinds) > 1 and is_tiny(prod(shape) // len(arrays)):  # Unlike arrays go one by one.
         return LEFT_TO_NUMPY
     if (model := out) is None:
         # numpy's result follows the arrays' own order in memory. Joining a small corner of each
         # shows that order, and the dtype.
         corners = [one[(slice(2),) * one.ndim] for one in kinds] * min(len(arrays), 2)
-        model = numpy_concatenate(corners, axis, dtype=dtype, casting=casting)
+        with np.errstate(all="ignore"):  # The real join reports any overflow.
+            model = numpy_concatenate(corners, axis, dtype=dtype, casting=casting)
     elif not (model.shape == shape and is_writable(model)):
         return LEFT_TO_NUMPY
     casts = {id(one.dtype): allowed_cast(one.dtype, model.dtype, casting) for one in kinds}
@@ -248,7 +245,11 @@ def _converted_join(
 
 
 def _plan_join(arrays: list[Array], dst: Array, converters: list[Converter], axis: int) -> Fill:
-    """Return the fill that joins the arrays. The converters' axes are those of `dst`."""
+    """Return the fill that joins the arrays. The converters' axes are those of `dst`.
+
+    Arrays that are alike go as one copy from a list, if they are planes to interleave or too many
+    to weave. Any others are woven.
+    """
     first, converter = arrays[0], converters[0]
     is_alike = first.size and len({(one.shape, one.dtype) for one in arrays}) == 1
     are_planes = prod(first.shape[axis:]) == 1 and all(map(_has_dense_axis, arrays))

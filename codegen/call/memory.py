@@ -35,7 +35,8 @@ _CAPSULE_NAME = b"mem_handler"
 
 
 def new_result(shape: Sequence[int], dtype: np.dtype[Any], order: Any = "C") -> Array:
-    return allocating(np.empty, prod(shape) * dtype.itemsize)(shape, dtype, order)
+    # `np.empty` would widen a string of no characters to one.
+    return allocating(np.ndarray, prod(shape) * dtype.itemsize)(shape, dtype, None, 0, None, order)
 
 
 def allocating(make: Callable[..., Array], nbytes: int) -> Callable[..., Array]:

@@ -52,12 +52,12 @@ def take(
         if mode != "raise":
             indices = numpy_take(np.arange(src.shape[axis]), indices, mode=mode)
         return convert_afterwards(numpy_take(src, indices, axis), None, convert, threads)
-    result = None
-    if _has_records(src, axis):
+    steps = result = None
+    if _has_many_short_records(src, axis):
         with suppress(IndexError, TypeError, ValueError):  # numpy's message below names the axis.
-            result = numpy_take(np.arange(src.shape[axis]), indices, mode=mode)
-    if result is not None:
-        result = _picked(src, np.asarray(result), int(axis % src.ndim), written, convert, threads)
+            steps = np.asarray(numpy_take(np.arange(src.shape[axis]), indices, mode=mode))
+    if steps is not None:
+        result = _picked(src, steps, axis, written, convert, threads)
     if result is None:
         plain_out = None if convert else written
         result = numpy_take(apart_from(src, plain_out), indices, axis, plain_out, mode)
@@ -84,18 +84,19 @@ def repeat(
     repeats = operand(repeats, "repeats") if is_tensor(repeats) else repeats
     if axis is None and (is_lazy(src) or (type(src) is np.ndarray and src.flags.c_contiguous)):
         src, axis = src.reshape(-1), 0
-    if isinstance(repeats, int | np.integer) and repeats > 0 and _has_axis(src, axis):
-        options = int(axis % src.ndim), int(repeats)
-        result = next(iter(run_job(_plan_repeat, [src], None, convert, threads, *options)), None)
-    elif _has_records(src, axis):
-        indices = numpy_repeat(np.arange(src.shape[axis]), repeats)
-        result = _picked(src, indices, int(axis % src.ndim), None, convert, threads)
+    if isinstance(repeats, int | np.integer) and repeats > 0 and _is_large_with_axis(src, axis):
+        options = convert, int(axis % src.ndim), int(repeats)
+        (result,) = run_job(_plan_repeat, [src], None, threads, *options, may_keep=convert is None)
+    elif _has_many_short_records(src, axis):
+        steps = numpy_repeat(np.arange(src.shape[axis]), repeats)
+        result = _picked(src, steps, axis, None, convert, threads)
     if result is None:
         result = convert_afterwards(numpy_repeat(src, repeats, axis), None, convert, threads)
     return handed_back(result, a, None)
 
 
 def _operand(a: Any, axis: Any, convert: Conversion | None, threads: int | None) -> Any:
+    """Check the arguments that `take` and `repeat` share, and return `a` as an operand."""
     if threads is not None:
         checked_threads(threads)
     src = a if type(a) is np.ndarray or isinstance(a, bytes) else operand(a)
@@ -106,15 +107,18 @@ def _operand(a: Any, axis: Any, convert: Conversion | None, threads: int | None)
     return src
 
 
-def _has_axis(src: Any, axis: Any) -> bool:
-    """Whether it is a plain array that has this axis, and is too large to leave to numpy."""
+def _is_large_with_axis(src: Any, axis: Any) -> bool:
+    """Whether `src` is a plain array that is too large to leave to numpy, and has this axis."""
     is_array = type(src) is np.ndarray and src.size > 0 and not is_tiny(src.size)
     return is_array and is_axis(axis) and -src.ndim <= axis < src.ndim < MAX_RANK
 
 
-def _has_records(src: Any, axis: Any) -> bool:
-    """Whether the same few items are picked many times over. numpy is as fast at anything else."""
-    if not _has_axis(src, axis):
+def _has_many_short_records(src: Any, axis: Any) -> bool:
+    """Whether the axes from `axis` on make a short record, such as a pixel, and there are many.
+
+    Only then are the same few picks repeated often enough for us to be faster than numpy.
+    """
+    if not _is_large_with_axis(src, axis):
         return False
     is_short = prod(src.shape[axis:]) * src.itemsize <= WIDEST_RECORD
     return is_short and not is_tiny(prod(src.shape[:axis]) // 4)
@@ -136,10 +140,8 @@ def _plan_repeat(
     """Repeat each step of `axis`, by copying a view that is broadcast along a new axis after it."""
     (src,) = inputs
     before, after = src.shape[:axis], src.shape[axis + 1 :]
-    shape, split = (
-        (*before, src.shape[axis] * count, *after),
-        (*before, src.shape[axis], count, *after),
-    )
+    shape = *before, src.shape[axis] * count, *after
+    split = *before, src.shape[axis], count, *after
     if not (converter := _converter(src, shape, convert)):
         return LEFT_TO_NUMPY
     widened, by_steps = (*[slice(None)] * (axis + 1), np.newaxis), converter.split(shape, split)
@@ -152,9 +154,10 @@ def _plan_repeat(
 
 
 def _picked(
-    src: Array, indices: Array, axis: int, out: Any, convert: Conversion | None, threads: int | None
-) -> Array | None:
+    src: Array, indices: Array, axis: Any, out: Any, convert: Conversion | None, threads: int | None
+) -> Any:
     """Copy these steps of `axis`, which are in range. Return `None` to leave the call to numpy."""
+    axis = int(axis % src.ndim)
     record_bytes = indices.size * prod(src.shape[axis + 1 :]) * src.itemsize
     if not (0 < record_bytes <= WIDEST_RECORD and indices.ndim < 2):
         return None
@@ -162,9 +165,9 @@ def _picked(
         out = np.asarray(out)
     elif out is not None and convert is None:
         return None
-    options = axis, indices.shape, *indices.ravel().tolist()
-    results = run_job(_plan_picks, [apart_from(src, out)], out, convert, threads, *options)
-    return results[0] if results else None
+    inputs = [apart_from(src, out)]
+    options = convert, axis, indices.shape, *indices.ravel().tolist()
+    return run_job(_plan_picks, inputs, out, threads, *options, may_keep=convert is None)[0]
 
 
 def _plan_picks(
@@ -175,7 +178,11 @@ def _plan_picks(
     indices_shape: tuple[int, ...],
     *at: int,
 ) -> Job:
-    """Evenly spaced indices are one view of the source. Any others are woven, run by run."""
+    """Plan to copy the steps `at` of `axis`.
+
+    Evenly spaced steps are one view of the source. Any others are cut into runs of consecutive
+    steps, which are joined as `concatenate` joins arrays.
+    """
     (src,) = inputs
     before, after = src.shape[:axis], src.shape[axis + 1 :]
     shape, flat = (*before, *indices_shape, *after), (*before, len(at), *after)

@@ -32,10 +32,10 @@ def to_columns(records: Any, *, threads: int | None = None) -> dict[str, Array]:
         checked_threads(threads)
     array = _as_array(records, "records")
     names = _field_names(array.dtype, "records")
-    return dict(zip(names, run_job(_plan_columns, [array], None, None, threads)))
+    return dict(zip(names, run_job(_plan_columns, [array], None, threads)))
 
 
-def _plan_columns(inputs: list[Array], *_: None) -> Job:
+def _plan_columns(inputs: list[Array], _out: None) -> Job:
     def parts_of(arrays: Sequence[Array]) -> list[Part]:
         records, *columns = arrays
         return [
@@ -84,11 +84,11 @@ def to_records(
     else:
         check_output(result, result.shape, dtype)
         inputs = [apart_from(column, result) for column in inputs]
-    run_job(_plan_records, inputs, result, None, threads)
+    run_job(_plan_records, inputs, result, threads)
     return result if out is None else out
 
 
-def _plan_records(inputs: list[Array], out: Array, _: None) -> Job:
+def _plan_records(inputs: list[Array], out: Array) -> Job:
     """The inputs are a column for each field, and then one record of zeros if padding needs it."""
     for name, column in zip(out.dtype.names or (), inputs):
         _check_column(name, column, out.shape, out.dtype[name])
@@ -100,7 +100,7 @@ def _record_parts(arrays: Sequence[Array]) -> list[Part]:
     names, parts = records.dtype.names or (), []
     if len(inputs) > len(names):  # Whole records are zeroed first, which clears their padding.
         whole = opaque(records)
-        zeros = np.broadcast_to(inputs[-1].view(whole.dtype).reshape(()), whole.shape)
+        zeros = np.ndarray(whole.shape, whole.dtype, inputs[-1], 0, (0,) * whole.ndim)
         parts.append(Part(whole, zeros, Converter(whole.dtype), (len(names), -1)))
     for number, name in enumerate(names):
         parts += _field_parts(records[name], inputs[number], (number, -1))
@@ -132,7 +132,7 @@ def _check_column(name: str, column: Array, shape: tuple[int, ...], field: np.dt
 
 
 def _field_parts(field: Array, column: Array, views: tuple[int, int] | None) -> Iterator[Part]:
-    """A record inside a record goes field by field, so that its padding is left alone too."""
+    """Yield the copies that fill a field. A nested record goes field by field, around padding."""
     cast = None if field.dtype.names else allowed_cast(column.dtype, field.dtype)
     if not cast and column.dtype != field.dtype:
         # Only numpy can do this cast. It may fail, so it comes before anything is written.

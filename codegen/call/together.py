@@ -41,7 +41,7 @@ BAND = 8 * KIB
 """The source and destination of a band, and of the next one, fit the first-level cache."""
 
 SHORTEST_ROW = 16
-"""Starting on a strand takes as long as moving it for this many records."""
+"""Setting up a strand's loop takes as long as this many of its steps, so shorter rows lose."""
 
 CONVERTED_BAND = 4 * MIB
 """Parts are converted this much at a time: little enough to stay in the shared cache until they
@@ -65,7 +65,7 @@ PartsOf: TypeAlias = Callable[[Sequence[Array]], list[Part]]
 
 
 def plan_together(parts_of: PartsOf, arrays: Sequence[Array], rank: int) -> Fill:
-    """Return the fill that does the copies `parts_of(arrays)`. No part may write what any reads.
+    """Return the fill that does the copies `parts_of(arrays)`. None may write what any reads.
 
     The first `rank` axes of every part count the records. Where two parts write the same bytes,
     those of the later one stay.

@@ -179,6 +179,34 @@ def test_a_repeated_job_holds_no_array_and_follows_what_its_layouts_do_not_say()
 
 
 @engine
+def test_renaming_a_results_fields_does_not_rename_the_next_results():
+    left, right = (np.ones((300, 2), [("a", "u2"), ("b", "u2")]) for _ in range(2))
+    for join in [cg.concatenate, cg.stack] * 2:
+        result = join([left, right], 1)
+        assert_same(result, getattr(np, join.__name__)([left, right], 1))
+        result.dtype.names = "p", "q"
+
+
+@engine
+def test_a_cast_that_overflows_warns_once_for_each_part_on_every_call():
+    parts = [np.full((300, 2), 1e300), np.ones((300, 1))]
+    for _ in range(2):
+        with pytest.warns(RuntimeWarning, match="overflow") as caught:
+            cg.concatenate(parts, 1, dtype="f4")
+        assert len(caught) == 1
+
+
+@engine
+@pytest.mark.parametrize("others", [[], [("x", "u2")]])
+def test_a_string_of_no_characters_takes_no_byte_of_its_neighbour(others):
+    records = np.ones(300, [("name", bytes), *others])
+    for _ in range(2):
+        columns = cg.to_columns(records)
+        assert columns["name"].tolist() == [b""] * 300
+        assert cg.to_records(columns).tolist() == records.tolist()
+
+
+@engine
 def test_an_out_that_overlaps_is_written_from_the_values_before():
     a = random_array((500, 4), "u2")
     wanted = a[:, [2, 1, 0, 3]]
