@@ -34,7 +34,7 @@ from tests.support.conversions import (
     hard_array,
     hard_values,
 )
-from tests.support.effort import HOST_TARGETS, each_host_target, examples, slow_but
+from tests.support.effort import HOST_TARGETS, a_third, each_host_target, examples, slow_but
 from tests.support.plans import chosen, shrunken
 from tests.support.routes import ROUTES, by_route, move_with
 
@@ -64,11 +64,13 @@ def check_every_way(convert, x, wanted=None):
         assert_bit_equal(kernel(np.resize(x, shape)), np.resize(wanted, shape).T)
 
 
-def check_cast(src, dst):
+def check_cast(src, dst, compiles=True):
     x = hard_values(src)
     wanted = expected(cg.Cast(dst), x)
     assert_bit_equal(in_numpy(cg.Cast(dst), x), wanted)
     assert_bit_equal(in_stock(cg.Cast(dst), x), wanted)
+    if not compiles:
+        return
     kernel = cg.transpose_kernel((0,), src, convert=cg.Cast(dst))
     assert_bit_equal(kernel(x), wanted)
     some = np.random.default_rng(0).integers(len(x), size=300)  # too short for a vector
@@ -78,8 +80,9 @@ def check_cast(src, dst):
 @pytest.mark.slow
 @pytest.mark.parametrize("src", REALS, ids=str)
 def test_casts_are_numpys(src):
+    """The stock passes come from the same generator, so a third of the pairs get a kernel too."""
     for dst in REALS:
-        check_cast(src, dst)
+        check_cast(src, dst, compiles=dst in a_third(REALS, REALS.index(src)))
 
 
 @pytest.mark.parametrize("dtype", slow_but([">f2"], [">i2", ">u4", ">i8", ">f2", ">f4", ">f8"]))

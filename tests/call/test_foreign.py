@@ -49,7 +49,7 @@ def test_another_device_and_a_read_only_buffer_are_refused():
 
 def test_no_optional_library_is_imported_until_it_is_used():
     script = "import sys, codegen; codegen.transpose([[1, 2]]); print(*sys.modules)"
-    optional = {"torch", "dask", "einops", "ml_dtypes", "jinja2", "cffi", "matplotlib"}
+    optional = {"torch", "dask", "einops", "ml_dtypes", "jinja2", "pycparser", "matplotlib"}
     assert not optional & set(output_of(script).split())
 
 

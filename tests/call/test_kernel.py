@@ -3,7 +3,7 @@
 import gc
 import pickle
 import weakref
-from itertools import permutations
+from itertools import permutations, product
 
 import numpy as np
 import pytest
@@ -26,30 +26,32 @@ from tests.support.arrays import (
     shapes,
     views,
 )
-from tests.support.effort import each_host_target, examples, slow_but
+from tests.support.effort import HOST_TARGETS, a_third, each_host_target, examples, slow_but
 from tests.support.plans import shrunken
 
 EDGES = [0, 1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 129, 300]
 ITEM_SIZES = [1, 2, 3, 4, 8, 12, 16]
 
 
-@pytest.mark.parametrize(
-    "perm",
-    slow_but(
-        [(), (2, 0, 1), (1, 3, 0, 2)], [p for rank in range(5) for p in permutations(range(rank))]
-    ),
-    ids=str,
-)
-def test_every_permutation_up_to_rank_four(perm):
+QUICK_PERMS = [(), (2, 0, 1), (1, 3, 0, 2)]
+PERMS = {*QUICK_PERMS, *a_third([p for rank in range(5) for p in permutations(range(rank))])}
+
+
+@pytest.mark.parametrize("perm", slow_but(QUICK_PERMS, sorted(PERMS)), ids=str)
+def test_permutations_up_to_rank_four(perm):
     a = random_array((5, 19, 3, 34)[4 - len(perm) :], "float32")
     for shape in (a.shape, None):
         check_kernel(cg.transpose_kernel(perm, a.dtype, shape), a, perm)
     check_kernel(lambda a, out, threads: cg.generic_transpose(a, perm, out=out), a, perm)
 
 
-@each_host_target
-@pytest.mark.parametrize("item", slow_but([1, 3, 4], ITEM_SIZES))
-def test_run_time_extents_around_each_tile_edge(item, target):
+QUICK_ITEMS = [(HOST_TARGETS[0], item) for item in (1, 3, 4)]
+ITEMS = {*QUICK_ITEMS, *a_third(list(product(HOST_TARGETS, ITEM_SIZES)))}
+
+
+@pytest.mark.parametrize("case", slow_but(QUICK_ITEMS, sorted(ITEMS)), ids=str)
+def test_run_time_extents_around_each_tile_edge(case):
+    target, item = case
     kernel = cg.transpose_kernel((1, 0), f"V{item}", target=target)
     for rows in EDGES:
         for columns in EDGES:
@@ -60,8 +62,9 @@ def test_run_time_extents_around_each_tile_edge(item, target):
 @pytest.mark.slow
 @pytest.mark.parametrize("item", slow_but([1, 3, 4], ITEM_SIZES))
 def test_fixed_extents_around_each_tile_edge(item):
-    for side in {max(width // item, 2) for width in (16, 32, 64)}:
-        for shape in [(side - 1, side + 1), (side, side), (side + 1, 2 * side - 1)]:
+    for turn, side in enumerate({max(width // item, 2) for width in (16, 32, 64)}, item):
+        around = [(side - 1, side + 1), (side, side), (side + 1, 2 * side - 1)]
+        for shape in a_third(around, turn):
             a = random_array(shape, f"V{item}")
             check_kernel(cg.transpose_kernel((1, 0), a.dtype, shape), a, (1, 0))
 

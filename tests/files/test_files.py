@@ -243,7 +243,10 @@ def test_lack_of_space_is_found_before_any_work(monkeypatch):
 
 
 def test_a_limit_on_file_size_is_one_line():
-    done = run_after("from resource import *; setrlimit(RLIMIT_FSIZE, (5000, 5000))")
+    done = run_after(
+        "import sys; sys.dont_write_bytecode = True  # The limit would cut .pyc files short.\n"
+        "from resource import *; setrlimit(RLIMIT_FSIZE, (5000, 5000))"
+    )
     assert (done.returncode, done.stderr) == (1, "error: cannot write 'out.npy': File too large\n")
     assert list(contents()) == [IN]
 

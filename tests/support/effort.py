@@ -15,6 +15,11 @@ def examples(count):
     return count if os.environ.get("ALL_EXAMPLES") else max(count // 4, 1)
 
 
+def a_third(values, turn=0):
+    """Every third value, or all with ALL_EXAMPLES. Three turns in a row cover them all."""
+    return values if os.environ.get("ALL_EXAMPLES") else values[turn % 3 :: 3]
+
+
 def slow_but(quick, values):
     """Parameters, of which `make test` takes only those in `quick`."""
     return [v if v in quick else pytest.param(v, marks=pytest.mark.slow) for v in values]
