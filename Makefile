@@ -6,7 +6,7 @@ PYTEST := python -m pytest -n auto --maxprocesses 8
 LOWEST := $(BIN)/uv pip install --quiet --python .venv/lowest
 LOWEST_PYTHON ?= $(PYTHON)
 LOWEST_TESTS := bench cli describe project/test_released.py \
-	$(patsubst %,call/test_%.py,foreign rearrange routes subclasses view)
+	$(patsubst %,call/test_%.py,foreign numba rearrange routes subclasses view)
 
 NEWEST := $(BIN)/uv pip install --quiet --python .venv/newest
 NEWEST_PYTHON ?= $(PYTHON)
@@ -35,7 +35,7 @@ test-slow: .venv/zig
 # The oldest versions that pyproject.toml allows, but for torch, whose old wheels bring CUDA.
 test-lowest: .venv/uv
 	$(BIN)/uv venv --quiet --clear --python $(LOWEST_PYTHON) .venv/lowest
-	$(LOWEST) --resolution lowest-direct --editable ".[bfloat16,dask,einops,plot,ziglang]"
+	$(LOWEST) --resolution lowest-direct --editable ".[bfloat16,dask,einops,numba,plot,ziglang]"
 	$(LOWEST) hypothesis pytest pytest-xdist
 	.venv/lowest/bin/$(PYTEST) -W ignore::DeprecationWarning $(LOWEST_TESTS:%=tests/%)
 	CC=".venv/lowest/bin/python -m ziglang cc" .venv/lowest/bin/python -m codegen bench \
