@@ -60,7 +60,11 @@ def time_each_once(
     in_numpy: Sequence[Callable[[Array], Array]] = (np.ndarray.copy,),
     total: Callable[[list[float]], float] = sum,
 ) -> Pass:
-    """Each round is one of the transposes. `in_numpy` has the ways to finish a transposed view."""
+    """Time each of the transposes once, by us and by numpy, and check that the results agree.
+
+    `in_numpy` lists numpy's ways to turn a transposed view into the result. `total` combines the
+    transposes' times into one figure.
+    """
     results: list[Any] = []  # They are kept for the check, which also keeps their freeing untimed.
     a, perm = transposes[0]
 

@@ -31,7 +31,7 @@ from codegen.describe.order import straight
 from codegen.system.undisturbed import POLL_SECONDS
 
 SCRATCH_SHARE, SCRATCH_BYTES = 10, 12_000_000
-"""The scratch buffer takes at most the array's size over the first, plus the second in bytes."""
+"""The scratch buffer takes at most `array.nbytes // SCRATCH_SHARE + SCRATCH_BYTES` bytes."""
 
 
 def transposed_in_place(a: Any, axes: Axes | None, threads: int | None) -> Any:

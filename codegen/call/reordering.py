@@ -9,7 +9,8 @@ the scratch buffer adds a few spare ones. Then:
    and then takes its own.
 
 No extent needs a divisor, since a short cell at an edge just leaves part of its slot empty. Each
-copy reads what is then dead and writes what was, so the same copies, backwards, undo the whole.
+copy writes only bytes that are no longer needed, and frees those that it reads. So the same copies,
+made backwards and in reverse order, undo the whole.
 """
 
 from __future__ import annotations
@@ -36,11 +37,12 @@ CACHED_PART = 512 * KIB
 """Independent parts are reordered this much at a time, so the scratch stays in the cache."""
 
 EVEN_WITHIN = 64
-"""The short piece at the end of an axis leaves at most one part in so many of the slots empty."""
-
+"""A short last piece of an axis wastes room in its slot. Axes are cut so that this waste is at most
+one part in this many."""
 
 CYCLED_RUN = 256
-"""Contiguous runs this long are cheap to fetch from anywhere, so each is moved straight home."""
+"""Contiguous runs of at least this many bytes are fast to read at random. Each is then moved once,
+straight to its final place, by following the cycles of the permutation."""
 
 STAGED_RUN = 64
 """If a cell's runs are shorter than a cache line, every cell would read all the lines of its slab.
@@ -119,7 +121,7 @@ class ByCells:
         self.scratch_bytes = self._spare * self._slot_bytes + max(stages)
 
     def moves(self, scratch: Array) -> Iterator[Move]:
-        """Spare slots have negative numbers."""
+        """Yield the copies of both phases. The scratch buffer's slots have negative numbers."""
         (src, dst), size = self._ends, self._slot_bytes
         memory = dst.reshape(-1).view(np.uint8)
         spare, stage = np.split(scratch, [self._spare * size])
@@ -160,7 +162,11 @@ class ByCells:
                 yield slab, dst[box]
 
     def _spare_slots(self, side: int) -> int:
-        """While a slab is read or written, it and all before it lie in the slots below it."""
+        """Return how many slots the scratch buffer must add for the slabs of this side.
+
+        While a slab is read or written, its cells and those of all earlier slabs must fit in the
+        slots at lower addresses, together with the spare ones.
+        """
         cells = most = 0
         for box in self._slabs[side]:
             cells += prod(map(len, self._starts(box)))
@@ -190,7 +196,10 @@ class ByCells:
 
 
 def _slab_steps(array: Array, most_bytes: int) -> tuple[int, ...]:
-    """One step of the outer axes, a range of the next, and all of the others."""
+    """Return the shape of a contiguous slab of at most this size.
+
+    It takes the inner axes whole, a range of the next axis, and one step of any further out.
+    """
     steps = list(array.shape)
     for axis in memory_order(array):
         extent, longest = steps[axis], most_bytes // abs(array.strides[axis])
@@ -203,7 +212,7 @@ def _slab_steps(array: Array, most_bytes: int) -> tuple[int, ...]:
 
 
 def _slabs(array: Array, steps: Sequence[int]) -> list[Box]:
-    """By address."""
+    """Cut the array into slabs of this shape, and list them from the lowest address up."""
     pieces = (
         [slice(start, min(start + step, extent)) for start in range(0, extent, step)]
         for extent, step in zip(array.shape, steps)

@@ -80,9 +80,8 @@ def _unwind_on_signals() -> None:
         sys.exit(128 + number)
 
     for number in stops:
-        if (
-            signal.getsignal(number) != signal.SIG_IGN
-        ):  # `nohup` ignores SIGHUP, and that must stay.
+        # `nohup` ignores SIGHUP, and that must stay.
+        if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, stop)
 
 

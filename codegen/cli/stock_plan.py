@@ -1,6 +1,7 @@
 """`explain --stock`: the plan that a plain call gets, in the words of templates/stock/plan.h.j2."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from math import prod
 from typing import Any
 
@@ -10,24 +11,20 @@ from codegen.build.stock import load_stock
 from codegen.call.kernel import Kernel
 from codegen.call.stock import Stock
 from codegen.describe.arguments import row_major
-from codegen.describe.copy import Copy
 
 
 def explain_stock(kernel: Kernel) -> Iterator[str]:
     """Yield the lines of the plan for the copy that `kernel` does, between dense arrays."""
-    request, converter, target = kernel._request, kernel._converter, kernel._target
+    request, target = kernel._request, kernel._target
     if None in request.fixed_shape:
         raise ValueError("--stock needs every extent in --shape, since a plan is for one shape")
     require_runnable(target)  # The planner is part of the library.
-    shape: Any = request.fixed_shape
-    dtype = kernel._arguments[1]
-    strides: Any = (
-        row_major(request.storage_shape(side, shape), item.itemsize)
-        for side, item in enumerate([dtype, converter.result])
-    )
-    copy = Copy(dtype, shape, request.orders, request.formula, request.follows, (*strides,))
+    stored = (request.storage_shape(side, request.shape) for side in (0, 1))
+    src, dst = map(row_major, stored, request.item_bytes)
     yield f"target   {target.name}, in the stock kernels"
-    for planned in Stock(load_stock(target), target.machine).plan(copy):
+    for planned in Stock(load_stock(target), target.machine).plan(
+        replace(request, strides=(src, dst))
+    ):
         yield from _lines(planned.plan)
 
 

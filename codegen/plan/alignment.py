@@ -30,10 +30,13 @@ TO_LINE = Variable("to_line")
 
 
 class Slab(NamedTuple):
+    """An unbroken run of the destination, made of one row or of several that follow each other."""
+
     geometry: Geometry
-    """Loop 0 is the row. Any loops that were fused into it remain, with a single step."""
+    """The nest's loops. Loop 0 walks one row. If several short loops were fused to make that row,
+    the others keep their places with an extent of 1, so that no loop's number changes."""
     last: int = 0
-    """The loop that leads from one row of the slab to the next, or 0 if it is a single row."""
+    """The number of the loop that steps from row to row, or 0 if the slab is a single row."""
 
     @property
     def lanes(self) -> int:
@@ -41,6 +44,7 @@ class Slab(NamedTuple):
 
     @property
     def skew(self) -> Size:
+        """The lanes before the first cache line starts, which only the running kernel knows."""
         return Named("skew", TO_LINE // self.geometry.dst.lane)
 
     @property

@@ -81,7 +81,11 @@ def panel_steps(
 
 
 def scratch_for(side: Side, box: Steps, tile: Steps, lengths: tuple[Size, ...]) -> Scratch:
-    """Lay out the largest box of these steps in this side's order. `lengths` is what they cut."""
+    """Return a dense buffer with room for any one strip or panel, in this side's order of loops.
+
+    `box` is its usual size along each loop, and `lengths` the whole loops. Where a loop does not
+    divide evenly, the last box also takes a remainder of less than a tile, so it needs more room.
+    """
     strides, span = [0] * len(box), side.lane
     for loop in side.order:
         extent, longest = side.extents[loop], box[loop]
@@ -145,8 +149,9 @@ def _steps_over(span: int, stride: Size) -> int:
 def _with_short_run(size: Size, geometry: Geometry) -> Size:
     """Return `size` as a number, if it depends only on a run-time extent that may be short.
 
-    That is one which is innermost on both sides, such as that of an attention head. If a box took
-    just one such run, it would be too small to repay finding it.
+    An extent may be short if it is the innermost unknown one in both arrays, as the size of an
+    attention head is. Counted as long, it would fill a box by itself, and so tiny a box would cost
+    more to locate than to copy.
     """
     orders = geometry.source_order, geometry.loops
     unknown = ([n for n in order if not isinstance(geometry.extents[n], int)] for order in orders)

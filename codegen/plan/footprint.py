@@ -12,10 +12,11 @@ from codegen.symbolic import Size, total, typical
 from codegen.targets import LINE
 
 CONFLICTING_LOADS = 24
-"""Loading a line twice is cheap, so packing pays only once more lines than this share a set."""
+"""Lines that compete for one cache set evict each other and are loaded again. That is cheap, so
+the source is packed into a dense buffer only if more lines than this compete."""
 
 FEW_CHANNELS = 16
-"""Tiles read up to so many channels of a pixel nearly in the order in which they lie."""
+"""With at most this many channels in a pixel, tiles still read the source nearly front to back."""
 
 
 def rows(side: Side, box: Steps) -> int:

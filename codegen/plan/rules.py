@@ -44,7 +44,7 @@ class Arrays(NamedTuple):
 
     nbytes: int
     starts_on_line: bool = False
-    """Whether the destination does."""
+    """Whether the destination is known to start on a cache line."""
 
 
 def legal_plans(plan: Plan, arrays: Arrays) -> Iterator[Plan]:
@@ -107,7 +107,7 @@ def _bypasses_cache(plan: Plan, arrays: Arrays) -> bool:
         is_crowded = src_rows * rows(nest.dst, plan.strip) > MOST_CROSSINGS
         is_evicted = footprint.lines_in_one_set(plan, nest.dst) > MOST_WAYS
         least //= 2 if is_crowded or is_evicted or footprint.has_conflicting_loads(plan) else 1
-    elif src_rows > FEW_ROWS and _has_unaligned_rows(plan):  # They combine slowly.
+    elif src_rows > FEW_ROWS and _has_unaligned_rows(plan):  # Write-combining them is slow.
         least += least // 2
     return arrays.nbytes >= least and nest.src.is_in_memory and _may_reach(nest.dst.run_bytes, ROW)
 
@@ -298,7 +298,7 @@ def direct_tiles(plan: Plan, arrays: Arrays) -> Plan | None:
 
 
 def single_lanes(plan: Plan, arrays: Arrays) -> Plan | None:
-    """Only an update on a target with no vectors gets this far. One lane at a time is legal."""
+    """The last resort, for an update on a target with no vectors: move one lane at a time."""
     return plan.changed(tile="one lane")
 
 

@@ -24,7 +24,7 @@ OPEN_LINES = 8
 """The write-combining buffers hold so many half-written lines until their other halves come."""
 
 MOST_LOADS = 16
-"""A gather that needs more for one vector is no faster than moving an item at a time."""
+"""A gather that needs more loads for one vector is no faster than moving an item at a time."""
 
 AHEAD = 1 * KIB
 """A mover that follows a few long runs prefetches this far on, which covers memory's latency."""
@@ -51,4 +51,4 @@ CONVERTED_CHUNK = 256
 """Items that go through all passes together: enough to spread the cost of the calls."""
 
 LISTED_TILE_CYCLES = 6.0
-"""What finding a matrix tile's place in the lists adds to it."""
+"""The cost of looking up a matrix tile's place in the tables of offsets."""

@@ -115,7 +115,11 @@ def _prefetched(plan: Plan, box: str) -> list[Side]:
 
 
 def _distance(name: str, plan: Plan, side: Side, strip: Box) -> Iterator[Let]:
-    """Work out how far on the next strip is. Strips go in source order, like a counter's digits."""
+    """Yield the statements that set `name` to the bytes from this strip to the next one.
+
+    Strips advance like an odometer, along the source's fastest loop first. At the end of a loop,
+    the distance rewinds that loop and carries into the next.
+    """
     geometry, whole = plan.geometry, walks.whole_box(plan)
     ahead: Size = 0
     cut = [n for n in geometry.source_order if plan.strip[n] != geometry.extents[n]]

@@ -84,7 +84,11 @@ def _share(panels: Size, part: Size) -> Size:
 
 
 def _without_idle_strips(plan: Plan) -> Steps:
-    """Where a loop over strips would hold only the same loop's tiles, make the two one loop."""
+    """Return the strip's size, widened to the panel's along a loop where strips serve no purpose.
+
+    That is so if the innermost loop over strips and the outermost loop over tiles walk the same
+    axis, with nothing to do between them. The C then has one `for` in place of two.
+    """
     schedule, strip = plan.schedule, plan.strip
     if schedule.walk != "direct" or "strip" in (schedule.src_prefetch, schedule.dst_prefetch):
         return strip

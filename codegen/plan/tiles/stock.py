@@ -14,8 +14,8 @@ from codegen.symbolic import Variable
 from codegen.targets import LINE, SEGMENT, InstructionSet
 
 FEW_CHANNELS = 4
-"""Up to so many, or as many as are too few for a matrix tile, get tiles of their own. A gather
-takes twice as long for RGB, and twenty times for 15 planes of bytes."""
+"""Every count of channels up to this gets split and merge tiles of its own, as does any count too
+small to fill a matrix tile. A gather would need a load from each plane for every vector."""
 
 BLOCKS = 8, 16, 32
 """The channels in a block, as in NCHW16c. One side of their tiles then needs no table."""
@@ -105,9 +105,9 @@ def _channel_tiles(item: int, channels: int, instructions: InstructionSet) -> It
 
 
 def _matrix_tiles(item: int, instructions: InstructionSet) -> Iterator[StockTile]:
-    """Each stores whole vectors, to as few rows as it can.
+    """Yield a matrix tile for each width of vector. It stores whole vectors, to few rows.
 
-    Wide items get a square tile too, which halves the time on 96 x 80 float64.
+    Wide items get a square tile too, which loads whole vectors and so needs fewer loads.
     """
     tiles = list(vector_tiles(_matrix(item), instructions))
     for width in instructions.widths:
