@@ -181,11 +181,12 @@ def test_every_name_that_a_conversion_or_a_header_defines_is_reserved(tmp_path):
             checked_name(name)
 
 
-def test_a_kernel_may_share_its_name_with_a_parameter_or_a_local(tmp_path):
+@pytest.mark.parametrize("options", [{}, {"optimize": "size", "values": "arguments"}])
+def test_a_kernel_may_share_its_name_with_a_parameter_or_a_local(options, tmp_path):
     convert = cg.Normalize((1, 2, 3), 2, axis=1)
     kernel = cg.transpose_kernel((1, 0), "uint8", (None, 3), convert=convert, target="portable")
     names = ["mean", "src", "dst", "shape", "part", "parts", "n0", "x", "a"]
-    sources = [kernel.export(tmp_path, name)[0] for name in names]
+    sources = [kernel.export(tmp_path, name, **options)[0] for name in names]
     cc(*STRICT_C, "-fsyntax-only", *sources)
 
 

@@ -8,7 +8,6 @@ from codegen.emit.tree import nodes
 from codegen.emit.tree.analysis import constants, defining, names_in, with_unused
 from codegen.emit.tree.expand import SHARE, forwarding, if_needed, preamble, with_zeros
 from codegen.emit.tree.nodes import Body, Function, If, Let, Pointer
-from codegen.emit.tree.schedule import PART
 from codegen.emit.tree.signature import Signature
 from codegen.emit.tree.tile import TileFunctions
 from codegen.emit.tree.walks import nested
@@ -33,8 +32,13 @@ def plain_loops(nests: Sequence[Alternatives], signature: Signature) -> Body:
     given = signature.parameters
     whole = Function(signature.name, "whole", given, with_unused(given, body))
     # Sharing the work out would take a division, so the first share is all of it.
-    first = (If(Operation("==", (PART, 0)), (forwarding(whole, given),)),)
-    share = Function(f"{whole.name}_part", "share", given + SHARE, with_unused(SHARE, first))
+    # A parameter with the kernel's name would hide the function that is called.
+    *own, part, parts = (
+        p._replace(name=f"{p.name}_") if p.name == whole.name else p for p in given + SHARE
+    )
+    first = (If(Operation("==", (Variable(part.name), 0)), (forwarding(whole, own),)),)
+    body = with_unused((part, parts), first)
+    share = Function(f"{whole.name}_part", "share", (*own, part, parts), body)
     return with_zeros((*tiles, whole, share), nests, signature)
 
 

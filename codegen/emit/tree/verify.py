@@ -36,6 +36,8 @@ def _verify(body: Body, outer: Scope) -> None:
             inner[name] = statement
         if isinstance(statement, Function):
             inner = scope | {parameter.name: parameter for parameter in statement.parameters}
+            if inner[statement.name] is statement:  # Nothing recurses, so a local may hide it.
+                del inner[statement.name]
         for field in ("body", "otherwise"):
             _verify(getattr(statement, field, ()), inner)
 
