@@ -231,15 +231,19 @@ class Quantize(Conversion):
         values.check_zero_points(zero_points, gives, must_be_whole=True)
         if self.rounding == "away" and not gives.is_integer:
             raise ValueError(f"rounding 'away' is for integers; {gives} rounds ties to even")
+        # ONNX keeps -0 in float8, and a negative scale would convert padding to that. So padding is
+        # written as zero bytes if it can be, and otherwise the sign of a zero is dropped.
         if "float8" in gives.name and not zero_points.any():
-            # Padding is then written as zero bytes. A negative scale would convert it to -0.
-            vars(self)["_shortcut"] = True
+            vars(self)["_shortcut"] = "no zero points"
+        elif "float8" in gives.name and (self._tables["scale"] < 0).any():
+            vars(self)["_shortcut"] = "negative scales"
 
     def _with_stages(self, formula: Formula) -> Formula:
-        formula, gives = replace(formula, converts_padding=not self._shortcut), formula.dst
+        formula = replace(formula, converts_padding=self._shortcut != "no zero points")
+        gives = formula.dst
         if gives.is_integer:
             return formula.then(stages.ROUNDINGS[self.rounding].quantize, *gives.limits)
-        zero = 0.0 if "float8" in gives.name else -0.0  # ONNX keeps -0 in float8, but not float4.
+        zero = 0.0 if "float8" in gives.name and self._shortcut != "negative scales" else -0.0
         return stages.clipped(formula.then(stages.quantize_to_float, zero), *gives.limits)
 
 
