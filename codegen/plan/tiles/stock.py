@@ -82,6 +82,9 @@ def stock_tiles(instructions: InstructionSet) -> Iterator[StockTile]:
         few = range(2, max(FEW_CHANNELS + 1, SEGMENT // item))
         for channels in sorted({*few, *blocks, *[TAPS] * (item < 8)}):
             yield from _channel_tiles(item, channels, instructions)
+    # A narrower vector holds so few 16-byte items that moving them one by one is as fast.
+    wide = _matrix_tiles(SEGMENT, instructions)
+    yield from (one for one in wide if one.tile.counts == (LINE // SEGMENT,) * 2)
     for item in PIXELS:
         tile = cheapest_tile(_matrix(item), instructions)
         if tile and not tile.is_scalar and tile.counts[0] == 3:
