@@ -9,9 +9,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from math import ceil
 from random import Random
-from statistics import median
 from time import perf_counter
 from typing import TypeAlias
+
+import numpy as np
 
 Contender: TypeAlias = Callable[[], object]
 
@@ -44,7 +45,7 @@ def take_turns(
 def gains(contenders: Sequence[Contender], rounds: int) -> list[float]:
     """Return each contender's speed over the first's: the median of the ratios in each round."""
     times = take_turns(contenders, range(rounds), warm_turn)
-    return [median(first / own for first, own in zip(times[0], seconds)) for seconds in times]
+    return [float(np.median(np.divide(times[0], seconds))) for seconds in times]
 
 
 def warm_turn(contender: Contender) -> float:

@@ -9,7 +9,7 @@ from codegen.describe.requests import describe_transpose
 from codegen.emit.tree import nodes
 from codegen.emit.tree.expand import expand
 from codegen.emit.tree.nodes import Pointer
-from codegen.emit.tree.signature import signature_of
+from codegen.emit.tree.signature import Parameter, signature_of
 from codegen.emit.tree.verify import MalformedKernel, verify
 from codegen.plan.choose import choose_plans
 from codegen.symbolic import Operation, Variable
@@ -97,7 +97,7 @@ def test_the_verifier_refuses_a_divisor_that_could_be_zero(sign, divisor):
     """A count of panels is positive only inside the loop over them."""
 
     def dividing_by(size):
-        parameters = nodes.Parameter("shape", "shape"), nodes.Parameter("a_panels", "size")
+        parameters = Parameter("shape", "shape"), nodes.Parameter("a_panels", "size")
         body = (nodes.Let("x", 1 + Operation(sign, (64, size))),)
         return (nodes.Function("kernel", "whole", parameters, body),)
 

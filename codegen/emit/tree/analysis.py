@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from codegen.emit.tree.nodes import Body, Ignore, Let, Parameter, Pointer, Statement
+from codegen.emit.tree.nodes import Body, Ignore, Let, Pointer, Statement
+from codegen.emit.tree.signature import Parameter
 from codegen.symbolic import Expression, Input, Named, Variable, symbols
 
 _BODIES = ("body", "otherwise")

@@ -13,7 +13,6 @@ from codegen.emit.tree.nodes import (
     Convert,
     Function,
     If,
-    Parameter,
     Pointer,
     Return,
     Statement,
@@ -21,7 +20,7 @@ from codegen.emit.tree.nodes import (
 )
 from codegen.emit.tree.schedule import PART, PARTS, measuring_to_line, schedule_body
 from codegen.emit.tree.scratch import off_the_stack
-from codegen.emit.tree.signature import Signature
+from codegen.emit.tree.signature import Parameter, Signature
 from codegen.emit.tree.tile import TileFunctions
 from codegen.lower.geometry import Geometry
 from codegen.plan.alignment import TO_LINE

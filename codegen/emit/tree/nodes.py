@@ -7,8 +7,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, TypeAlias
 
+from codegen.emit.tree.signature import Kind, Parameter
 from codegen.symbolic import Size, Variable
 from codegen.targets import LINE
 
@@ -23,15 +24,6 @@ class Pointer:
 
     def __add__(self, offset: Size) -> Pointer:
         return Pointer(self.name, self.offset + offset, self.is_address)
-
-
-Kind: TypeAlias = Literal["reads", "writes", "shape", "table", "size"]
-"""A C type: a pointer to bytes that are read or written, to sizes or to values; or an integer."""
-
-
-class Parameter(NamedTuple):
-    name: str
-    kind: Kind
 
 
 @dataclass(frozen=True)

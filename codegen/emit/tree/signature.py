@@ -9,11 +9,19 @@ from codegen.describe.converter import Converter
 from codegen.describe.copy import Copy
 from codegen.describe.numbers import literal
 from codegen.describe.origin import UNKNOWN, Optimize, Origin
-from codegen.emit.tree.nodes import Parameter
 from codegen.symbolic import coefficient
 
 Use: TypeAlias = Literal["file", "pair", "python"]
 """A file that stands alone, one that includes its header, or one that Python loads and calls."""
+
+
+Kind: TypeAlias = Literal["reads", "writes", "shape", "table", "size"]
+"""A C type: a pointer to bytes that are read or written, to sizes or to values; or an integer."""
+
+
+class Parameter(NamedTuple):
+    name: str
+    kind: Kind
 
 
 @dataclass(frozen=True)

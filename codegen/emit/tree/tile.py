@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 
 from codegen.emit.tree.analysis import names_in
-from codegen.emit.tree.nodes import Body, Call, CopyRow, Function, Let, Parameter, Pointer, Way
+from codegen.emit.tree.nodes import Body, Call, CopyRow, Function, Let, Pointer, Way
+from codegen.emit.tree.signature import Parameter
 from codegen.emit.tree.tile_body import LEFT, ROWS, TileBody, entry
 from codegen.emit.tree.walks import Box, Index, nested, offset_in, walk_repeats
 from codegen.lower.geometry import Side

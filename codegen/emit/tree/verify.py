@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from codegen.emit.tree import nodes
 from codegen.emit.tree.analysis import operands, walk
 from codegen.emit.tree.nodes import Body, Function, Pointer, Statement, Storage, Way
+from codegen.emit.tree.signature import Parameter
 from codegen.symbolic import Operation, Size, symbols
 from codegen.targets import SEGMENT
 
-Scope = dict[str, Statement | nodes.Parameter]
+Scope = dict[str, Statement | Parameter]
 
 
 class MalformedKernel(RuntimeError):
