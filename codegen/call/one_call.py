@@ -174,6 +174,10 @@ def _moved(
     return handed_back(result, a, out)
 
 
+_describe_plain_relayout = lru_cache(maxsize=256)(describe_relayout)
+"""A request with a conversion is not cached, since that would keep the user's tables of values."""
+
+
 def _moved_between(
     a: Any, source: Any, destination: Any, sizes: Any, out: Any, convert: Any, threads: int | None
 ) -> Any:
@@ -182,7 +186,8 @@ def _moved_between(
             f"source {quoted(source)} and destination {quoted(destination)} must be two orders, "
             "or two Layouts with no sizes"
         )
-    request, converter = describe_relayout(source, destination, convert)
+    describe = _describe_plain_relayout if convert is None else describe_relayout
+    request, converter = describe(source, destination, convert)
     src = bytes_of(stored_numbers(operand(a)), source, "a")
     converter.check_output(out)
     result = new_storage(destination) if out is None else operand(out, "out", is_written=True)

@@ -143,11 +143,11 @@ class Addressing:
 
     # The properties below need all extents and strides to be fixed.
 
-    @property
+    @cached_property
     def storage_shape(self) -> tuple[int, ...]:
         return tuple(typical(digit.extent) for digit in self.digits)
 
-    @property
+    @cached_property
     def storage_strides(self) -> tuple[int, ...]:
         return tuple(typical(digit.stride) for digit in self.digits)
 
