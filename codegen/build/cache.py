@@ -196,6 +196,7 @@ def has_compiler() -> bool:
 
 
 @lru_cache(maxsize=8)
+@undisturbed  # Finding the compilers needs more stack than a small thread has.
 def _cache_for(*_settings: object) -> DiskCache:
     return DiskCache()
 

@@ -4,6 +4,7 @@ import atexit
 import subprocess
 import time
 from collections.abc import Mapping
+from threading import RLock
 
 from codegen import system
 from codegen.build.errors import HOW_TO_GET_ONE, CompileError
@@ -12,12 +13,16 @@ from codegen.system.undisturbed import POLL_SECONDS, after_fork, no_fork
 _running: set[int] = set()
 after_fork(_running.clear)
 
+_starting = RLock()
+"""Held from before a compiler starts until it is in `_running`, so that exit cannot miss it."""
+
 
 @atexit.register
 def _stop_compilers() -> None:
     """At exit, kill the compilers that daemon threads started in the background."""
-    while _running:
-        system.kill_tree(_running.pop())
+    with _starting:
+        while _running:
+            system.kill_tree(_running.pop())
 
 
 def run(
@@ -25,7 +30,8 @@ def run(
 ) -> tuple[int, str]:
     """Return the command's exit status and output. Kill it after `timeout` seconds."""
     try:
-        with no_fork:  # A forked child would inherit the pipes, and we would wait for it too.
+        # A child that was forked now would inherit the pipes, and we would wait for it too.
+        with no_fork, _starting:
             process = subprocess.Popen(
                 command,
                 cwd=directory,
@@ -36,12 +42,12 @@ def run(
                 errors="replace",
                 **system.DETACHED,
             )
+            _running.add(process.pid)
     except OSError as error:
         problem = f"the C compiler did not start: {error}"
         raise CompileError(problem, HOW_TO_GET_ONE, command) from error
     with process:
         try:
-            _running.add(process.pid)
             output = _output(process, time.monotonic() + timeout)
             if process.pid not in _running:
                 raise SystemExit  # Python is exiting, so this thread must try no other compiler.
