@@ -60,10 +60,11 @@ class ViewType(types.Type):
 
 
 def _item_type(dtype: Any) -> Any:
-    with suppress(errors.NumbaNotImplementedError):
+    """Return `None` if numba has no such type. Its C code would swallow an error raised here."""
+    with suppress(errors.NumbaNotImplementedError, NotImplementedError):
         if dtype.isnative and dtype != "float16":  # numba has that type only for GPUs
             return from_dtype(dtype)
-    raise TypeError(f"numba cannot read items of dtype {dtype}; view their bits as integers")
+    return None
 
 
 @register_model(ViewType)
@@ -119,6 +120,9 @@ class _Indexing(AbstractTemplate):
         entries = index.types if isinstance(index, types.BaseTuple) else [index]
         if len(entries) not in view.ranks or not all(isinstance(n, types.Integer) for n in entries):
             raise errors.TypingError(f"index {index} is not one integer for each axis of {view}")
+        if view.item is None:
+            problem = f"numba cannot read items of dtype {view.layout.dtype}"
+            raise errors.TypingError(f"{problem}; view their bits as integers")
         if value and not view.is_writable:
             raise errors.TypingError("a Reader is read-only; use a View to write")
         return types.none(view, index, view.item) if value else view.item(view, index)

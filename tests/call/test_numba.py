@@ -80,7 +80,7 @@ def test_items_have_their_types_at_any_alignment(dtype):
 
 @pytest.mark.parametrize("dtype", ["float16", ">i4", "V3"])
 def test_items_that_numba_lacks_are_refused(dtype):
-    with pytest.raises(TypeError, match=f"numba cannot read items of dtype .?{dtype}"):
+    with pytest.raises(numba.TypingError, match=f"numba cannot read items of dtype .?{dtype}"):
         read(cg.Reader(np.zeros(2, dtype)), 0)
 
 
