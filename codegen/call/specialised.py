@@ -117,14 +117,13 @@ class Program:
         """Return the stock kernels' move, for a large copy whose sizes were left to run time.
 
         Past the cache, the right walk depends on every extent and stride. The generator did not
-        know them, and the stock kernels' planner does. A schedule that was measured still wins.
+        know them, and the stock kernels' planner does. A schedule that was measured still wins. So
+        does a conversion's own kernel, which overlaps its arithmetic with its loads and stores.
         """
         request, values = self.request, sizes.entries
         has_one_size = None not in request.fixed_shape  # Then every winner was measured at it.
         is_tuned = any(one.schedules and (one.is_first or has_one_size) for one in self.measured)
-        if request.is_fixed or is_tuned or self.target != choose_target(None):
-            return None
-        if request.regroups_fields:
+        if request.is_fixed or request.formula or is_tuned or self.target != choose_target(None):
             return None
         shape = tuple(evaluate(extent, values) for extent in request.shape)
         if prod(shape) * sum(request.item_bytes) < 2 * self.target.machine.past_cache_from:
