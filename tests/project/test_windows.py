@@ -44,10 +44,14 @@ import time
 messages = []
 logging.getLogger("codegen").addFilter(lambda record: messages.append(record.getMessage()))
 deadline = time.monotonic() + 200
-while not any(message.startswith("loaded (") for message in messages):
+while not any(message.startswith("compiled (") for message in messages):
     assert time.monotonic() < deadline, set(messages)
     result = cg.transpose(a, (2, 0, 1))
-assert (cg.transpose(a, (2, 0, 1)) == planar).all()
+for thread in threading.enumerate():
+    if thread.name == "codegen-compile":
+        thread.join()
+for _ in range(40):  # The new kernel takes turns with the stock kernels. A failed load would warn.
+    assert (cg.transpose(a, (2, 0, 1)) == planar).all()
 """
 
 
