@@ -26,7 +26,7 @@ Job: TypeAlias = tuple[Sequence[Array], Fill | None]
 """The results, which are not filled yet, and how to fill them."""
 
 LEFT_TO_NUMPY: Job = (), None
-"""The job for a call that numpy does faster, or should refuse. Its one result is `None`."""
+"""The job for a call that numpy does faster, or should refuse. `run_job` then returns `[None]`."""
 
 MOST_INPUTS = 64
 """A job with more inputs is not kept, so that the cache's keys stay small."""
@@ -58,9 +58,9 @@ def run_job(
         results: Sequence[Array] = [new() for new in allocators] if out is None else [out]
     else:
         results, fill = plan(inputs, out, *options)
-        if len(_jobs) >= MAX_CALLS:
-            _jobs.clear()
         if key and not (out is None and any(_has_own_fields(one, inputs) for one in results)):
+            if len(_jobs) >= MAX_CALLS:
+                _jobs.clear()
             _jobs[key] = list(map(_allocator_like, results)), fill
     if fill is None:
         return [None]
@@ -69,7 +69,10 @@ def run_job(
 
 
 def _has_own_fields(result: Array, inputs: Sequence[Array]) -> bool:
-    """A user may rename a new dtype's fields in place, so later results cannot share it."""
+    """Whether the result has a structured dtype that none of the inputs has.
+
+    A user may rename its fields in place, so later results must not share that dtype.
+    """
     return bool(result.dtype.names) and all(result.dtype is not one.dtype for one in inputs)
 
 

@@ -192,7 +192,8 @@ def _plan_concatenate(
     kinds = {(one.shape, one.strides, id(one.dtype)): one for one in arrays}.values()
     if not (shape := _joined_shape(arrays, axis)) or (out is not None and dtype is not None):
         return LEFT_TO_NUMPY
-    if len(kinds) > 1 and is_tiny(prod(shape) // len(arrays)):  # Unlike arrays go one by one.
+    # Arrays that differ in layout or dtype each cost Python a step, too much for small ones.
+    if len(kinds) > 1 and is_tiny(prod(shape) // len(arrays)):
         return LEFT_TO_NUMPY
     if (model := out) is None:
         # numpy's result follows the arrays' own order in memory. Joining a small corner of each

@@ -283,7 +283,11 @@ def choose_route(request: Copy, converter: Converter | None, nbytes: int) -> tup
 
 
 def _packing_afterwards(converter: Converter, orders: Orders, shape: Any) -> Move:
-    """The stock kernels have one loop for the fields of a byte, and this copy would need two."""
+    """Return a move that converts to one item per byte, and then packs in a second pass.
+
+    The stock kernels have one loop over the items of a packed byte. Repacking an axis to another
+    number of bits would need two, one for each side.
+    """
     first, packing = converter._replace(tables=(), conversion=None).packing_apart()
 
     def move(dst: Array, src: Array, tables: Any, threads: int) -> None:

@@ -121,7 +121,9 @@ class Program:
         does a conversion's own kernel, which overlaps its arithmetic with its loads and stores.
         """
         request, values = self.request, sizes.entries
-        has_one_size = None not in request.fixed_shape  # Then every winner was measured at it.
+        # A schedule counts as measured for this copy if it was tuned past the cache. If only the
+        # strides are left to run time, every schedule was tuned at this very size.
+        has_one_size = None not in request.fixed_shape
         is_tuned = any(one.schedules and (one.is_first or has_one_size) for one in self.measured)
         if request.is_fixed or request.formula or is_tuned or self.target != choose_target(None):
             return None

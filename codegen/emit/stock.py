@@ -75,7 +75,7 @@ class Mover(NamedTuple):
 
     @property
     def variants(self) -> list[tuple[str, Body, int]]:
-        """A matrix tile's functions, each as a suffix, a body and a count of tiles along a row."""
+        """The tile's C functions, each as a suffix, a body and a count of tiles along a row."""
         by_line = [("_past_cache", self.past_cache), ("_regular", self.regular)]
         return [*((*each, self.to_a_line) for each in by_line if each[1]), ("", self.body, 1)]
 
