@@ -25,6 +25,9 @@ ffi: Any = _cffi_backend.FFI()
 HEADER = object.__basicsize__
 """The bytes at the start of every Python object, before its own fields."""
 
+ITEMS = tuple.__basicsize__
+"""The bytes at the start of a tuple, before the addresses of its items."""
+
 _WORD = ffi.sizeof("void *")
 _FIRST_FIELDS = ffi.cast("void **", HEADER)
 

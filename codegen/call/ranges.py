@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from codegen.build.loader import ffi, pointer
 from codegen.call.memory import new_result
 from codegen.call.operands import as_numpy, handed_back, memory_order, stored_numbers
 from codegen.call.stock import stock
 from codegen.call.tensors import untraced
-from codegen.call.threads import thread_count, threaded_call
+from codegen.call.threads import thread_count
 from codegen.describe.arguments import Array
 from codegen.describe.converter import block_sizes
 from codegen.describe.numbers import ANY_REAL, FLOATS, INTEGERS, name_of
@@ -67,14 +66,10 @@ def _ranges(src: Array, blocks: Sequence[int], threads: int) -> Array:
         return _ranges(both, both.shape, 1)
     axes = _merged([(src.shape[n], src.strides[n], blocks[n]) for n in reversed(order)])
     both = new_result([2, *counts], src.dtype)
-    request = src.itemsize, prod(counts), len(axes), *keys, axes
-    arguments = (
-        pointer(src),
-        pointer(both),
-        kernels.library.new("struct ranges *", request),
-        ffi.NULL,
+    request = kernels.library.new(
+        "struct ranges *", (src.itemsize, prod(counts), len(axes), *keys, axes)
     )
-    threaded_call(kernels.library, "block_range", arguments, threads, src.nbytes)()
+    kernels.run("block_range", request, (src, both), threads, src.nbytes)
     return both.transpose(0, *(1 + order.index(n) for n in range(src.ndim)))
 
 

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from itertools import accumulate
-from typing import Any, NamedTuple, TypeAlias, cast
+from itertools import accumulate, pairwise
+from math import gcd
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
 from codegen.build import log
 from codegen.build.host import choose_target, require_runnable, target_setting
-from codegen.build.loader import HEADER, Library, ffi, pointer
+from codegen.build.loader import HEADER, ITEMS, Library, ffi
 from codegen.build.stock import load_stock
 from codegen.call.threads import threaded_call
 from codegen.describe.arguments import Array
@@ -37,21 +38,6 @@ _NO_FIELDS: tuple[int, tuple[int, ...], int, int] = -1, (), 1, 0
 """The last fields of a `struct conversion` when neither side packs several items in a byte."""
 
 
-class Planned(NamedTuple):
-    """One call of the stock kernels."""
-
-    plan: Any
-    """A `struct plan`."""
-    src_base: int
-    dst_base: int
-    zeros: Array | None
-    """One item of zeros, which a nest that only writes padding reads in place of the source."""
-    constants: Any
-    """Pointers to a formula's constants, which follow the call's own tables."""
-    conversion: Any
-    """The `struct conversion` that the plan points to. Holding it here keeps it alive."""
-
-
 class Stock:
     """The loaded library, with the description of this machine that its planner goes by."""
 
@@ -62,12 +48,19 @@ class Stock:
 
     def copy_unplanned(self, dst: Array, src: Array) -> None:
         """Plan and copy in one call of C, which reads the shape and strides from the arrays."""
-        fields = id(dst) + HEADER, id(src) + HEADER
-        if not self.library.copy_arrays(self.machine, *fields, src.itemsize):
+        arrays = src, dst
+        if not self.library.copy_arrays(self.machine, id(arrays) + ITEMS, HEADER, src.itemsize):
             raise MemoryError(_NO_MEMORY)
 
-    def plan(self, copy: Copy) -> list[Planned]:
-        """Plan the copy. C lowers a copy with no blocks by itself, and Python lowers any other."""
+    def run(self, name: str, plan: Any, arrays: tuple[Any, ...], threads: int, nbytes: int) -> None:
+        """Call one of the library's functions that take a plan and numpy arrays."""
+        threaded_call(self.library, name, (plan, id(arrays) + ITEMS, HEADER), threads, nbytes)()
+
+    def plan(self, copy: Copy) -> list[Any]:
+        """Return a `struct plan` for each loop nest of the copy.
+
+        C lowers a copy with no blocks by itself, and Python lowers any other.
+        """
         shape, formula, follows, orders = copy.fixed_shape, copy.formula, copy.follows, copy.orders
         src_strides, dst_strides = cast(Any, copy.strides)
         if formula and (formula.is_packed or any(follow.block > 1 for follow in follows)):
@@ -81,32 +74,24 @@ class Stock:
         request = copy.dtype.itemsize, len(shape), copy.is_listed
         return [self._planned(request, (shape, src_strides, dst_strides, steps), formula)]
 
-    def prepare(self, plans: Sequence[Planned]) -> Move:
-        moves = list(map(self._prepare_one, plans))
-        return moves[0] if len(moves) == 1 else lambda *given: [move(*given) for move in moves]
-
-    def _prepare_one(self, planned: Planned) -> Move:
-        library, run = self.library, self.library.stock
-        plan, src_base, dst_base, zeros, constants, _ = planned
+    def prepare(self, plans: Sequence[Any]) -> Move:
+        for plan, following in pairwise(plans):
+            plan.next = following
+        run = self.library.stock
 
         def move(dst: Array, src: Array, tables: Sequence[Array], threads: int) -> None:
-            read, written = pointer(src if zeros is None else zeros), pointer(dst)
-            if src_base or dst_base:
-                read, written = read + src_base, written + dst_base
-            values = [*map(pointer, tables), *constants] if tables or constants else ffi.NULL
-            failures = planned.plan.failures  # `planned` holds what the plan points to.
-            if threads == 1:
-                run(read, written, plan, values)
+            arrays, first = (src, dst, *tables), plans[0]  # The list keeps the others alive.
+            failures = first.failures
+            if threads == 1:  # This spares a small copy the two calls of `self.run`.
+                run(first, id(arrays) + ITEMS, HEADER)
             else:
-                threaded_call(
-                    library, "stock", (read, written, plan, values), threads, dst.nbytes
-                )()
-            if plan.failures != failures:
+                self.run("stock", first, arrays, threads, dst.nbytes)
+            if first.failures != failures:
                 raise MemoryError(_NO_MEMORY)
 
         return move
 
-    def plan_nests(self, copy: Copy) -> list[Planned]:
+    def plan_nests(self, copy: Copy) -> list[Any]:
         """Lower the copy in Python, and plan each of its nests.
 
         Padding is written with the items beside it, if converting a zero gives the value that the
@@ -120,21 +105,24 @@ class Stock:
             nests += [nest] if not runs or (keeps_zeros and is_short) else zeros_apart(nest)
         return list(map(self._plan_nest, nests))
 
-    def _plan_nest(self, nest: Nest) -> Planned:
+    def _plan_nest(self, nest: Nest) -> Any:
         loops, fields = nest.loops, _packed_fields(nest)
-        axes = (
-            [loop.extent for loop in loops],
-            [0 if nest.is_zeros else loop.src_stride for loop in loops],
-            [loop.dst_stride * fields[2] or 1 for loop in loops],
-            [loop.value_stride for loop in loops],
-        )
+        # The library's zeros may be fewer than an item has bytes, so an item of them is a loop too.
+        item = gcd(nest.item_bytes, SEGMENT) if nest.is_zeros else nest.item_bytes
+        axes = [
+            (
+                n.extent,
+                n.src_stride * (not nest.is_zeros),
+                n.dst_stride * fields[2] or 1,
+                n.value_stride,
+            )
+            for n in loops
+        ]
+        axes.append((nest.item_bytes // item, 0, item, 0))
         padding = next(((at, n.dst_zeros) for at, n in enumerate(loops) if n.dst_zeros), ())
-        request = nest.item_bytes, len(loops), False, nest.value_base, *padding
-        return self._planned(request, axes, nest.formula, fields)._replace(
-            src_base=typical(nest.src_base),
-            dst_base=typical(nest.dst_base),
-            zeros=np.zeros(nest.item_bytes, np.uint8) if nest.is_zeros else None,
-        )
+        start = typical(nest.src_base), typical(nest.dst_base), nest.value_base
+        request = item, len(axes), False, nest.is_zeros, start, *padding
+        return self._planned(request, tuple(zip(*axes)), nest.formula, fields)
 
     def _planned(
         self,
@@ -142,32 +130,27 @@ class Stock:
         axes: tuple[Any, ...],
         formula: Formula | None,
         fields: tuple[Any, ...] = _NO_FIELDS,
-    ) -> Planned:
+    ) -> Any:
         """`request` is the last fields of a `struct request`. `axes` is `plan_copy`'s lists."""
-        conversion, constants = self._conversion(formula, fields) if formula else (ffi.NULL, ())
-        plan = self.library.new(
-            "struct plan *", ((self.machine, conversion, *request), (), 0, 0, 0, request[1] + 1)
-        )
-        self.library.plan_copy(plan, *axes)
-        return Planned(plan, 0, 0, None, constants, conversion)
+        conversion = self._conversion(formula, fields) if formula else ffi.NULL
+        whole = {"request": (self.machine, conversion, *request), "loop": request[1] + 1}
+        self.library.plan_copy(plan := self.library.new("struct plan *", whole), *axes)
+        return plan
 
-    def _new_conversion(self, formula: Formula, fields: tuple[Any, ...]) -> tuple[Any, list[Any]]:
-        """Return a `struct conversion`, and a table of one value for each constant."""
-        passes, given = passes_of(formula), [*formula.values, *dict(formula.constants)]
-        tables = [(name, name in one.varying) for one in passes for name in one.values]
+    def _new_conversion(self, formula: Formula, fields: tuple[Any, ...]) -> Any:
+        passes = passes_of(formula)
+        tables: dict[str, tuple[float, ...]] = {
+            name: (n, name in formula.varying, 0, 0) for n, name in enumerate(formula.values)
+        }
+        for name, digits in formula.constants:
+            tables[name] = -1, False, *[np.array(digits, formula.work.name).item()] * 2
+        used = [tables[name] for one in passes for name in one.values]
         conversion = (
             [getattr(self.library, pass_name(one)) for one in passes],
             [*accumulate((len(one.values) for one in passes[:-1]), initial=0)],
-            len(tables),
-            [given.index(name) for name, _ in tables],
-            [int(is_spread) for _, is_spread in tables],
-            [int(name in formula.varying) for name, _ in tables],
-            *(formula.work.size, formula.dst.size, formula.reads_dst, *fields),
+            *(len(used), used, formula.work.size, formula.dst.size, formula.reads_dst, *fields),
         )
-        constants = [
-            ffi.from_buffer(np.array([n], formula.work.name)) for _, n in formula.constants
-        ]
-        return self.library.new("struct conversion *", conversion), constants
+        return self.library.new("struct conversion *", conversion)
 
 
 def _packed_fields(nest: Nest) -> tuple[Any, ...]:

@@ -18,11 +18,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from codegen.build.loader import ffi, pointer
+from codegen.build.loader import pointer
 from codegen.call.jobs import Fill
 from codegen.call.route import LONG_ROW, Listed, copy
 from codegen.call.stock import Stock, stock
-from codegen.call.threads import thread_count, threaded_call
+from codegen.call.threads import thread_count
 from codegen.describe.arguments import Array
 from codegen.describe.converter import Converter
 from codegen.describe.sizes import LISTED_STRIDE
@@ -71,25 +71,21 @@ def plan_together(parts_of: PartsOf, arrays: Sequence[Array], rank: int) -> Fill
     those of the later one stay.
     """
     parts = [part for part in parts_of(arrays) if part.dst.nbytes]
-    if not (all(part.views for part in parts) and (weave := _weave_of(parts, rank))):
-        return lambda arrays, threads: _copy_parts(parts_of(arrays), rank, threads)
-    # Each part stays at the same offset in its array, so a repeat need not make the views again.
-    views = [pair for part in parts for pair in zip(part.views or (), (part.src, part.dst))]
-    places = [(n, pointer(view) - pointer(arrays[n])) for n, view in views]
-
-    def fill(arrays: Sequence[Array], threads: int | None) -> None:
-        starts = list(map(pointer, arrays))
-        weave([starts[n] + offset for n, offset in places], threads)
-
-    return fill
+    if all(part.views for part in parts):
+        # Each part stays at the same offset in its array, so a repeat needs no new views.
+        views = [pair for part in parts for pair in zip(part.views or (), (part.src, part.dst))]
+        places = [(n % len(arrays), pointer(view) - pointer(arrays[n])) for n, view in views]
+        if weave := _weave_of(parts, rank, places):
+            return weave
+    return lambda arrays, threads: _copy_parts(parts_of(arrays), rank, threads)
 
 
 def _copy_parts(parts: Sequence[Part], rank: int, threads: int | None) -> None:
     """Weave the parts, after converting them band by band. Failing that, copy each by itself."""
     parts = [part for part in parts if part.dst.nbytes]
     formulas = [part.converter.formula for part in parts if part.converter.formula]
-    if weave := _weave_of(parts, rank):
-        weave([pointer(array) for part in parts for array in (part.src, part.dst)], threads)
+    if weave := _weave_of(parts, rank, [(n, 0) for n in range(2 * len(parts))]):
+        weave([array for part in parts for array in (part.src, part.dst)], threads)
     elif formulas and _are_records(parts, rank) and not any(one.reads_dst for one in formulas):
         for band in _bands(parts[0].dst.shape[:rank], CONVERTED_BAND // _record_bytes(parts, rank)):
             _copy_parts([_converted(part, band) for part in parts], rank, threads)
@@ -122,24 +118,30 @@ def _converted(part: Part, band: tuple[slice, ...]) -> Part:
     return Part(part.dst[band], src, Converter(src.dtype))
 
 
-def _weave_of(parts: Sequence[Part], rank: int) -> Callable[[list[Any], int | None], None] | None:
-    """Return a call that takes each part's source and destination addresses, and weaves them."""
+def _weave_of(parts: Sequence[Part], rank: int, places: Sequence[tuple[int, int]]) -> Fill | None:
+    """Return the fill that weaves the parts, if they can be woven.
+
+    `places` has each part's source and destination in turn, as the number of one of the fill's
+    arrays and an offset in it.
+    """
     if any(part.converter.formula for part in parts) or not _are_records(parts, rank):
         return None
     layouts = [(dst.shape, dst.itemsize, src.strides, dst.strides) for dst, src, *_ in parts]
-    if not ((kernels := stock()) and (plan := _plan_weave(kernels, tuple(layouts), rank))):
+    if not (kernels := stock()):
         return None
+    plan = _plan_weave(kernels, tuple(layouts), tuple(places), rank)
     nbytes = sum([part.dst.nbytes for part in parts])
 
-    def weave(addresses: list[Any], threads: int | None) -> None:
-        arguments, count = (ffi.NULL, ffi.NULL, plan, addresses), thread_count(threads, nbytes)
-        threaded_call(kernels.library, "weave", arguments, count, nbytes)()
+    def weave(arrays: Sequence[Array], threads: int | None) -> None:
+        kernels.run("weave", plan, tuple(arrays), thread_count(threads, nbytes), nbytes)
 
-    return weave
+    return weave if plan else None
 
 
 @lru_cache(maxsize=64)
-def _plan_weave(kernels: Stock, layouts: tuple[Any, ...], rank: int) -> Any:
+def _plan_weave(
+    kernels: Stock, layouts: tuple[Any, ...], places: tuple[Any, ...], rank: int
+) -> Any:
     """Return a `struct weave`, or `None` unless the records lie in a few loops, the innermost long.
 
     Each layout is a part's shape, its item size, and its strides in the source and the destination.
@@ -164,9 +166,10 @@ def _plan_weave(kernels: Stock, layouts: tuple[Any, ...], rank: int) -> Any:
         while end > rank and (shape[end - 1] == 1 or {side[end - 1] for side in sides} == {nbytes}):
             end, nbytes = end - 1, nbytes * shape[end - 1]
         steps = [[loop[2 * number + side] for loop in loops] for side in (0, 1)]
+        arrays, starts = zip(*places[2 * number : 2 * number + 2])
         for index in product(*map(range, shape[rank:end])):
-            offsets = [sum(map(mul, index, side[rank:])) for side in sides]
-            strands.append((number, nbytes, offsets, steps))
+            offsets = [sum(map(mul, index, side[rank:]), at) for side, at in zip(sides, starts)]
+            strands.append((nbytes, arrays, offsets, steps))
     band = max(BAND // widest // LINE, 1) * LINE
     fields = [*extents, 1, 1][:WOVEN_LOOPS], band, len(strands), strands
     return kernels.library.new("struct weave *", fields)

@@ -22,10 +22,9 @@ def explain_stock(kernel: Kernel) -> Iterator[str]:
     stored = (request.storage_shape(side, request.shape) for side in (0, 1))
     src, dst = map(row_major, stored, request.item_bytes)
     yield f"target   {target.name}, in the stock kernels"
-    for planned in Stock(load_stock(target), target.machine).plan(
-        replace(request, strides=(src, dst))
-    ):
-        yield from _lines(planned.plan)
+    kernels = Stock(load_stock(target), target.machine)
+    for plan in kernels.plan(replace(request, strides=(src, dst))):
+        yield from _lines(plan)
 
 
 def _lines(plan: Any) -> Iterator[str]:
@@ -46,5 +45,7 @@ def _lines(plan: Any) -> Iterator[str]:
     yield f"panel    {columns} columns, in blocks of {min(s.block, columns)}"
     if s.piece:
         yield f"prefetch {min(s.piece, columns)} columns ahead"
+    if plan.request.conversion:
+        yield f"converts {'before' if s.converts_first else 'after'} the mover"
     way = "from registers" if s.is_direct else "from a stage" if s.is_staged else "in place"
     yield f"stores   {way}{', past the cache' * s.is_nontemporal}"

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from codegen.describe.arguments import MAX_RANK
 from codegen.describe.formula import Formula
+from codegen.describe.numbers import FLOATS
 from codegen.emit.convert import ConversionFunctions, LaneType, Pattern
 from codegen.emit.copy import LOCALITIES
 from codegen.emit.helpers import Helpers
@@ -98,8 +99,12 @@ class Mover(NamedTuple):
 class Pass(NamedTuple):
     name: str
     signature: Signature
-    pattern: Pattern
+    patterns: list[Pattern]
     conversions: ConversionFunctions
+    step: int
+    """The lanes that one step of its loop converts."""
+    nontemporal_width: int
+    """The bytes of each store that bypasses the cache, or 0 if the pass has no such stores."""
 
 
 def render_stock(instructions: InstructionSet) -> tuple[str, str]:
@@ -198,8 +203,15 @@ def _statements(stock_tile: StockTile, is_regular: bool = False) -> Iterator[Sta
 def _pass(formula: Formula, instructions: InstructionSet) -> Pass:
     name = pass_name(formula)
     items = items_per_group(formula, instructions, PASS_ITEMS) if instructions.widths else 1
-    pattern = tuple(range(items)) if formula.varying else (0,) * items
-    group = nodes.Convert(Pointer("src"), Pointer("dst"), (), pattern)
-    functions = ConversionFunctions(formula, instructions, [group], prefix=f"{name}_")
+    # The first function takes the same values for all its items, and the second has them spread.
+    patterns = [(0,) * items, *[tuple(range(items))] * bool(formula.varying)]
+    groups = [nodes.Convert(Pointer("src"), Pointer("dst"), (), pattern) for pattern in patterns]
+    functions = ConversionFunctions(formula, instructions, groups, prefix=f"{name}_")
     signature = Signature(name, (), formula.values, formula.work.size)
-    return Pass(name, signature, pattern, functions)
+    # A cast between floats is one instruction, so its loop must be unrolled to be worth running.
+    is_brief = not formula.stages and {formula.src.name, formula.dst.name} <= set(FLOATS)
+    step, width = max(items, is_brief * LINE // formula.dst.size), 0
+    if instructions.has_nontemporal_stores and not formula.reads_dst:
+        stored = functions.lane_counts[0].count * formula.dst.size // formula.src.parts
+        width = instructions.widths[0] if stored >= instructions.widths[0] else SEGMENT
+    return Pass(name, signature, patterns, functions, step, width)

@@ -29,15 +29,15 @@ PASS_ITEMS = 64
 _SHORT_FLOATS = FLOATS[:3]
 
 FUSED: dict[tuple[Stage, ...], tuple[str, ...]] = {
-    (stages.normalize,): ("uint8", "int8"),
-    (stages.affine,): ("uint8", "int8"),
+    (stages.normalize,): ("uint8", "int8", "uint16", "int16"),
+    (stages.affine,): ("uint8", "int8", "uint16", "int16"),
     (stages.dequantize,): ("uint8", "int8"),
     (stages.dequantize_symmetric,): ("uint8", "int8", "float8_e4m3fn"),
     (ROUNDINGS["even"].quantize,): _SHORT_FLOATS,
     **{(stages.affine, rounding.narrow): _SHORT_FLOATS for rounding in ROUNDINGS.values()},
 }
 """From these dtypes, a formula that starts with these stages widens its items in the same pass. If
-it has no other stage, that pass also narrows them to a 16-bit float. Every pass that is saved is
+it has no other stage, it also narrows bytes to a 16-bit float. Every pass that is saved is
 one store and one load less for each vector."""
 
 _UINT8, _INT8 = Number.named("uint8"), Number.named("int8")

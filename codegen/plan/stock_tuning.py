@@ -47,8 +47,14 @@ ITEM_CYCLES = 2.0
 ROW_CYCLES = 12.0
 """The cost for a mover to start on a row."""
 
-CONVERTED_CHUNK = 256
+CONVERTED_BLOCK = 16 * KIB
+"""A block this large repays the calls of a conversion, and still fits the first-level cache."""
+
+CONVERTED_LANES = 512
 """Items that go through all passes together: enough to spread the cost of the calls."""
+
+PACED_LANES = 200
+"""Fewer go together while the source is prefetched, or its lines would be asked for in bursts."""
 
 LISTED_TILE_CYCLES = 6.0
 """The cost of looking up a matrix tile's place in the tables of offsets."""

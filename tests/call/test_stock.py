@@ -89,6 +89,37 @@ def test_any_conversion(target, data, shape, threads):
 
 @each_host_target
 @pytest.mark.usefixtures("through_stock")
+def test_conversions_of_long_runs_before_or_after_the_mover(target, monkeypatch):
+    kernels, plans = kernels_for(target), []
+    prepare = kernels.prepare
+    monkeypatch.setattr(kernels, "prepare", lambda given: plans.extend(given) or prepare(given))
+    copies = [copy[1:] for copy in random_copies(examples(600), 60_000, seed=5)]
+    for rows, run in product((3, 4, 17, 40), (64, 65, 257, 333)):  # These fit the cache.
+        strides = (rows * (run + 1), run + 1, 1), (rows * run, rows, 1)
+        copies += [((2, rows, run), (0, 2, 1), strides)] * 21
+    for number, (shape, perm, strides) in enumerate(copies):
+        scales = np.linspace(0.5, 2, shape[axis := number % len(shape)])
+        dtype, convert = [
+            ("f4", cg.Cast("f2")),
+            ("f8", cg.Cast("i2")),
+            ("f4", cg.Quantize(0.5, 3)),
+            ("f4", cg.Quantize(scales, axis=axis)),
+            ("u1", cg.Normalize(scales, 2, axis=axis)),
+            ("i2", cg.Affine(scales, 1, axis=axis)),
+            ("f2", cg.Cast("f4")),
+        ][number % 7]
+        a, _ = spread(shape, np.dtype(dtype), strides[0])
+        a[...] = hard_array(shape, a.dtype)
+        wanted = expected(convert, a).transpose(perm)
+        out, _ = spread(wanted.shape, wanted.dtype, strides[1], offset=number % 3 * 8)
+        cg.transpose(a, perm, out=out, convert=convert, threads=number % 3 + 1)
+        assert_bit_equal(out, wanted)
+    first = {ffi.string(p.schedule.mover)[:5] for p in plans if p.schedule.converts_first}
+    assert first == {b"matri", b"merge"} or not TARGETS[target].instructions.widths
+
+
+@each_host_target
+@pytest.mark.usefixtures("through_stock")
 def test_the_last_panel_holds_a_whole_tile(target):
     for inner, outer, rows in product((*range(20, 34), 43, 50, 65), range(3, 14), (16, 84)):
         a = random_array((rows, outer, inner), "u1")
@@ -142,7 +173,7 @@ def test_a_few_channels_go_past_the_cache_from_registers_at_any_alignment(target
         assert_same(memory[9001:9024], wanted[9001:9024])
         out, _ = spread(pixels.shape, dtype, (9024 * channels, channels, 1), offset)
         assert_same(cg.stack(list(planes), -1, out, threads=threads), pixels)
-    schedules = [planned.plan.schedule for planned in plans]
+    schedules = [plan.schedule for plan in plans]
     direct = {ffi.string(s.mover)[:5] for s in schedules if s.is_direct}
     assert direct == {b"split", b"merge"} or not TARGETS[target].instructions.has_nontemporal_stores
 
@@ -197,7 +228,7 @@ def plan_of(view, target=HOST_TARGETS[0]):
     kernels = Stock(kernels_for(target).library, ZEN_3)
     return kernels.plan(
         Copy(view.dtype, view.shape, straight(view.ndim), strides=(view.strides, strides))
-    )[0].plan
+    )[0]
 
 
 @each_host_target

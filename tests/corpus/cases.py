@@ -39,6 +39,9 @@ def _for_stock_alone():
         steps = [(pixel, channel), (3, 1)]
         yield transpose("colours", (0, 1), "u1", (333, 3), strides=lambda *_, s=steps: s)
     yield transpose("direct", (1, 0), "f4", (208, 75))
+    for rows, run in (3, 333), (19, 65), (37, 131):
+        for convert in cg.Cast("f2"), cg.Quantize(np.linspace(1, 2, rows), axis=0):
+            yield transpose("narrowed_first", (1, 0), "f4", (rows, run), convert=convert)
     for number, (dtype, shape, perm, strides) in enumerate(random_copies(120, 100_000, seed=2)):
         if all(strides[0]):
             yield transpose(f"random_{number}", perm, dtype, shape, strides=lambda *_, s=strides: s)

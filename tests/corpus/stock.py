@@ -1,5 +1,6 @@
 """The stock kernels as one case. Its calls are those that Python would make, written as C."""
 
+import ctypes
 import re
 from dataclasses import dataclass, replace
 from functools import cache
@@ -8,7 +9,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from codegen.build.loader import ffi
+from codegen.build.loader import ITEMS, ffi
 from codegen.call import together
 from codegen.call.stock import Stock
 from codegen.describe.converter import Converter
@@ -33,7 +34,8 @@ def _stacks():
         planes = random_array((count, 83, run), dtype)
         order = np.random.default_rng(count).permutation(count)
         wanted = np.stack(planes[order], 1)
-        recorder = _Recorder(planes, dst := poisoned(wanted))
+        recorder = _Recorder()
+        dst = poisoned(wanted)
         listed, offsets = dst.swapaxes(0, 1), (order - order[0]) * planes.strides[0]
         strides = (LISTED_STRIDE, *planes.strides[1:]), listed.strides
         strided = Copy(
@@ -43,7 +45,7 @@ def _stacks():
         kernels.prepare(kernels.plan(strided))(listed, planes[order[0]], [offsets], 1)
         buffers = Buffer(dst), Buffer(planes), aligned(offsets)
         label = f"stock, stacking {planes.shape} of {dtype}"
-        yield Call(label, "\n".join(recorder.statements), buffers, wanted)
+        yield Call(label, recorder.statement([dst, planes, offsets]), buffers, wanted)
 
 
 def _weaves():
@@ -56,13 +58,14 @@ def _weaves():
             if dtype == "u1":
                 sources.append(alpha)
                 views.append(np.broadcast_to(alpha, (rows, count, 1)))
-            recorder = _Recorder(sources, dst := poisoned(wanted := np.concatenate(views, -1)))
+            recorder, dst = _Recorder(), poisoned(wanted := np.concatenate(views, -1))
             places = np.split(dst, np.cumsum([one.shape[-1] for one in views])[:-1], -1)
             parts = [together.Part(*pair, Converter(dst.dtype)) for pair in zip(places, views)]
             with patch.object(together, "stock", return_value=Stock(recorder, STREAMING)):
                 together._copy_parts(parts, 2, 1)
             label = f"stock, weaving {widths} channels of {dtype} in {rows} x {count}"
-            yield Call(label, *recorder.statements, tuple(map(Buffer, [dst, *sources])), wanted)
+            buffers = tuple(map(Buffer, [dst, *sources]))
+            yield Call(label, recorder.statement([dst, *sources]), buffers, wanted)
 
 
 @cache
@@ -82,82 +85,88 @@ def _declarations(target):
 
 def _through_stock(call):
     src, dst, converter, orders, shape = call.arguments
-    recorder = _Recorder(src, dst)
-    move_with(Stock(recorder, STREAMING), src, dst, converter, orders, shape)
-    constants = converter.formula.constants if converter.formula else ()
-    tables = [
-        *converter.tables,
-        *(np.array([n], converter.formula.work.name) for _, n in constants),
-    ]
+    move_with(Stock(recorder := _Recorder(), STREAMING), src, dst, converter, orders, shape)
     return replace(
         call,
         label=f"stock, as {call.label}",
-        statement="\n".join(recorder.statements),
-        buffers=(*call.buffers[:2], *map(aligned, tables)),
+        statement=recorder.statement([dst, src, *converter.tables]),
+        buffers=(*call.buffers[:2], *map(aligned, converter.tables)),
     )
 
 
 @dataclass
 class _Struct:
     type: str
-    fields: tuple
+    fields: tuple | dict
     axes: tuple = ()
+    next = None
     failures = 0
 
 
 class _Recorder:
-    """Stands in for the library. Its passes are their own names."""
-
-    def __init__(self, src, dst):
-        self.src, self.dst, self.statements = src, dst, []
+    """Stands in for the library, for one call. Its passes are their own names."""
 
     def __getattr__(self, name):
         return name
 
     def new(self, pointer_type, fields):
+        if pointer_type == "struct conversion *":  # gcc wants the braces of one table at least.
+            fields = *fields[:3], fields[3] or [(0, 0, 0, 0)], *fields[4:]
         return _Struct(pointer_type.removesuffix(" *"), fields)
 
     def plan_copy(self, plan, *axes):
         plan.axes = axes
 
-    def stock(self, src, dst, plan, tables):
-        src, dst = _offset(src, self.src), _offset(dst, self.dst)
-        reads_zeros = not any(plan.axes[1]) and not 0 <= src < self.src.nbytes
-        read = "(double[2]){0}" if reads_zeros else f"(char *)buffers[1] + {src}"
-        pointers = _spelled([f"buffers[{2 + n}]" for n in range(len(tables or ()))])
-        request, *_, loops = plan.fields
-        request = (*request, 0, 0, 0)[:8]  # -Wextra wants every field.
-        axes = (f"(const int64_t[]){_spelled(values or [])}" for values in plan.axes)
-        self.statements.append(
-            f"{{ union {{ struct plan plan;"
-            f" char room[sizeof(struct plan) + {loops} * sizeof(struct loop)]; }}"
-            f" made = {{.room = {{0}}}};"
-            f" made.plan.request = (struct request){_spelled(request)};"
-            f" plan_copy(&made.plan, {', '.join(axes)});"
-            f" stock_part({read}, (char *)buffers[0] + {dst}, &made.plan,"
-            f" (const void *const[]){pointers}, part, parts); }}"
-        )
+    def stock(self, plan, arrays, _header):
+        self.plan, self.arrays = plan, ctypes.cast(arrays - ITEMS, ctypes.py_object).value
 
-    def weave(self, _src, _dst, plan, arrays):
-        def place(pointer):
-            for number, buffer in enumerate([self.dst, *self.src]):
-                if 0 <= (offset := _offset(pointer, buffer)) < buffer.nbytes:
-                    return f"(char *)buffers[{number}] + {offset}"
-            raise AssertionError("it points into no buffer")
+    weave = stock
 
-        *head, strands = plan.fields
-        self.statements.append(
-            f"{{ const struct {{ int64_t head[3], band, count; struct strand at[{len(strands)}]; }}"
-            f" given = {_spelled([*head, strands])};"
-            f" union {{ struct weave weave; char room[sizeof given]; }} made;"
-            f" __builtin_memcpy(made.room, &given, sizeof given);"
-            f" weave_part(NULL, NULL, &made.weave,"
-            f" (const void *const[]){_spelled(list(map(place, arrays)))}, part, parts); }}"
-        )
+    def statement(self, buffers):
+        """`buffers` are the arrays that the C has as `buffers[0]` and so on."""
+        # With a header of 0, an array of pointers can stand in for each of numpy's objects.
+        objects = [f"(void *[4]){{{_place(array, buffers)}}}" for array in self.arrays]
+        rest = f"(int64_t)(uintptr_t)(void *[]){_spelled(objects)}, 0, part, parts"
+        if self.plan.type == "struct weave":
+            return f"{{ {_weave(self.plan)} weave_part(&made.weave, {rest}); }}"
+        plans = [self.plan]
+        while plans[-1].next:
+            plans.append(plans[-1].next)
+        made = " ".join(map(_plan, plans, range(len(plans))))
+        return f"{{ {made} stock_part(&made0.plan, {rest}); }}"
 
 
-def _offset(pointer, array):
-    return int(ffi.cast("uintptr_t", pointer)) - array.ctypes.data
+def _plan(plan, number):
+    request = plan.fields["request"]
+    request = request + (0, (0, 0, 0), 0, 0)[len(request) - 5 :]  # -Wextra wants every field.
+    axes = (f"(const int64_t[]){_spelled(values or [])}" for values in plan.axes)
+    return (
+        f"union {{ struct plan plan;"
+        f" char room[sizeof(struct plan) + {plan.fields['loop']} * sizeof(struct loop)]; }}"
+        f" made{number} = {{.room = {{0}}}};"
+        f" made{number}.plan.request = (struct request){_spelled(request)};"
+        f" plan_copy(&made{number}.plan, {', '.join(axes)});"
+    ) + f" made{number - 1}.plan.next = &made{number}.plan;" * (number > 0)
+
+
+def _weave(plan):
+    *head, strands = plan.fields
+    return (
+        f"const struct {{ int64_t head[3], band, count; struct strand at[{len(strands)}]; }}"
+        f" given = {_spelled([*head, strands])};"
+        f" union {{ struct weave weave; char room[sizeof given]; }} made;"
+        f" __builtin_memcpy(made.room, &given, sizeof given);"
+    )
+
+
+def _place(array, buffers):
+    for number, buffer in enumerate(buffers):
+        offset = array.ctypes.data - buffer.ctypes.data
+        if array is buffer or (
+            0 <= offset < buffer.nbytes and not any(array is b for b in buffers)
+        ):
+            return f"(char *)buffers[{number}] + {offset}"
+    raise AssertionError("it points into no buffer")
 
 
 def _spelled(value):
@@ -167,4 +176,6 @@ def _spelled(value):
         return "NULL"
     if isinstance(value, tuple | list):
         return "{" + ", ".join(map(_spelled, value or [0])) + "}"
+    if isinstance(value, float):
+        return value.hex().replace("inf", "__builtin_inf()").replace("nan", '__builtin_nan("")')
     return value if isinstance(value, str) else str(int(value))

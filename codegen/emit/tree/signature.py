@@ -76,13 +76,13 @@ class Signature:
 
 class StockSignature(NamedTuple):
     name: str
-    parameters: tuple[tuple[str, str], ...]
+    parameters: tuple[Parameter, ...]
 
 
 STOCK = StockSignature(
-    "stock", (("src", "reads"), ("dst", "writes"), ("plan", "writes"), ("tables", "pointers"))
+    "stock", (Parameter("plan", "writes"), Parameter("arrays", "size"), Parameter("header", "size"))
 )
-"""templates/stock/plan.h.j2 describes the plan."""
+"""templates/stock/plan.h.j2 describes the plan, and templates/stock/ndarray.c.j2 the other two."""
 
 
 def signature_of(
