@@ -72,6 +72,9 @@ class StockMachine(NamedTuple):
     prefetched_from: int
     """The size of array from which to prefetch. It is lower than a specialised kernel's, since a
     plain call's arrays are often in no cache at all."""
+    pieces_from: int
+    """The size from which many source rows are prefetched piece by piece. That takes many
+    instructions, so it pays within the shared cache only if that is far."""
     past_cache_from: int
     prefetch_level: int
     """With a far cache (see `Machine`) the pieces are small, so they fit the first level."""
@@ -133,6 +136,7 @@ class Machine:
         is_far = self.has_far_cache
         return StockMachine(
             min(self.prefetched_from, 3 * self.private_cache),
+            self.prefetched_from if is_far else self.past_cache_from,
             self.past_cache_from,
             prefetch_level=1 if is_far else self.prefetch_level,
             window=128 if is_far else 256,

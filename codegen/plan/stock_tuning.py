@@ -23,6 +23,9 @@ CONFLICT_CYCLES = 2.0
 OPEN_LINES = 8
 """The write-combining buffers hold so many half-written lines until their other halves come."""
 
+OPEN_BYTES = 16 * KIB
+"""Half the first-level cache. Rows that are `n` bytes apart, a power of two, each take `n` of it."""
+
 MOST_LOADS = 16
 """A gather that needs more loads for one vector is no faster than moving an item at a time."""
 
