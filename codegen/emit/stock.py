@@ -7,7 +7,6 @@ that come from the generator: the bodies of the tiles, and the passes of convers
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 from codegen.describe.arguments import MAX_RANK
@@ -32,9 +31,11 @@ from codegen.plan import stock_tuning as tuning
 from codegen.plan.tiles.casts import items_per_group, size_of
 from codegen.plan.tiles.choose import LOAD_COST, cycles_of
 from codegen.plan.tiles.stock import (
+    BLOCKS,
     COLOURS,
     FEW_CHANNELS,
     PIXELS,
+    TAPS,
     StockTile,
     gather_kinds,
     stock_tiles,
@@ -69,16 +70,18 @@ class Mover(NamedTuple):
     """The estimated cost of moving one byte."""
     body: Body
     src_strides: tuple[int, int]
-    past_cache: Body = ()
-    """The body with non-temporal stores, if a few tiles together store whole cache lines."""
+    goes_past_cache: bool = False
+    """Whether it has a variant with non-temporal stores. Rare tiles do not repay the compile."""
     regular: Body = ()
     """The body for evenly spaced rows. Reading their offsets from tables would double its loads."""
 
     @property
     def variants(self) -> list[tuple[str, Body, int]]:
         """The tile's C functions, each as a suffix, a body and a count of tiles along a row."""
-        by_line = [("_past_cache", self.past_cache), ("_regular", self.regular)]
-        return [*((*each, self.to_a_line) for each in by_line if each[1]), ("", self.body, 1)]
+        stacked = 1 if self.form == "merge" else self.to_a_line
+        past_cache = [("_past_cache", self.body, stacked)] * self.goes_past_cache
+        regular = [("_regular", self.regular, stacked)] * bool(self.regular)
+        return [*past_cache, *regular, ("", self.body, 1)]
 
     @property
     def to_a_line(self) -> int:
@@ -154,16 +157,12 @@ def _mover(stock_tile: StockTile, instructions: InstructionSet) -> Mover:
     mover = Mover(name, form, item, rows, columns, cycles / (rows * columns * item), body, strides)
     if form == "matrix" and rows + columns <= HELD_STEPS and item not in PIXELS:
         mover = mover._replace(regular=tuple(_statements(stock_tile, is_regular=True)))
-    # Non-temporal stores must complete each cache line before the hardware's few buffers run out.
-    is_combined = tile.width == LINE or form == "merge" or columns <= tuning.OPEN_LINES
-    stores_lines = is_combined and tile.width == instructions.widths[0] and len(tile.stores[0]) == 1
-    is_common = item not in PIXELS if form == "matrix" else min(rows, columns) <= FEW_CHANNELS
-    if stores_lines and is_common and form != "colours" and instructions.has_nontemporal_stores:
-        bypassing = (
-            replace(s, is_nontemporal=True) if isinstance(s, nodes.Store) else s for s in body
-        )
-        return mover._replace(past_cache=tuple(bypassing))
-    return mover
+    channels = columns if form == "split" else rows
+    is_common = form == "matrix" or channels <= FEW_CHANNELS or channels in (*BLOCKS, TAPS)
+    stores_vectors = tile.width == instructions.widths[0] and len(tile.stores[0]) == 1
+    fills_lines = stores_vectors and item not in PIXELS and form != "colours"
+    goes_past_cache = is_common and fills_lines and instructions.has_nontemporal_stores
+    return mover._replace(goes_past_cache=goes_past_cache)
 
 
 def _statements(stock_tile: StockTile, is_regular: bool = False) -> Iterator[Statement]:

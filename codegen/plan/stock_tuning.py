@@ -20,9 +20,6 @@ FOLLOWED_ROWS = 32
 CONFLICT_CYCLES = 2.0
 """The cost of loading a line again, after others in its cache set have evicted it."""
 
-OPEN_LINES = 8
-"""The write-combining buffers hold so many half-written lines until their other halves come."""
-
 OPEN_BYTES = 16 * KIB
 """Half the first-level cache. Rows that are `n` bytes apart, a power of two, each take `n` of it."""
 
@@ -50,8 +47,8 @@ ITEM_CYCLES = 2.0
 ROW_CYCLES = 12.0
 """The cost for a mover to start on a row."""
 
-CONVERTED_BLOCK = 16 * KIB
-"""A block this large repays the calls of a conversion, and still fits the first-level cache."""
+LARGE_BLOCK = 16 * KIB
+"""The largest block that is sure to stay in the first-level cache until it is written."""
 
 CONVERTED_LANES = 512
 """Items that go through all passes together: enough to spread the cost of the calls."""

@@ -50,6 +50,15 @@ def through_stock(target, monkeypatch):
         yield
 
 
+@pytest.fixture
+def plans(target, monkeypatch):
+    """Those that the stock kernels run meanwhile."""
+    kernels, seen = kernels_for(target), []
+    prepare = kernels.prepare
+    monkeypatch.setattr(kernels, "prepare", lambda given: seen.extend(given) or prepare(given))
+    return seen
+
+
 @each_host_target
 @pytest.mark.usefixtures("through_stock")
 def test_any_shape_strides_and_item(target):
@@ -89,10 +98,7 @@ def test_any_conversion(target, data, shape, threads):
 
 @each_host_target
 @pytest.mark.usefixtures("through_stock")
-def test_conversions_of_long_runs_before_or_after_the_mover(target, monkeypatch):
-    kernels, plans = kernels_for(target), []
-    prepare = kernels.prepare
-    monkeypatch.setattr(kernels, "prepare", lambda given: plans.extend(given) or prepare(given))
+def test_conversions_of_long_runs_before_or_after_the_mover(target, plans):
     copies = [copy[1:] for copy in random_copies(examples(600), 60_000, seed=5)]
     for rows, run in product((3, 4, 17, 40), (64, 65, 257, 333)):  # These fit the cache.
         strides = (rows * (run + 1), run + 1, 1), (rows * run, rows, 1)
@@ -158,10 +164,7 @@ def test_accumulate_updates_each_item_once_in_rows_of_any_length(target):
 
 @each_host_target
 @pytest.mark.usefixtures("through_stock")
-def test_a_few_channels_go_past_the_cache_from_registers_at_any_alignment(target, monkeypatch):
-    kernels, plans = kernels_for(target), []
-    prepare = kernels.prepare
-    monkeypatch.setattr(kernels, "prepare", lambda given: plans.extend(given) or prepare(given))
+def test_a_few_channels_go_past_the_cache_from_registers_at_any_alignment(target, plans):
     for dtype, channels, offset, step in product(("u1", "u8"), (2, 3, 4), (0, 1, 16), (1, -1)):
         pixels = random_array((2, 9001, channels), dtype)[..., ::step]
         planes, threads = pixels.transpose(2, 0, 1).copy(), channels - 1
@@ -176,6 +179,26 @@ def test_a_few_channels_go_past_the_cache_from_registers_at_any_alignment(target
     schedules = [plan.schedule for plan in plans]
     direct = {ffi.string(s.mover)[:5] for s in schedules if s.is_direct}
     assert direct == {b"split", b"merge"} or not TARGETS[target].instructions.has_nontemporal_stores
+
+
+@each_host_target
+@pytest.mark.usefixtures("through_stock")
+@pytest.mark.parametrize("offset", [0, 8, 16, 32, 48])
+def test_wide_items_and_blocks_go_past_the_cache_with_no_stage(target, plans, offset):
+    wide = product(("V16", "V48", "V64", "V272", "V2048"), (2, 9, 10, 35), (1, 7))
+    narrow = product(("u1", "u2", "u4", "u8"), (6, 8, 9, 12, 16), (1216,))
+    for number, (dtype, rows, columns) in enumerate([*wide, *narrow]):
+        batch = 40_000 // (rows * columns * np.dtype(dtype).itemsize) + 1
+        for shape in (batch, rows, columns + 1), (batch, columns, rows):
+            a = random_array(shape, dtype)[..., : columns if shape[1] == rows else rows]
+            dense = np.empty(a.swapaxes(1, 2).shape, "u1")
+            out, memory = spread(dense.shape, a.dtype, dense.strides, offset)
+            before, out[...] = memory.copy(), a.swapaxes(1, 2)
+            wanted, memory[...] = memory.copy(), before
+            cg.transpose(a, (0, 2, 1), out=out, threads=number % 3 + 1)
+            assert np.array_equal(raw(memory), raw(wanted)), (dtype, shape)
+    direct = {ffi.string(p.schedule.mover)[:5] for p in plans if p.schedule.is_direct}
+    assert b"items" in direct or not TARGETS[target].instructions.has_nontemporal_stores
 
 
 @pytest.fixture

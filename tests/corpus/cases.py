@@ -39,6 +39,9 @@ def _for_stock_alone():
         steps = [(pixel, channel), (3, 1)]
         yield transpose("colours", (0, 1), "u1", (333, 3), strides=lambda *_, s=steps: s)
     yield transpose("direct", (1, 0), "f4", (208, 75))
+    for item, rows in ("V16", 67), ("V48", 26), ("V272", 9):
+        yield transpose("streamed", (1, 0), item, (rows, 41))
+    yield transpose("in_order", (1, 0), "f4", (16, 777))
     for rows, run in (3, 333), (19, 65), (37, 131):
         for convert in cg.Cast("f2"), cg.Quantize(np.linspace(1, 2, rows), axis=0):
             yield transpose("narrowed_first", (1, 0), "f4", (rows, run), convert=convert)
