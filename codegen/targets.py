@@ -70,11 +70,8 @@ class StockMachine(NamedTuple):
     """What the stock kernels know of a machine: a `struct machine`. Sizes are in bytes."""
 
     prefetched_from: int
-    """The size of array from which to prefetch. It is lower than a specialised kernel's, since a
-    plain call's arrays are often in no cache at all."""
-    pieces_from: int
-    """The size from which many source rows are prefetched piece by piece. That takes many
-    instructions, so it pays within the shared cache only if that is far."""
+    """The size of array from which to prefetch. Within a near shared cache the hardware does as
+    well, with no instructions spent."""
     past_cache_from: int
     prefetch_level: int
     """With a far cache (see `Machine`) the pieces are small, so they fit the first level."""
@@ -92,7 +89,7 @@ class StockMachine(NamedTuple):
     this is small, but a far cache takes stores so slowly that it may be larger."""
     streams_from_registers: bool
     banked_stride: int
-    """Rows a multiple of this apart share a few memory banks. A far cache hides that, and has 0."""
+    """Rows a multiple of this apart share a few memory banks. It is 0 where that does no harm."""
 
 
 @dataclass(frozen=True)
@@ -135,7 +132,6 @@ class Machine:
     def for_stock(self) -> "StockMachine":
         is_far = self.has_far_cache
         return StockMachine(
-            min(self.prefetched_from, 3 * self.private_cache),
             self.prefetched_from if is_far else self.past_cache_from,
             self.past_cache_from,
             prefetch_level=1 if is_far else self.prefetch_level,
@@ -143,7 +139,7 @@ class Machine:
             piece=128 if is_far else 1 * KIB,
             stage=8 * KIB if is_far else 4 * KIB,
             streams_from_registers=self.streams_from_registers,
-            banked_stride=0 if is_far else 512,
+            banked_stride=self.banked_row,
         )
 
     @property
@@ -205,6 +201,7 @@ ZEN_4 = Machine(
     followed_rows=16,
     mapped_rows=1536,
 )
+ZEN_5 = Machine(1 * MIB, streams_from_registers=True)
 
 TARGETS = {
     target.name: target

@@ -56,5 +56,5 @@ CONVERTED_LANES = 512
 PACED_LANES = 200
 """Fewer go together while the source is prefetched, or its lines would be asked for in bursts."""
 
-LISTED_TILE_CYCLES = 6.0
+LISTED_TILE_CYCLES = 3.0
 """The cost of looking up a matrix tile's place in the tables of offsets."""
