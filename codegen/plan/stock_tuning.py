@@ -17,6 +17,13 @@ BYTES_PER_COLUMN = 512
 FOLLOWED_ROWS = 32
 """Hardware prefetchers follow about so many rows at once."""
 
+STREAMED_ROWS = 8
+"""Wide items are read from so many rows at once. Two lines of dst is the least that is worth
+writing in one place, and more rows would outrun the hardware prefetcher."""
+
+SHORT_RUN = 8 * KIB
+"""The hardware prefetcher has barely started on a run of this length when the run ends."""
+
 CONFLICT_CYCLES = 2.0
 """The cost of loading a line again, after others in its cache set have evicted it."""
 
