@@ -73,12 +73,14 @@ def stack(
     is_usual = out is None and dtype is None and convert is None and casting == "same_kind"
     if is_usual and (result := stacked_by_torch(given, axis)) is not None:
         return result
-    items, written = _operands(given, out, dtype, casting, convert)
-    if _has_lazy(items):
+    items, kinds, written = _operands(given, out, dtype, casting, convert)
+    if kinds != {ndarray} and any(map(is_lazy, items)):
         return lazy.stacked(items, axis, out, dtype, casting, convert)
     if convert is not None:
         result = _converted_stack(items, axis, written, convert, threads)
-    elif (result := _joined(_plan_stack, items, axis, written, dtype, casting, threads)) is None:
+    elif (
+        result := _joined(_plan_stack, items, kinds, axis, written, dtype, casting, threads)
+    ) is None:
         result = numpy_stack(items, axis, written, dtype=dtype, casting=casting)
     return handed_back(result, given[0], out)
 
@@ -104,14 +106,14 @@ def concatenate(
     is_array = (is_plain(arrays) or is_tensor(arrays) or is_lazy(arrays)) and arrays.ndim > 1
     if not (given := list(arrays) if is_array or convert or isinstance(arrays, Sequence) else []):
         return numpy_concatenate(arrays, axis, out, dtype=dtype, casting=casting)
-    items, written = _operands(given, out, dtype, casting, convert)
-    if _has_lazy(items):
+    items, kinds, written = _operands(given, out, dtype, casting, convert)
+    if kinds != {ndarray} and any(map(is_lazy, items)):
         joined = lazy.concatenated(items, axis, out, dtype, "unsafe" if convert else casting)
         return convert_afterwards(joined, None, convert, None)
     if convert is not None:
         result = _converted_join(list(map(_numbers, items)), axis, written, convert, threads)
     elif (
-        result := _joined(_plan_concatenate, items, axis, written, dtype, casting, threads)
+        result := _joined(_plan_concatenate, items, kinds, axis, written, dtype, casting, threads)
     ) is None:
         result = numpy_concatenate(items, axis, written, dtype=dtype, casting=casting)
     return handed_back(result, given[0], out)
@@ -129,22 +131,22 @@ def _checked_options(name: str, dtype: Any, convert: Conversion | None, threads:
 
 def _operands(
     given: list[Any], out: Any, dtype: Any, casting: Any, convert: Conversion | None
-) -> tuple[list[Any], Any]:
-    """Return the inputs and `out` as operands. An input that overlaps `out` is copied first."""
+) -> tuple[list[Any], set[type], Any]:
+    """Return the inputs as operands, their types, and `out` as an operand.
+
+    An input that overlaps `out` is copied first.
+    """
     written = operand(out, "out", is_written=True)
     if convert is None and is_tensor(given[0]) and (is_tensor(out) or dtype is not None):
         wanted = plain_dtype(written.dtype if is_tensor(out) else dtype)
         given = [cast_as_torch_does(one, wanted, casting) for one in given]
-    items = operands(given, "an array to join")
-    return items if out is None else [apart_from(one, written) for one in items], written
+    if (kinds := set(map(type, given))) != {ndarray}:  # A long list is gone through only once.
+        kinds = set(map(type, given := operands(given, "an array to join")))
+    return given if out is None else [apart_from(one, written) for one in given], kinds, written
 
 
 def is_axis(value: object) -> bool:
     return type(value) is int or isinstance(value, np.integer)
-
-
-def _has_lazy(items: list[Any]) -> bool:
-    return set(map(type, items)) != {ndarray} and any(map(is_lazy, items))
 
 
 def _numbers(item: Any) -> Array:
@@ -152,10 +154,16 @@ def _numbers(item: Any) -> Array:
 
 
 def _joined(
-    plan: Any, items: list[Any], axis: Any, out: Any, dtype: Any, casting: Any, threads: int | None
+    plan: Any,
+    items: list[Any],
+    kinds: set[type],
+    axis: Any,
+    out: Any,
+    dtype: Any,
+    casting: Any,
+    threads: int | None,
 ) -> Any:
     """Join with no conversion. Return `None` if numpy is faster, or should report a mistake."""
-    kinds = set(map(type, items))
     are_plain = kinds <= {ndarray, np.memmap} and (out is None or is_plain(out))
     if not (are_plain and is_axis(axis) and type(casting) is str):
         return None

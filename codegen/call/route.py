@@ -9,7 +9,6 @@ the bytes.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 from math import prod
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -19,7 +18,6 @@ import numpy as np
 from codegen.build import log
 from codegen.build.host import choose_target, target_setting
 from codegen.build.loader import pointer
-from codegen.cached import cached_property
 from codegen.call import in_numpy
 from codegen.call.memory import allocating
 from codegen.call.operands import check_output, checked_input, has_own_rules, may_overlap
@@ -35,7 +33,7 @@ from codegen.describe.numbers import SMALL_FLOATS
 from codegen.describe.order import Orders, straight
 from codegen.describe.sizes import NO_SIZES
 from codegen.lower.key import nest_key
-from codegen.targets import KIB, MIB
+from codegen.targets import KIB, MIB, Target
 
 TINY_ITEMS = 2_000
 """Copies of fewer items go to numpy, which moves them in the time that it takes us to call C."""
@@ -85,20 +83,22 @@ class PreparedCall:
     It holds no array and no table of values, so it keeps none of the user's memory.
     """
 
-    request: Copy | None = None
-    """The copy, for as long as its repeats are timed to earn a specialised kernel."""
-    seconds = 0.0
-    target: str | None = None
-    """For a large copy, the value of `CODEGEN_TARGET` that it was prepared for."""
-
     def __init__(self, shape: tuple[int, ...], nbytes: int, route: str, move: Move) -> None:
         self.shape, self.nbytes, self.route, self.move = shape, nbytes, route, move
-        self.allocate = allocating(np.empty, nbytes)
+        self.allocate, self.seconds = allocating(np.empty, nbytes), 0.0
+        self.request: Copy | None = None
+        """The copy, for as long as its repeats are timed to earn a specialised kernel."""
+        self.target: str | None = None
+        """For a large copy, the value of `CODEGEN_TARGET` that it was prepared for."""
+        self._key: tuple[str, Target] | None = None
 
     def count(self, converter: Converter | None) -> None:
         """Report the time used to the counter, and try the specialised kernel if it is ready."""
         seconds, self.seconds = self.seconds, 0.0
-        if (request := self.request) and (program := self._counter(seconds)):
+        if not (request := self.request):
+            return
+        self._key = key = self._key or (nest_key(request), choose_target(None))
+        if program := counter_for(*key).add(seconds, request, key[1]):
             move = program.prepare(NO_SIZES, converter.tables if converter else ())
             self.request = None
             self._keep_the_faster(_adapted(move, request, converter))
@@ -117,12 +117,6 @@ class PreparedCall:
                 self.route = self.route if ours > theirs else SPECIALISED
 
         self.move = take_turn
-
-    @cached_property
-    def _counter(self) -> Any:
-        request, target = self.request, choose_target(None)
-        assert request is not None
-        return partial(counter_for(nest_key(request), target).add, request=request, target=target)
 
 
 _calls: dict[object, PreparedCall | None] = {}

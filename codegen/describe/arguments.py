@@ -153,10 +153,13 @@ def choice(given: object, what: str, choices: Collection[str]) -> Any:
 
 
 def named_sizes(sizes: Mapping[str, int]) -> NamedSizes:
-    if not (
-        (type(sizes) is dict or isinstance(sizes, Mapping))
-        and all(isinstance(name, str) for name in sizes)
+    if (
+        type(sizes) is dict
+        and {*map(type, sizes)} == {str}
+        and {*map(type, sizes.values())} == {int}
     ):
+        return tuple(sizes.items())
+    if not (isinstance(sizes, Mapping) and all(isinstance(name, str) for name in sizes)):
         raise TypeError(f"sizes {quoted(sizes)} is not a dict of extents, such as {{'C': 3}}")
     return tuple([(name, integer(size, "sizes", sizes)) for name, size in sizes.items()])
 

@@ -28,7 +28,7 @@ CONFLICT_CYCLES = 2.0
 """The cost of loading a line again, after others in its cache set have evicted it."""
 
 OPEN_BYTES = 16 * KIB
-"""Half the first-level cache. Rows that are `n` bytes apart, a power of two, each take `n` of it."""
+"""Half the first-level cache. Rows a power of two apart each take that many bytes of it."""
 
 MOST_LOADS = 16
 """A gather that needs more loads for one vector is no faster than moving an item at a time."""
