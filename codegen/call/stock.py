@@ -107,15 +107,11 @@ class Stock:
 
     def _plan_nest(self, nest: Nest) -> Any:
         loops, fields = nest.loops, _packed_fields(nest)
-        # The library's zeros may be fewer than an item has bytes, so an item of them is a loop too.
+        # An item may be longer than the library's array of zeros, so one more loop cuts it up.
         item = gcd(nest.item_bytes, SEGMENT) if nest.is_zeros else nest.item_bytes
+        reads, per_byte = not nest.is_zeros, fields[2]
         axes = [
-            (
-                n.extent,
-                n.src_stride * (not nest.is_zeros),
-                n.dst_stride * fields[2] or 1,
-                n.value_stride,
-            )
+            (n.extent, n.src_stride * reads, n.dst_stride * per_byte or 1, n.value_stride)
             for n in loops
         ]
         axes.append((nest.item_bytes // item, 0, item, 0))

@@ -106,8 +106,8 @@ class Pass(NamedTuple):
     conversions: ConversionFunctions
     step: int
     """The lanes that one step of its loop converts."""
-    nontemporal_width: int
-    """The bytes of each store that bypasses the cache, or 0 if the pass has no such stores."""
+    width: int
+    """The bytes of each vector that it stores, or 0 if it has no stores that bypass the cache."""
 
 
 def render_stock(instructions: InstructionSet) -> tuple[str, str]:
@@ -131,6 +131,7 @@ def render_stock(instructions: InstructionSet) -> tuple[str, str]:
         "tuning": tuning,
         "size_of": size_of,
         "shuffled_as": LaneType.for_shuffle,
+        "FEW_CHANNELS": FEW_CHANNELS,
         "LOCALITIES": LOCALITIES,
         "MACHINE_FIELDS": StockMachine._fields,
         "MAX_RANK": MAX_RANK,
@@ -212,5 +213,5 @@ def _pass(formula: Formula, instructions: InstructionSet) -> Pass:
     step, width = max(items, is_brief * LINE // formula.dst.size), 0
     if instructions.has_nontemporal_stores and not formula.reads_dst:
         stored = functions.lane_counts[0].count * formula.dst.size // formula.src.parts
-        width = instructions.widths[0] if stored >= instructions.widths[0] else SEGMENT
+        width = min(max(stored, SEGMENT), instructions.widths[0])
     return Pass(name, signature, patterns, functions, step, width)

@@ -30,6 +30,9 @@ CONFLICT_CYCLES = 2.0
 OPEN_BYTES = 16 * KIB
 """Half the first-level cache. Rows a power of two apart each take that many bytes of it."""
 
+HELD_ROWS = 8
+"""The offsets of so many source rows fit in registers, beside those of a tile's loop."""
+
 MOST_LOADS = 16
 """A gather that needs more loads for one vector is no faster than moving an item at a time."""
 
