@@ -87,7 +87,6 @@ class StockMachine(NamedTuple):
     stage: int
     """How much is put together before any is written. Shuffling overlaps with the stores only if
     this is small, but a far cache takes stores so slowly that it may be larger."""
-    streams_from_registers: bool
     banked_stride: int
     """Rows a multiple of this apart share a few memory banks. It is 0 where that does no harm."""
 
@@ -104,8 +103,8 @@ class Machine:
     """The cache level that the next panel is prefetched into. The first is nearer, but a panel may
     evict itself there."""
     streams_from_registers: bool = False
-    """Whether non-temporal stores are best made straight from a tile. Some cores need the longer
-    runs that a stage gives."""
+    """Whether a specialised kernel's non-temporal stores are best made straight from a tile. Some
+    cores need the longer runs that a stage gives."""
     sets: int = 64
     """The sets of the first-level cache. With 64, addresses 4 KiB apart compete for one set."""
     ways: int = 8
@@ -138,7 +137,6 @@ class Machine:
             window=128 if is_far else 256,
             piece=128 if is_far else 1 * KIB,
             stage=8 * KIB if is_far else 4 * KIB,
-            streams_from_registers=self.streams_from_registers,
             banked_stride=self.banked_row,
         )
 
@@ -201,7 +199,6 @@ ZEN_4 = Machine(
     followed_rows=16,
     mapped_rows=1536,
 )
-ZEN_5 = Machine(1 * MIB, streams_from_registers=True)
 
 TARGETS = {
     target.name: target

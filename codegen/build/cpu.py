@@ -8,7 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 from codegen import system
-from codegen.targets import INTEL_SERVER, MIB, ZEN_3, ZEN_4, ZEN_5, Machine
+from codegen.targets import INTEL_SERVER, MIB, ZEN_3, ZEN_4, Machine
 
 ZEN_3_MODELS = {str(model) for model in (*range(0x10), *range(0x20, 0x60))}
 """The models of AMD's family 25 that are Zen 3. Its other models are Zen 4."""
@@ -33,8 +33,6 @@ class Cpu(NamedTuple):
             usual = INTEL_SERVER
         elif (self.vendor, self.family) == ("AuthenticAMD", "25"):
             usual = ZEN_3 if self.model in ZEN_3_MODELS else ZEN_4
-        elif (self.vendor, self.family) == ("AuthenticAMD", "26"):
-            usual = ZEN_5
         return replace(
             usual,
             private_cache=min(self.second_level, 1 * MIB) or usual.private_cache,

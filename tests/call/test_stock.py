@@ -34,12 +34,12 @@ from tests.support.effort import HOST_TARGETS, each_host_target, examples
 from tests.support.processes import output_of
 from tests.support.relayouts import check_bytes
 from tests.support.routes import by_route, recording_routes
-from tests.support.strided import STREAMING, random_copies
+from tests.support.strided import SMALL_CACHES, random_copies
 
 
 @cache
 def kernels_for(target):
-    return Stock(load_stock(TARGETS[target]), STREAMING)
+    return Stock(load_stock(TARGETS[target]), SMALL_CACHES)
 
 
 @pytest.fixture

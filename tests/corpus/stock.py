@@ -20,7 +20,7 @@ from codegen.emit.stock import render_stock
 from tests.corpus.case import Buffer, Call, Case, aligned, poisoned
 from tests.support.arrays import random_array
 from tests.support.routes import move_with
-from tests.support.strided import STREAMING
+from tests.support.strided import SMALL_CACHES
 
 
 def stock_case(cases):
@@ -41,7 +41,7 @@ def _stacks():
         strided = Copy(
             planes.dtype, planes.shape, straight(planes.ndim), strides=strides, is_listed=True
         )
-        kernels = Stock(recorder, STREAMING)
+        kernels = Stock(recorder, SMALL_CACHES)
         kernels.prepare(kernels.plan(strided))(listed, planes[order[0]], [offsets], 1)
         buffers = Buffer(dst), Buffer(planes), aligned(offsets)
         label = f"stock, stacking {planes.shape} of {dtype}"
@@ -61,7 +61,7 @@ def _weaves():
             recorder, dst = _Recorder(), poisoned(wanted := np.concatenate(views, -1))
             places = np.split(dst, np.cumsum([one.shape[-1] for one in views])[:-1], -1)
             parts = [together.Part(*pair, Converter(dst.dtype)) for pair in zip(places, views)]
-            with patch.object(together, "stock", return_value=Stock(recorder, STREAMING)):
+            with patch.object(together, "stock", return_value=Stock(recorder, SMALL_CACHES)):
                 together._copy_parts(parts, 2, 1)
             label = f"stock, weaving {widths} channels of {dtype} in {rows} x {count}"
             buffers = tuple(map(Buffer, [dst, *sources]))
@@ -85,7 +85,7 @@ def _declarations(target):
 
 def _through_stock(call):
     src, dst, converter, orders, shape = call.arguments
-    move_with(Stock(recorder := _Recorder(), STREAMING), src, dst, converter, orders, shape)
+    move_with(Stock(recorder := _Recorder(), SMALL_CACHES), src, dst, converter, orders, shape)
     return replace(
         call,
         label=f"stock, as {call.label}",

@@ -1,6 +1,5 @@
 """Seeded copies of every kind of shape, for the stock kernels, which take one with no compile."""
 
-from dataclasses import replace
 from math import prod
 
 import numpy as np
@@ -11,9 +10,6 @@ ITEM_BYTES = [1, 1, 1, 2, 2, 4, 4, 4, 8, 8, 16, 3, 5, 6, 12, 24, 67, 1100]
 
 SMALL_CACHES = Machine(private_cache=16 * KIB, shared_cache=64 * KIB)
 """These copies fall on both sides of where such a machine starts to prefetch and to stream."""
-
-STREAMING = replace(SMALL_CACHES, streams_from_registers=True)
-"""Some of its copies go past the cache with no stage."""
 
 
 def random_shape(random, items):
