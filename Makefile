@@ -16,7 +16,8 @@ NEWEST_PYTHON ?= $(PYTHON)
 
 demo: .venv/runtime
 	$(BIN)/python -c "from codegen.bench import first_call as f, tables; \
-		tables.print_table('First calls, on one thread.', f.over_processes(f.whole_jobs))"
+		tables.print_table('First calls, on one thread, timed once.', \
+		f.over_processes(f.whole_jobs, processes=1))"
 	$(BIN)/python -m codegen explain --stock --perm 2,0,1 --shape 1080,1920,3 --dtype uint8
 	$(BIN)/python -m codegen bench --perm 2,0,1 --shape 1080,1920,3 --dtype uint8
 

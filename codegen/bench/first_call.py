@@ -149,8 +149,10 @@ def _shuffled(random: np.random.Generator, a: Array) -> Transpose:
     return a, tuple(perm)
 
 
-def over_processes(passes: Callable[[], Iterable[Pass]], _: object = None) -> Iterator[Timing]:
-    for runs in zip(*(in_new_process(passes) for _ in range(PROCESSES))):
+def over_processes(
+    passes: Callable[[], Iterable[Pass]], _: object = None, processes: int = PROCESSES
+) -> Iterator[Timing]:
+    for runs in zip(*(in_new_process(passes) for _ in range(processes))):
         ours, *in_numpy = zip(*(run.seconds for run in runs))
         yield median_timing(runs[0].name, runs[0].nbytes, {PLAIN: [ours], "numpy": in_numpy})
 
