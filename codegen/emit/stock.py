@@ -59,7 +59,7 @@ does less often. The short ones are the usual sizes of blocks."""
 
 
 class Mover(NamedTuple):
-    """One tile, as templates/stock/movers.c.j2 needs it."""
+    """One tile, as templates/stock/tiles.c.j2 needs it."""
 
     name: str
     form: str
