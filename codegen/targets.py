@@ -89,6 +89,9 @@ class StockMachine(NamedTuple):
     this is small, but a far cache takes stores so slowly that it may be larger."""
     banked_stride: int
     """Rows a multiple of this apart share a few memory banks. It is 0 where that does no harm."""
+    follows_rows: bool
+    """Whether a few long rows are best left to the hardware prefetcher, with a short lead from
+    software. Otherwise the rows that come next are prefetched whole."""
 
 
 @dataclass(frozen=True)
@@ -138,6 +141,7 @@ class Machine:
             piece=128 if is_far else 1 * KIB,
             stage=8 * KIB if is_far else 4 * KIB,
             banked_stride=self.banked_row,
+            follows_rows=is_far or self.follows_pages,
         )
 
     @property

@@ -74,6 +74,7 @@ class Mover(NamedTuple):
     """Whether it has a variant with non-temporal stores. Rare tiles do not repay the compile."""
     regular: Body = ()
     """The body for evenly spaced rows. Reading their offsets from tables would double its loads."""
+    regular_cycles: float = 0
 
     @property
     def variants(self) -> list[tuple[str, Body, int]]:
@@ -149,15 +150,16 @@ def render_stock(instructions: InstructionSet) -> tuple[str, str]:
 def _mover(stock_tile: StockTile, instructions: InstructionSet) -> Mover:
     form, item, tile, strides = stock_tile
     rows, columns = tile.counts[-2:]
-    cycles = cycles_of(tile, instructions)
-    if form == "matrix":
-        cycles += tuning.LISTED_TILE_CYCLES + LOAD_COST * (rows + columns)
+    nbytes = rows * columns * item
+    cycles = cycles_of(tile, instructions) / nbytes
+    lookups = (form == "matrix") * (tuning.LISTED_TILE_CYCLES + LOAD_COST * (rows + columns))
     name, body = f"{form}_{rows}x{columns}_of_{item}", tuple(_statements(stock_tile))
     if form == "colours":
         name = next(f"rgb_from_{kind}" for kind in COLOURS if COLOURS[kind] == strides)
-    mover = Mover(name, form, item, rows, columns, cycles / (rows * columns * item), body, strides)
+    mover = Mover(name, form, item, rows, columns, cycles + lookups / nbytes, body, strides)
     if form == "matrix" and rows + columns <= HELD_STEPS and item not in PIXELS:
-        mover = mover._replace(regular=tuple(_statements(stock_tile, is_regular=True)))
+        regular = tuple(_statements(stock_tile, is_regular=True))
+        mover = mover._replace(regular=regular, regular_cycles=cycles)
     channels = columns if form == "split" else rows
     is_common = form == "matrix" or channels <= FEW_CHANNELS or channels in (*BLOCKS, TAPS)
     stores_vectors = tile.width == instructions.widths[0] and len(tile.stores[0]) == 1

@@ -21,11 +21,18 @@ STREAMED_ROWS = 8
 """Wide items are read from so many rows at once. Two lines of dst is the least that is worth
 writing in one place, and more rows would outrun the hardware prefetcher."""
 
+STREAMED_RUN = 64 * KIB
+"""Where the next window of wide items is prefetched whole, its runs are at most this long. Both
+windows then fit the second-level cache."""
+
 SHORT_RUN = 8 * KIB
 """The hardware prefetcher has barely started on a run of this length when the run ends."""
 
 CONFLICT_CYCLES = 2.0
 """The cost of loading a line again, after others in its cache set have evicted it."""
+
+SPLIT_LOAD_CYCLES = 1.0
+"""The extra cost of a load that spans two cache lines."""
 
 OPEN_BYTES = 16 * KIB
 """Half the first-level cache. Rows a power of two apart each take that many bytes of it."""
@@ -44,6 +51,9 @@ UNSTAGED_BLOCK = 32 * KIB
 
 PEELED_ROW = 512
 """In a shorter row, the extra tile that brings the others onto lines costs more than it saves."""
+
+PEELED_TILES = 8
+"""The same holds for the source, in a panel that is fewer tiles wide than this."""
 
 ZEROS = 32 * KIB
 """The source of padding. It is read at each column's offset, so it limits a padded panel."""
