@@ -73,6 +73,9 @@ class StockMachine(NamedTuple):
     """The size of array from which to prefetch. Within a near shared cache the hardware does as
     well, with no instructions spent."""
     past_cache_from: int
+    staged_from: int
+    """The same for a copy that needs a stage to bypass the cache. Moving each byte twice costs more
+    than a few misses in a near cache do."""
     prefetch_level: int
     """With a far cache (see `Machine`) the pieces are small, so they fit the first level."""
     window: int
@@ -136,6 +139,7 @@ class Machine:
         return StockMachine(
             self.prefetched_from if is_far else self.past_cache_from,
             self.past_cache_from,
+            staged_from=self.past_cache_from if is_far else self.past_cache_from * 3 // 2,
             prefetch_level=1 if is_far else self.prefetch_level,
             window=128 if is_far else 256,
             piece=128 if is_far else 1 * KIB,
