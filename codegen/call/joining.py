@@ -35,7 +35,6 @@ from codegen.call.route import (
     apart_from,
     copy,
     is_tiny,
-    numpy_casts_columns_faster,
     numpy_stacks_faster,
 )
 from codegen.call.tensors import cast_as_torch_does, is_tensor, stacked_by_torch, untraced
@@ -215,11 +214,8 @@ def _plan_concatenate(
     converters: Any = [casts[id(one.dtype)] for one in arrays]
     if not all(converters):
         return LEFT_TO_NUMPY
-    nbytes = prod(shape) * model.itemsize
-    are_mixed_columns = len(casts) > 1 and prod(shape[axis:]) == len(arrays)
-    if are_mixed_columns and numpy_casts_columns_faster(nbytes):
-        return LEFT_TO_NUMPY
     if out is None:
+        nbytes = prod(shape) * model.itemsize
         out = allocating(np.empty_like, nbytes)(model, model.dtype, "K", False, shape)
     return [out], _plan_join(arrays, out, converters, axis)
 

@@ -21,10 +21,10 @@ from codegen.call.operands import PACKED, handed_back, is_lazy, is_writable, ope
 from codegen.call.route import apart_from, copy, is_tiny
 from codegen.call.tensors import is_tensor, untraced
 from codegen.call.threads import checked_threads
-from codegen.call.together import WIDEST_RECORD
 from codegen.describe.arguments import MAX_RANK, Array
 from codegen.describe.conversion import Conversion
 from codegen.describe.converter import Converter, converter_for
+from codegen.lower.strands import WIDEST_RECORD
 
 
 @untraced

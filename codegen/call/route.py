@@ -296,14 +296,6 @@ def is_tiny(items: int) -> bool:
     return items < TINY_ITEMS
 
 
-def numpy_casts_columns_faster(nbytes: int) -> bool:
-    """Whether numpy should join columns of mixed dtypes into a result of this size.
-
-    A weave casts them in a pass of its own, which is repaid only if the result exceeds the cache.
-    """
-    return nbytes < 4 * LARGE_BYTES
-
-
 def numpy_stacks_faster(first: Array, count: int, axis: int) -> bool:
     """Whether to hand a join to numpy before even looking at each of its arrays."""
     if is_tiny(first.size * count):

@@ -32,7 +32,7 @@ Move: TypeAlias = Callable[[Any, Any, Sequence[Array], int], object]
 PADDED_RUN = 256
 """A run and the padding after it are written in one pass if together they have so few items."""
 
-_NO_MEMORY = "there is no memory for the buffers of a copy, some 100 KiB"
+NO_MEMORY = "there is no memory for the buffers of a copy, some 100 KiB"
 
 _NO_FIELDS: tuple[int, tuple[int, ...], int, int] = -1, (), 1, 0
 """The last fields of a `struct conversion` when neither side packs several items in a byte."""
@@ -42,15 +42,15 @@ class Stock:
     """The loaded library, with the description of this machine that its planner goes by."""
 
     def __init__(self, library: Library, machine: Machine) -> None:
-        self.library = library
-        self.machine = library.new("struct machine *", machine.for_stock)
+        self.library, self.parameters = library, machine.for_stock
+        self.machine = library.new("struct machine *", self.parameters)
         self._conversion = lru_cache(maxsize=256)(self._new_conversion)
 
     def copy_unplanned(self, dst: Array, src: Array) -> None:
         """Plan and copy in one call of C, which reads the shape and strides from the arrays."""
         arrays = src, dst
         if not self.library.copy_arrays(self.machine, id(arrays) + ITEMS, HEADER, src.itemsize):
-            raise MemoryError(_NO_MEMORY)
+            raise MemoryError(NO_MEMORY)
 
     def run(self, name: str, plan: Any, arrays: tuple[Any, ...], threads: int, nbytes: int) -> None:
         """Call one of the library's functions that take a plan and numpy arrays."""
@@ -87,7 +87,7 @@ class Stock:
             else:
                 self.run("stock", first, arrays, threads, dst.nbytes)
             if first.failures != failures:
-                raise MemoryError(_NO_MEMORY)
+                raise MemoryError(NO_MEMORY)
 
         return move
 

@@ -1,10 +1,7 @@
 """Several copies that share a source or a destination, run together so that memory is crossed once.
 
 Arrays of one shape and dtype become a single copy, with a loop over the list of their addresses.
-Any others are *woven*. The shared array counts as a sequence of *records*, such as pixels or the
-rows of a table, and each copy moves a few *strands*: runs of bytes at a fixed place in the record.
-All strands of one *band* of records are moved before the next band starts, so the band stays in the
-first-level cache. The C is templates/stock/weave.c.j2.
+Any others are *woven*, one band of records at a time, as lower/strands.py explains.
 """
 
 from __future__ import annotations
@@ -18,15 +15,17 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from codegen.build.loader import pointer
+from codegen.build.loader import ffi, pointer
 from codegen.call.jobs import Fill
 from codegen.call.route import LONG_ROW, Listed, copy
-from codegen.call.stock import Stock, stock
+from codegen.call.stock import NO_MEMORY, Stock, stock
 from codegen.call.threads import thread_count
 from codegen.describe.arguments import Array
 from codegen.describe.converter import Converter
+from codegen.describe.numbers import SMALL_FLOATS
 from codegen.describe.sizes import LISTED_STRIDE
-from codegen.targets import KIB, LINE, MIB
+from codegen.lower.strands import WIDEST_RECORD, SharedCopy, Side, weave_of
+from codegen.targets import KIB, MIB
 
 GROUP_ROW = 1 * KIB
 """Arrays that interleave in the result are moved in groups, each filling a run of this length."""
@@ -34,21 +33,9 @@ GROUP_ROW = 1 * KIB
 MOST_IN_GROUP = 256
 """One cache line from each array of a group must fit the first-level cache."""
 
-WIDEST_RECORD = 1 * KIB
-"""In a wider record few strands share a cache line, so weaving them gains nothing."""
-
-BAND = 8 * KIB
-"""The source and destination of a band, and of the next one, fit the first-level cache."""
-
-SHORTEST_ROW = 16
-"""Setting up a strand's loop takes as long as this many of its steps, so shorter rows lose."""
-
 CONVERTED_BAND = 4 * MIB
 """Parts are converted this much at a time: little enough to stay in the shared cache until they
 are woven, and enough to make Python's calls negligible."""
-
-WOVEN_LOOPS = 3
-"""The C walks the records with this many nested loops."""
 
 
 class Part(NamedTuple):
@@ -70,28 +57,28 @@ def plan_together(parts_of: PartsOf, arrays: Sequence[Array], rank: int) -> Fill
     The first `rank` axes of every part count the records. Where two parts write the same bytes,
     those of the later one stay.
     """
-    parts = [part for part in parts_of(arrays) if part.dst.nbytes]
-    if all(part.views for part in parts):
-        # Each part stays at the same offset in its array, so a repeat needs no new views.
-        views = [pair for part in parts for pair in zip(part.views or (), (part.src, part.dst))]
-        places = [(n % len(arrays), pointer(view) - pointer(arrays[n])) for n, view in views]
-        if weave := _weave_of(parts, rank, places):
-            return weave
-    return lambda arrays, threads: _copy_parts(parts_of(arrays), rank, threads)
+    # Each part stays at the same offset in its array, so a repeat needs no new views.
+    weave = _weave_of([part for part in parts_of(arrays) if part.dst.nbytes], arrays, rank)
+
+    def fill(arrays: Sequence[Array], threads: int | None) -> None:
+        if not (weave and weave(arrays, threads)):
+            _copy_parts(parts_of(arrays), rank, threads)
+
+    return fill
 
 
 def _copy_parts(parts: Sequence[Part], rank: int, threads: int | None) -> None:
     """Weave the parts, after converting them band by band. Failing that, copy each by itself."""
     parts = [part for part in parts if part.dst.nbytes]
     formulas = [part.converter.formula for part in parts if part.converter.formula]
-    if weave := _weave_of(parts, rank, [(n, 0) for n in range(2 * len(parts))]):
-        weave([array for part in parts for array in (part.src, part.dst)], threads)
-    elif formulas and _are_records(parts, rank) and not any(one.reads_dst for one in formulas):
+    if formulas and _are_records(parts, rank) and not any(one.reads_dst for one in formulas):
         for band in _bands(parts[0].dst.shape[:rank], CONVERTED_BAND // _record_bytes(parts, rank)):
             _copy_parts([_converted(part, band) for part in parts], rank, threads)
-    else:
-        for dst, src, converter, _ in parts:
-            copy(dst, src, converter if converter.formula else None, threads)
+        return
+    arrays = [part.src for part in parts] + [part.dst for part in parts[:1]]
+    weave = _weave_of([part._replace(views=(n, -1)) for n, part in enumerate(parts)], arrays, rank)
+    for dst, src, converter, _ in () if weave and weave(arrays, threads) else parts:
+        copy(dst, src, converter if converter.formula else None, threads)
 
 
 def _record_bytes(parts: Sequence[Part], rank: int) -> int:
@@ -118,61 +105,65 @@ def _converted(part: Part, band: tuple[slice, ...]) -> Part:
     return Part(part.dst[band], src, Converter(src.dtype))
 
 
-def _weave_of(parts: Sequence[Part], rank: int, places: Sequence[tuple[int, int]]) -> Fill | None:
-    """Return the fill that weaves the parts, if they can be woven.
+def _weave_of(
+    parts: Sequence[Part], arrays: Sequence[Array], rank: int
+) -> Callable[[Sequence[Array], int | None], bool] | None:
+    """Return a fill that weaves the parts, if they can be woven.
 
-    `places` has each part's source and destination in turn, as the number of one of the fill's
-    arrays and an offset in it.
+    It returns False if a cast met a number that numpy may have to warn of. The caller then does
+    the copies again, in a way that gives the warning.
     """
-    if any(part.converter.formula for part in parts) or not _are_records(parts, rank):
+    is_possible = all(part.views and _is_woven(part.converter) for part in parts)
+    if not (is_possible and _are_records(parts, rank) and (kernels := stock())):
         return None
-    layouts = [(dst.shape, dst.itemsize, src.strides, dst.strides) for dst, src, *_ in parts]
-    if not (kernels := stock()):
-        return None
-    plan = _plan_weave(kernels, tuple(layouts), tuple(places), rank)
+    copies = []
+    for dst, src, converter, views in parts:
+        src_side, dst_side = (
+            Side(number % len(arrays), pointer(view) - pointer(arrays[number]), view.strides)
+            for number, view in zip(views or (), (src, dst))
+        )
+        copies.append(SharedCopy(dst.shape, src.itemsize, src_side, dst_side, converter.formula))
     nbytes = sum([part.dst.nbytes for part in parts])
+    if not (plan := _plan_weave(kernels, tuple(copies), rank, arrays[0].itemsize, nbytes)):
+        return None
+    warns = any(part.converter.warns for part in parts)
 
-    def weave(arrays: Sequence[Array], threads: int | None) -> None:
+    def weave(arrays: Sequence[Array], threads: int | None) -> bool:
+        failures, exceptions = plan.failures, plan.exceptions
         kernels.run("weave", plan, tuple(arrays), thread_count(threads, nbytes), nbytes)
+        if plan.failures != failures:
+            raise MemoryError(NO_MEMORY)
+        return not warns or plan.exceptions == exceptions
 
-    return weave if plan else None
+    return weave
+
+
+def _is_woven(converter: Converter) -> bool:
+    """Whether a weave can apply the converter: it casts at most, and any warning can be given.
+
+    A weave learns of overflow from the CPU's flags, which a cast to a small float does not set.
+    """
+    if not (formula := converter.formula):
+        return True
+    return not (formula.stages or (converter.warns and formula.dst.name in SMALL_FLOATS))
 
 
 @lru_cache(maxsize=64)
 def _plan_weave(
-    kernels: Stock, layouts: tuple[Any, ...], places: tuple[Any, ...], rank: int
+    kernels: Stock, copies: tuple[SharedCopy, ...], rank: int, src_item: int, nbytes: int
 ) -> Any:
-    """Return a `struct weave`, or `None` unless the records lie in a few loops, the innermost long.
-
-    Each layout is a part's shape, its item size, and its strides in the source and the destination.
-    """
-    extents, loops = list[int](), list[list[int]]()  # A loop has both strides of every part.
-    for axis in reversed(range(rank)):
-        strides = [side[axis] for _, _, *sides in layouts for side in sides]
-        if loops and strides == [extents[-1] * stride for stride in loops[-1]]:
-            extents[-1] *= layouts[0][0][axis]
-        elif layouts[0][0][axis] > 1:
-            extents.append(layouts[0][0][axis])
-            loops.append(strides)
-    if not 0 < len(loops) <= WOVEN_LOOPS or extents[0] < SHORTEST_ROW:
+    """Return a `struct weave`, or `None` if the copies make none."""
+    machine = kernels.parameters
+    if not (weave := weave_of(copies, rank, src_item, nbytes >= machine.staged_from)):
         return None
-    if (widest := max(map(abs, loops[0]))) > WIDEST_RECORD:
-        return None
-    strands = []
-    for number, (shape, nbytes, *sides) in enumerate(layouts):
-        # The inner axes that are contiguous on both sides make one strand. Each step of the
-        # record's other axes starts another.
-        end = len(shape)
-        while end > rank and (shape[end - 1] == 1 or {side[end - 1] for side in sides} == {nbytes}):
-            end, nbytes = end - 1, nbytes * shape[end - 1]
-        steps = [[loop[2 * number + side] for loop in loops] for side in (0, 1)]
-        arrays, starts = zip(*places[2 * number : 2 * number + 2])
-        for index in product(*map(range, shape[rank:end])):
-            offsets = [sum(map(mul, index, side[rank:]), at) for side, at in zip(sides, starts)]
-            strands.append((nbytes, arrays, offsets, steps))
-    band = max(BAND // widest // LINE, 1) * LINE
-    fields = [*extents, 1, 1][:WOVEN_LOOPS], band, len(strands), strands
-    return kernels.library.new("struct weave *", fields)
+    strands = [
+        (*fields, getattr(kernels.library, cast) if cast else ffi.NULL)
+        for *fields, cast in weave.strands
+    ]
+    prefetches = nbytes >= min(machine.staged_from, 2 * machine.prefetched_from)
+    return kernels.library.new(
+        "struct weave *", (*weave[:-1], len(strands), prefetches, 0, 0, strands)
+    )
 
 
 def copy_stacked(

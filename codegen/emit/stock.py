@@ -27,6 +27,7 @@ from codegen.lower.passes import (
     all_passes,
     pass_name,
 )
+from codegen.lower.strands import LEAST_BAND
 from codegen.plan import stock_tuning as tuning
 from codegen.plan.tiles.casts import items_per_group, size_of
 from codegen.plan.tiles.choose import LOAD_COST, cycles_of
@@ -133,6 +134,7 @@ def render_stock(instructions: InstructionSet) -> tuple[str, str]:
         "size_of": size_of,
         "shuffled_as": LaneType.for_shuffle,
         "FEW_CHANNELS": FEW_CHANNELS,
+        "LEAST_BAND": LEAST_BAND,
         "LOCALITIES": LOCALITIES,
         "MACHINE_FIELDS": StockMachine._fields,
         "MAX_RANK": MAX_RANK,
@@ -161,7 +163,9 @@ def _mover(stock_tile: StockTile, instructions: InstructionSet) -> Mover:
         regular = tuple(_statements(stock_tile, is_regular=True))
         mover = mover._replace(regular=regular, regular_cycles=cycles)
     channels = columns if form == "split" else rows
-    is_common = form == "matrix" or channels <= FEW_CHANNELS or channels in (*BLOCKS, TAPS)
+    is_common = (
+        form == "matrix" or channels <= FEW_CHANNELS or channels in (*BLOCKS, TAPS) or item >= 4
+    )
     stores_vectors = tile.width == instructions.widths[0] and len(tile.stores[0]) == 1
     fills_lines = stores_vectors and item not in PIXELS and form != "colours"
     goes_past_cache = is_common and fills_lines and instructions.has_nontemporal_stores

@@ -1,6 +1,7 @@
 """`concatenate`, `take`, `repeat` and records, against numpy."""
 
 import weakref
+from functools import cache
 
 import dask.array as da
 import numpy as np
@@ -10,10 +11,20 @@ from hypothesis import strategies as st
 
 import codegen as cg
 from codegen.call import jobs, together
+from codegen.call.stock import Stock, stock
+from codegen.lower import strands
+from codegen.targets import KIB, Machine
 from tests.support.arrays import assert_same, random_array, raw, views
 from tests.support.conversions import assert_bit_equal, expected
 from tests.support.effort import each_host_target, examples
-from tests.support.like_numpy import PADDED, assert_like, casts, dtypes, outcome
+from tests.support.like_numpy import (
+    PADDED,
+    TILED_RECORDS,
+    assert_like,
+    casts,
+    dtypes,
+    outcome,
+)
 from tests.support.routes import set_thresholds_to_zero
 
 pytestmark = pytest.mark.filterwarnings(
@@ -21,11 +32,18 @@ pytestmark = pytest.mark.filterwarnings(
 )
 
 
+@cache
+def with_a_tiny_cache(kernels):
+    """A few hundred records then fall on both sides of where a weave bypasses the cache."""
+    return Stock(kernels.library, Machine(shared_cache=4 * KIB))
+
+
 @pytest.fixture
 def _engine(monkeypatch):
     set_thresholds_to_zero(monkeypatch)
-    monkeypatch.setattr(together, "BAND", 0)
+    monkeypatch.setattr(strands, "BAND", 0)
     monkeypatch.setattr(together, "CONVERTED_BAND", 4096)
+    monkeypatch.setattr(together, "stock", lambda: with_a_tiny_cache(stock()))
 
 
 engine = pytest.mark.usefixtures("_engine")
@@ -300,6 +318,59 @@ def test_records_go_to_columns_and_back(target, data, dtype, shape, count):
         after, raw(memory)[...] = raw(memory).copy(), before
         assert cg.to_records(shuffled, out=out, threads=count) is out
         assert_same(raw(memory), after)
+
+
+@engine
+@each_host_target
+@pytest.mark.parametrize("dtype", TILED_RECORDS, ids=str)
+def test_records_of_whole_words_go_through_tiles(target, dtype, monkeypatch):
+    weaves, weave_of = [], together.weave_of
+    monkeypatch.setattr(together, "weave_of", lambda *a: weaves.append(weave_of(*a)) or weaves[-1])
+    monkeypatch.setattr(jobs, "_jobs", {})
+    monkeypatch.setenv("CODEGEN_TARGET", target)
+    together._plan_weave.cache_clear()
+    for threads, shape in enumerate([(64,), (2000,), (3, 191)], 1):
+        records = random_array((*shape, dtype.itemsize), "u1", threads).view(dtype)[..., 0]
+        columns = cg.to_columns(records, threads=threads)
+        for name, column in columns.items():
+            assert_same(column, records[name])
+        assign_leaves(wanted := np.zeros(shape, dtype), records)
+        assert_same(raw(cg.to_records(columns, dtype, threads=threads)), raw(wanted))
+    assert [any(s.splits for s in weave.strands) for weave in weaves] == [True, False] * 3
+    assert [any(s.merges for s in weave.strands) for weave in weaves] == [False, True] * 3
+    assert any(s.is_nontemporal for s in weaves[2].strands)
+
+
+@engine
+def test_fields_that_share_bytes_each_get_their_column():
+    formats, offsets = ["u4", "u1", "u2", "u4", "u4"], [0, 0, 2, 4, 4]
+    union = np.dtype({"names": [*"abcde"], "formats": formats, "offsets": offsets})
+    records = random_array((777, 8), "u1").view(union)[:, 0]
+    for name, column in cg.to_columns(records).items():
+        assert_same(column, records[name])
+    columns = {name: random_array((777,), union[name], n) for n, name in enumerate(union.names)}
+    wanted = np.zeros(777, union)
+    for name, column in columns.items():
+        wanted[name] = column
+    assert_same(raw(cg.to_records(columns, union)), raw(wanted))
+
+
+@engine
+@pytest.mark.parametrize("threads", [1, 3])
+def test_mixed_columns_are_cast_in_the_weave_and_only_a_bad_number_is_done_again(
+    monkeypatch, threads
+):
+    redone, copy_parts = [], together._copy_parts
+    monkeypatch.setattr(together, "_copy_parts", lambda *a: redone.append(copy_parts(*a)))
+    columns = [np.arange(5000).astype(dtype) for dtype in ("f8", "i4", "u1", ">f4", "i2", "i8")]
+    for number, warning in (0.1, None), (1e300, "overflow"), (7, None):
+        columns[0][4321] = number
+        redone.clear()
+        with np.errstate(over="ignore"):
+            wanted = np.stack(columns, 1, dtype="f4")
+        with pytest.warns(RuntimeWarning, match=warning) if warning else np.errstate(all="raise"):
+            assert_same(cg.stack(columns, 1, dtype="f4", threads=threads), wanted)
+        assert bool(redone) == bool(warning)
 
 
 @pytest.mark.parametrize("rows", [3, 50_000])

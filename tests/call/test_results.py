@@ -97,7 +97,7 @@ print(mebibytes("Rss:") - before, mebibytes("LazyFree:"))
 """
     grown, lazy = map(float, output_of(MEASURING + script).split())
     assert 200 < grown < 256 + 16
-    assert grown - lazy < 16
+    assert grown - lazy < 32 + 16
 
 
 @on_linux

@@ -42,6 +42,16 @@ def kernels_for(target):
     return Stock(load_stock(TARGETS[target]), SMALL_CACHES)
 
 
+def check_transpose(a, perm, offset, threads):
+    """The result lies `offset` bytes into a cache line, and the bytes around it must stay."""
+    dense = np.empty(a.transpose(perm).shape, "u1")
+    out, memory = spread(dense.shape, a.dtype, dense.strides, offset)
+    before, out[...] = memory.copy(), a.transpose(perm)
+    wanted, memory[...] = memory.copy(), before
+    cg.transpose(a, perm, out=out, threads=threads)
+    assert np.array_equal(raw(memory), raw(wanted)), (a.dtype, a.shape)
+
+
 @pytest.fixture
 def through_stock(target, monkeypatch):
     monkeypatch.setattr(route, "stock", lambda: kernels_for(target))
@@ -184,21 +194,43 @@ def test_a_few_channels_go_past_the_cache_from_registers_at_any_alignment(target
 @each_host_target
 @pytest.mark.usefixtures("through_stock")
 @pytest.mark.parametrize("offset", [0, 8, 16, 32, 48])
-def test_wide_items_and_blocks_go_past_the_cache_with_no_stage(target, plans, offset):
+@pytest.mark.parametrize("follows_rows", [False, True])
+def test_wide_items_and_blocks_go_past_the_cache_with_no_stage(
+    target, plans, offset, follows_rows, monkeypatch
+):
+    kernels = kernels_for(target)
+    machine = kernels.parameters._replace(follows_rows=follows_rows)
+    monkeypatch.setattr(kernels, "machine", kernels.library.new("struct machine *", machine))
     wide = product(("V16", "V48", "V64", "V272", "V2048"), (2, 9, 10, 35), (1, 7))
     narrow = product(("u1", "u2", "u4", "u8"), (6, 8, 9, 12, 16), (1216,))
     for number, (dtype, rows, columns) in enumerate([*wide, *narrow]):
         batch = 40_000 // (rows * columns * np.dtype(dtype).itemsize) + 1
         for shape in (batch, rows, columns + 1), (batch, columns, rows):
             a = random_array(shape, dtype)[..., : columns if shape[1] == rows else rows]
-            dense = np.empty(a.swapaxes(1, 2).shape, "u1")
-            out, memory = spread(dense.shape, a.dtype, dense.strides, offset)
-            before, out[...] = memory.copy(), a.swapaxes(1, 2)
-            wanted, memory[...] = memory.copy(), before
-            cg.transpose(a, (0, 2, 1), out=out, threads=number % 3 + 1)
-            assert np.array_equal(raw(memory), raw(wanted)), (dtype, shape)
+            check_transpose(a, (0, 2, 1), offset, threads=number % 3 + 1)
     direct = {ffi.string(p.schedule.mover)[:5] for p in plans if p.schedule.is_direct}
     assert b"items" in direct or not TARGETS[target].instructions.has_nontemporal_stores
+
+
+@each_host_target
+@pytest.mark.usefixtures("through_stock")
+def test_short_rows_that_follow_one_another_are_joined_in_the_stage(target, plans):
+    shapes = product(("u1", "u4"), (17, 21, 37), (5, 19), (33, 70))
+    for number, (dtype, rows, outer, inner) in enumerate(shapes):
+        a = random_array((150_000 // (rows * outer * inner) + 1, rows, outer, inner), dtype)
+        for perm in (0, 3, 2, 1), (0, 2, 3, 1), (2, 0, 3, 1):
+            check_transpose(a, perm, offset=number % 3 * 8, threads=number % 3 + 1)
+    are_joined = any(plan.schedule.staged_runs > 1 for plan in plans)
+    assert are_joined or not TARGETS[target].instructions.has_nontemporal_stores
+
+
+@each_host_target
+@pytest.mark.usefixtures("through_stock")
+def test_tiles_start_on_the_sources_lines_from_any_alignment(target, plans):
+    for dtype, start, width in product(("u1", "u4", "u8"), (0, 1, 4, 7), (1024, 1031)):
+        a = random_array((70, 4096), dtype)[:, start : start + width]
+        check_transpose(a, (1, 0), offset=start * 8, threads=start % 3 + 1)
+    assert any(p.schedule.peels_source for p in plans) or not TARGETS[target].instructions.widths
 
 
 @pytest.fixture
@@ -289,6 +321,12 @@ def test_only_a_large_copy_goes_past_the_cache_and_then_in_whole_lines():
     schedules = [plan.schedule for plan in plans]
     assert [(s.is_nontemporal, s.is_direct) for s in schedules] == [(0, 0), (1, 1), (1, 0), (1, 0)]
     assert all(s.piece and 4 * s.window % LINE == 0 for s in schedules[1:])
+
+
+@pytest.mark.skipif("avx2" not in HOST_TARGETS, reason="it needs non-temporal stores")
+def test_a_large_copy_stays_in_the_cache_if_its_runs_would_end_inside_lines():
+    views = [np.empty((1000, rows, 300, 3), "f4").transpose(2, 0, 3, 1) for rows in (19, 32)]
+    assert [plan_of(view, "avx2").schedule.is_nontemporal for view in views] == [0, 1]
 
 
 @pytest.mark.parametrize("shape", [(6, 0), (0, 6), (0,)])

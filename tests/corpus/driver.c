@@ -29,7 +29,7 @@ enum { GUARD_PAGES = 256 };
 #define ASAN_UNPOISON_MEMORY_REGION(start, size) ((void)0)
 #endif
 
-enum { MOST_BUFFERS = 8, MOST_GAP = 64, CANARY = 0xa5 };
+enum { MOST_BUFFERS = 16, MOST_GAP = 64, CANARY = 0xa5 };
 
 typedef struct { int64_t call, buffers; } Request;
 typedef struct { int64_t size, origin, alignment; } Header;

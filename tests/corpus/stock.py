@@ -11,6 +11,8 @@ import numpy as np
 
 from codegen.build.loader import ITEMS, ffi
 from codegen.call import together
+from codegen.call.like_numpy import allowed_cast
+from codegen.call.records import _record_parts
 from codegen.call.stock import Stock
 from codegen.describe.converter import Converter
 from codegen.describe.copy import Copy
@@ -19,13 +21,14 @@ from codegen.describe.sizes import LISTED_STRIDE
 from codegen.emit.stock import render_stock
 from tests.corpus.case import Buffer, Call, Case, aligned, poisoned
 from tests.support.arrays import random_array
+from tests.support.like_numpy import TILED_RECORDS
 from tests.support.routes import move_with
 from tests.support.strided import SMALL_CACHES
 
 
 def stock_case(cases):
     calls = (_through_stock(call) for case in cases for call in case.calls if call.arguments)
-    return Case("stock", _source, (*calls, *_stacks(), *_weaves()), _declarations)
+    return Case("stock", _source, (*calls, *_stacks(), *_weaves(), *_records()), _declarations)
 
 
 def _stacks():
@@ -68,6 +71,41 @@ def _weaves():
             yield Call(label, recorder.statement([dst, *sources]), buffers, wanted)
 
 
+def _records():
+    """Records to columns and back, by tiles and through the stage, and then columns to cast."""
+    for dtype, count in product(TILED_RECORDS, (70, 7001)):
+        records = random_array((count, dtype.itemsize), "u1").view(dtype)[:, 0]
+        columns = [records[name].copy() for name in dtype.names]
+        # A call has one output, so the columns lie in that one after another.
+        memory = poisoned(wanted := np.concatenate([column.view("u1") for column in columns]))
+        pieces = np.split(memory, np.cumsum([column.nbytes for column in columns])[:-1])
+        arrays = [records, *(piece.view(dtype[n]) for n, piece in enumerate(pieces))]
+        copies = [(arrays[n], records[name], (0, n)) for n, name in enumerate(dtype.names, 1)]
+        yield _woven(f"{count} of {dtype} to columns", copies, arrays, [memory, records], wanted)
+
+        wanted = np.zeros(count, dtype)
+        for name in dtype.names:
+            wanted[name] = records[name]
+        memory, inputs = poisoned(wanted.view("u1")), [*columns, np.zeros(dtype.itemsize, "u1")]
+        arrays = [*inputs, memory.view(dtype)]
+        copies = [(part.dst, part.src, part.views) for part in _record_parts(arrays)]
+        label = f"{count} of {dtype} from columns"
+        yield _woven(label, copies, arrays, [memory, *inputs], wanted.view("u1"))
+    columns = [np.arange(3333).astype(dtype) for dtype in ("f8", "u1", ">i2", "f4", "i8")]
+    matrix = poisoned(wanted := np.stack(columns, 1, dtype="f4"))
+    copies = [(matrix[:, n], column, (n, -1)) for n, column in enumerate(columns)]
+    yield _woven("mixed columns", copies, [*columns, matrix], [matrix, *columns], wanted)
+
+
+def _woven(label, copies, arrays, buffers, wanted):
+    recorder = _Recorder()
+    parts = [together.Part(d, s, allowed_cast(s.dtype, d.dtype), views) for d, s, views in copies]
+    with patch.object(together, "stock", return_value=Stock(recorder, SMALL_CACHES)):
+        together._weave_of(parts, arrays, 1)(arrays, 1)
+    statement = recorder.statement(buffers)
+    return Call(f"stock, weaving {label}", statement, tuple(map(Buffer, buffers)), wanted)
+
+
 @cache
 def _texts(target):
     return render_stock(target.instructions)
@@ -100,7 +138,7 @@ class _Struct:
     fields: tuple | dict
     axes: tuple = ()
     next = None
-    failures = 0
+    failures = exceptions = 0
 
 
 class _Recorder:
@@ -152,7 +190,8 @@ def _plan(plan, number):
 def _weave(plan):
     *head, strands = plan.fields
     return (
-        f"const struct {{ int64_t head[3], band, count; struct strand at[{len(strands)}]; }}"
+        f"const struct {{ int64_t shape[3], band, stage_bytes, count, prefetches, failures,"
+        f" exceptions; struct strand at[{len(strands)}]; }}"
         f" given = {_spelled([*head, strands])};"
         f" union {{ struct weave weave; char room[sizeof given]; }} made;"
         f" __builtin_memcpy(made.room, &given, sizeof given);"

@@ -4,6 +4,11 @@ import numpy as np
 from hypothesis import strategies as st
 
 PADDED = np.dtype([("a", "u1"), ("b", "i4")], align=True)
+TILED_RECORDS = [
+    np.dtype(fields, align=True)
+    for fields in ("u1,u1,u1", "u1,i4", "f4,f4,f4,u4", "f4,f4,f4,u1,u1,u1,f8,u2", "f8,f4,i2,u1,i8")
+]
+"""Records that a weave cuts into equal words, some of which hold several fields or padding."""
 dtypes = st.sampled_from(
     [*"u1 u1 i2 f2 f4 f4 >f4 i8 f8 c8 M8[s] S3 V12 u1,f4".split(), PADDED]  # noqa: SIM905
 ).map(np.dtype)

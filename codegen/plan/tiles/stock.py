@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from codegen.lower.geometry import Geometry
 from codegen.lower.nest import Loop, Nest
+from codegen.lower.strands import ZIPPED
 from codegen.plan.tiles.choose import LOAD_COST, SHUFFLE_COST, cheapest_tile, cycles_of
 from codegen.plan.tiles.tile import Tile
 from codegen.plan.tiles.vector_tiles import vector_tiles
@@ -14,11 +15,10 @@ from codegen.symbolic import Variable
 from codegen.targets import LINE, SEGMENT, InstructionSet
 
 FEW_CHANNELS = 4
-"""Every count of channels up to this gets split and merge tiles of its own, as does any count too
-small to fill a matrix tile. A gather would need a load from each plane for every vector."""
+"""Pixels have up to so many channels, which makes their tiles the commonest."""
 
 BLOCKS = 8, 16, 32
-"""The channels in a block, as in NCHW16c. One side of their tiles then needs no table."""
+"""The channels in a block, as in NCHW16c."""
 
 TAPS = 9
 """A 3 x 3 filter, which most convolutions have. A matrix tile would do a quarter of it twice."""
@@ -76,11 +76,9 @@ def gather_kinds(instructions: InstructionSet) -> Iterator[GatherKind]:
 
 
 def stock_tiles(instructions: InstructionSet) -> Iterator[StockTile]:
-    for item in 1, 2, 4, 8:
+    for item, counts in ZIPPED.items():
         yield from _matrix_tiles(item, instructions)
-        blocks = (count for count in BLOCKS if count * item <= LINE)
-        few = range(2, max(FEW_CHANNELS + 1, SEGMENT // item))
-        for channels in sorted({*few, *blocks, *[TAPS] * (item < 8)}):
+        for channels in counts:
             yield from _channel_tiles(item, channels, instructions)
     # A narrower vector holds so few 16-byte items that moving them one by one is as fast.
     wide = _matrix_tiles(SEGMENT, instructions)
