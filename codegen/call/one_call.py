@@ -85,7 +85,8 @@ def transpose(
             if a is src and (out is None or type(out) is ndarray):
                 return copy(out, view, None, threads)
             return _moved(a, view, out, None, threads)
-    orders, converter = transposing(axes, src.ndim), converter_for(convert, src.dtype, src.ndim)
+    rank = src.ndim
+    orders, converter = transposing(axes, rank), converter_for(convert, src.dtype, rank)
     is_plain = type(a) is ndarray and (out is None or type(out) is ndarray)
     if is_plain and converter.formula and converter.formula.per_byte == (1, 1):
         converter.check_shape(shape := src.shape)

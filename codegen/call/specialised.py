@@ -15,11 +15,13 @@ from math import prod
 from threading import Thread
 from typing import Any
 
+import numpy as np
+
 from codegen.build import log
 from codegen.build.cache import Recipe, disk_cache, has_compiler
 from codegen.build.host import choose_target
 from codegen.build.library import is_built, load_described
-from codegen.build.loader import ffi, pointer
+from codegen.build.loader import HEADER, ITEMS, ffi, pointer
 from codegen.build.records import read_record
 from codegen.cached import cached_property
 from codegen.call.stock import Move, stock
@@ -80,7 +82,7 @@ class Program:
     @property
     def recipe(self) -> Recipe:
         signature = signature_of(self.request, NAME, use="python")
-        declarations = partial(render, "pool.h.j2", signature=signature, names=[NAME])
+        declarations = partial(render, "kernel.h.j2", signature=signature, names=[NAME])
         return Recipe(self._identity, self.target, partial(self.source, signature), declarations)
 
     @cached_property
@@ -89,17 +91,16 @@ class Program:
 
     def prepare(self, sizes: Sizes, tables: Sequence[Array]) -> Move:
         """Return a move for arrays of these sizes, and for tables as long as these."""
-        arrays = self._size_arguments(sizes, tables)
+        size_arrays = self._size_arrays(sizes, tables)
         if walk := self._stock_walk(sizes):
             return walk
-        library, kernel = self.library, getattr(self.library, NAME)
+        library, kernel = self.library, getattr(self.library, f"{NAME}_on_arrays")
 
         def move(dst: Array, src: Array, tables: Sequence[Array], threads: int) -> Any:
-            others = [*arrays, *map(pointer, tables)] if tables else arrays
+            arrays = src, dst, *size_arrays, *tables
             if threads == 1:
-                return kernel(pointer(src), pointer(dst), *others)
-            arguments = pointer(src), pointer(dst), *others
-            return threaded_call(library, NAME, arguments, threads, dst.nbytes)()
+                return kernel(id(arrays) + ITEMS, HEADER)
+            return threaded_call(library, NAME, [*map(pointer, arrays)], threads, dst.nbytes)()
 
         return move
 
@@ -107,10 +108,11 @@ class Program:
         self, src: Array, dst: Array, sizes: Sizes, tables: Sequence[Array], threads: int
     ) -> Callable[[], Any]:
         """Return the C call with all its arguments fixed. The caller must keep the arrays alive."""
-        arrays = self._size_arguments(sizes, tables)
+        # An argument that owns its memory keeps the sizes alive for as long as the call lives.
+        owned = [ffi.new("int64_t[]", one.tolist()) for one in self._size_arrays(sizes, tables)]
         if walk := self._stock_walk(sizes):
             return partial(walk, dst, src, tables, threads)
-        arguments = pointer(src), pointer(dst), *arrays, *map(pointer, tables)
+        arguments = pointer(src), pointer(dst), *owned, *map(pointer, tables)
         return threaded_call(self.library, NAME, arguments, threads, dst.nbytes)
 
     def _stock_walk(self, sizes: Sizes) -> Move | None:
@@ -139,7 +141,7 @@ class Program:
         measured = (str(one) for one in self.measured if any(one.schedules))
         return "; ".join([nest_key(self.request), *measured])
 
-    def _size_arguments(self, sizes: Sizes, tables: Sequence[Array]) -> list[Any]:
+    def _size_arrays(self, sizes: Sizes, tables: Sequence[Array]) -> list[Array]:
         request, needed = self.request, 1
         extents = [evaluate(extent, sizes.entries) for extent in request.shape]
         # The C does not check the length of its tables, so a wrong step must be caught here.
@@ -151,7 +153,7 @@ class Program:
                 raise ValueError(f"{request} reads {needed} values, but was given {given}")
         # The offsets of separate arrays change with each call, so they come with the tables.
         arrays = (getattr(sizes, name) for name in request.size_arrays)
-        return [ffi.new("int64_t[]", array) for array in arrays if array is not None]
+        return [np.array(array, np.int64) for array in arrays if array is not None]
 
 
 program_for = lru_cache(maxsize=256)(Program)

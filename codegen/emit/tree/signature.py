@@ -82,7 +82,7 @@ class StockSignature(NamedTuple):
 STOCK = StockSignature(
     "stock", (Parameter("plan", "writes"), Parameter("arrays", "size"), Parameter("header", "size"))
 )
-"""templates/stock/plan.h.j2 describes the plan, and templates/stock/ndarray.c.j2 the other two."""
+"""templates/stock/plan.h.j2 describes the plan, and templates/ndarray.c.j2 the other two."""
 
 
 def signature_of(
