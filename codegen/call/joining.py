@@ -202,6 +202,8 @@ def _plan_concatenate(
     # Arrays that differ in layout or dtype each cost Python a step, too much for small ones.
     if len(kinds) > 1 and is_tiny(prod(shape) // len(arrays)):
         return LEFT_TO_NUMPY
+    if dtype is not None and not all(allowed_cast(one.dtype, dtype, casting) for one in kinds):
+        return LEFT_TO_NUMPY  # The trial below would repeat numpy's warnings about such a cast.
     if (model := out) is None:
         # numpy's result follows the arrays' own order in memory. Joining a small corner of each
         # shows that order, and the dtype.

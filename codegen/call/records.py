@@ -14,7 +14,7 @@ from codegen.call.operands import as_numpy, check_output, opaque, operand, store
 from codegen.call.route import apart_from, is_tiny
 from codegen.call.tensors import untraced
 from codegen.call.threads import checked_threads
-from codegen.call.together import Part, PartsOf, plan_together
+from codegen.call.together import Part, PartsOf, assign_parts, plan_together
 from codegen.describe.arguments import Array
 from codegen.describe.converter import Converter, is_all_data
 from codegen.quoting import quoted
@@ -76,7 +76,7 @@ def to_records(
     if (name := min(arrays.keys() ^ set(names), default=None)) is not None:
         fault = "is no field" if name in arrays else "has no column"
         raise ValueError(f"{quoted(name)} {fault}; the fields are {quoted(names)}")
-    inputs = [arrays[name] for name in names]
+    inputs = [_ready_for(dtype[name].base, name, arrays[name]) for name in names]
     if result is None:
         result = new_result(inputs[0].shape[: max(inputs[0].ndim - dtype[0].ndim, 0)], dtype)
         if not (is_all_data(dtype) or dtype.hasobject):
@@ -91,7 +91,10 @@ def to_records(
 def _plan_records(inputs: list[Array], out: Array) -> Job:
     """The inputs are a column for each field, and then one record of zeros if padding needs it."""
     for name, column in zip(out.dtype.names or (), inputs):
-        _check_column(name, column, out.shape, out.dtype[name])
+        if column.shape != (shape := out.shape + out.dtype[name].shape):
+            raise ValueError(
+                f"column {quoted(name)} has shape {column.shape}, but its field needs {shape}"
+            )
     return [out], _plan_fields(_record_parts, [*inputs, out], out)
 
 
@@ -118,26 +121,22 @@ def _as_array(value: Any, what: str) -> Array:
     return value if is_array else stored_numbers(as_numpy(operand(value, what), what), what)
 
 
-def _check_column(name: str, column: Array, shape: tuple[int, ...], field: np.dtype[Any]) -> None:
-    if column.shape != shape + field.shape:
-        raise ValueError(
-            f"column {quoted(name)} has shape {column.shape}, but its field needs "
-            f"{shape + field.shape}"
-        )
-    if not np.can_cast(column.dtype, field.base, "same_kind"):
+def _ready_for(field: np.dtype[Any], name: str, column: Array) -> Array:
+    """Do a cast that only numpy can do. It may fail, so it comes before anything is written."""
+    if column.dtype == field or allowed_cast(column.dtype, field, "same_kind"):
+        return column
+    if not np.can_cast(column.dtype, field, "same_kind"):
         raise TypeError(
             f"column {quoted(name)} has dtype {column.dtype}, which copyto does not cast to its "
-            f"field's {field.base}; use astype first"
+            f"field's {field}; use astype first"
         )
+    return column.astype(field)
 
 
-def _field_parts(field: Array, column: Array, views: tuple[int, int] | None) -> Iterator[Part]:
+def _field_parts(field: Array, column: Array, views: tuple[int, int]) -> Iterator[Part]:
     """Yield the copies that fill a field. A nested record goes field by field, around padding."""
-    cast = None if field.dtype.names else allowed_cast(column.dtype, field.dtype)
-    if not cast and column.dtype != field.dtype:
-        # Only numpy can do this cast. It may fail, so it comes before anything is written.
-        column, views = column.astype(field.dtype), None
     if field.dtype.names is None:
+        cast = allowed_cast(column.dtype, field.dtype)
         yield Part(field, column, cast or Converter(field.dtype), views)
     for name in field.dtype.names or ():
         yield from _field_parts(field[name], column[name], views)
@@ -147,7 +146,6 @@ def _plan_fields(parts_of: PartsOf, arrays: list[Array], records: Array) -> Fill
     """A few records are left to numpy, since planning a weave would take longer than the copy."""
 
     def assign_each(arrays: Sequence[Array], _: int | None) -> None:
-        for part in parts_of(arrays):
-            part.dst[...] = part.src
+        assign_parts(parts_of(arrays))
 
     return assign_each if is_tiny(records.size) else plan_together(parts_of, arrays, records.ndim)

@@ -320,7 +320,7 @@ def _adapted(move: Move, request: Copy, converter: Converter | None) -> Move:
         move(dst, src.arrays[0], (offsets, *tables), threads)
 
     in_c = move_listed if request.is_listed else move
-    if not (converter and converter.warns and converter.result.kind not in "biu"):
+    if not (converter and converter.warns and converter.result.kind not in "iu"):
         return in_c
     may_overflow = request.formula and request.formula.may_overflow
 

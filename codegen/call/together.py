@@ -44,8 +44,8 @@ class Part(NamedTuple):
     dst: Array
     src: Array
     converter: Converter
-    views: tuple[int, int] | None = None
-    """Which of the job's arrays `src` and `dst` are views of. `None` if `src` is a temporary."""
+    views: tuple[int, int] = 0, -1
+    """Which of the job's arrays `src` and `dst` are views of."""
 
 
 PartsOf: TypeAlias = Callable[[Sequence[Array]], list[Part]]
@@ -58,13 +58,21 @@ def plan_together(parts_of: PartsOf, arrays: Sequence[Array], rank: int) -> Fill
     those of the later one stay.
     """
     # Each part stays at the same offset in its array, so a repeat needs no new views.
-    weave = _weave_of([part for part in parts_of(arrays) if part.dst.nbytes], arrays, rank)
+    weave = _prepared_weave([part for part in parts_of(arrays) if part.dst.nbytes], arrays, rank)
 
     def fill(arrays: Sequence[Array], threads: int | None) -> None:
-        if not (weave and weave(arrays, threads)):
+        if not weave:
             _copy_parts(parts_of(arrays), rank, threads)
+        elif not weave(arrays, threads):
+            assign_parts(parts_of(arrays))
 
     return fill
+
+
+def assign_parts(parts: Sequence[Part]) -> None:
+    """Let numpy do the copies, with its own casts and warnings."""
+    for part in parts:
+        part.dst[...] = part.src
 
 
 def _copy_parts(parts: Sequence[Part], rank: int, threads: int | None) -> None:
@@ -76,8 +84,11 @@ def _copy_parts(parts: Sequence[Part], rank: int, threads: int | None) -> None:
             _copy_parts([_converted(part, band) for part in parts], rank, threads)
         return
     arrays = [part.src for part in parts] + [part.dst for part in parts[:1]]
-    weave = _weave_of([part._replace(views=(n, -1)) for n, part in enumerate(parts)], arrays, rank)
-    for dst, src, converter, _ in () if weave and weave(arrays, threads) else parts:
+    numbered = [part._replace(views=(n, -1)) for n, part in enumerate(parts)]
+    if weave := _prepared_weave(numbered, arrays, rank):
+        weave(arrays, threads)
+        return
+    for dst, src, converter, _ in parts:
         copy(dst, src, converter if converter.formula else None, threads)
 
 
@@ -105,22 +116,22 @@ def _converted(part: Part, band: tuple[slice, ...]) -> Part:
     return Part(part.dst[band], src, Converter(src.dtype))
 
 
-def _weave_of(
+def _prepared_weave(
     parts: Sequence[Part], arrays: Sequence[Array], rank: int
 ) -> Callable[[Sequence[Array], int | None], bool] | None:
-    """Return a fill that weaves the parts, if they can be woven.
+    """Return a function that weaves the parts, or `None` if they cannot be woven.
 
-    It returns False if a cast met a number that numpy may have to warn of. The caller then does
-    the copies again, in a way that gives the warning.
+    It takes what a `Fill` takes. It returns False if a cast met a number that numpy may warn of,
+    and the caller then has numpy do the copies again.
     """
-    is_possible = all(part.views and _is_woven(part.converter) for part in parts)
+    is_possible = all(_is_woven(part.converter) for part in parts)
     if not (is_possible and _are_records(parts, rank) and (kernels := stock())):
         return None
     copies = []
     for dst, src, converter, views in parts:
         src_side, dst_side = (
             Side(number % len(arrays), pointer(view) - pointer(arrays[number]), view.strides)
-            for number, view in zip(views or (), (src, dst))
+            for number, view in zip(views, (src, dst))
         )
         copies.append(SharedCopy(dst.shape, src.itemsize, src_side, dst_side, converter.formula))
     nbytes = sum([part.dst.nbytes for part in parts])
@@ -141,11 +152,12 @@ def _weave_of(
 def _is_woven(converter: Converter) -> bool:
     """Whether a weave can apply the converter: it casts at most, and any warning can be given.
 
-    A weave learns of overflow from the CPU's flags, which a cast to a small float does not set.
+    A weave learns of bad numbers from the CPU's flags, which a cast to bool or to a small float
+    does not set.
     """
     if not (formula := converter.formula):
         return True
-    return not (formula.stages or (converter.warns and formula.dst.name in SMALL_FLOATS))
+    return not (formula.stages or (converter.warns and formula.dst.name in ("bool", *SMALL_FLOATS)))
 
 
 @lru_cache(maxsize=64)
@@ -161,9 +173,9 @@ def _plan_weave(
         for *fields, cast in weave.strands
     ]
     prefetches = nbytes >= min(machine.staged_from, 2 * machine.prefetched_from)
-    return kernels.library.new(
-        "struct weave *", (*weave[:-1], len(strands), prefetches, 0, 0, strands)
-    )
+    failures = exceptions = 0
+    fields = *weave[:-1], len(strands), prefetches, failures, exceptions, strands
+    return kernels.library.new("struct weave *", fields)
 
 
 def copy_stacked(

@@ -1,9 +1,13 @@
 """Lower several copies that share an array to strands, which templates/stock/weave.c.j2 moves.
 
 The shared array counts as a sequence of *records*, such as pixels or the rows of a table. A
-*strand* is a run of bytes at a fixed place in each record. All strands of one *band* of records are
-moved before the next band starts, so the band stays in the first-level cache. So does the *stage*,
-a buffer for whatever takes more than one step. It has *planes*, each with an item for every record.
+*strand* is a run of bytes at a fixed place in each record. A *weave* moves all strands of one
+*band* of records before it starts the next, so the band stays in the first-level cache. So does the
+*stage*, a buffer for whatever takes more than one step. It has *planes*, each with an item for
+every record.
+
+The work is done by parts of the stock kernels. A *tile* splits pixels into planes, or merges them,
+in vector registers. A *pass* (lower/passes.py) casts a contiguous run of numbers.
 """
 
 from __future__ import annotations
@@ -21,7 +25,7 @@ from codegen.targets import KIB, LINE
 WIDEST_RECORD = 1 * KIB
 """In a wider record few strands share a cache line, so weaving them gains nothing."""
 
-BAND = 4 * KIB
+BAND_BYTES = 4 * KIB
 """The source and destination of a band, the stage and the prefetched next band all fit the
 first-level cache."""
 
@@ -29,7 +33,7 @@ SHORTEST_ROW = 16
 """Setting up a strand's loop takes as long as this many of its steps, so shorter rows lose."""
 
 LEAST_BAND = max(PASS_ITEMS, LINE)
-"""A pass or a tile takes at most this many records at once. A shorter remainder joins a band."""
+"""The fewest records in a band: enough to fill any pass or tile. Fewer join the band before."""
 
 LOOPS = 3
 """The C walks the records with this many nested loops."""
@@ -37,14 +41,16 @@ LOOPS = 3
 STAGE = -1
 """The stage's number among the arrays."""
 
-ZIPPED = {
+TILED_CHANNELS = {
     1: (*range(2, 17), 32),
     2: (*range(2, 10), 16, 32),
     4: (*range(2, 10), 16),
     8: (*range(2, 9),),
 }
-"""By the bytes of an item, the counts of channels that the stock kernels' tiles split and merge.
-They are those that would not fill a matrix tile, a 3 x 3 filter's, and blocks as in NCHW16c."""
+"""For each item size in bytes, the numbers of channels that have tiles to split and merge them.
+
+Most are too few to fill a square tile. 9 is a 3 x 3 filter, and 16 and 32 are as in NCHW16c.
+"""
 
 
 class Side(NamedTuple):
@@ -85,6 +91,8 @@ class Strand(NamedTuple):
 
 
 class Weave(NamedTuple):
+    """The loops over the records, innermost first, the records in a band, and what to do to it."""
+
     extents: tuple[int, ...]
     band: int
     stage_bytes: int
@@ -109,7 +117,8 @@ def weave_of(
     """Return the weave, or `None` unless the records lie in a few loops, the innermost long.
 
     The first `rank` axes of each copy count the records. `src_item` is the item size of the first
-    array, all of which may be read if that is a record. Of two copies to one byte, the later wins.
+    array. If that array's items are the records, tiles may read them whole, padding included. Of
+    two copies to one byte, the later wins.
     """
     extents, loops = list[int](), list[list[int]]()  # A loop has both strides of every copy.
     for axis in reversed(range(rank)):
@@ -124,8 +133,9 @@ def weave_of(
         return None
     if (widest := max(map(abs, loops[0]))) > WIDEST_RECORD:
         return None
-    stage = Stage(band := max(BAND // widest // LEAST_BAND, 1) * LEAST_BAND)
-    steps = list(zip(*[*loops, *[[0] * len(loops[0])] * LOOPS][:LOOPS]))
+    stage = Stage(band := max(BAND_BYTES // widest // LEAST_BAND, 1) * LEAST_BAND)
+    unused = [[0] * len(loops[0])] * (LOOPS - len(loops))
+    steps = list(zip(*loops, *unused))  # For each side of each copy, its stride in every loop.
     casts, moves = list[Strand](), list[Strand]()
     for number, one in enumerate(copies):
         for strand in _strands_of(one, rank, *steps[2 * number : 2 * number + 2]):
@@ -183,7 +193,7 @@ class Field(NamedTuple):
 
 
 def _split(strands: Sequence[Strand], size: int, stage: Stage) -> list[Strand]:
-    """Return tiles for strands that go from the first array's items to dense columns, if so."""
+    """Return tiles that split the first array's items into dense columns, or nothing."""
     record = strands[0].src._replace(array=0, offset=0)
     fields = [Field(one.src.offset, one.nbytes, one.dst) for one in strands]
     are_fields = all(one.src._replace(offset=0) == record for one in strands)
@@ -243,9 +253,9 @@ def _words(
     """Cut a record into the narrowest words that split no field and that a tile takes, if any.
 
     A word that is exactly one field comes with `None`. Any other gets a plane as its column, and
-    comes with the fields inside it.
+    comes with the fields inside it, of which padding has none.
     """
-    for item, counts in ZIPPED.items() if fields else ():
+    for item, counts in TILED_CHANNELS.items() if fields else ():
         if size / item in counts and all(f.start % item + f.nbytes <= item for f in fields):
             words: list[tuple[Field, list[Field] | None]] = []
             for start in range(0, size, item):

@@ -41,7 +41,7 @@ def with_a_tiny_cache(kernels):
 @pytest.fixture
 def _engine(monkeypatch):
     set_thresholds_to_zero(monkeypatch)
-    monkeypatch.setattr(strands, "BAND", 0)
+    monkeypatch.setattr(strands, "BAND_BYTES", 0)
     monkeypatch.setattr(together, "CONVERTED_BAND", 4096)
     monkeypatch.setattr(together, "stock", lambda: with_a_tiny_cache(stock()))
 
@@ -205,13 +205,37 @@ def test_renaming_a_results_fields_does_not_rename_the_next_results():
         result.dtype.names = "p", "q"
 
 
+SIGNALLING_NAN = np.uint32(0x7FA00000).view("f4")
+
+
 @engine
-def test_a_cast_that_overflows_warns_once_for_each_part_on_every_call():
-    parts = [np.full((300, 2), 1e300), np.ones((300, 1))]
+@pytest.mark.parametrize(
+    ("number", "dtype", "words"),
+    [(1e300, "f4", "overflow"), (SIGNALLING_NAN, "f8", "invalid"), (1j, "f4", "imaginary")],
+)
+def test_a_cast_warns_once_for_each_part_on_every_call(number, dtype, words):
+    parts = [np.full((3000, 2), number), np.ones((3000, 1))]
     for _ in range(2):
-        with pytest.warns(RuntimeWarning, match="overflow") as caught:
-            cg.concatenate(parts, 1, dtype="f4")
+        with pytest.warns(RuntimeWarning, match=words) as caught:
+            cg.concatenate(parts, 1, dtype=dtype, casting="unsafe")
         assert len(caught) == 1
+
+
+@engine
+def test_a_cast_to_bool_raises_as_errstate_asks():
+    parts = [np.full((300, 2), SIGNALLING_NAN), np.ones((300, 1), bool)]
+    with np.errstate(invalid="raise"):
+        ours, wanted = (
+            outcome(m.concatenate, parts, 1, dtype=bool, casting="unsafe") for m in (cg, np)
+        )
+    assert_like(ours, wanted)
+
+
+@engine
+def test_a_column_that_only_numpy_can_cast_is_cast_once():
+    with pytest.warns(RuntimeWarning, match="overflow") as caught:
+        cg.to_records({"a": np.full(5000, 1e300, np.longdouble)}, [("a", "f4")])
+    assert len(caught) == 1
 
 
 @engine
@@ -360,8 +384,9 @@ def test_fields_that_share_bytes_each_get_their_column():
 def test_mixed_columns_are_cast_in_the_weave_and_only_a_bad_number_is_done_again(
     monkeypatch, threads
 ):
-    redone, copy_parts = [], together._copy_parts
-    monkeypatch.setattr(together, "_copy_parts", lambda *a: redone.append(copy_parts(*a)))
+    redone, assign = [], together.assign_parts
+    monkeypatch.setattr(together, "_copy_parts", None)
+    monkeypatch.setattr(together, "assign_parts", lambda parts: redone.append(assign(parts)))
     columns = [np.arange(5000).astype(dtype) for dtype in ("f8", "i4", "u1", ">f4", "i2", "i8")]
     for number, warning in (0.1, None), (1e300, "overflow"), (7, None):
         columns[0][4321] = number

@@ -101,7 +101,7 @@ def _woven(label, copies, arrays, buffers, wanted):
     recorder = _Recorder()
     parts = [together.Part(d, s, allowed_cast(s.dtype, d.dtype), views) for d, s, views in copies]
     with patch.object(together, "stock", return_value=Stock(recorder, SMALL_CACHES)):
-        together._weave_of(parts, arrays, 1)(arrays, 1)
+        together._prepared_weave(parts, arrays, 1)(arrays, 1)
     statement = recorder.statement(buffers)
     return Call(f"stock, weaving {label}", statement, tuple(map(Buffer, buffers)), wanted)
 

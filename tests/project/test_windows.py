@@ -13,7 +13,7 @@ from tests.support.wine import Windows, as_windows, require_wine
 pytestmark = pytest.mark.install
 
 START = """
-import logging, sys, threading, numpy as np, codegen as cg
+import contextlib, logging, sys, threading, numpy as np, codegen as cg
 logging.basicConfig(stream=sys.stdout, level="DEBUG", format="%(message)s")
 assert sys.platform == "win32" and "site-packages" in cg.__file__
 a = np.random.default_rng(0).integers(256, size=(1500, 1600, 3), dtype="uint8")
@@ -27,6 +27,11 @@ assert (cg.ascontiguousarray(a.T, threads=4) == a.T).all()
 assert (cg.stack(list(planar.copy()), axis=-1, threads=4) == a).all()
 assert (cg.relayout(a, "HWC", "CHW4c", threads=4)[0, ..., :3] == a).all()
 assert (cg.transpose(a.copy(), (1, 0, 2), in_place=True) == a.transpose(1, 0, 2)).all()
+with np.errstate(over="raise"):
+    assert (cg.concatenate([a[:9] / 3, a[:9]], 2, dtype="f4")[..., 3:] == a[:9]).all()
+    with contextlib.suppress(FloatingPointError):
+        cg.concatenate([a[:9] * 1e300, a[:9]], 2, dtype="f4")
+        sys.exit("a weave missed an overflow")
 assert "codegen-3" in [thread.name for thread in threading.enumerate()]
 """
 KERNELS = """

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from codegen.lower.geometry import Geometry
 from codegen.lower.nest import Loop, Nest
-from codegen.lower.strands import ZIPPED
+from codegen.lower.strands import TILED_CHANNELS
 from codegen.plan.tiles.choose import LOAD_COST, SHUFFLE_COST, cheapest_tile, cycles_of
 from codegen.plan.tiles.tile import Tile
 from codegen.plan.tiles.vector_tiles import vector_tiles
@@ -76,7 +76,7 @@ def gather_kinds(instructions: InstructionSet) -> Iterator[GatherKind]:
 
 
 def stock_tiles(instructions: InstructionSet) -> Iterator[StockTile]:
-    for item, counts in ZIPPED.items():
+    for item, counts in TILED_CHANNELS.items():
         yield from _matrix_tiles(item, instructions)
         for channels in counts:
             yield from _channel_tiles(item, channels, instructions)
