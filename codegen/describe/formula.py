@@ -73,7 +73,8 @@ class Formula:
     @cached_property
     def may_overflow(self) -> bool:
         """Whether a plain cast could take a finite number past the destination's range."""
-        return self.src.name != "bool" and self.src.part.limits[1] > self.dst.part.limits[1]
+        has_bool = "bool" in (self.src.name, self.dst.name)
+        return not has_bool and self.src.part.limits[1] > self.dst.part.limits[1]
 
     @cached_property
     def per_byte(self) -> tuple[int, int]:
