@@ -49,6 +49,10 @@ AHEAD = 1 * KIB
 UNSTAGED_BLOCK = 32 * KIB
 """The size of a block that needs no stage. It makes the cost of calling the mover negligible."""
 
+STRAIGHT_WINDOW = 128 * KIB
+"""A mover that passes once along a row keeps nothing in the cache, so its windows may be as long
+as a thread's least share."""
+
 PEELED_ROW = 512
 """In a shorter row, the extra tile that brings the others onto lines costs more than it saves."""
 
