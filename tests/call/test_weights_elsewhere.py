@@ -42,7 +42,9 @@ def range_calls():
             fields = [a.itemsize, wanted[0].size, len(axes), *ranges._keys(dtype), *np.ravel(axes)]
             plan = f"(int64_t[]){{{', '.join(map(str, fields))}}}"
             # With a header of 0, an array of pointers stands in for each of numpy's objects.
-            arrays = "(int64_t)(uintptr_t)(void *[]){(void *[4]){buffers[1]}, (void *[4]){buffers[0]}}"
+            arrays = (
+                "(int64_t)(uintptr_t)(void *[]){(void *[4]){buffers[1]}, (void *[4]){buffers[0]}}"
+            )
             statement = f"block_range_part({plan}, {arrays}, 0, part, parts);"
             buffers = Buffer(poisoned(wanted)), Buffer(a)
             yield Call(f"ranges of {dtype} by {blocks}", statement, buffers, wanted, True)
