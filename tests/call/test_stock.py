@@ -329,6 +329,19 @@ def test_a_large_copy_stays_in_the_cache_if_its_runs_would_end_inside_lines():
     assert [plan_of(view, "avx2").schedule.is_nontemporal for view in views] == [0, 1]
 
 
+@pytest.mark.skipif("avx2" not in HOST_TARGETS, reason="these are AVX2's movers")
+def test_a_tile_writes_fewer_rows_if_they_compete_for_a_cache_set():
+    views = [np.empty((rows, 2048), "u1").T for rows in (2000, 2048)]
+    movers = [ffi.string(plan_of(view, "avx2").schedule.mover) for view in views]
+    assert movers == [b"matrix_16x32_of_1", b"matrix_32x16_of_1"]
+
+
+def test_wide_items_come_from_fewer_rows_if_those_compete_for_a_cache_set():
+    views = [np.empty((60, columns, 14), "f4").swapaxes(0, 1) for columns in (500, 512)]
+    even, aliased = (plan_of(view).schedule.window for view in views)
+    assert even > aliased
+
+
 @pytest.mark.parametrize("shape", [(6, 0), (0, 6), (0,)])
 def test_the_c_itself_writes_nothing_for_an_empty_copy(shape):
     src, memory = np.ones(64, "u1"), np.zeros(64, "u1")
