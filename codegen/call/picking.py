@@ -101,7 +101,7 @@ def _operand(a: Any, axis: Any, convert: Conversion | None, threads: int | None)
         checked_threads(threads)
     src = a if type(a) is np.ndarray or isinstance(a, bytes) else operand(a)
     if isinstance(src, np.ndarray) and axis in (None, -1, src.ndim - 1):
-        unpacks = isinstance(convert, Conversion) and convert._unpacks
+        unpacks = getattr(convert, "_unpacks", False)
         if unpacks or src.dtype.names in PACKED:
             raise TypeError(f"axis {axis} holds several items in each byte; unpack them first")
     return src

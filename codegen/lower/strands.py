@@ -25,9 +25,9 @@ from codegen.targets import KIB, LINE
 WIDEST_RECORD = 1 * KIB
 """In a wider record few strands share a cache line, so weaving them gains nothing."""
 
-BAND_BYTES = 4 * KIB
-"""The source and destination of a band, the stage and the prefetched next band all fit the
-first-level cache."""
+BAND_BYTES = 16 * KIB
+"""Half the first-level cache, so that a band's records stay there from one strand to the next. A
+shorter band would not repay the set-up of each strand."""
 
 SHORTEST_ROW = 16
 """Setting up a strand's loop takes as long as this many of its steps, so shorter rows lose."""

@@ -50,6 +50,13 @@ print(touched(29).ctypes.data == address)
     assert output_of(MEASURING + script).split() == ["True"] * 3
 
 
+def test_large_results_start_on_different_lines_of_a_page():
+    columns = cg.to_columns(np.zeros(MIB, "u4," * 7 + "u4"))
+    offsets = {column.ctypes.data % 4096 for column in columns.values()}
+    assert len(offsets) > 2
+    assert all(offset % 64 == 0 for offset in offsets)
+
+
 @pytest.mark.parametrize("rows", [3, 300, 30_000])
 def test_a_result_owns_its_memory_as_numpys_do(rows):
     a = np.arange(rows * 40.0).reshape(rows, 40)

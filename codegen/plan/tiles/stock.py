@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from math import prod
 from typing import Literal, NamedTuple, TypeAlias
 
 from codegen.lower.geometry import Geometry
@@ -94,15 +95,21 @@ def stock_tiles(instructions: InstructionSet) -> Iterator[StockTile]:
 
 
 def _channel_tiles(item: int, channels: int, instructions: InstructionSet) -> Iterator[StockTile]:
-    pixel, plane = channels * item, _LONG * item
+    pixel, plane, registers = channels * item, _LONG * item, instructions.registers
     nests: dict[Form, tuple[Loop, Loop]] = {
         "split": (Loop(_LONG, pixel, item), Loop(channels, item, plane)),
         "merge": (Loop(channels, plane, item), Loop(_LONG, item, pixel)),
     }
     for form, loops in nests.items():
-        tile = cheapest_tile(_of(item, loops), instructions)
-        if tile and not tile.is_scalar and tile.once.counts[form == "split"] == channels:
-            yield StockTile(form, item, tile.once)
+        geometry = _of(item, loops)
+        # The cheapest tile may take only some of the channels, which would need another loop. A
+        # tile for all of them then does better, as long as it fits the registers.
+        held = [t for t in vector_tiles(geometry, instructions) if len(t.loads) < registers]
+        held.sort(key=lambda tile: cycles_of(tile, instructions) / prod(tile.counts))
+        for tile in cheapest_tile(geometry, instructions), *held:
+            if tile and not tile.is_scalar and tile.once.counts[form == "split"] == channels:
+                yield StockTile(form, item, tile.once)
+                break
 
 
 def _matrix_tiles(item: int, instructions: InstructionSet) -> Iterator[StockTile]:
