@@ -6,7 +6,10 @@ from codegen.plan.schedule import ROW as ROW
 from codegen.targets import KIB
 
 ALIASING_STRIDE = 2 * KIB
-"""Source rows a multiple of this apart compete for the same few sets of the first-level cache."""
+"""Rows a multiple of this apart compete for the same few sets of the first-level cache."""
+
+WAYS = 8
+"""A cache set holds so many lines, so that many rows can share one without harm."""
 
 MOST_COLUMNS = 1024
 """The most columns in a panel. Each has an entry in a few tables, which must stay in the cache."""

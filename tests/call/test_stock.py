@@ -233,6 +233,20 @@ def test_tiles_start_on_the_sources_lines_from_any_alignment(target, plans):
     assert any(p.schedule.peels_source for p in plans) or not TARGETS[target].instructions.widths
 
 
+@each_host_target
+@pytest.mark.usefixtures("through_stock")
+def test_rows_that_would_evict_each_other_are_staged_in_the_cache(target, plans, monkeypatch):
+    kernels = kernels_for(target)
+    monkeypatch.setattr(kernels, "machine", kernels.library.new("struct machine *", ZEN_3.for_stock))
+    shapes = (64, 32, 64), (32, 64, 70), (2,) * 16, (2048, 16), (2048, 9), (2, 1024, 24)
+    for number, (dtype, shape) in enumerate(product(("u1", "u2", "u4", "u8"), shapes)):
+        a = random_array(shape, dtype)
+        check_transpose(a, range(a.ndim)[::-1], offset=number % 5 * 8, threads=number % 3 + 1)
+    schedules = [plan.schedule for plan in plans]
+    staged = {ffi.string(s.mover)[:5] for s in schedules if s.is_staged and not s.is_nontemporal}
+    assert staged == {b"matri", b"split"} or not TARGETS[target].instructions.widths
+
+
 @pytest.fixture
 def _no_cache(monkeypatch):
     """With no shared cache, a run-time kernel hands every call to the stock kernels."""
@@ -330,10 +344,9 @@ def test_a_large_copy_stays_in_the_cache_if_its_runs_would_end_inside_lines():
 
 
 @pytest.mark.skipif("avx2" not in HOST_TARGETS, reason="these are AVX2's movers")
-def test_a_tile_writes_fewer_rows_if_they_compete_for_a_cache_set():
-    views = [np.empty((rows, 2048), "u1").T for rows in (2000, 2048)]
-    movers = [ffi.string(plan_of(view, "avx2").schedule.mover) for view in views]
-    assert movers == [b"matrix_16x32_of_1", b"matrix_32x16_of_1"]
+def test_only_a_matrix_whose_two_sides_compete_for_cache_sets_is_staged():
+    views = [np.empty(shape, "u1").T for shape in product((2000, 2048), repeat=2)]
+    assert [plan_of(view, "avx2").schedule.is_staged for view in views] == [0, 0, 0, 1]
 
 
 def test_wide_items_come_from_fewer_rows_if_those_compete_for_a_cache_set():
