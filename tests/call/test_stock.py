@@ -317,6 +317,9 @@ def test_a_plan_shares_out_every_byte_once(target):
     [
         (np.empty((480, 640, 3), "u1").transpose(2, 0, 1), "split"),
         (np.empty((3, 480, 640), "u1").transpose(1, 2, 0), "merge"),
+        (np.empty((2, 3, 4, 640), "u1").transpose(1, 3, 0, 2), "merge_8x"),
+        (np.empty((6, 5000), "f4").T, "merge_6x"),
+        (np.empty((5000, 4), "f4").T, "split"),
         (np.empty((480, 640, 4), "u1")[..., 2::-1], "rgb_from_bgra"),
         (np.empty((480, 640, 3), "u1")[..., 1], "gather"),
         (np.empty((500, 700), "f4").T, "matrix"),
