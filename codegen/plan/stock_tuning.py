@@ -14,6 +14,9 @@ WAYS = 8
 MOST_COLUMNS = 1024
 """The most columns in a panel. Each has an entry in a few tables, which must stay in the cache."""
 
+LISTED_ROW = 2048
+"""Past the cache, a row of so many units is long enough to hide the slow lines at its two ends."""
+
 BYTES_PER_COLUMN = 512
 """A small array gets a panel in proportion, or its tables would take too long to fill."""
 

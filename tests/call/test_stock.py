@@ -320,6 +320,7 @@ def test_a_plan_shares_out_every_byte_once(target):
         (np.empty((2, 3, 4, 640), "u1").transpose(1, 3, 0, 2), "merge_8x"),
         (np.empty((6, 5000), "f4").T, "merge_6x"),
         (np.empty((5000, 4), "f4").T, "split"),
+        (np.empty((90, 32, 4), "u1").swapaxes(1, 2), "split_32x4"),
         (np.empty((480, 640, 4), "u1")[..., 2::-1], "rgb_from_bgra"),
         (np.empty((480, 640, 3), "u1")[..., 1], "gather"),
         (np.empty((500, 700), "f4").T, "matrix"),
