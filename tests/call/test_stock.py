@@ -237,7 +237,9 @@ def test_tiles_start_on_the_sources_lines_from_any_alignment(target, plans):
 @pytest.mark.usefixtures("through_stock")
 def test_rows_that_would_evict_each_other_are_staged_in_the_cache(target, plans, monkeypatch):
     kernels = kernels_for(target)
-    monkeypatch.setattr(kernels, "machine", kernels.library.new("struct machine *", ZEN_3.for_stock))
+    monkeypatch.setattr(
+        kernels, "machine", kernels.library.new("struct machine *", ZEN_3.for_stock)
+    )
     shapes = (64, 32, 64), (32, 64, 70), (2,) * 16, (2048, 16), (2048, 9), (2, 1024, 24)
     for number, (dtype, shape) in enumerate(product(("u1", "u2", "u4", "u8"), shapes)):
         a = random_array(shape, dtype)
