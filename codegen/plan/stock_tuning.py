@@ -66,7 +66,8 @@ PEELED_TILES = 8
 """The same holds for the source, in a panel that is fewer tiles wide than this."""
 
 ZEROS = 32 * KIB
-"""The source of padding. It is read at each column's offset, so it limits a padded panel."""
+"""The source of padding. It is read at each column's offset and along a merge's window, so it
+limits both."""
 
 PICK_CYCLES = 3.0
 """The cost of deriving one lane of a gather's load, which only a long enough copy repays."""

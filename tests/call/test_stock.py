@@ -20,6 +20,7 @@ from codegen.describe.copy import Copy
 from codegen.describe.order import straight
 from codegen.describe.sizes import Sizes
 from codegen.plan.schedule import Measured, Schedule
+from codegen.plan.stock_tuning import ZEROS
 from codegen.targets import LINE, TARGETS, ZEN_3, Machine
 from tests.support.arrays import assert_same, random_array, raw, shapes, spread, views
 from tests.support.conversions import (
@@ -67,6 +68,14 @@ def plans(target, monkeypatch):
     prepare = kernels.prepare
     monkeypatch.setattr(kernels, "prepare", lambda given: seen.extend(given) or prepare(given))
     return seen
+
+
+@pytest.fixture
+def zen_3(target, monkeypatch):
+    """A real machine's caches, in which the tests' arrays are small."""
+    kernels = kernels_for(target)
+    machine = kernels.library.new("struct machine *", ZEN_3.for_stock)
+    monkeypatch.setattr(kernels, "machine", machine)
 
 
 @each_host_target
@@ -235,11 +244,7 @@ def test_tiles_start_on_the_sources_lines_from_any_alignment(target, plans):
 
 @each_host_target
 @pytest.mark.usefixtures("through_stock")
-def test_rows_that_would_evict_each_other_are_staged_in_the_cache(target, plans, monkeypatch):
-    kernels = kernels_for(target)
-    monkeypatch.setattr(
-        kernels, "machine", kernels.library.new("struct machine *", ZEN_3.for_stock)
-    )
+def test_rows_that_would_evict_each_other_are_staged_in_the_cache(target, plans, zen_3):
     shapes = (64, 32, 64), (32, 64, 70), (2,) * 16, (2048, 16), (2048, 9), (2, 1024, 24)
     for number, (dtype, shape) in enumerate(product(("u1", "u2", "u4", "u8"), shapes)):
         a = random_array(shape, dtype)
@@ -247,6 +252,22 @@ def test_rows_that_would_evict_each_other_are_staged_in_the_cache(target, plans,
     schedules = [plan.schedule for plan in plans]
     staged = {ffi.string(s.mover)[:5] for s in schedules if s.is_staged and not s.is_nontemporal}
     assert staged == {b"matri", b"split"} or not TARGETS[target].instructions.widths
+
+
+@each_host_target
+@pytest.mark.usefixtures("through_stock")
+def test_the_padding_of_long_planes_is_read_from_within_the_zeros(target, plans, zen_3):
+    blocks = (1, 2), (2, 3), (3, 4), (7, 4), (3, 16)
+    for (channels, block), dtype, nbytes in product(blocks, ("u1", "u4"), (23, 40, 47, 196)):
+        a = random_array((channels, nbytes * 1024 // np.dtype(dtype).itemsize), dtype)
+        padded = np.pad(a, [(0, -channels % block), (0, 0)]).reshape(-1, block, a.shape[1])
+        assert_same(cg.relayout(a, "CW", f"CW{block}c"), padded.transpose(0, 2, 1).copy())
+    # What lies after the zeros may be zero too, so the results alone could hide an overrun.
+    merges = [p for p in plans if p.request.zeros and b"merge" in ffi.string(p.schedule.mover)]
+    for plan in merges:
+        longest = plan.schedule.window + plan.schedule.least_window + LINE
+        assert longest * plan.request.item_bytes <= ZEROS
+    assert merges or not TARGETS[target].instructions.widths
 
 
 @pytest.fixture
