@@ -61,14 +61,14 @@ def report_overflow(dst: Array, src: Array) -> None:
 def convert_into(
     dst: Array, src: Array, converter: Converter, unpadded: tuple[int, ...] | None = None
 ) -> None:
-    """Convert `src` into `dst`, which has the same shape and shares no memory with it.
+    """Broadcast `src` and convert it into `dst`, which shares no memory with it.
 
     Items outside the shape `unpadded` are block padding, and take the values of the last real step.
     """
     if converter.formula is None:
         assign_records(dst, src)
-    elif src.size:
-        dst, src = np.atleast_1d(dst, src)
+    elif dst.size:
+        dst, src = np.atleast_1d(dst, np.broadcast_to(src, dst.shape))
         with np.errstate(all="ignore"):
             for slab in _slabs(tuple(map(range, src.shape))):
                 steps = zip(np.ix_(*slab), unpadded or src.shape) if converter.follows else ()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import pairwise
 from math import prod
 from typing import Any
@@ -46,23 +45,21 @@ def take(
     """
     src, written = _operand(a, axis, convert, threads), operand(out, "out", is_written=True)
     indices = operand(indices, "indices") if is_tensor(indices) else indices
-    if is_lazy(src):
+    result = None
+    if _has_many_short_records(src, axis):
+        result = _picked(src, indices, axis, written, mode, convert, threads)
+    elif is_lazy(src):
         lazy.refuse_out(out)
         src, axis = (src.ravel(), 0) if axis is None else (src, axis)
         if mode != "raise":
             indices = numpy_take(np.arange(src.shape[axis]), indices, mode=mode)
         return convert_afterwards(numpy_take(src, indices, axis), None, convert, threads)
-    steps = result = None
-    if _has_many_short_records(src, axis):
-        with suppress(IndexError, TypeError, ValueError):  # numpy's message below names the axis.
-            steps = np.asarray(numpy_take(np.arange(src.shape[axis]), indices, mode=mode))
-    if steps is not None:
-        result = _picked(src, steps, axis, written, convert, threads)
     if result is None:
         plain_out = None if convert else written
         result = numpy_take(apart_from(src, plain_out), indices, axis, plain_out, mode)
         result = convert_afterwards(result, written, convert, threads)
-    return handed_back(np.asarray(result) if is_tensor(a) else result, a, out)
+        result = np.asarray(result) if is_tensor(a) else result
+    return handed_back(result, a, out)
 
 
 @untraced
@@ -89,7 +86,7 @@ def repeat(
         (result,) = run_job(_plan_repeat, [src], None, threads, *options, may_keep=convert is None)
     elif _has_many_short_records(src, axis):
         steps = numpy_repeat(np.arange(src.shape[axis]), repeats)
-        result = _picked(src, steps, axis, None, convert, threads)
+        result = _picked(src, steps, axis, None, "raise", convert, threads)
     if result is None:
         result = convert_afterwards(numpy_repeat(src, repeats, axis), None, convert, threads)
     return handed_back(result, a, None)
@@ -100,10 +97,11 @@ def _operand(a: Any, axis: Any, convert: Conversion | None, threads: int | None)
     if threads is not None:
         checked_threads(threads)
     src = a if type(a) is np.ndarray or isinstance(a, bytes) else operand(a)
-    if isinstance(src, np.ndarray) and axis in (None, -1, src.ndim - 1):
-        unpacks = getattr(convert, "_unpacks", False)
-        if unpacks or src.dtype.names in PACKED:
-            raise TypeError(f"axis {axis} holds several items in each byte; unpack them first")
+    is_packed = isinstance(src, np.ndarray) and (
+        getattr(convert, "_unpacks", False) or src.dtype.names in PACKED
+    )
+    if is_packed and axis in (None, -1, src.ndim - 1):
+        raise TypeError(f"axis {axis} holds several items in each byte; unpack them first")
     return src
 
 
@@ -120,8 +118,8 @@ def _has_many_short_records(src: Any, axis: Any) -> bool:
     """
     if not _is_large_with_axis(src, axis):
         return False
-    is_short = prod(src.shape[axis:]) * src.itemsize <= WIDEST_RECORD
-    return is_short and not is_tiny(prod(src.shape[:axis]) // 4)
+    record = prod(src.shape[axis:])
+    return record * src.itemsize <= WIDEST_RECORD and not is_tiny(src.size // record // 4)
 
 
 def _converter(src: Array, shape: tuple[int, ...], convert: Conversion | None) -> Converter | None:
@@ -148,26 +146,30 @@ def _plan_repeat(
 
     def fill(arrays: Sequence[Array], threads: int | None) -> None:
         src, dst = arrays
-        copy(dst.reshape(split), np.broadcast_to(src[widened], split), by_steps, threads)
+        copy(dst.reshape(split), src[widened], by_steps, threads, shape=split)
 
     return [converted_result(converter, shape, None)], fill
 
 
 def _picked(
-    src: Array, indices: Array, axis: Any, out: Any, convert: Conversion | None, threads: int | None
+    src: Array,
+    indices: Any,
+    axis: Any,
+    out: Any,
+    mode: Any,
+    convert: Conversion | None,
+    threads: int | None,
 ) -> Any:
-    """Copy these steps of `axis`, which are in range. Return `None` to leave the call to numpy."""
-    axis = int(axis % src.ndim)
-    record_bytes = indices.size * prod(src.shape[axis + 1 :]) * src.itemsize
-    if not (0 < record_bytes <= WIDEST_RECORD and indices.ndim < 2):
+    """Copy these steps of `axis`. Return `None` to leave the call to numpy."""
+    given = np.asarray(indices)
+    if not (given.ndim < 2 and 0 < given.size <= WIDEST_RECORD and type(mode) is str):
         return None
     if is_plain(out):
-        out = np.asarray(out)
-    elif out is not None and convert is None:
+        src = apart_from(src, out := np.asarray(out))
+    elif out is not None:
         return None
-    inputs = [apart_from(src, out)]
-    options = convert, axis, indices.shape, *indices.ravel().tolist()
-    return run_job(_plan_picks, inputs, out, threads, *options, may_keep=convert is None)[0]
+    options = convert, int(axis % src.ndim), mode, given.shape, given.dtype, given.tobytes()
+    return run_job(_plan_picks, [src], out, threads, *options, may_keep=convert is None)[0]
 
 
 def _plan_picks(
@@ -175,16 +177,25 @@ def _plan_picks(
     out: Array | None,
     convert: Conversion | None,
     axis: int,
+    mode: Any,
     indices_shape: tuple[int, ...],
-    *at: int,
+    indices_dtype: np.dtype[Any],
+    indices: bytes,
 ) -> Job:
-    """Plan to copy the steps `at` of `axis`.
+    """Plan to copy some steps of `axis`. The indices come as bytes, which can be a job's key.
 
     Evenly spaced steps are one view of the source. Any others are cut into runs of consecutive
     steps, which are joined as `concatenate` joins arrays.
     """
     (src,) = inputs
+    try:
+        given = np.frombuffer(indices, indices_dtype)
+        at = numpy_take(np.arange(src.shape[axis]), given, mode=mode).tolist()
+    except (IndexError, TypeError, ValueError):
+        return LEFT_TO_NUMPY  # Its message for the whole array names the axis.
     before, after = src.shape[:axis], src.shape[axis + 1 :]
+    if len(at) * prod(after) * src.itemsize > WIDEST_RECORD:
+        return LEFT_TO_NUMPY
     shape, flat = (*before, *indices_shape, *after), (*before, len(at), *after)
     steps = {later - earlier for earlier, later in pairwise(at)} or {1}
     cuts = [0, *(n for n in range(1, len(at)) if at[n] != at[n - 1] + 1), len(at)]

@@ -134,9 +134,10 @@ def copy(
 ) -> Array:
     """Copy `src` to `dst`, or to a new C-contiguous array, and return the array written.
 
-    `src` is a plain numpy array or a `Listed`. Both sides have the same shape, unless `orders` says
-    how each one stores the items of `shape`. The caller has checked that the converter's values fit
-    the source. If a `kernel` is given, it prepares and caches its own calls.
+    `src` is a plain numpy array or a `Listed`. Both sides have the same shape, unless `shape` is
+    given. Then `orders` says how each side stores those items, or else `src` is broadcast to them.
+    The caller has checked that the converter's values fit the source. If a `kernel` is given, it
+    prepares and caches its own calls.
     """
     calls = _calls if kernel is None else kernel._calls
     written = dst is None or (dst.shape, dst.strides, dst.dtype)
@@ -212,6 +213,8 @@ def _prepare(
     dst: Array | None, src: Any, converter: Converter | None, orders: Orders | None, shape: Any
 ) -> PreparedCall:
     dtype, formula, follows = (src.dtype, None, ()) if converter is None else converter[:3]
+    if shape and not orders:  # Only the strides matter, so a repeat needs no such view.
+        src = np.broadcast_to(src, shape)
     if formula and formula.is_packed and not orders:
         orders, shape = straight(len(src.shape)), converter.unpacked(src.shape)  # type: ignore[union-attr]
     stored = src.shape
