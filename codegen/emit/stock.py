@@ -19,7 +19,13 @@ from codegen.emit.templates import render
 from codegen.emit.tree import nodes
 from codegen.emit.tree.nodes import Body, Pointer, Statement
 from codegen.emit.tree.signature import STOCK, Signature
-from codegen.emit.tree.vectors import is_kept, shuffles_of, structure_loads, structure_stores
+from codegen.emit.tree.vectors import (
+    WIDEST_LANE,
+    is_kept,
+    shuffles_of,
+    structure_loads,
+    structure_stores,
+)
 from codegen.lower.passes import (
     MOST_PASSES,
     MOST_TABLES,
@@ -30,7 +36,7 @@ from codegen.lower.passes import (
 from codegen.lower.strands import LEAST_BAND
 from codegen.plan import stock_tuning as tuning
 from codegen.plan.tiles.casts import items_per_group, size_of
-from codegen.plan.tiles.choose import LOAD_COST, cycles_of
+from codegen.plan.tiles.choose import LOAD_COST, SHUFFLE_COST, STORE_COST, cycles_of
 from codegen.plan.tiles.stock import (
     BLOCKS,
     COLOURS,
@@ -42,7 +48,7 @@ from codegen.plan.tiles.stock import (
     stock_tiles,
 )
 from codegen.plan.tiles.tile import Index
-from codegen.symbolic import Size, Variable
+from codegen.symbolic import Size, Variable, typical
 from codegen.targets import LINE, SEGMENT, InstructionSet, StockMachine
 
 HELD_STEPS = 12
@@ -80,7 +86,7 @@ class Mover(NamedTuple):
     @property
     def variants(self) -> list[tuple[str, Body, int]]:
         """The tile's C functions, each as a suffix, a body and a count of tiles along a row."""
-        stacked = 1 if self.form == "merge" else self.to_a_line
+        stacked = self.to_a_line if self.form in ("matrix", "split") else 1
         past_cache = [("_past_cache", self.body, stacked)] * self.goes_past_cache
         regular = [("_regular", self.regular, stacked)] * bool(self.regular)
         return [*past_cache, *regular, ("", self.body, 1)]
@@ -153,7 +159,8 @@ def _mover(stock_tile: StockTile, instructions: InstructionSet) -> Mover:
     form, item, tile, strides = stock_tile
     rows, columns = tile.counts[-2:]
     nbytes = rows * columns * item
-    cycles = cycles_of(tile, instructions) / nbytes
+    saved = stock_tile.joins_halves * len(tile.stores) * (STORE_COST - SHUFFLE_COST)
+    cycles = (cycles_of(tile, instructions) - saved) / nbytes
     lookups = (form == "matrix") * (tuning.LISTED_TILE_CYCLES + LOAD_COST * (rows + columns))
     name, body = f"{form}_{rows}x{columns}_of_{item}", tuple(_statements(stock_tile))
     if form == "colours":
@@ -166,8 +173,10 @@ def _mover(stock_tile: StockTile, instructions: InstructionSet) -> Mover:
     is_common = (
         form == "matrix" or channels <= FEW_CHANNELS or channels in (*BLOCKS, TAPS) or item >= 4
     )
-    stores_vectors = tile.width == instructions.widths[0] and len(tile.stores[0]) == 1
-    fills_lines = stores_vectors and item not in PIXELS and form != "colours"
+    stores_vectors = tile.width == instructions.widths[0] and (
+        len(tile.stores[0]) == 1 or stock_tile.joins_halves
+    )
+    fills_lines = stores_vectors and item not in PIXELS
     goes_past_cache = is_common and fills_lines and instructions.has_nontemporal_stores
     return mover._replace(goes_past_cache=goes_past_cache)
 
@@ -202,8 +211,24 @@ def _statements(stock_tile: StockTile, is_regular: bool = False) -> Iterator[Sta
     stores = list(zip(tile.network.results, tile.stores if tile.zips == 1 else ()))
     if form == "split":  # The first channel must come last, since gaps are stored in its row.
         stores.sort(key=lambda store: -store[1][0][-1])
-    for vector, pieces in stores:
-        yield nodes.Store(Variable(f"v{vector}"), tile.width, tuple(map(written, pieces)))
+    as_given = [
+        nodes.Store(Variable(f"v{n}"), tile.width, (*map(written, at),)) for n, at in stores
+    ]
+    yield from _whole_stores(as_given) if stock_tile.joins_halves else as_given
+
+
+def _whole_stores(stores: list[nodes.Store]) -> Iterator[Statement]:
+    """Join the halves that are neighbours in the destination, and store them as one vector.
+
+    A shuffle is cheaper than a store, and only whole vectors can go past the cache from registers.
+    """
+    halves = [(at, half, store) for store in stores for half, at in enumerate(store.pieces)]
+    halves.sort(key=lambda one: typical(one[0].offset))
+    for n, ((at, low, left), (_, high, right)) in enumerate(zip(halves[::2], halves[1::2])):
+        lanes = left.width // 2 // WIDEST_LANE
+        picks = (half * lanes + lane for half in (low, 2 + high) for lane in range(lanes))
+        yield nodes.Shuffle(f"whole{n}", left.width, left.vector, right.vector, tuple(picks))
+        yield nodes.Store(Variable(f"whole{n}"), left.width, (at,))
 
 
 def _pass(formula: Formula, instructions: InstructionSet) -> Pass:

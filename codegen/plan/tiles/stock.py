@@ -47,7 +47,12 @@ class StockTile(NamedTuple):
     item_bytes: int
     tile: Tile
     src_strides: tuple[int, int] = 0, 0
-    """For a change of colours, those of a channel and of a pixel."""
+    """Those of a channel and of a pixel, where they are constant."""
+
+    @property
+    def joins_halves(self) -> bool:
+        """Whether its vectors hold two tiles side by side, whose results make one run."""
+        return self.form in ("merge", "colours") and len(self.tile.stores[0]) == 2
 
 
 class GatherKind(NamedTuple):
@@ -108,7 +113,8 @@ def _channel_tiles(item: int, channels: int, instructions: InstructionSet) -> It
         held.sort(key=lambda tile: cycles_of(tile, instructions) / prod(tile.counts))
         for tile in cheapest_tile(geometry, instructions), *held:
             if tile and not tile.is_scalar and tile.once.counts[form == "split"] == channels:
-                yield StockTile(form, item, tile.once)
+                strides = (item, pixel) if form == "split" else (0, item)
+                yield StockTile(form, item, tile.once, strides)
                 break
 
 

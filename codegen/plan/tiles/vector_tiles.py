@@ -136,11 +136,17 @@ def _shuffled(
     def is_data(cell: Index) -> bool:
         return all(at < count for at, count in zip(cell, counts))
 
+    def as_loaded(cell: Index) -> Index:
+        """All steps of a broadcast loop share the first one's load, unless they are converted."""
+        strides = geometry.src.strides
+        return cell if geometry.formula else tuple(n if s else 0 for n, s in zip(cell, strides))
+
     lanes = segment // geometry.lane
     loaded: list[Pieces] = []
     for vector in _unzipped(_vectors(geometry.src, counts, lanes), unzips):
         # A run's last vector overlaps the one before. Skip it if all that it adds is padding.
-        if unzips > 1 or set(filter(is_data, vector)).difference(*loaded[-1:]):
+        adds_data = unzips > 1 or set(filter(is_data, vector)).difference(*loaded[-1:])
+        if adds_data and as_loaded(vector[0]) == vector[0]:
             loaded.append(vector)
     stored = _unzipped(_vectors(geometry.dst, counts, lanes), zips)
     # Zeros get labels of their own, since the source's padding may hold anything. Packed in source
@@ -158,8 +164,10 @@ def _shuffled(
     labels += [(f"unused {lane}", (0,) * len(counts)) for lane in range(unused)]
     zeros = [tuple(labels[start : start + lanes]) for start in range(0, len(labels), lanes)]
     wanted = [
-        tuple(cell if is_data(cell) else ("zero", cell) for cell in v) if v in mixed else zeros[0]
-        for v in stored
+        tuple(as_loaded(cell) if is_data(cell) else ("zero", cell) for cell in vector)
+        if vector in mixed
+        else zeros[0]
+        for vector in stored
     ]
     sources = [*loaded, *(tuple(cell for _, cell in vector) for vector in zeros)]
     converted = stored if geometry.wide_side is geometry.dst else sources
