@@ -123,7 +123,7 @@ def render_stock(instructions: InstructionSet) -> tuple[str, str]:
     kinds = list(gather_kinds(instructions))
     tiles = [_mover(tile, instructions) for tile in stock_tiles(instructions)]
     passes = [_pass(formula, instructions) for formula in all_passes()]
-    statements = (statement for tile in tiles for statement in tile.body)
+    statements = (statement for tile in tiles for statement in (*tile.body, *tile.regular))
     helpers = Helpers.of(statements, *(one.conversions for one in passes))
     helpers.lane_types |= {LaneType("i", 8 * k.lane, k.width // k.lane) for k in kinds}
     values = {
@@ -205,7 +205,8 @@ def _statements(stock_tile: StockTile, is_regular: bool = False) -> Iterator[Sta
 
     yield from structure_loads(tile, lane, read)
     for number, pieces in enumerate(tile.loads if tile.unzips == 1 else ()):
-        yield nodes.Load(f"v{number}", tile.width, tuple(map(read, pieces)), is_kept(tile, number))
+        places = tuple(map(read, pieces))
+        yield nodes.Load(f"v{number}", tile.width, places, is_kept(tile, number), not is_regular)
     yield from shuffles_of(tile)
     yield from structure_stores(tile, lane, written)
     stores = list(zip(tile.network.results, tile.stores if tile.zips == 1 else ()))

@@ -8,6 +8,9 @@ from codegen.targets import KIB
 ALIASING_STRIDE = 2 * KIB
 """Rows a multiple of this apart compete for the same few sets of the first-level cache."""
 
+SECOND_ALIASING_STRIDE = 64 * KIB
+"""The same for the second-level cache."""
+
 WAYS = 8
 """A cache set holds so many lines, so that many rows can share one without harm."""
 

@@ -170,11 +170,13 @@ class Load(Statement):
     pieces: tuple[Pointer, ...]
     is_kept: bool = False
     """Whether the compiler must load it just once."""
+    is_listed: bool = False
+    """Whether each piece has its own entry in a table. gcc would really subtract those."""
 
     @property
     def spacing(self) -> tuple[Size, ...] | None:
         """How far each later piece lies from the first, if there are several in memory."""
-        if not self.pieces[1:] or self.pieces[0].is_address:
+        if not self.pieces[1:] or self.pieces[0].is_address or self.is_listed:
             return None
         return tuple(piece.offset - self.pieces[0].offset for piece in self.pieces[1:])
 
