@@ -96,7 +96,7 @@ def _operand(a: Any, axis: Any, convert: Conversion | None, threads: int | None)
     """Check the arguments that `take` and `repeat` share, and return `a` as an operand."""
     if threads is not None:
         checked_threads(threads)
-    src = a if type(a) is np.ndarray or isinstance(a, bytes) else operand(a)
+    src: Any = a if type(a) is np.ndarray or isinstance(a, bytes) else operand(a)
     is_packed = isinstance(src, np.ndarray) and (
         getattr(convert, "_unpacks", False) or src.dtype.names in PACKED
     )

@@ -2,6 +2,7 @@
 
 import weakref
 from functools import cache
+from itertools import product
 
 import dask.array as da
 import numpy as np
@@ -25,7 +26,7 @@ from tests.support.like_numpy import (
     dtypes,
     outcome,
 )
-from tests.support.routes import set_thresholds_to_zero
+from tests.support.routes import ROUTES, by_route, set_thresholds_to_zero
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::RuntimeWarning", "ignore::numpy.exceptions.ComplexWarning"
@@ -163,6 +164,26 @@ def test_the_usual_changes_of_colour_are_planned_once_as_a_weave(monkeypatch, th
         channels = [bgra[..., 2::-1], np.broadcast_to(np.uint8(seed), (600, 701, 1))]
         assert_same(cg.concatenate(channels, -1, threads=threads), np.concatenate(channels, -1))
     assert [plan is not None for plan in plans] == [True, True]
+
+
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("convert", [None, cg.Normalize([1, 2, 3, 4, 5, 6], 7, axis=1)])
+def test_a_repeat_broadcasts_on_every_route(route, convert):
+    a = random_array((300, 2), "u1")
+    wanted = np.repeat(a, 3, 1)
+    with by_route(route):
+        ours = cg.repeat(a, 3, 1, convert=convert)
+    assert_bit_equal(ours, expected(convert, wanted) if convert else wanted)
+
+
+@engine
+def test_a_repeated_take_follows_its_indices_and_mode():
+    a = random_array((300, 4), "u1")
+    # The last two lists have the same bytes.
+    lists = [2, 1, 0], [0, 1, 5], [2.0, 0.0], [True, False], np.int8([-1, 0]), np.uint8([255, 0])
+    for indices, mode in 2 * [*product(lists, ("raise", "wrap", "clip"))]:
+        wanted = outcome(np.take, a, indices, 1, mode=mode)
+        assert_like(outcome(cg.take, a, indices, 1, mode=mode), wanted)
 
 
 @engine

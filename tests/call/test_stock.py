@@ -164,6 +164,17 @@ def test_colours_in_any_order_with_or_without_alpha(target, width):
 
 @each_host_target
 @pytest.mark.usefixtures("through_stock")
+def test_colours_go_past_the_cache_from_registers_at_any_alignment(target, plans):
+    for count, offset in product((64 * 400, 30_011), (0, 1, 16, 48)):
+        grey, bgr, bgra = (random_array((count, channels), "u1") for channels in (1, 3, 4))
+        for a in np.broadcast_to(grey, (count, 3)), bgr[:, ::-1], bgra[:, 2::-1], bgra[:, :3]:
+            check_transpose(a, (0, 1), offset, threads=offset % 3 + 1)
+    direct = {ffi.string(p.schedule.mover) for p in plans if p.schedule.is_direct}
+    assert len(direct) == 4 or target != "avx2"
+
+
+@each_host_target
+@pytest.mark.usefixtures("through_stock")
 def test_rows_of_whole_lines_from_any_alignment(target):
     for dtype, rows, offset in product(("u2", "u4", "u8"), (32, 96, 416), (0, 8, 16, 48)):
         a = random_array((rows, 523), dtype)
@@ -342,9 +353,13 @@ def test_a_plan_shares_out_every_byte_once(target):
         (np.empty((3, 480, 640), "u1").transpose(1, 2, 0), "merge"),
         (np.empty((2, 3, 4, 640), "u1").transpose(1, 3, 0, 2), "merge_8x"),
         (np.empty((6, 5000), "f4").T, "merge_6x"),
+        (np.empty((8, 5000), "f4").T, "merge_8x"),
+        (np.empty((16, 5000), "f4").T, "merge_16x"),
         (np.empty((5000, 4), "f4").T, "split"),
         (np.empty((90, 32, 4), "u1").swapaxes(1, 2), "split_32x4"),
         (np.empty((480, 640, 4), "u1")[..., 2::-1], "rgb_from_bgra"),
+        (np.empty((480, 640, 3), "u1")[..., ::-1], "rgb_from_bgr"),
+        (np.broadcast_to(np.empty((480, 640, 1), "u1"), (480, 640, 3)), "rgb_from_grey"),
         (np.empty((480, 640, 3), "u1")[..., 1], "gather"),
         (np.empty((500, 700), "f4").T, "matrix"),
         (np.empty((50, 70, 16), "f4").swapaxes(0, 1), "items"),
@@ -374,6 +389,12 @@ def test_a_large_copy_stays_in_the_cache_if_its_runs_would_end_inside_lines():
 def test_only_a_matrix_whose_two_sides_compete_for_cache_sets_is_staged():
     views = [np.empty(shape, "u1").T for shape in product((2000, 2048), repeat=2)]
     assert [plan_of(view, "avx2").schedule.is_staged for view in views] == [0, 0, 0, 1]
+
+
+@pytest.mark.skipif("avx2" not in HOST_TARGETS, reason="it needs non-temporal stores")
+def test_rows_in_the_same_banks_get_longer_windows_unless_the_source_aliases_too():
+    views = [np.empty(shape, "f4").T for shape in [(2064, 4000), (2048, 4000), (2048, 16384)]]
+    assert [plan_of(view, "avx2").schedule.window for view in views] == [64, 128, 64]
 
 
 def test_wide_items_come_from_fewer_rows_if_those_compete_for_a_cache_set():

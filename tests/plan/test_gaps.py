@@ -40,6 +40,17 @@ def test_the_benchmarks_views_are_vectorised(case, target):
         assert not chosen(nest, inputs).tile.is_scalar
 
 
+@pytest.mark.parametrize("target", slow_but(["avx2"], ["avx512vbmi", "avx512", "avx2", "neon"]))
+@pytest.mark.parametrize(("dtype", "channels"), [("u1", 3), ("u2", 2), ("u4", 3), ("u1", 4)])
+def test_a_broadcast_item_is_loaded_once(dtype, channels, target):
+    view = np.broadcast_to(random_array((200, 1), dtype), (200, channels))
+    request, plans, _, out, inputs, converter = planned(view, (0, 1), TARGETS[target], view.shape)
+    interpret(request, plans, view, out, inputs, converter, 1)
+    assert_same(out, view)
+    tile = chosen(plans[0], inputs).tile
+    assert len({pixel for (_, pixel), *_ in tile.loads}) == len(tile.loads) > 0
+
+
 @pytest.mark.parametrize("batch", slow_but([0], range(5)))
 def test_any_channels_of_any_pixels(batch):
     """The interpreter's source is just the view's span, and it checks every load."""

@@ -12,6 +12,7 @@ from codegen.lower.strands import TILED_CHANNELS
 from codegen.plan.tiles.choose import LOAD_COST, SHUFFLE_COST, cheapest_tile, cycles_of
 from codegen.plan.tiles.tile import Tile
 from codegen.plan.tiles.vector_tiles import vector_tiles
+from codegen.plan.tiles.whole_lines import filling_lines
 from codegen.symbolic import Variable
 from codegen.targets import LINE, SEGMENT, InstructionSet
 
@@ -111,7 +112,10 @@ def _channel_tiles(item: int, channels: int, instructions: InstructionSet) -> It
         # tile for all of them then does better, as long as it fits the registers.
         held = [t for t in vector_tiles(geometry, instructions) if len(t.loads) < registers]
         held.sort(key=lambda tile: cycles_of(tile, instructions) / prod(tile.counts))
-        for tile in cheapest_tile(geometry, instructions), *held:
+        cheapest = cheapest_tile(geometry, instructions)
+        if cheapest and form == "merge" and pixel == LINE:  # A few tiles in turn fill such a pixel.
+            held.append(filling_lines(cheapest.once, geometry))
+        for tile in cheapest, *held:
             if tile and not tile.is_scalar and tile.once.counts[form == "split"] == channels:
                 strides = (item, pixel) if form == "split" else (0, item)
                 yield StockTile(form, item, tile.once, strides)
