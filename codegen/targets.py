@@ -73,9 +73,11 @@ class StockMachine(NamedTuple):
     """The size of array from which to prefetch. Within a near shared cache the hardware does as
     well, with no instructions spent."""
     past_cache_from: int
-    staged_from: int
-    """The same for a copy that needs a stage to bypass the cache. Moving each byte twice costs more
-    than a few misses in a near cache do."""
+    """The size from which a matrix bypasses the cache, if it needs no stage for that. Its scattered
+    stores would each wait for their miss."""
+    always_past_cache_from: int
+    """The same for any other copy. A few misses in a near cache cost less than a stage does, and
+    the hardware hides them where the stores are in order."""
     prefetch_level: int
     """With a far cache (see `Machine`) the pieces are small, so they fit the first level."""
     window: int
@@ -137,9 +139,9 @@ class Machine:
     def for_stock(self) -> "StockMachine":
         is_far = self.has_far_cache
         return StockMachine(
-            self.prefetched_from if is_far else self.past_cache_from,
+            self.prefetched_from if is_far else self.past_cache_from * 5 // 4,
             self.past_cache_from,
-            staged_from=self.past_cache_from if is_far else self.past_cache_from * 3 // 2,
+            self.past_cache_from if is_far else self.past_cache_from * 3 // 2,
             prefetch_level=1 if is_far else self.prefetch_level,
             window=128 if is_far else 256,
             piece=128 if is_far else 1 * KIB,

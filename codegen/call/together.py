@@ -166,13 +166,13 @@ def _plan_weave(
 ) -> Any:
     """Return a `struct weave`, or `None` if the copies make none."""
     machine = kernels.parameters
-    if not (weave := weave_of(copies, rank, src_item, nbytes >= machine.staged_from)):
+    if not (weave := weave_of(copies, rank, src_item, nbytes >= machine.always_past_cache_from)):
         return None
     strands = [
         (*fields, getattr(kernels.library, cast) if cast else ffi.NULL)
         for *fields, cast in weave.strands
     ]
-    prefetches = nbytes >= min(machine.staged_from, 2 * machine.prefetched_from)
+    prefetches = nbytes >= min(machine.always_past_cache_from, 2 * machine.prefetched_from)
     failures = exceptions = 0
     fields = *weave[:-1], len(strands), prefetches, failures, exceptions, strands
     return kernels.library.new("struct weave *", fields)
