@@ -55,7 +55,7 @@ def report_overflow(dst: Array, src: Array) -> None:
         exponent = np.array(np.inf, cast.dtype).view(bits)
         slabs = np.nditer(cast.view(bits), ["external_loop", "buffered"], buffersize=SLAB_ITEMS)
         if any((slab & exponent).max() == exponent for slab in slabs):
-            given[~np.isfinite(cast)].astype(cast.dtype)
+            np.broadcast_to(given, cast.shape)[~np.isfinite(cast)].astype(cast.dtype)
 
 
 def convert_into(

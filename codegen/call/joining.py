@@ -39,7 +39,7 @@ from codegen.call.route import (
 )
 from codegen.call.tensors import cast_as_torch_does, is_tensor, stacked_by_torch, untraced
 from codegen.call.threads import checked_threads
-from codegen.call.together import Part, copy_stacked, plan_together
+from codegen.call.together import Part, copy_stacked, plan_stacked, plan_together
 from codegen.describe.arguments import Array, plain_dtype
 from codegen.describe.conversion import Conversion
 from codegen.describe.converter import Converter, Follow, converter_for
@@ -266,8 +266,9 @@ def _plan_join(arrays: list[Array], dst: Array, converters: list[Converter], axi
     split = *first.shape[:axis], len(arrays), *first.shape[axis:]
     follows = [*converter.split(dst.shape, split).follows]
     listed = converter.following(follows and [follows.pop(axis), *follows])
-    return lambda arrays, threads: copy_stacked(
-        arrays[:-1], _list_first(arrays[-1].reshape(split), axis), listed, threads
+    fill = plan_stacked(arrays, _list_first(dst.reshape(split), axis), listed)
+    return lambda arrays, threads: fill(
+        [*arrays[:-1], _list_first(arrays[-1].reshape(split), axis)], threads
     )
 
 

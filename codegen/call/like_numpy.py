@@ -25,6 +25,7 @@ from codegen.call.operands import (
     has_own_rules,
     is_lazy,
     is_writable,
+    may_overlap,
     operand,
     stored_numbers,
 )
@@ -140,7 +141,7 @@ def copyto(
         for side in read, written:
             if convert is None and isinstance(side, ndarray):
                 check_packed_axis(side, range(side.ndim))
-    elif convert is None and where is True and casting == "same_kind" and _reorders(dst, src):
+    elif convert is None and where is True and casting == "same_kind" and _is_usual(dst, src):
         copy(dst, src, None, threads)
         return
     if where is not True:
@@ -153,10 +154,10 @@ def copyto(
         mark_written(dst)
 
 
-def _reorders(dst: Array, src: Array) -> bool:
-    """Whether it is the usual call, which needs none of numpy's rules for casts and broadcasts."""
+def _is_usual(dst: Array, src: Array) -> bool:
+    """Whether the call needs none of numpy's rules for casts, broadcasts and overlap."""
     is_alike = dst.dtype is src.dtype and dst.dtype.isbuiltin == 1 and dst.shape == src.shape
-    return is_alike and dst.flags.carray and dst.strides != src.strides
+    return is_alike and dst.flags.carray and not may_overlap(src, dst)
 
 
 def _cast_to(dst: Any, src: Any, casting: Any, threads: int | None) -> bool:
@@ -169,7 +170,8 @@ def _cast_to(dst: Any, src: Any, casting: Any, threads: int | None) -> bool:
     if not (_broadcasts(src.shape, dst.shape) and is_writable(dst)):
         return False
     if cast.formula or not _shifted(dst, src):
-        copy(dst, src if src.shape == dst.shape else _broadcast(src, dst, dst.shape), cast, threads)
+        of_equal_rank = src.reshape(((1,) * dst.ndim + src.shape)[src.ndim :])
+        copy(dst, of_equal_rank, cast, threads, shape=dst.shape)
     return True
 
 

@@ -178,14 +178,12 @@ def _plan_weave(
     return kernels.library.new("struct weave *", fields)
 
 
-def copy_stacked(
-    arrays: Sequence[Array], dst: Array, converter: Converter, threads: int | None
-) -> None:
-    """Do `dst[n] = arrays[n]` for checked arrays of one dtype that share no memory with `dst`.
+def plan_stacked(arrays: Sequence[Array], dst: Array, converter: Converter) -> Fill:
+    """Return the fill that does `dst[n] = arrays[n]`, for checked arrays of one shape and dtype.
 
-    The converter's axes are those of `dst`, whose first axis counts the arrays.
+    They share no memory with `dst`. The converter's axes are those of `dst`.
     """
-    pitch, end = dst.strides[0], 0
+    pitch, end, groups = dst.strides[0], 0, []
     are_interleaved = 0 < pitch < LONG_ROW and converter.is_linear
     for strides, alike in groupby(map(attrgetter("strides"), arrays)):
         start, end, first = end, end + len(list(alike)), arrays[end]
@@ -195,8 +193,18 @@ def copy_stacked(
         size = min(GROUP_ROW // pitch, MOST_IN_GROUP) if is_listed else 1
         # A few arrays that are left over join the group before them.
         for low, high in pairwise([start, *range(start + size, end - size // 2, size), end]):
-            group = Listed(
-                arrays[low:high], (high - low, *first.shape), (LISTED_STRIDE, *strides), first.dtype
-            )
-            src = group if high - low > 1 else arrays[low][np.newaxis]
-            copy(dst[low:high], src, converter.starting_at([low]).for_orders(None), threads)
+            layout = (high - low, *first.shape), (LISTED_STRIDE, *strides), first.dtype
+            groups.append((low, high, layout, converter.starting_at([low]).for_orders(None)))
+
+    def fill(arrays: Sequence[Array], threads: int | None) -> None:
+        for low, high, layout, values in groups:
+            src = Listed(arrays[low:high], *layout) if high - low > 1 else arrays[low][np.newaxis]
+            copy(arrays[-1][low:high], src, values, threads)
+
+    return fill
+
+
+def copy_stacked(
+    arrays: Sequence[Array], dst: Array, converter: Converter, threads: int | None
+) -> None:
+    plan_stacked(arrays, dst, converter)([*arrays, dst], threads)
