@@ -32,7 +32,7 @@ RECORDS: dict[str, np.dtype[Any]] = {
 
 
 def jobs(rows: int, _: Options) -> Iterator[Job]:
-    """Frames have so many rows, and point clouds a million points for each 1080 rows."""
+    """Frames have this many rows, and point clouds a million points for each 1080 rows."""
     count = rows * 1_000_000 // 1080
     grey, bgr, bgra = (random_bytes(rows * 1920 * n).reshape(rows, -1, n).copy() for n in (1, 3, 4))
     alpha = np.broadcast_to(np.uint8(255), grey.shape)

@@ -37,7 +37,7 @@ SetUps = Mapping[str, Callable[[Task], Ways]]
 """By peer, the function that gives its ways to do a task."""
 
 ARRAYS = 5
-"""A job holds so many arrays of its case's size: two buffers, the right result at each of two
+"""A job holds this many arrays of its case's size: two buffers, the right result at each of two
 alignments, and a comparison."""
 
 ARRAYS_WITH_SCRATCH = 11

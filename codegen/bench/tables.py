@@ -8,7 +8,7 @@ from textwrap import fill
 from codegen.bench.results import COPY, LABELS, PLAIN, SPECIALISED, TUNED, Table, Timing
 
 COLUMNS = 7
-"""So many contenders fit a line of 100 characters. Any more go on further lines."""
+"""This many contenders fit a line of 100 characters. Any more go on further lines."""
 
 COMPARISONS = (
     (PLAIN, "numpy"),

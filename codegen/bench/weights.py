@@ -24,7 +24,7 @@ from codegen.describe.arguments import Array
 from codegen.describe.conversions import Affine, Cast, Dequantize, Quantize
 
 BAND = 128
-"""Passes over so many rows at a time stay near the cache. Passes over the whole are tried too."""
+"""Passes over this many rows at a time stay near the cache. Passes over the whole are tried too."""
 
 
 def jobs(options: Options, rows: int = 4096, columns: int = 11008) -> Iterator[Job]:

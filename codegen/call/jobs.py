@@ -44,8 +44,8 @@ def run_job(
 ) -> Sequence[Any]:
     """Run the job `plan(inputs, out, *options)`, and return its results.
 
-    The inputs share no memory with `out`. A job with a conversion may not be kept, because that
-    would keep the user's tables of values too.
+    The inputs share no memory with `out`. Pass `may_keep=False` for a job with a conversion,
+    because caching it would keep the user's tables of values alive.
     """
     key = None
     if may_keep and len(inputs) <= MOST_INPUTS:

@@ -203,7 +203,7 @@ class Kernel(Exportable):
         seconds: float = SECONDS,
         threads: int | None = None,
     ) -> Kernel:
-        """This kernel with the fastest plan that a search of so many seconds finds.
+        """This kernel with the fastest plan that a search of `seconds` finds.
 
         Plans are timed on scratch buffers like `a` and `out`, neither of which is written. The
         winner is remembered, for later kernels with no `target` and for the one-call functions.

@@ -36,7 +36,8 @@ from codegen.lower.key import nest_key
 from codegen.targets import KIB, MIB, Target
 
 TINY_ITEMS = 2_000
-"""Copies of fewer items go to numpy, which moves them in the time that it takes us to call C."""
+"""A copy of fewer items goes to numpy if `dst[...] = src` can do it, because numpy finishes in the
+time that it takes us to call C."""
 
 LONG_ROW = 1 * KIB
 """numpy is as fast as the cache allows on contiguous runs of at least this many bytes."""
@@ -186,7 +187,7 @@ def apart_from(array: Any, written: Any) -> Any:
 
 
 def forget_calls() -> None:
-    """Drop all prepared calls and their counters, so that each copy looks for its kernel again."""
+    """Drop the plain calls that are prepared, and their counters, so each finds its route again."""
     _calls.clear()
     counter_for.cache_clear()
 

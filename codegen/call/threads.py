@@ -91,7 +91,7 @@ class ThreadPool:
 def threaded_call(
     library: Any, name: str, arguments: Sequence[Any], threads: int, nbytes: int
 ) -> Callable[[], None]:
-    """Return a call of the library's function `name`, shared out among so many threads."""
+    """Return a call of the library's function `name`, shared out among this many threads."""
     if threads == 1:
         return partial(getattr(library, name), *arguments)
     each = min(max(nbytes // threads // PART, 1), PARTS_PER_THREAD)

@@ -103,7 +103,7 @@ def _are_records(parts: Sequence[Part], rank: int) -> bool:
 
 
 def _bands(shape: tuple[int, ...], records: int) -> Iterator[tuple[slice, ...]]:
-    """Cut the shape into boxes of about so many records, keeping the inner axes whole."""
+    """Cut the shape into boxes of about this many records, keeping the inner axes whole."""
     steps = [max(records // prod(shape[axis + 1 :]), 1) for axis in range(len(shape))]
     starts = (range(0, extent, step) for extent, step in zip(shape, steps))
     return product(*([slice(at, at + n) for at in each] for each, n in zip(starts, steps)))

@@ -33,7 +33,7 @@ SECONDS = 10
 MOST_COMPILERS = 4
 
 PATTERN_ITEMS = 262_139
-"""The source repeats so many random items. It is a prime, so that no stride hides a wrong place."""
+"""The source repeats this many random items. It is a prime, so no stride hides a wrong place."""
 
 FILL = 0x3C
 """The destination's bytes before a check. In any type, they make an ordinary number."""

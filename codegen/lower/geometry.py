@@ -117,7 +117,7 @@ class Side:
         return Operation("[]", (Variable("src_offsets"), position))
 
     def run(self, counts: Sequence[int]) -> int:
-        """Return how many lanes are contiguous in a box with so many steps of each loop."""
+        """Return how many lanes are contiguous in a box with this many steps of each loop."""
         lanes, sides = 1, self.padded(counts)
         for loop in self.chain:
             lanes *= sides[loop]

@@ -129,7 +129,7 @@ def zeros_apart(nest: Nest) -> tuple[Nest, Nest]:
 
 
 def _advanced(nest: Nest, loop: Loop, steps: Size) -> Nest:
-    """Move the start of the nest by so many steps of a loop."""
+    """Move the start of the nest by this many steps of a loop."""
     return replace(
         nest,
         src_base=nest.src_base + steps * loop.src_stride,

@@ -25,7 +25,7 @@ LONG_RUN = 1 * KIB
 """Rows that need no tile go in pieces of this length, so that prefetches come at an even pace."""
 
 FEW_ROWS = 8
-"""Every hardware prefetcher follows so many rows. A strip with fewer gets longer ones."""
+"""Every hardware prefetcher follows this many rows. A strip with fewer gets longer ones."""
 
 COMBINED_ROWS = 512
 """The most rows in a panel whose stores are combined. Even cuts may add half as many again."""

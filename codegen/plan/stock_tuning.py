@@ -12,22 +12,23 @@ SECOND_ALIASING_STRIDE = 64 * KIB
 """The same for the second-level cache."""
 
 WAYS = 8
-"""A cache set holds so many lines, so that many rows can share one without harm."""
+"""The lines that a cache set holds. As many rows can share one without harm."""
 
 MOST_COLUMNS = 1024
 """The most columns in a panel. Each has an entry in a few tables, which must stay in the cache."""
 
 LISTED_ROW = 2048
-"""Past the cache, a row of so many units is long enough to hide the slow lines at its two ends."""
+"""Non-temporal stores are slow for the partly written lines at a row's two ends. In a row of this
+many units, that cost is negligible."""
 
 BYTES_PER_COLUMN = 512
 """A small array gets a panel in proportion, or its tables would take too long to fill."""
 
 FOLLOWED_ROWS = 32
-"""Hardware prefetchers follow about so many rows at once."""
+"""Hardware prefetchers follow about this many rows at once."""
 
 STREAMED_ROWS = 8
-"""Wide items are read from so many rows at once. Two lines of dst is the least that is worth
+"""Wide items are read from this many rows at once. Two lines of dst is the least that is worth
 writing in one place, and more rows would outrun the hardware prefetcher."""
 
 STREAMED_RUN = 64 * KIB
@@ -44,10 +45,11 @@ SPLIT_LOAD_CYCLES = 1.0
 """The extra cost of a load that spans two cache lines."""
 
 OPEN_BYTES = 16 * KIB
-"""Half the first-level cache. Rows a power of two apart each take that many bytes of it."""
+"""The part of the first-level cache that partly written rows of dst may occupy. Rows a multiple of
+2**k bytes apart can use only some of its sets, so each counts as 2**k bytes."""
 
 HELD_ROWS = 8
-"""The offsets of so many source rows fit in registers, beside those of a tile's loop."""
+"""The offsets of this many source rows fit in registers, beside those of a tile's loop."""
 
 MOST_LOADS = 16
 """A gather that needs more loads for one vector is no faster than moving an item at a time."""

@@ -75,7 +75,7 @@ class Lookahead(NamedTuple):
         return cls(tuple(buffers), (*starts, has_next), cursors)
 
     def paced(self, moved: Size) -> Body:
-        """Ask for as much of the next panel as goes with moving so many bytes of this one."""
+        """Ask for as much of the next panel as goes with moving this many bytes of this one."""
         return tuple(Helper("prefetch", (cursor, moved)) for cursor in self.cursors)
 
 

@@ -17,7 +17,7 @@ from codegen.symbolic import Variable
 from codegen.targets import LINE, SEGMENT, InstructionSet
 
 FEW_CHANNELS = 4
-"""Pixels have up to so many channels, which makes their tiles the commonest."""
+"""Pixels have up to this many channels, which makes their tiles the commonest."""
 
 BLOCKS = 8, 16, 32
 """The channels in a block, as in NCHW16c."""
