@@ -162,7 +162,9 @@ def _picked(
 ) -> Any:
     """Copy these steps of `axis`. Return `None` to leave the call to numpy."""
     given = np.asarray(indices)
-    if not (given.ndim < 2 and 0 < given.size <= WIDEST_RECORD and type(mode) is str):
+    # A list with a huge integer becomes unsigned here, and would wrap where numpy refuses it.
+    is_exact = given is indices or given.dtype.kind == "i"
+    if not (is_exact and given.ndim < 2 and 0 < given.size <= WIDEST_RECORD and type(mode) is str):
         return None
     if is_plain(out):
         src = apart_from(src, out := np.asarray(out))

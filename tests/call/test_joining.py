@@ -181,7 +181,7 @@ def test_a_repeated_take_follows_its_indices_and_mode():
     a = random_array((300, 4), "u1")
     # The last two lists have the same bytes.
     lists = [2, 1, 0], [0, 1, 5], [2.0, 0.0], [True, False], np.int8([-1, 0]), np.uint8([255, 0])
-    for indices, mode in 2 * [*product(lists, ("raise", "wrap", "clip"))]:
+    for indices, mode in 2 * [*product([[2**64 - 1], *lists], ("raise", "wrap", "clip"))]:
         wanted = outcome(np.take, a, indices, 1, mode=mode)
         assert_like(outcome(cg.take, a, indices, 1, mode=mode), wanted)
 

@@ -145,6 +145,18 @@ def test_conversions_of_long_runs_before_or_after_the_mover(target, plans):
 
 @each_host_target
 @pytest.mark.usefixtures("through_stock")
+def test_a_merge_that_converts_first_stays_within_its_stage(target, plans):
+    convert = cg.Normalize([0, 0], [1, 2], axis=1, dtype="f2")
+    for count in 257, 301:
+        a = hard_array((300, 2, count), np.dtype("f4"))
+        result = cg.transpose(a, (0, 2, 1), convert=convert, threads=1)
+        assert_bit_equal(result, expected(convert, a).transpose(0, 2, 1))
+    is_staged = any(p.schedule.converts_first and p.schedule.is_staged for p in plans)
+    assert is_staged or not TARGETS[target].instructions.has_nontemporal_stores
+
+
+@each_host_target
+@pytest.mark.usefixtures("through_stock")
 def test_the_last_panel_holds_a_whole_tile(target):
     for inner, outer, rows in product((*range(20, 34), 43, 50, 65), range(3, 14), (16, 84)):
         a = random_array((rows, outer, inner), "u1")

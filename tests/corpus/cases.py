@@ -45,6 +45,9 @@ def _for_stock_alone():
     for rows, run in (3, 333), (19, 65), (37, 131):
         for convert in cg.Cast("f2"), cg.Quantize(np.linspace(1, 2, rows), axis=0):
             yield transpose("narrowed_first", (1, 0), "f4", (rows, run), convert=convert)
+    halves = cg.Normalize([0, 0], [1, 2], axis=1, dtype="f2")
+    for count in 257, 301:
+        yield transpose("narrowed_into_the_stage", (0, 2, 1), "f4", (40, 2, count), convert=halves)
     for number, (dtype, shape, perm, strides) in enumerate(random_copies(120, 100_000, seed=2)):
         if all(strides[0]):
             yield transpose(f"random_{number}", perm, dtype, shape, strides=lambda *_, s=strides: s)
