@@ -155,9 +155,15 @@ def copyto(
 
 
 def _is_usual(dst: Array, src: Array) -> bool:
-    """Whether the call needs none of numpy's rules for casts, broadcasts and overlap."""
+    """Whether `copy` can take the arrays as they are, with no cast and no broadcast.
+
+    `copy` saves a source that overlaps `dst`. Only one with the same strides may be a shift, which
+    `_shifted` moves with no temporary, so only such a source is checked for overlap here.
+    """
     is_alike = dst.dtype is src.dtype and dst.dtype.isbuiltin == 1 and dst.shape == src.shape
-    return is_alike and dst.flags.carray and not may_overlap(src, dst)
+    if not (is_alike and dst.flags.carray):
+        return False
+    return dst.strides != src.strides or not may_overlap(src, dst)
 
 
 def _cast_to(dst: Any, src: Any, casting: Any, threads: int | None) -> bool:

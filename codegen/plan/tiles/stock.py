@@ -101,25 +101,34 @@ def stock_tiles(instructions: InstructionSet) -> Iterator[StockTile]:
 
 
 def _channel_tiles(item: int, channels: int, instructions: InstructionSet) -> Iterator[StockTile]:
-    pixel, plane, registers = channels * item, _LONG * item, instructions.registers
+    pixel, plane = channels * item, _LONG * item
     nests: dict[Form, tuple[Loop, Loop]] = {
         "split": (Loop(_LONG, pixel, item), Loop(channels, item, plane)),
         "merge": (Loop(channels, plane, item), Loop(_LONG, item, pixel)),
     }
     for form, loops in nests.items():
-        geometry = _of(item, loops)
-        # The cheapest tile may take only some of the channels, which would need another loop. A
-        # tile for all of them then does better, as long as it fits the registers.
-        held = [t for t in vector_tiles(geometry, instructions) if len(t.loads) < registers]
-        held.sort(key=lambda tile: cycles_of(tile, instructions) / prod(tile.counts))
-        cheapest = cheapest_tile(geometry, instructions)
-        if cheapest and form == "merge" and pixel == LINE:  # A few tiles in turn fill such a pixel.
-            held.append(filling_lines(cheapest.once, geometry))
-        for tile in cheapest, *held:
+        for tile in _candidates(_of(item, loops), instructions, form == "merge" and pixel == LINE):
             if tile and not tile.is_scalar and tile.once.counts[form == "split"] == channels:
                 strides = (item, pixel) if form == "split" else (0, item)
                 yield StockTile(form, item, tile.once, strides)
                 break
+
+
+def _candidates(
+    geometry: Geometry, instructions: InstructionSet, writes_lines: bool
+) -> Iterator[Tile | None]:
+    """Yield the tiles for a split or a merge, best first. The caller stops at one for all channels.
+
+    The cheapest tile may take only some of the channels, which would need another loop. The next
+    choice is any tile that fits the registers. Last, if each pixel of the destination is a cache
+    line, several of the cheapest can fill it in turn.
+    """
+    yield (cheapest := cheapest_tile(geometry, instructions))
+    tiles = vector_tiles(geometry, instructions)
+    held = [tile for tile in tiles if len(tile.loads) < instructions.registers]
+    yield from sorted(held, key=lambda tile: cycles_of(tile, instructions) / prod(tile.counts))
+    if cheapest and writes_lines:
+        yield filling_lines(cheapest.once, geometry)
 
 
 def _matrix_tiles(item: int, instructions: InstructionSet) -> Iterator[StockTile]:
