@@ -76,8 +76,11 @@ class StockMachine(NamedTuple):
     """The size from which a matrix bypasses the cache, if it needs no stage for that. Its scattered
     stores would each wait for their miss."""
     always_past_cache_from: int
-    """The same for any other copy. A few misses in a near cache cost less than a stage does, and
-    the hardware hides them where the stores are in order."""
+    """The size from which any other copy bypasses the cache.
+
+    A few misses in a near cache cost less than a stage does, and the hardware hides them where the
+    stores are in order.
+    """
     prefetch_level: int
     """With a far cache (see `Machine`) the pieces are small, so they fit the first level."""
     window: int

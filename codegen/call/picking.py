@@ -194,7 +194,7 @@ def _plan_picks(
         given = np.frombuffer(indices, indices_dtype)
         at = numpy_take(np.arange(src.shape[axis]), given, mode=mode).tolist()
     except (IndexError, TypeError, ValueError):
-        return LEFT_TO_NUMPY  # Its message for the whole array names the axis.
+        return LEFT_TO_NUMPY  # numpy then raises its own error, which names the user's axis.
     before, after = src.shape[:axis], src.shape[axis + 1 :]
     if len(at) * prod(after) * src.itemsize > WIDEST_RECORD:
         return LEFT_TO_NUMPY

@@ -214,7 +214,9 @@ def _prepare(
     dst: Array | None, src: Any, converter: Converter | None, orders: Orders | None, shape: Any
 ) -> PreparedCall:
     dtype, formula, follows = (src.dtype, None, ()) if converter is None else converter[:3]
-    if shape and not orders:  # Only the strides matter, so a repeat needs no such view.
+    if shape and not orders:
+        # The plan keeps the broadcast's strides of 0, and numpy's route broadcasts by itself. So
+        # this view, which is slow to make, is needed only here and not on each call.
         src = np.broadcast_to(src, shape)
     if formula and formula.is_packed and not orders:
         orders, shape = straight(len(src.shape)), converter.unpacked(src.shape)  # type: ignore[union-attr]

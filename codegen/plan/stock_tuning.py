@@ -9,7 +9,7 @@ ALIASING_STRIDE = 2 * KIB
 """Rows a multiple of this apart compete for the same few sets of the first-level cache."""
 
 SECOND_ALIASING_STRIDE = 64 * KIB
-"""The same for the second-level cache."""
+"""Rows a multiple of this apart compete for one set of the second-level cache."""
 
 WAYS = 8
 """The lines that a cache set holds. As many rows can share one without harm."""

@@ -171,7 +171,8 @@ class Load(Statement):
     is_kept: bool = False
     """Whether the compiler must load it just once."""
     is_listed: bool = False
-    """Whether each piece has its own entry in a table. gcc would really subtract those."""
+    """Whether the pieces' offsets may come from a table. Each piece is then loaded from its own
+    address. Given its distance from the first, gcc would compute that and then add it back."""
 
     @property
     def spacing(self) -> tuple[Size, ...] | None:

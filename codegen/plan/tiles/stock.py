@@ -52,7 +52,11 @@ class StockTile(NamedTuple):
 
     @property
     def joins_halves(self) -> bool:
-        """Whether its vectors hold two tiles side by side, whose results make one run."""
+        """Whether the halves of its result vectors are regrouped, so that it stores whole vectors.
+
+        A vector that holds two narrow tiles side by side would be stored in two pieces. If the
+        destination is one run, each piece lies next to a piece of another vector.
+        """
         return self.form in ("merge", "colours") and len(self.tile.stores[0]) == 2
 
 
