@@ -42,6 +42,18 @@ def assign_records(dst: Array, src: Array, *_: object) -> None:
     opaque(dst)[...] = opaque(src)
 
 
+def shifted(dst: Array, src: Array) -> bool:
+    """If `dst` is `src` shifted, and numpy can move it with no temporary, do so and return True."""
+    if (dst.shape, dst.strides) != (src.shape, src.strides) or not np.may_share_memory(dst, src):
+        return False
+    distance = abs(dst.ctypes.data - src.ctypes.data)
+    if distance and (distance < dst.itemsize or not (dst.ndim == 1 or dst.flags.forc)):
+        return False
+    if distance:
+        assign_records(dst.reshape(-1, order="A"), src.reshape(-1, order="A"))
+    return True
+
+
 def report_overflow(dst: Array, src: Array) -> None:
     """After C has cast `src` to the floats in `dst`, warn or raise as numpy's own cast would.
 

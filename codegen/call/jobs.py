@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from codegen.build.host import target_setting
+from codegen.cached import remember
 from codegen.call.memory import allocating
 from codegen.call.route import MAX_CALLS
 from codegen.describe.arguments import Array
@@ -52,16 +52,14 @@ def run_job(
         # A result may inherit an input's dtype. Equal dtypes can differ, in metadata for instance.
         read = [(one.shape, one.strides, one.dtype, id(one.dtype)) for one in inputs]
         written = out is None or (out.shape, out.strides, out.dtype, out.flags.writeable)
-        key = plan, options, written, target_setting(), *read
+        key = plan, options, written, *read
     if known := _jobs.get(key):
         allocators, fill = known
         results: Sequence[Array] = [new() for new in allocators] if out is None else [out]
     else:
         results, fill = plan(inputs, out, *options)
         if key and not (out is None and any(_has_own_fields(one, inputs) for one in results)):
-            if len(_jobs) >= MAX_CALLS:
-                _jobs.clear()
-            _jobs[key] = list(map(_allocator_like, results)), fill
+            remember(_jobs, key, (list(map(_allocator_like, results)), fill), MAX_CALLS)
     if fill is None:
         return [None]
     fill([*inputs, *results], threads)

@@ -115,8 +115,8 @@ class Kernel(Exportable):
     def __init__(self, arguments: Any, convert: Conversion | None, target: str | None) -> None:
         self._request, self._converter = self._describe(*arguments, convert)
         self._arguments, self._named_target, self._target = arguments, target, choose_target(target)
-        self._conversion = None if convert is None else self._converter
-        self._remembers = target is None
+        self._converter_if_any = None if convert is None else self._converter
+        self._convert, self._remembers = convert, target is None
         self._tuned: dict[Copy, Program] = {}
         self._calls: dict[object, PreparedCall] = {}
 
@@ -151,11 +151,11 @@ class Kernel(Exportable):
         if shape is src_strides is dst_strides is None:
             sizes = NO_SIZES
             if self._takes_views and type(a) is ndarray and (out is None or type(out) is ndarray):
-                return copy(out, a, self._conversion, threads, None, None, self)
+                return copy(out, a, self._converter_if_any, threads, None, None, self)
         else:
             sizes = _sizes(shape, src_strides, dst_strides)
         src, dst, result = self._operands(readable(a), writable(out), sizes)
-        dst = copy(dst, src, self._conversion, threads, None, sizes, self)
+        dst = copy(dst, src, self._converter_if_any, threads, None, sizes, self)
         return handed_back(dst if result is None else result, a, out)
 
     @untraced
@@ -215,7 +215,7 @@ class Kernel(Exportable):
         return f"<Kernel {self._request}, for {self._target.name}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        options = {"convert": self._converter.conversion, "target": self._named_target}
+        options = {"convert": self._convert, "target": self._named_target}
         make: Any = transpose_kernel if self._takes_views else relayout_kernel
         return partial(make, **options), self._arguments
 
@@ -283,7 +283,7 @@ class Kernel(Exportable):
 
     def _estimated(self) -> Kernel:
         """Return this kernel with its default plan, ignoring any tuning."""
-        kernel = type(self)(self._arguments, self._converter.conversion, self._named_target)
+        kernel = type(self)(self._arguments, self._convert, self._named_target)
         kernel._remembers = False
         return kernel
 
@@ -302,7 +302,7 @@ class Kernel(Exportable):
 
     def _delivered(self, delivery: Delivery) -> tuple[Program, Signature]:
         """Like `_exported`, for a file that is optimised as asked and says how it was made."""
-        (program, signature), convert = self._exported(delivery), self._converter.conversion
+        (program, signature), convert = self._exported(delivery), self._convert
         if delivery.optimize == "size":
             program = program_for(program.request, TARGETS["portable"])
         is_tuned = any(any(found.schedules) for found in program.measured)
@@ -311,7 +311,7 @@ class Kernel(Exportable):
 
     def _exported(self, delivery: Delivery) -> tuple[Program, Signature]:
         """Return the program for C that leaves Python, where a conversion may have another form."""
-        takes_values, convert = delivery.values == "arguments", self._converter.conversion
+        takes_values, convert = delivery.values == "arguments", self._convert
         exported = convert and convert._for_export(takes_values)
         request, converter = self._describe(*self._arguments, exported)
         blocks = zip(converter.follows, converter.blocks)
@@ -380,7 +380,7 @@ class _RelayoutKernel(Kernel):
     def _layouts_for(self) -> Callable[[Sizes], tuple[Layout, Layout]]:
         """Gives both layouts with a call's sizes filled in. It caches the slow checks."""
         source, destination = self._arguments
-        given = self._request, source, destination, self._converter.conversion
+        given = self._request, source, destination, self._convert
         return lru_cache(maxsize=256)(partial(layouts_of_call, *given))
 
     @cached_property

@@ -5,6 +5,7 @@ numpy's functions are imported by name, so that a program may put these in their
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,6 @@ from codegen.call.operands import (
     has_own_rules,
     is_lazy,
     is_writable,
-    may_overlap,
     operand,
     stored_numbers,
 )
@@ -35,6 +35,7 @@ from codegen.call.tensors import (
     is_tensor,
     mark_written,
     untraced,
+    without_tracing,
 )
 from codegen.call.threads import checked_threads
 from codegen.describe.arguments import Array, is_dtype_class, plain_dtype
@@ -42,7 +43,6 @@ from codegen.describe.conversion import Conversion
 from codegen.describe.converter import Converter, Follow, converter_for, numpys_cast
 
 
-@untraced
 def ascontiguousarray(
     a: Any,
     dtype: Any = None,
@@ -57,10 +57,9 @@ def ascontiguousarray(
     >>> ascontiguousarray(np.arange(6).reshape(2, 3).T).strides == (16, 8)
     True
     """
-    return _in_order("C", a, dtype, like, threads, in_place)
+    return without_tracing(_in_order)("C", a, dtype, like, threads, in_place)
 
 
-@untraced
 def asfortranarray(
     a: Any,
     dtype: Any = None,
@@ -70,7 +69,7 @@ def asfortranarray(
     in_place: bool = False,
 ) -> Any:
     """`np.asfortranarray(a, dtype)`. With `in_place`, the result takes over `a`'s memory."""
-    return _in_order("F", a, dtype, like, threads, in_place)
+    return without_tracing(_in_order)("F", a, dtype, like, threads, in_place)
 
 
 def _in_order(
@@ -141,9 +140,6 @@ def copyto(
         for side in read, written:
             if convert is None and isinstance(side, ndarray):
                 check_packed_axis(side, range(side.ndim))
-    elif convert is None and where is True and casting == "same_kind" and _is_usual(dst, src):
-        copy(dst, src, None, threads)
-        return
     if where is not True:
         where = apart_from(operand(where, "where"), written)
     if convert is not None:
@@ -154,42 +150,21 @@ def copyto(
         mark_written(dst)
 
 
-def _is_usual(dst: Array, src: Array) -> bool:
-    """Whether `copy` can take the arrays as they are, with no cast and no broadcast.
-
-    `copy` saves a source that overlaps `dst`. Only one with the same strides may be a shift, which
-    `_shifted` moves with no temporary, so only such a source is checked for overlap here.
-    """
-    is_alike = dst.dtype is src.dtype and dst.dtype.isbuiltin == 1 and dst.shape == src.shape
-    if not (is_alike and dst.flags.carray):
-        return False
-    return dst.strides != src.strides or not may_overlap(src, dst)
-
-
 def _cast_to(dst: Any, src: Any, casting: Any, threads: int | None) -> bool:
     """Copy through the engine and return True, or return False if the call is for numpy."""
-    if not (
-        is_plain(dst) and is_plain(src) and (cast := allowed_cast(src.dtype, dst.dtype, casting))
-    ):
+    if not type(dst) is type(src) is ndarray:
+        are_plain = is_plain(dst) and is_plain(src)
+        return are_plain and _cast_to(np.asarray(dst), np.asarray(src), casting, threads)
+    if not ((cast := allowed_cast(src.dtype, dst.dtype, casting)) and is_writable(dst)):
         return False
-    dst, src = np.asarray(dst), np.asarray(src)
-    if not (_broadcasts(src.shape, dst.shape) and is_writable(dst)):
-        return False
-    if cast.formula or not _shifted(dst, src):
+    converter = cast if cast.formula else None
+    if src.shape == dst.shape:
+        copy(dst, src, converter, threads)
+    elif _broadcasts(src.shape, dst.shape):
         of_equal_rank = src.reshape(((1,) * dst.ndim + src.shape)[src.ndim :])
-        copy(dst, of_equal_rank, cast, threads, shape=dst.shape)
-    return True
-
-
-def _shifted(dst: Array, src: Array) -> bool:
-    """If `dst` is `src` shifted, and numpy can move it with no temporary, do so and return True."""
-    if (dst.shape, dst.strides) != (src.shape, src.strides) or not np.may_share_memory(dst, src):
+        copy(dst, of_equal_rank, converter, threads, shape=dst.shape)
+    else:
         return False
-    distance = abs(dst.ctypes.data - src.ctypes.data)
-    if distance and (distance < dst.itemsize or not (dst.ndim == 1 or dst.flags.forc)):
-        return False
-    if distance:
-        numpy_copyto(dst.reshape(-1, order="A"), src.reshape(-1, order="A"))
     return True
 
 
@@ -213,6 +188,7 @@ def _convert_to(dst: Array, src: Any, where: Any, convert: Conversion, threads: 
         numpy_copyto(dst, copy(dst.copy(), src, converter, threads), where=where)
 
 
+@lru_cache(maxsize=256)
 def _broadcasts(shape: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
     padded = (1,) * (len(shape) - len(wanted)) + wanted
     return shape == wanted or all(n in (1, m) for n, m in zip(shape[::-1], padded[::-1]))
@@ -234,8 +210,8 @@ def as_dtype(dtype: Any) -> Any:
 
 def allowed_cast(src: np.dtype[Any], dst: Any, casting: Any = "unsafe") -> Converter | None:
     """Return the converter for numpy's cast, or `None` if numpy must carry it out or refuse it."""
-    cast = numpys_cast(src, dst) if isinstance(dst, np.dtype) else None
-    if cast is None or not (casting == "unsafe" or np.can_cast(src, dst, casting)):
+    is_valid = isinstance(dst, np.dtype) and isinstance(casting, str)
+    if not (cast := is_valid and numpys_cast(src, dst, casting)):
         return None
     return cast if cast.result is dst else cast._replace(result=dst)  # `==` ignores metadata
 

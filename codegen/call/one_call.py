@@ -30,22 +30,21 @@ from codegen.call.operands import (
     with_attributes_of,
 )
 from codegen.call.route import apart_from, copy
-from codegen.call.tensors import permuted_by_torch, untraced
+from codegen.call.tensors import permuted_by_torch, untraced, without_tracing
 from codegen.call.threads import checked_threads
 from codegen.call.together import copy_stacked
-from codegen.describe.arguments import Array, Axes, NamedSizes, named_sizes
+from codegen.describe.arguments import Array, Axes, NamedSizes, named_sizes, perm_or_reversed
 from codegen.describe.conversion import Conversion
 from codegen.describe.converter import Converter, axis_named, converter_for
 from codegen.describe.digits import storage_shape
 from codegen.describe.layout import Layout
-from codegen.describe.order import Orders, logical_shape, parse_orders, permuting, transposing
+from codegen.describe.order import Orders, logical_shape, parse_orders, permuting
 from codegen.describe.pattern import Steps, describe_pattern, ungrouped
 from codegen.describe.requests import describe_relayout
 from codegen.quoting import quoted
 from codegen.symbolic import typical
 
 
-@untraced
 def transpose(
     a: Any,
     /,
@@ -65,6 +64,12 @@ def transpose(
     >>> transpose(np.arange(24).reshape(2, 3, 4), (2, 0, 1))[0].tolist()
     [[0, 4, 8], [12, 16, 20]]
     """
+    return without_tracing(_transpose)(a, axes, out, convert, threads, in_place)
+
+
+def _transpose(
+    a: Any, axes: Any, out: Any, convert: Conversion | None, threads: int | None, in_place: bool
+) -> Any:
     if threads is not None:
         checked_threads(threads)
     if in_place:
@@ -76,25 +81,26 @@ def transpose(
         if convert is None and out is None and (result := permuted_by_torch(a, axes)) is not None:
             return result
         src = array_operand(a)
-    if convert is None and type(src) is ndarray and src.dtype.names is None:
+    # A view cannot move the items that share a packed byte, nor check torch's packed dtypes.
+    if type(src) is ndarray and src.dtype.names is None and not getattr(convert, "_packs", False):
         try:
-            view = src.transpose(axes)  # type: ignore[arg-type]
+            view, converter = src.transpose(axes), None
+            if convert is not None:
+                perm = tuple(range(src.ndim)[::-1] if axes is None else axes)
+                converter = converter_for(convert, src.dtype, src.ndim, None, perm)
         except (TypeError, ValueError, OverflowError):
-            pass  # `transposing` accepts an iterator too, and gives a clearer error for bad axes.
+            pass  # The general way below accepts an iterator too, and gives clearer errors.
         else:
+            if converter is not None:
+                converter.check_shape(src.shape)
             if a is src and (out is None or type(out) is ndarray):
-                return copy(out, view, None, threads)
-            return _moved(a, view, out, None, threads)
-    rank = src.ndim
-    orders, converter = transposing(axes, rank), converter_for(convert, src.dtype, rank)
-    is_plain = type(a) is ndarray and (out is None or type(out) is ndarray)
-    if is_plain and converter.formula and converter.formula.per_byte == (1, 1):
-        converter.check_shape(shape := src.shape)
-        return copy(out, src, converter, threads, orders, shape)
+                return copy(out, view, converter, threads)
+            return _moved(a, view, out, converter, threads)
+    orders = permuting(perm_or_reversed(axes, src.ndim))
+    converter = converter_for(convert, src.dtype, src.ndim)
     return _moved(a, src, out, converter, threads, orders, converter.unpacked(src.shape))
 
 
-@untraced
 def relayout(
     a: Any,
     source: str | Layout,
@@ -117,6 +123,18 @@ def relayout(
     >>> blocked.shape, relayout(blocked, "NCHW16c", "NHWC", sizes={"C": 3}).shape
     ((1, 1, 8, 8, 16), (1, 8, 8, 3))
     """
+    return without_tracing(_relayout)(a, source, destination, sizes, out, convert, threads)
+
+
+def _relayout(
+    a: Any,
+    source: Any,
+    destination: Any,
+    sizes: Mapping[str, int] | None,
+    out: Any,
+    convert: Conversion | None,
+    threads: int | None,
+) -> Any:
     if threads is not None:
         checked_threads(threads)
     if type(source) is not str or type(destination) is not str:
@@ -156,7 +174,7 @@ def _moved(
 ) -> Any:
     """Like `copy`, for any kind of array. `a` is what the user gave, and `src` its operand."""
     convert = converter and converter.conversion
-    if converter and convert and not is_lazy(src):
+    if orders and converter and convert and not is_lazy(src):
         converter.check_shape(shape)
         converter = converter.for_orders(orders)
     if orders and src.dtype.names and not (converter and converter.formula):
@@ -233,7 +251,7 @@ def rearrange(
     is_list = isinstance(a, list | tuple) and a and hasattr(a[0], "shape")
     first, dst = a[0] if is_list else a, operand(out, "out", is_written=True)
     arrays = operands(a, "a") if is_list else []
-    has_blocks = any(getattr(convert, name, None) for name in ("block_size", "packed", "unpack"))
+    has_blocks = getattr(convert, "block_size", None) or getattr(convert, "_packs", False)
     if has_blocks or has_own_rules(dst) or not _are_alike(arrays):
         src, arrays = as_numpy(arrays) if is_list else array_operand(a), []
         if is_lazy(src):
@@ -288,9 +306,8 @@ def _described(
     """
     shape = src.shape
     if isinstance(convert, Conversion) and (src.dtype.names or convert._unpacks):
-        shape = Converter(src.dtype, convert._formula(src.dtype), conversion=convert).unpacked(
-            shape
-        )
+        formula = convert._formula(src.dtype)
+        shape = Converter(src.dtype, formula, made_by=lambda: convert).unpacked(shape)
     steps, axis = describe_pattern(shape, pattern, sizes), getattr(convert, "_axis", None)
     if isinstance(axis, str) and axis not in steps.names:
         parts, flat_pattern = ungrouped(shape, pattern, sizes)

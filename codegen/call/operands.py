@@ -246,7 +246,7 @@ def check_output(
 
 def is_writable(out: Array) -> bool:
     """Whether each item has bytes of its own that may be written."""
-    return not _repeats(out) and out.flags.writeable
+    return out.flags.carray or (not _repeats(out) and out.flags.writeable)
 
 
 def _repeats(array: Array) -> bool:

@@ -18,6 +18,7 @@ import numpy as np
 from codegen.build import log
 from codegen.build.host import choose_target, target_setting
 from codegen.build.loader import pointer
+from codegen.cached import remember
 from codegen.call import in_numpy
 from codegen.call.memory import allocating
 from codegen.call.operands import check_output, checked_input, has_own_rules, may_overlap
@@ -53,6 +54,10 @@ make ours faster."""
 CALL_SECONDS = 2e-6
 """Python's share of a call, which is added to the time that is measured around the move."""
 
+SAMPLED_SECONDS = 50e-6
+"""Reading the clock twice would add a tenth to a small call. So of the repeats that take this long
+together only one is timed, and it stands for them all."""
+
 COUNTED_SECONDS = 0.002
 """A prepared call reports to its tiering counter each time that it has used this much time. The
 first report lowers the copy to find the counter, which takes a tenth as long."""
@@ -87,11 +92,30 @@ class PreparedCall:
     def __init__(self, shape: tuple[int, ...], nbytes: int, route: str, move: Move) -> None:
         self.shape, self.nbytes, self.route, self.move = shape, nbytes, route, move
         self.allocate, self.seconds = allocating(np.empty, nbytes), 0.0
+        self.untimed = 0
+        """How many more repeats go straight to `move`, before the next goes through `run`."""
+        self._stands_for = 0
+        """How many calls the next timing counts for. The first counts for none."""
         self.request: Copy | None = None
         """The copy, for as long as its repeats are timed to earn a specialised kernel."""
         self.target: str | None = None
         """For a large copy, the value of `CODEGEN_TARGET` that it was prepared for."""
         self._key: tuple[str, Target] | None = None
+
+    def run(self, dst: Array, src: Any, converter: Converter | None, threads: int | None) -> None:
+        """Make the move and time it. A large copy also gets its threads and its line in the log."""
+        count = 1
+        if is_large := self.nbytes >= LARGE_BYTES:
+            log.debug("%s %s: %s", src.dtype, src.shape, self.route)
+            count = 1 if threads == 1 else thread_count(threads, self.nbytes)
+        start = perf_counter()
+        self.move(dst, src, converter.tables if converter else (), count)
+        seconds = perf_counter() - start + CALL_SECONDS
+        self.seconds += seconds * self._stands_for
+        self.untimed = 0 if is_large else int(SAMPLED_SECONDS / seconds)
+        self._stands_for = self.untimed + 1
+        if self.seconds >= COUNTED_SECONDS:
+            self.count(converter)
 
     def count(self, converter: Converter | None) -> None:
         """Report the time used to the counter, and try the specialised kernel if it is ready."""
@@ -144,37 +168,29 @@ def copy(
     written = dst is None or (dst.shape, dst.strides, dst.dtype)
     key = src.shape, src.strides, src.dtype, written, converter and converter[:4], orders, shape
     call = calls.get(key)
-    if is_new := call is None or (call.target is not None and call.target != target_setting()):
-        if len(calls) >= MAX_CALLS:
-            calls.clear()
+    if call is None or (call.target is not None and call.target != target_setting()):
         is_plain = dst is None and not (converter or orders or kernel) and src.dtype.isbuiltin == 1
         if is_plain and key not in calls and src.nbytes < LARGE_BYTES:
-            calls[key] = None
+            remember(calls, key, None, MAX_CALLS)
             return _copy_unprepared(src)
         call = (_prepare if kernel is None else kernel._prepare)(dst, src, converter, orders, shape)
         if call.route != _LAST_RESORT:
-            calls[key] = call
-    assert call is not None
+            remember(calls, key, call, MAX_CALLS)
 
     if dst is None:
         dst = call.allocate(call.shape, src.dtype if converter is None else converter.result)
     elif not dst.flags.writeable:
         check_output(dst, dst.shape, dst.dtype)
     elif type(src) is not Listed and may_overlap(src, dst):
+        if not (converter or orders or kernel) and in_numpy.shifted(dst, src):
+            return dst
         # Tiles are moved in any order, so an overlapping source has to be saved first.
         return copy(dst, copy(None, src, None, threads), converter, threads, orders, shape, kernel)
-    count, tables = 1, () if converter is None else converter.tables
-    if call.nbytes >= LARGE_BYTES:
-        log.debug("%s %s: %s", src.dtype, src.shape, call.route)
-        count = 1 if threads == 1 else thread_count(threads, call.nbytes)
-    if call.request is None or is_new:
-        call.move(dst, src, tables, count)
+    if call.untimed > 0:
+        call.untimed -= 1
+        call.move(dst, src, () if converter is None else converter.tables, 1)
     else:
-        start = perf_counter()
-        call.move(dst, src, tables, count)
-        call.seconds += perf_counter() - start + CALL_SECONDS
-        if call.seconds >= COUNTED_SECONDS:
-            call.count(converter)
+        call.run(dst, src, converter, threads)
     return dst
 
 
@@ -288,7 +304,7 @@ def _packing_afterwards(converter: Converter, orders: Orders, shape: Any) -> Mov
     The stock kernels have one loop over the items of a packed byte. Repacking an axis to another
     number of bits would need two, one for each side.
     """
-    first, packing = converter._replace(tables=(), conversion=None).packing_apart()
+    first, packing = converter._replace(tables=()).packing_apart()
 
     def move(dst: Array, src: Array, tables: Any, threads: int) -> None:
         items = copy(None, src, first._replace(tables=tables), threads, orders, shape)

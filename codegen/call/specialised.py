@@ -96,8 +96,8 @@ class Program:
             return walk
         library, kernel = self.library, getattr(self.library, f"{NAME}_on_arrays")
 
-        def move(dst: Array, src: Array, tables: Sequence[Array], threads: int) -> Any:
-            arrays = src, dst, *size_arrays, *tables
+        def move(dst: Array, src: Array, tables: Any, threads: int) -> Any:
+            arrays = (src, dst) + size_arrays + tables  # noqa: RUF005 (`*` would build a list)
             if threads == 1:
                 return kernel(id(arrays) + ITEMS, HEADER)
             return threaded_call(library, NAME, [*map(pointer, arrays)], threads, dst.nbytes)()
@@ -141,7 +141,7 @@ class Program:
         measured = (str(one) for one in self.measured if any(one.schedules))
         return "; ".join([nest_key(self.request), *measured])
 
-    def _size_arrays(self, sizes: Sizes, tables: Sequence[Array]) -> list[Array]:
+    def _size_arrays(self, sizes: Sizes, tables: Sequence[Array]) -> tuple[Array, ...]:
         request, needed = self.request, 1
         extents = [evaluate(extent, sizes.entries) for extent in request.shape]
         # The C does not check the length of its tables, so a wrong step must be caught here.
@@ -153,7 +153,7 @@ class Program:
                 raise ValueError(f"{request} reads {needed} values, but was given {given}")
         # The offsets of separate arrays change with each call, so they come with the tables.
         arrays = (getattr(sizes, name) for name in request.size_arrays)
-        return [np.array(array, np.int64) for array in arrays if array is not None]
+        return tuple(np.array(array, np.int64) for array in arrays if array is not None)
 
 
 program_for = lru_cache(maxsize=256)(Program)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from operator import mul
 from sys import modules
 from typing import Any, ParamSpec, TypeVar
@@ -30,25 +30,35 @@ def is_tensor(value: object) -> bool:
     return isinstance(value, getattr(modules.get("torch"), "Tensor", ()))
 
 
-def untraced(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Stop `torch.compile` from tracing into a public function.
+def without_tracing(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Return the function in a form that `torch.compile` does not trace into.
 
     It would replace our numpy calls with tensor operations, and would not see that C writes the
-    result.
+    result. Nothing can be traced until the program has imported torch's compiler, so ask this at
+    each call.
+    """
+    if "torch._dynamo" not in modules:
+        return function
+    if not _untraced_call:
+        _untraced_call.append(modules["torch"].compiler.disable(_call))
+    return partial(_untraced_call[0], function)
+
+
+def untraced(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Make every call of a public function go `without_tracing`.
+
+    Forwarding `*arguments` and `**options` takes up to half a microsecond, so the functions whose
+    small calls matter most do without this decorator, and name their arguments.
     """
 
     @wraps(function)
-    def call(*arguments: Arguments.args, **options: Arguments.kwargs) -> Any:
-        if "torch._dynamo" not in modules:
-            return function(*arguments, **options)
-        if not _untraced_call:
-            _untraced_call.append(modules["torch"].compiler.disable(_call))
-        return _untraced_call[0](function, arguments, options)
+    def call(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
+        return without_tracing(function)(*arguments, **options)
 
     return call
 
 
-def _call(function: Callable[..., Any], arguments: Any, options: Any) -> Any:
+def _call(function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
     return function(*arguments, **options)
 
 
@@ -222,5 +232,6 @@ def _check(tensor: Any, what: str) -> None:
         )
     if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
         raise TypeError(f"{what} is a {type(tensor).__name__}, whose memory is not its values")
-    if torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
+    dual = torch.autograd.forward_ad  # Outside a `dual_level`, which is -1, nothing has a tangent.
+    if getattr(dual, "_current_level", 0) >= 0 and dual.unpack_dual(tensor).tangent is not None:
         raise ValueError(f"{what} has a tangent, which would be lost; use detach()")

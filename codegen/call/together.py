@@ -15,9 +15,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from codegen.build.host import target_setting
 from codegen.build.loader import ffi, pointer
 from codegen.call.jobs import Fill
-from codegen.call.route import LONG_ROW, Listed, copy
+from codegen.call.route import LARGE_BYTES, LONG_ROW, Listed, copy
 from codegen.call.stock import NO_MEMORY, Stock, stock
 from codegen.call.threads import thread_count
 from codegen.describe.arguments import Array
@@ -59,9 +60,10 @@ def plan_together(parts_of: PartsOf, arrays: Sequence[Array], rank: int) -> Fill
     """
     # Each part stays at the same offset in its array, so a repeat needs no new views.
     weave = _prepared_weave([part for part in parts_of(arrays) if part.dst.nbytes], arrays, rank)
+    is_large, target = sum([one.nbytes for one in arrays]) >= LARGE_BYTES, target_setting()
 
     def fill(arrays: Sequence[Array], threads: int | None) -> None:
-        if not weave:
+        if not weave or (is_large and target != target_setting()):
             _copy_parts(parts_of(arrays), rank, threads)
         elif not weave(arrays, threads):
             assign_parts(parts_of(arrays))

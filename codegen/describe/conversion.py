@@ -56,6 +56,8 @@ class Conversion(ABC):
     packed: object = False
     _unpacks = None
     """The name of the items that each byte of the input holds, if it is packed."""
+    _packs: bool
+    """Whether an option says that the input or the result has several items in a byte."""
     _shortcut = None
     """A fact about the values that allows a shorter formula, such as that no zero point needs
     subtracting, or `None`. Cached formulas are keyed by it."""
@@ -117,6 +119,7 @@ class Conversion(ABC):
             axis=axis.upper() if isinstance(axis, str) and len(axis) == 1 else axis,
             block_size=blocks,
             _axis=axis,
+            _packs=bool(options.get("packed") or options.get("unpack")),
             _tables=tables,
             _are_moderate=are_moderate,
             _structure=(type(self), axis, blocks, *options.values(), *shapes),

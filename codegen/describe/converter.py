@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from math import prod
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
+from weakref import ref
 
 import numpy as np
 
+from codegen.cached import remember
 from codegen.describe.arguments import row_major
 from codegen.describe.conversion import Conversion
 from codegen.describe.conversions import Cast
@@ -50,7 +52,16 @@ class Converter(NamedTuple):
     """Each axis that the values follow, with the extents that need exactly that many values."""
     tables: tuple[Table, ...] = ()
     """A flat array for each of the formula's values."""
-    conversion: Conversion | None = None
+    made_by: Callable[[], Conversion | None] = lambda: None
+    """A weak reference to the conversion, which whoever asked for the converter must keep.
+
+    The conversion caches its converters, so a strong one would form a cycle, and large tables would
+    outlive their last use.
+    """
+
+    @property
+    def conversion(self) -> Conversion | None:
+        return self.made_by()
 
     @property
     def steps(self) -> tuple[int, ...]:
@@ -186,8 +197,13 @@ def converter_for(
     dtype: np.dtype[Any],
     rank: int,
     names: Sequence[str] | None = None,
+    perm: tuple[int, ...] = (),
 ) -> Converter:
-    """Apply a conversion to a dtype and a rank. `names` are the input's axes, if it has names."""
+    """Apply a conversion to a dtype and a rank. `names` are the input's axes, if it has names.
+
+    With `perm`, the values follow the axes of the input's transposed view. `check_shape` still
+    takes the input's own shape.
+    """
     if convert is None:
         return Converter(dtype)
     try:
@@ -198,30 +214,37 @@ def converter_for(
             f"convert {quoted(convert)} is not a conversion; make one of {kinds}"
         ) from None
     # The cache is the conversion's own, since equal conversions may differ in the sign of a zero.
-    # An entry leaves out the conversion, or the two would form a cycle and keep large tables alive.
-    entry = known.get(key := (dtype, rank, names))
-    if entry is None or entry[0].metadata or dtype.metadata:  # `==` on dtypes ignores metadata.
+    # It takes no dtype with metadata, which `==` would ignore.
+    converter: Converter | None = known.get(key := (dtype, rank, names, perm))
+    if converter is None or dtype.metadata:
         structure = convert._structure, convert._shortcut, key
         if (shared := _structures.get(structure)) is None:
-            if len(_structures) >= MAX_STRUCTURES:
-                _structures.clear()
-            shared = _structures[structure] = _without_values(convert, *key)[1:-2]
+            shared = _without_values(convert, *key)[1:-2]
+            remember(_structures, structure, shared, MAX_STRUCTURES)
         tables = []
         if formula := shared[0]:
             given = convert._values(dtype, formula)
             tables = [given[name].ravel() for name in formula.values]
-        entry = known[key] = convert._result(dtype), *shared, tuple(tables)
-    return tuple.__new__(Converter, (*entry, convert))  # `Converter(...)` takes twice as long.
+        converter = Converter._make((convert._result(dtype), *shared, (*tables,), ref(convert)))
+        if not dtype.metadata:
+            remember(known, key, converter, MAX_CONVERTERS)
+    return converter
 
 
 _structures: dict[object, Any] = {}
 """The fields of a converter that conversions share if they differ only in their values."""
 
 MAX_STRUCTURES = 256
+MAX_CONVERTERS = 16
+"""For one conversion. Each converter may hold a copy of its tables."""
 
 
 def _without_values(
-    convert: Conversion, dtype: np.dtype[Any], rank: int, names: Sequence[str] | None
+    convert: Conversion,
+    dtype: np.dtype[Any],
+    rank: int,
+    names: Sequence[str] | None,
+    perm: tuple[int, ...],
 ) -> Converter:
     if (formula := convert._formula(dtype)) is None:
         return Converter(dtype)
@@ -239,13 +262,15 @@ def _without_values(
         if count > 1:
             follows[axis] = Follow(typical(step), block)
     varying = tuple(name for name in formula.values if name in tables and tables[name].size > 1)
-    formula = replace(formula, varying=varying)
+    formula, follows = replace(formula, varying=varying), [follows[n] for n in perm] or follows
     return Converter(dtype, formula, blocks=blocks, fitting=(*fitting,)).following(follows)
 
 
 @lru_cache(maxsize=256)
-def numpys_cast(src: np.dtype[Any], dst: np.dtype[Any]) -> Converter | None:
-    """Return the converter that does what numpy's assignment does, or `None` if there is none."""
+def numpys_cast(src: np.dtype[Any], dst: np.dtype[Any], casting: Any) -> Converter | None:
+    """Return the converter that does what `np.copyto` does, or `None` if there is none."""
+    if not np.can_cast(src, dst, casting):
+        return None
     if src == dst:
         return Converter(dst) if is_all_data(src) else None
     is_undefined = src.kind not in "iub" and dst.kind in "iu"  # C and numpy differ out of range.

@@ -6,7 +6,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple, NoReturn
 
-from codegen.describe.arguments import MAX_RANK, Axes, NamedSizes, checked_perm, perm_or_reversed
+from codegen.describe.arguments import MAX_RANK, NamedSizes
 from codegen.describe.digits import Digit, Order, block_of, padded_shape, weighed, with_fields
 from codegen.quoting import quoted
 
@@ -52,21 +52,6 @@ def permuting(perm: tuple[int, ...]) -> Orders:
 def straight(rank: int) -> Orders:
     """Return the orders of a copy that keeps its axes as they are."""
     return permuting(tuple(range(rank)))
-
-
-def transposing(axes: Axes | None, rank: int) -> Orders:
-    """Return the orders of a transpose by the user's `axes`. The check of those is cached."""
-    if type(axes) is tuple or type(axes) is list:
-        try:
-            return _transposing(rank, *axes)
-        except TypeError:  # An entry may be unhashable, and the check below quotes it.
-            pass
-    return permuting(perm_or_reversed(axes, rank))
-
-
-@lru_cache(maxsize=256, typed=True)  # Without types, 1.0 and True would find the entry of 1.
-def _transposing(rank: int, *axes: int) -> Orders:
-    return permuting(checked_perm(axes, rank))
 
 
 def parse_orders(source: str, destination: str) -> Orders:

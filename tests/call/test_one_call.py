@@ -3,7 +3,7 @@
 import gc
 import tracemalloc
 import weakref
-from itertools import groupby
+from itertools import count, groupby, permutations
 from mmap import mmap
 
 import numpy as np
@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 import codegen as cg
 from codegen.call import route
 from codegen.call.operands import may_overlap
+from codegen.describe.converter import MAX_CONVERTERS
 from tests.support.arrays import assert_same, random_array, views
 from tests.support.conversions import assert_bit_equal, conversions, hard_array
 from tests.support.processes import eventually, has_ended
@@ -162,6 +163,32 @@ def test_prepared_calls_are_bounded_and_hold_no_arrays():
     del a, convert
     gc.collect()
     assert [reference() for reference in held] == [None] * 3
+
+
+def test_a_conversion_is_freed_at_once_and_keeps_few_converters():
+    convert, a = cg.Normalize([1, 2], 3, axis=-2), random_array((3, 4, 5, 2, 3), "u1")
+    for perm in permutations(range(5)):
+        wanted = (a - np.float32([[1], [2]])) / np.float32(3)
+        assert_same(cg.transpose(a, perm, convert=convert), wanted.transpose(perm))
+    assert len(convert._converters) <= MAX_CONVERTERS
+    gc.disable()
+    try:
+        table = weakref.ref(convert._tables["mean"])
+        del convert
+        assert table() is None
+    finally:
+        gc.enable()
+
+
+def test_timing_a_few_repeats_counts_the_time_of_all(monkeypatch):
+    reads = count(0, 3e-6)
+    monkeypatch.setattr(route, "perf_counter", reads.__next__)
+    a = random_array((32, 32, 3), "u1")
+    with recording_routes() as calls:
+        for _ in range(300):
+            cg.transpose(a, (2, 0, 1))
+    assert calls[0].seconds == pytest.approx(300 * (3e-6 + route.CALL_SECONDS), rel=0.05)
+    assert next(reads) / 3e-6 < 100
 
 
 def test_a_repeat_is_not_prepared_again_even_with_new_values():

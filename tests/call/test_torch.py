@@ -161,19 +161,27 @@ def test_a_parameter_is_taken_where_no_gradient_is_wanted(run):
 
 @every_way
 def test_torch_compile_traces_none_of_it(run):
+    check_untraced(run)
+
+
+def test_torch_compile_traces_none_of_numpys_calls():
+    check_untraced(lambda a: cg.ascontiguousarray(a.permute(PERM)), "permute")
+    check_untraced(lambda a: cg.asfortranarray(a.permute(PERM)), "permute")
+
+
+def check_untraced(run, *own_operations):
     calls = []
 
     def backend(graph, _):
-        calls.extend(
-            node.target.__name__ for node in graph.graph.nodes if node.op == "call_function"
-        )
+        nodes = (node for node in graph.graph.nodes if node.op.startswith("call_"))
+        calls.extend(getattr(node.target, "__name__", node.target) for node in nodes)
         return graph.forward
 
     torch.compiler.reset()
     a = torch.rand(200, 300, 3)
     result = torch.compile(lambda x: run(x + 1) * 2, backend=backend)(a)
     assert torch.equal(result, (a + 1).permute(PERM) * 2)
-    assert calls == ["add", "mul"]
+    assert calls == ["add", *own_operations, "mul"]
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)

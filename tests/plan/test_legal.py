@@ -68,7 +68,7 @@ class Case:
         while prod(extents) > 12_000:
             extents[extents.index(max(extents[aligns:]), aligns)] //= 3
         shape, axis = tuple(extents), random.randrange(3)
-        convert = conversion and conversion(axis, np.arange(1, shape[axis] + 1))
+        self.convert = convert = conversion and conversion(axis, np.arange(1, shape[axis] + 1))
         self.converter = converter = converter_for(convert, np.dtype(dtype), 3)
         orders = parse_orders(*self.orders)
         self.src, _ = self._array(storage_shape(shape, orders.source), dtype, bool(convert))
@@ -89,7 +89,7 @@ class Case:
     def check(self, run):
         """Against numpy's route, which test_routes.py holds to the plain formulas."""
         before, sizes = self.memory.copy(), dict(zip("ABC", self.sizes.shape))
-        convert = self.converter.conversion
+        convert = self.convert
         with by_route("numpy"):
             cg.relayout(self.src, *self.orders, sizes=sizes, out=self.dst, convert=convert)
         wanted, self.memory[...] = self.memory.copy(), before
