@@ -51,9 +51,6 @@ from codegen.plan.tiles.tile import Index
 from codegen.symbolic import Size, Variable, typical
 from codegen.targets import LINE, SEGMENT, InstructionSet, StockMachine
 
-HELD_STEPS = 12
-"""A tile with at most this many rows plus columns can keep all their offsets in registers."""
-
 RANGE_AHEAD = 4096
 """`block_range` prefetches this many bytes ahead, which covers the latency of memory."""
 
@@ -84,12 +81,10 @@ class Mover(NamedTuple):
     regular_cycles: float = 0
 
     @property
-    def variants(self) -> list[tuple[str, Body, int]]:
-        """The tile's C functions, each as a suffix, a body and a count of tiles along a row."""
+    def variants(self) -> list[tuple[str, int]]:
+        """The C functions around `body`, each as a suffix and a count of tiles along a row."""
         stacked = self.to_a_line if self.form in ("matrix", "split") else 1
-        past_cache = [("_past_cache", self.body, stacked)] * self.goes_past_cache
-        regular = [("_regular", self.regular, stacked)] * bool(self.regular)
-        return [*past_cache, *regular, ("", self.body, 1)]
+        return [("_past_cache", stacked)] * self.goes_past_cache + [("", 1)]
 
     @property
     def to_a_line(self) -> int:
@@ -166,7 +161,7 @@ def _mover(stock_tile: StockTile, instructions: InstructionSet) -> Mover:
     if form == "colours":
         name = next(f"rgb_from_{kind}" for kind in COLOURS if COLOURS[kind] == strides)
     mover = Mover(name, form, item, rows, columns, cycles + lookups / nbytes, body, strides)
-    if form == "matrix" and rows + columns <= HELD_STEPS and item not in PIXELS:
+    if form == "matrix" and item not in PIXELS:
         regular = tuple(_statements(stock_tile, is_regular=True))
         mover = mover._replace(regular=regular, regular_cycles=cycles)
     channels = columns if form == "split" else rows

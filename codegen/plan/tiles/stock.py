@@ -12,7 +12,7 @@ from codegen.lower.strands import TILED_CHANNELS
 from codegen.plan.tiles.choose import LOAD_COST, SHUFFLE_COST, cheapest_tile, cycles_of
 from codegen.plan.tiles.tile import Tile
 from codegen.plan.tiles.vector_tiles import vector_tiles
-from codegen.plan.tiles.whole_lines import filling_lines
+from codegen.plan.tiles.whole_lines import filling_lines, joined
 from codegen.symbolic import Variable
 from codegen.targets import LINE, SEGMENT, InstructionSet
 
@@ -91,9 +91,12 @@ def stock_tiles(instructions: InstructionSet) -> Iterator[StockTile]:
         yield from _matrix_tiles(item, instructions)
         for channels in counts:
             yield from _channel_tiles(item, channels, instructions)
-    # A narrower vector holds so few 16-byte items that moving them one by one is as fast.
-    wide = _matrix_tiles(SEGMENT, instructions)
-    yield from (one for one in wide if one.tile.counts == (LINE // SEGMENT,) * 2)
+    # Items of 16 bytes need few shuffles or none. Their tile gains by storing whole vectors, and is
+    # widened until it loads whole cache lines.
+    if wide := [one.tile for one in _matrix_tiles(SEGMENT, instructions) if one.tile.width > SEGMENT]:
+        tile = max(wide, key=lambda one: one.counts)
+        copies = LINE // SEGMENT // tile.counts[1]
+        yield StockTile("matrix", SEGMENT, joined(tile, _matrix(SEGMENT), 1, copies))
     for item in PIXELS:
         tile = cheapest_tile(_matrix(item), instructions)
         if tile and not tile.is_scalar and tile.counts[0] == 3:

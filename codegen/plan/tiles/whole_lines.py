@@ -21,6 +21,12 @@ def filling_lines(tile: Tile, geometry: Geometry) -> Tile:
     copies = LINE // gcd(dst.run(once.counts) * dst.lane, LINE)
     if loop is None or copies == 1 or tile.is_scalar or geometry.formula:
         return tile
+    return joined(tile, geometry, loop, copies)
+
+
+def joined(tile: Tile, geometry: Geometry, loop: int, copies: int) -> Tile:
+    """Make one tile of several along a loop. It stores in the destination's order."""
+    once, dst = tile.once, geometry.dst
     step, loads, shuffles = once.counts[loop], len(tile.loads), tile.network.shuffles
 
     def shifted(copy: int, pieces: Pieces) -> Pieces:
