@@ -43,6 +43,11 @@ def allocating(make: Callable[..., Array], nbytes: int) -> Callable[..., Array]:
     """Return numpy's function `make`, set to use our allocator if this size gains from it."""
     if nbytes < ALIGNED_BYTES or not (kernels := loaded_stock()):
         return make
+    return _with_allocator(make, kernels)
+
+
+@cache
+def _with_allocator(make: Callable[..., Array], kernels: Stock) -> Callable[..., Array]:
     context = _context_with_allocator(kernels)
     return lambda *arguments: context.copy().run(make, *arguments)
 

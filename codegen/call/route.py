@@ -144,8 +144,10 @@ class PreparedCall:
         self.move = take_turn
 
 
-_calls: dict[object, PreparedCall | None] = {}
-"""`None` marks a copy that has been seen once, and is prepared if it comes again."""
+_calls: dict[object, PreparedCall] = {}
+_seen: dict[int, None] = {}
+"""The hashes of small copies that have come once. Such a copy is prepared if it comes again, so
+shapes that never repeat push no prepared call out."""
 
 
 def copy(
@@ -170,8 +172,8 @@ def copy(
     call = calls.get(key)
     if call is None or (call.target is not None and call.target != target_setting()):
         is_plain = dst is None and not (converter or orders or kernel) and src.dtype.isbuiltin == 1
-        if is_plain and key not in calls and src.nbytes < LARGE_BYTES:
-            remember(calls, key, None, MAX_CALLS)
+        if is_plain and src.nbytes < LARGE_BYTES and (digest := hash(key)) not in _seen:
+            remember(_seen, digest, None, MAX_CALLS)
             return _copy_unprepared(src)
         call = (_prepare if kernel is None else kernel._prepare)(dst, src, converter, orders, shape)
         if call.route != _LAST_RESORT:
@@ -205,12 +207,13 @@ def apart_from(array: Any, written: Any) -> Any:
 def forget_calls() -> None:
     """Drop the plain calls that are prepared, and their counters, so each finds its route again."""
     _calls.clear()
+    _seen.clear()
     counter_for.cache_clear()
 
 
 def stop_counting() -> None:
     """Keep the calls that are prepared so far on their present route, for timing it."""
-    for call in filter(None, _calls.values()):
+    for call in _calls.values():
         call.request = None
 
 

@@ -167,12 +167,13 @@ def _packed_fields(nest: Nest) -> tuple[Any, ...]:
 _loaded: dict[str, Stock] = {}
 """The stock kernels that are loaded, by the value of `CODEGEN_TARGET`."""
 
+_latest: Stock | None = None
 _misses, _next_try = 0, 0
 
 
 def loaded_stock() -> Stock | None:
     """Return the kernels loaded last. Reading `CODEGEN_TARGET` takes as long as a small copy."""
-    return next(reversed(_loaded.values()), None) or stock()
+    return _latest or stock()
 
 
 def stock() -> Stock | None:
@@ -181,13 +182,13 @@ def stock() -> Stock | None:
     A failure may be temporary, so later calls try again. They try less and less often, because each
     attempt may run the compiler.
     """
-    global _misses, _next_try
+    global _latest, _misses, _next_try
     if (setting := target_setting()) not in _loaded:
         require_runnable(target := choose_target(None))
         _misses += 1
         try:
             if _misses >= _next_try:
-                _loaded[setting] = Stock(load_stock(target), target.machine)
+                _latest = _loaded[setting] = Stock(load_stock(target), target.machine)
         except Exception as error:  # even a fault of ours: numpy can still give the result
             _next_try = 2 * _misses**2
             log.warn_once("tensor-codegen uses numpy, which is slower", error)

@@ -153,15 +153,12 @@ def choice(given: object, what: str, choices: Collection[str]) -> Any:
 
 
 def named_sizes(sizes: Mapping[str, int]) -> NamedSizes:
-    if (
-        type(sizes) is dict
-        and {*map(type, sizes)} == {str}
-        and {*map(type, sizes.values())} == {int}
-    ):
-        return tuple(sizes.items())
-    if not (isinstance(sizes, Mapping) and all(isinstance(name, str) for name in sizes)):
-        raise TypeError(f"sizes {quoted(sizes)} is not a dict of extents, such as {{'C': 3}}")
-    return tuple([(name, integer(size, "sizes", sizes)) for name, size in sizes.items()])
+    named = []
+    for name, size in sizes.items() if hasattr(sizes, "items") else [(None, None)]:
+        if not isinstance(name, str):
+            raise TypeError(f"sizes {quoted(sizes)} is not a dict of extents, such as {{'C': 3}}")
+        named.append((name, size if type(size) is int else integer(size, "sizes", sizes)))
+    return tuple(named)
 
 
 def dtype_label(dtype: np.dtype[Any]) -> str:

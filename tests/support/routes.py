@@ -42,6 +42,7 @@ def recording_routes():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(route, "_calls", {})
+        patch.setattr(route, "_seen", {})
         patch.setattr(route, "_prepare", recorded)
         yield calls
 
