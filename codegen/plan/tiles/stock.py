@@ -93,7 +93,8 @@ def stock_tiles(instructions: InstructionSet) -> Iterator[StockTile]:
             yield from _channel_tiles(item, channels, instructions)
     # Items of 16 bytes need few shuffles or none. Their tile gains by storing whole vectors, and is
     # widened until it loads whole cache lines.
-    if wide := [one.tile for one in _matrix_tiles(SEGMENT, instructions) if one.tile.width > SEGMENT]:
+    tiles = (one.tile for one in _matrix_tiles(SEGMENT, instructions))
+    if wide := [tile for tile in tiles if tile.width > SEGMENT]:
         tile = max(wide, key=lambda one: one.counts)
         copies = LINE // SEGMENT // tile.counts[1]
         yield StockTile("matrix", SEGMENT, joined(tile, _matrix(SEGMENT), 1, copies))
