@@ -16,6 +16,7 @@ from codegen.build.loader import ffi
 from codegen.build.stock import load_stock
 from codegen.call import route, specialised
 from codegen.call.stock import Stock, stock
+from codegen.describe.converter import converter_for
 from codegen.describe.copy import Copy
 from codegen.describe.order import straight
 from codegen.describe.sizes import Sizes
@@ -196,6 +197,25 @@ def test_rows_of_whole_lines_from_any_alignment(target):
 
 @each_host_target
 @pytest.mark.usefixtures("through_stock")
+@pytest.mark.parametrize("machine", ["small_caches", "zen_3"])
+def test_evenly_spaced_rows_need_no_tables_however_they_end(target, plans, machine, request):
+    if machine == "zen_3":
+        request.getfixturevalue(machine)
+    shapes = product(("u1", "u2", "u4", "u8", "V16"), (5, 17, 33, 64, 65, 130, 600), (1, -1))
+    for number, (dtype, rows, step) in enumerate(shapes):
+        a = random_array((rows, 3, 140), dtype)[::step]
+        for perm in (2, 1, 0), (1, 2, 0):
+            check_transpose(a, perm, offset=number % 7 * 8, threads=number % 3 + 1)
+    regular = [plan.schedule for plan in plans if plan.schedule.is_regular]
+    if TARGETS[target].instructions.widths:
+        items = {ffi.string(s.mover).rpartition(b"_")[2] for s in regular}
+        assert items >= {b"1", b"2", b"4", b"8"}
+    if TARGETS[target].instructions.has_nontemporal_stores:
+        assert any(s.is_staged for s in regular) == (machine == "small_caches")
+
+
+@each_host_target
+@pytest.mark.usefixtures("through_stock")
 def test_accumulate_updates_each_item_once_in_rows_of_any_length(target):
     for length, rows in product((63, 65, 257, 300, 467, 1500), (2, 3, 4, 9)):
         for a in np.ones((length, rows), "f4").T, np.ones((rows, length), "f4"):
@@ -337,13 +357,12 @@ def test_a_small_copy_is_prepared_only_when_it_comes_again():
                 assert len(calls) == prepared
 
 
-def plan_of(view, target=HOST_TARGETS[0]):
+def plan_of(view, target=HOST_TARGETS[0], convert=None):
     """On a named machine, so that the plan is the same everywhere."""
-    strides = np.empty(view.shape, view.dtype).strides
+    result, formula, *_ = converter_for(convert, view.dtype, view.ndim)
+    strides = view.strides, np.empty(view.shape, result).strides
     kernels = Stock(kernels_for(target).library, ZEN_3)
-    return kernels.plan(
-        Copy(view.dtype, view.shape, straight(view.ndim), strides=(view.strides, strides))
-    )[0]
+    return kernels.plan(Copy(view.dtype, view.shape, straight(view.ndim), formula, (), strides))[0]
 
 
 @each_host_target
@@ -374,6 +393,7 @@ def test_a_plan_shares_out_every_byte_once(target):
         (np.broadcast_to(np.empty((480, 640, 1), "u1"), (480, 640, 3)), "rgb_from_grey"),
         (np.empty((480, 640, 3), "u1")[..., 1], "gather"),
         (np.empty((500, 700), "f4").T, "matrix"),
+        (np.empty((50, 70, 4), "f4").swapaxes(0, 1), "matrix_2x4_of_16"),
         (np.empty((50, 70, 16), "f4").swapaxes(0, 1), "items"),
         (np.empty((50, 70, 600), "f4").swapaxes(0, 1), "runs"),
         (np.broadcast_to(np.empty((500, 1), "f4"), (500, 700)), "fill"),
@@ -400,7 +420,22 @@ def test_a_large_copy_stays_in_the_cache_if_its_runs_would_end_inside_lines():
 @pytest.mark.skipif("avx2" not in HOST_TARGETS, reason="these are AVX2's movers")
 def test_only_a_matrix_whose_two_sides_compete_for_cache_sets_is_staged():
     views = [np.empty(shape, "u1").T for shape in product((2000, 2048), repeat=2)]
-    assert [plan_of(view, "avx2").schedule.is_staged for view in views] == [0, 0, 0, 1]
+    plans = [plan_of(view, "avx2") for view in views]
+    assert [plan.schedule.is_staged for plan in plans] == [0, 0, 0, 1]
+    assert [plan.schedule.is_regular for plan in plans] == [1, 0, 0, 0]
+
+
+@pytest.mark.skipif("avx2" not in HOST_TARGETS, reason="these are AVX2's movers")
+def test_a_split_is_staged_only_if_its_planes_overfill_a_cache_set():
+    views = [np.empty((20, pixels, 9), "f4").swapaxes(1, 2) for pixels in (512, 1024)]
+    assert [plan_of(view, "avx2").schedule.is_staged for view in views] == [0, 1]
+
+
+@pytest.mark.skipif("avx2" not in HOST_TARGETS, reason="it needs non-temporal stores")
+def test_converted_planes_go_past_the_cache_only_if_they_start_alike_in_a_line():
+    views = [np.empty((1081, width, 3), "u1").transpose(2, 0, 1) for width in (1920, 1921)]
+    plans = [plan_of(view, "avx2", cg.Normalize(0, 255)) for view in views]
+    assert [plan.schedule.is_nontemporal for plan in plans] == [1, 0]
 
 
 @pytest.mark.skipif("avx2" not in HOST_TARGETS, reason="it needs non-temporal stores")
