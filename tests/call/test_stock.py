@@ -357,12 +357,18 @@ def test_a_small_copy_is_prepared_only_when_it_comes_again():
                 assert len(calls) == prepared
 
 
+_held = []
+"""A field of a cffi struct, such as a plan's schedule, does not keep the struct alive."""
+
+
 def plan_of(view, target=HOST_TARGETS[0], convert=None):
     """On a named machine, so that the plan is the same everywhere."""
     result, formula, *_ = converter_for(convert, view.dtype, view.ndim)
     strides = view.strides, np.empty(view.shape, result).strides
     kernels = Stock(kernels_for(target).library, ZEN_3)
-    return kernels.plan(Copy(view.dtype, view.shape, straight(view.ndim), formula, (), strides))[0]
+    plans = kernels.plan(Copy(view.dtype, view.shape, straight(view.ndim), formula, (), strides))
+    _held.append(plans)
+    return plans[0]
 
 
 @each_host_target

@@ -94,10 +94,10 @@ def stock_tiles(instructions: InstructionSet) -> Iterator[StockTile]:
     # Items of 16 bytes need few shuffles or none. Their tile gains by storing whole vectors, and is
     # widened until it loads whole cache lines.
     tiles = (one.tile for one in _matrix_tiles(SEGMENT, instructions))
-    if wide := [tile for tile in tiles if tile.width > SEGMENT]:
-        tile = max(wide, key=lambda one: one.counts)
-        copies = LINE // SEGMENT // tile.counts[1]
-        yield StockTile("matrix", SEGMENT, joined(tile, _matrix(SEGMENT), 1, copies))
+    if wide := [one for one in tiles if one.width > SEGMENT]:
+        widest = max(wide, key=lambda one: one.counts)
+        copies = LINE // SEGMENT // widest.counts[1]
+        yield StockTile("matrix", SEGMENT, joined(widest, _matrix(SEGMENT), 1, copies))
     for item in PIXELS:
         tile = cheapest_tile(_matrix(item), instructions)
         if tile and not tile.is_scalar and tile.counts[0] == 3:
