@@ -42,7 +42,7 @@ def assign_records(dst: Array, src: Array, *_: object) -> None:
     opaque(dst)[...] = opaque(src)
 
 
-def shifted(dst: Array, src: Array) -> bool:
+def move_if_shifted(dst: Array, src: Array) -> bool:
     """If `dst` is `src` shifted, and numpy can move it with no temporary, do so and return True."""
     if (dst.shape, dst.strides) != (src.shape, src.strides) or not np.may_share_memory(dst, src):
         return False

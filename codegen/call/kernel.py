@@ -115,6 +115,7 @@ class Kernel(Exportable):
     def __init__(self, arguments: Any, convert: Conversion | None, target: str | None) -> None:
         self._request, self._converter = self._describe(*arguments, convert)
         self._arguments, self._named_target, self._target = arguments, target, choose_target(target)
+        # `copy` is quicker with `None` than with a converter that changes nothing.
         self._converter_if_any = None if convert is None else self._converter
         self._convert, self._remembers = convert, target is None
         self._tuned: dict[Copy, Program] = {}

@@ -81,14 +81,15 @@ def _transpose(
         if convert is None and out is None and (result := permuted_by_torch(a, axes)) is not None:
             return result
         src = array_operand(a)
-    # A view cannot move the items that share a packed byte, nor check torch's packed dtypes.
+    # A view cannot move the items that share a packed byte. torch's packed dtypes arrive as
+    # structured ones, so those take the general way too.
     if type(src) is ndarray and src.dtype.names is None and not getattr(convert, "_packs", False):
         try:
             view, converter = src.transpose(axes), None
             if convert is not None:
                 perm = tuple(range(src.ndim)[::-1] if axes is None else axes)
                 converter = converter_for(convert, src.dtype, src.ndim, None, perm)
-        except (TypeError, ValueError, OverflowError):
+        except (TypeError, ValueError, OverflowError, IndexError):
             pass  # The general way below accepts an iterator too, and gives clearer errors.
         else:
             if converter is not None:
@@ -172,7 +173,10 @@ def _moved(
     orders: Orders | None = None,
     shape: Any = None,
 ) -> Any:
-    """Like `copy`, for any kind of array. `a` is what the user gave, and `src` its operand."""
+    """Like `copy`, for any kind of array. `a` is what the user gave, and `src` its operand.
+
+    Without `orders`, `src` is a view that is permuted already, and the converter fits it.
+    """
     convert = converter and converter.conversion
     if orders and converter and convert and not is_lazy(src):
         converter.check_shape(shape)

@@ -55,8 +55,8 @@ CALL_SECONDS = 2e-6
 """Python's share of a call, which is added to the time that is measured around the move."""
 
 SAMPLED_SECONDS = 50e-6
-"""Reading the clock twice would add a tenth to a small call. So of the repeats that take this long
-together only one is timed, and it stands for them all."""
+"""Reading the clock twice would add a tenth to a small call. So in each stretch of repeats that
+lasts this long, one call is timed and counts for them all."""
 
 COUNTED_SECONDS = 0.002
 """A prepared call reports to its tiering counter each time that it has used this much time. The
@@ -97,7 +97,7 @@ class PreparedCall:
         self._stands_for = 0
         """How many calls the next timing counts for. The first counts for none."""
         self.request: Copy | None = None
-        """The copy, for as long as its repeats are timed to earn a specialised kernel."""
+        """The copy, for as long as its repeats count towards a specialised kernel."""
         self.target: str | None = None
         """For a large copy, the value of `CODEGEN_TARGET` that it was prepared for."""
         self._key: tuple[str, Target] | None = None
@@ -184,7 +184,7 @@ def copy(
     elif not dst.flags.writeable:
         check_output(dst, dst.shape, dst.dtype)
     elif type(src) is not Listed and may_overlap(src, dst):
-        if not (converter or orders or kernel) and in_numpy.shifted(dst, src):
+        if not (converter or orders or kernel) and in_numpy.move_if_shifted(dst, src):
             return dst
         # Tiles are moved in any order, so an overlapping source has to be saved first.
         return copy(dst, copy(None, src, None, threads), converter, threads, orders, shape, kernel)

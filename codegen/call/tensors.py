@@ -232,6 +232,7 @@ def _check(tensor: Any, what: str) -> None:
         )
     if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
         raise TypeError(f"{what} is a {type(tensor).__name__}, whose memory is not its values")
-    dual = torch.autograd.forward_ad  # Outside a `dual_level`, which is -1, nothing has a tangent.
+    # The level is -1 outside a `dual_level` block, where no tensor has a tangent.
+    dual = torch.autograd.forward_ad
     if getattr(dual, "_current_level", 0) >= 0 and dual.unpack_dual(tensor).tangent is not None:
         raise ValueError(f"{what} has a tangent, which would be lost; use detach()")

@@ -60,6 +60,7 @@ def plan_together(parts_of: PartsOf, arrays: Sequence[Array], rank: int) -> Fill
     """
     # Each part stays at the same offset in its array, so a repeat needs no new views.
     weave = _prepared_weave([part for part in parts_of(arrays) if part.dst.nbytes], arrays, rank)
+    # The weave belongs to one target. Only a large job can afford to check that on each call.
     is_large, target = sum([one.nbytes for one in arrays]) >= LARGE_BYTES, target_setting()
 
     def fill(arrays: Sequence[Array], threads: int | None) -> None:

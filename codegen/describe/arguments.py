@@ -153,12 +153,15 @@ def choice(given: object, what: str, choices: Collection[str]) -> Any:
 
 
 def named_sizes(sizes: Mapping[str, int]) -> NamedSizes:
-    named = []
-    for name, size in sizes.items() if hasattr(sizes, "items") else [(None, None)]:
-        if not isinstance(name, str):
-            raise TypeError(f"sizes {quoted(sizes)} is not a dict of extents, such as {{'C': 3}}")
-        named.append((name, size if type(size) is int else integer(size, "sizes", sizes)))
-    return tuple(named)
+    if type(sizes) is dict or isinstance(sizes, Mapping):
+        named = []
+        for name, size in sizes.items():
+            if not isinstance(name, str):
+                break
+            named.append((name, size if type(size) is int else integer(size, "sizes", sizes)))
+        else:
+            return tuple(named)
+    raise TypeError(f"sizes {quoted(sizes)} is not a dict of extents, such as {{'C': 3}}")
 
 
 def dtype_label(dtype: np.dtype[Any]) -> str:

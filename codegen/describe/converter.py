@@ -53,10 +53,10 @@ class Converter(NamedTuple):
     tables: tuple[Table, ...] = ()
     """A flat array for each of the formula's values."""
     made_by: Callable[[], Conversion | None] = lambda: None
-    """A weak reference to the conversion, which whoever asked for the converter must keep.
+    """Returns the conversion, which whoever asked for the converter must keep.
 
-    The conversion caches its converters, so a strong one would form a cycle, and large tables would
-    outlive their last use.
+    It is a weak reference in the converters that a conversion caches. A strong one would form a
+    cycle, and large tables would outlive their last use.
     """
 
     @property
@@ -214,7 +214,7 @@ def converter_for(
             f"convert {quoted(convert)} is not a conversion; make one of {kinds}"
         ) from None
     # The cache is the conversion's own, since equal conversions may differ in the sign of a zero.
-    # It takes no dtype with metadata, which `==` would ignore.
+    # A dtype with metadata is never cached, since `==` ignores the metadata.
     converter: Converter | None = known.get(key := (dtype, rank, names, perm))
     if converter is None or dtype.metadata:
         structure = convert._structure, convert._shortcut, key
@@ -236,7 +236,7 @@ _structures: dict[object, Any] = {}
 
 MAX_STRUCTURES = 256
 MAX_CONVERTERS = 16
-"""For one conversion. Each converter may hold a copy of its tables."""
+"""Each conversion keeps at most this many converters, since each may hold a copy of its tables."""
 
 
 def _without_values(
@@ -262,13 +262,18 @@ def _without_values(
         if count > 1:
             follows[axis] = Follow(typical(step), block)
     varying = tuple(name for name in formula.values if name in tables and tables[name].size > 1)
-    formula, follows = replace(formula, varying=varying), [follows[n] for n in perm] or follows
+    formula = replace(formula, varying=varying)
+    if perm:
+        follows = [follows[n] for n in perm]
     return Converter(dtype, formula, blocks=blocks, fitting=(*fitting,)).following(follows)
 
 
 @lru_cache(maxsize=256)
 def numpys_cast(src: np.dtype[Any], dst: np.dtype[Any], casting: Any) -> Converter | None:
-    """Return the converter that does what `np.copyto` does, or `None` if there is none."""
+    """Return the converter that does what `np.copyto` does.
+
+    `None` means that we have none for these dtypes, or that `casting` forbids the cast.
+    """
     if not np.can_cast(src, dst, casting):
         return None
     if src == dst:

@@ -369,6 +369,18 @@ def test_a_float_perm_is_refused_after_the_equal_integer_one():
         cg.transpose(a, (1.0, 0.0))
 
 
+def test_an_axis_that_numpy_would_wrap_is_quoted_when_values_follow_it():
+    by_channel = cg.Normalize([1, 2, 3], [2, 3, 4], axis=2)
+    with pytest.raises(ValueError, match=str(2**32 + 2)):
+        cg.transpose(np.zeros((2, 4, 3), "uint8"), (2**32 + 2, 0, 1), convert=by_channel)
+
+
+@pytest.mark.parametrize("sizes", [dict, [("C", 3)], {1: 3}])
+def test_sizes_must_map_names_to_extents(sizes):
+    with pytest.raises(TypeError, match="is not a dict of extents"):
+        cg.relayout(np.zeros((1, 1, 2, 2, 16)), "NCHW16c", "NHWC", sizes=sizes)
+
+
 def test_a_small_out_may_overlap_the_input_at_another_stride():
     x = np.arange(8)
     assert cg.transpose(x[:4], out=x[::2]).tolist() == [0, 1, 2, 3]
