@@ -311,7 +311,7 @@ def _described(
     shape = src.shape
     if isinstance(convert, Conversion) and (src.dtype.names or convert._unpacks):
         formula = convert._formula(src.dtype)
-        shape = Converter(src.dtype, formula, made_by=lambda: convert).unpacked(shape)
+        shape = Converter(src.dtype, formula).keeping(convert).unpacked(shape)
     steps, axis = describe_pattern(shape, pattern, sizes), getattr(convert, "_axis", None)
     if isinstance(axis, str) and axis not in steps.names:
         parts, flat_pattern = ungrouped(shape, pattern, sizes)

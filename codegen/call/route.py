@@ -307,7 +307,8 @@ def _packing_afterwards(converter: Converter, orders: Orders, shape: Any) -> Mov
     The stock kernels have one loop over the items of a packed byte. Repacking an axis to another
     number of bits would need two, one for each side.
     """
-    first, packing = converter._replace(tables=()).packing_apart()
+    # The move is cached, so it must hold neither the user's tables nor their conversion.
+    first, packing = converter._replace(tables=()).keeping(None).packing_apart()
 
     def move(dst: Array, src: Array, tables: Any, threads: int) -> None:
         items = copy(None, src, first._replace(tables=tables), threads, orders, shape)

@@ -53,11 +53,15 @@ class Converter(NamedTuple):
     tables: tuple[Table, ...] = ()
     """A flat array for each of the formula's values."""
     made_by: Callable[[], Conversion | None] = lambda: None
-    """Returns the conversion, which whoever asked for the converter must keep.
+    """Returns the conversion. A converter that outlives one call must hold it: see `keeping`.
 
     It is a weak reference in the converters that a conversion caches. A strong one would form a
     cycle, and large tables would outlive their last use.
     """
+
+    def keeping(self, convert: Conversion | None) -> Converter:
+        """Return this converter with a strong reference to its conversion."""
+        return self._replace(made_by=lambda: convert)
 
     @property
     def conversion(self) -> Conversion | None:

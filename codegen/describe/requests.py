@@ -52,7 +52,8 @@ def describe_transpose(
     converter.check_shape(extents)
     converter.packed(extents)
     extents, converter = _fixed_by_values(extents, converter), converter.for_orders(orders)
-    return Copy(plain, extents, orders, converter.formula, converter.follows), converter
+    request = Copy(plain, extents, orders, converter.formula, converter.follows)
+    return request, converter.keeping(convert)
 
 
 def describe_relayout(
@@ -97,7 +98,7 @@ def describe_relayout(
         if has_open_channels and channels not in dict(converter.fitting)
         else None,
     )
-    return request, converter
+    return request, converter.keeping(convert)
 
 
 def layouts_of_call(

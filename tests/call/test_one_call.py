@@ -15,6 +15,7 @@ import codegen as cg
 from codegen.call import route
 from codegen.call.operands import may_overlap
 from codegen.describe.converter import MAX_CONVERTERS
+from codegen.describe.requests import describe_relayout, describe_transpose
 from tests.support.arrays import assert_same, random_array, views
 from tests.support.conversions import assert_bit_equal, conversions, hard_array
 from tests.support.processes import eventually, has_ended
@@ -178,6 +179,14 @@ def test_a_conversion_is_freed_at_once_and_keeps_few_converters():
         assert table() is None
     finally:
         gc.enable()
+
+
+def test_a_described_copy_keeps_its_conversion():
+    layouts = cg.Layout((4, 3), "u1"), cg.Layout((4, 3), "f4")
+    _, transposing = describe_transpose((1, 0), "u1", (4, 3), cg.Normalize(1, 2))
+    _, relaying = describe_relayout(*layouts, cg.Normalize(1, 2))
+    gc.collect()
+    assert transposing.conversion == relaying.conversion == cg.Normalize(1, 2)
 
 
 def test_timing_a_few_repeats_counts_the_time_of_all(monkeypatch):

@@ -28,8 +28,6 @@ def transpose(
     dtype = np.dtype(dtype)
     fixed = [extents[0] if len(set(extents)) == 1 else None for extents in zip(*shapes)]
     contiguous, converter = describe_transpose(perm, dtype, fixed, convert)
-    # The source is rendered later, and the converter alone would not keep its conversion alive.
-    converter = converter._replace(made_by=lambda: convert)
     literals, tables = (converter, ()) if has_literals else (None, converter.tables)
     requests, calls = set(), []
     for shape in shapes:
