@@ -48,6 +48,7 @@ def allocating(make: Callable[..., Array], nbytes: int) -> Callable[..., Array]:
 
 @cache
 def _with_allocator(make: Callable[..., Array], kernels: Stock) -> Callable[..., Array]:
+    """Return `make` with our allocator. It is cached, since each new shape asks for it again."""
     context = _context_with_allocator(kernels)
     return lambda *arguments: context.copy().run(make, *arguments)
 
