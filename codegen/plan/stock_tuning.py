@@ -54,6 +54,10 @@ HELD_ROWS = 8
 MOST_LOADS = 16
 """A gather that needs more loads for one vector is no faster than moving an item at a time."""
 
+PATTERN = 512
+"""The longest row whose vectors are each gathered by picks of their own. The picks take up to 40
+times as much memory as the row, and must stay in the first-level cache."""
+
 AHEAD = 1 * KIB
 """A mover that follows a few long runs prefetches this far on, which covers memory's latency."""
 
