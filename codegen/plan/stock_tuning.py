@@ -58,6 +58,9 @@ PATTERN = 512
 """The longest row whose vectors are each gathered by picks of their own. The picks take up to 40
 times as much memory as the row, and must stay in the first-level cache."""
 
+STRETCH = 160 * KIB
+"""A panel that is prefetched whole is at most this long, so that two fit the second-level cache."""
+
 AHEAD = 1 * KIB
 """A mover that follows a few long runs prefetches this far on, which covers memory's latency."""
 
