@@ -5,58 +5,46 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from codegen.describe.converter import Follow
+from codegen.describe.copy import Copy
 from codegen.describe.digits import Addressing, Digit, Order, offset_along
 from codegen.lower.nest import Loop
 from codegen.symbolic import Size, typical
 
-
-def digits_of(addressing: Addressing, axis: int, unit_stride: int = 0) -> Order:
-    """Return the digits of one axis.
-
-    The stride of a digit of extent 1 is arbitrary. It becomes `unit_stride`, so that copies that
-    differ only there get the same nest.
-    """
-    own = (digit for digit in addressing.digits if digit.axis == axis)
-    return tuple(d._replace(stride=unit_stride) if d.extent == 1 else d for d in own)
-
-
-def value_digits(follow: Follow) -> Order:
-    """Return digits whose strides count entries of a conversion's tables."""
-    return Digit(0, weight=follow.block, stride=follow.step), Digit(0, follow.block)
-
-
-NO_VALUES = value_digits(Follow())
-
-
-def padded_to(digits: Order) -> int:
-    """Return the multiple that blocks pad the axis to. Packing alone does not count as a block."""
-    is_blocked = any(digit.block and not digit.is_field for digit in digits)
-    return max(digit.weight for digit in digits) if is_blocked else 1
-
-
-def padding_after(addressing: Addressing, axis: int) -> int:
-    """Return how many items of padding follow the axis's last item directly in memory.
-
-    That is so only where the innermost digit of the storage is a block of this axis.
-    """
-    size, is_packed = addressing.shape[axis], addressing.digits[-1].is_field
-    digits = digits_of(addressing, axis, -1)
-    for digit in digits if isinstance(size, int) and padded_to(digits) > 1 else ():
-        is_innermost = digit.is_field if is_packed else digit.stride == addressing.item_bytes
-        if digit.block and digit.weight == 1 and is_innermost:
-            return -typical(size) % digit.block
-    return 0
+NO_VALUES = (Digit(0),)
+"""The digits of an axis that no table follows."""
 
 
 class Axis(NamedTuple):
     """The digits of one axis in the source, the destination and the conversion's tables."""
 
+    size: Size
     src: Order
     dst: Order
     values: Order
-    src_spare: int = 0
-    dst_zeros: int = 0
+    """Their strides count entries of the tables."""
+    src_spare: int
+    dst_zeros: int
     """These two count the items of padding that directly follow the last item, on each side."""
+
+    @classmethod
+    def of(cls, request: Copy, axis: int) -> Axis:
+        # An axis of extent 1 may have any stride. Calling it contiguous in the source halves the
+        # shuffles that pad a single channel to a block.
+        contiguous = request.src.item_bytes if request.per_byte[0] == 1 else 0
+        step, block = request.follows[axis] if request.follows else Follow()
+        return cls(
+            request.shape[axis],
+            _digits(request.src, axis, contiguous),
+            _digits(request.dst, axis),
+            (Digit(0, weight=block, stride=step), Digit(0, block)) if step else NO_VALUES,
+            _padding_after(request.src, axis),
+            _padding_after(request.dst, axis),
+        )
+
+    @property
+    def padded_size(self) -> int:
+        """The destination's extent with its padding. The size must be fixed."""
+        return typical(self.size + -self.size % padded_to(self.dst))
 
     @property
     def weights(self) -> list[int]:
@@ -85,3 +73,33 @@ class Axis(NamedTuple):
         )
         per_byte = self.src[-1].block if self.src[-1].is_field else 1
         return Loop(extent, src, dst, typical(value), field_stride=steps % per_byte)
+
+
+def padded_to(digits: Order) -> int:
+    """Return the multiple that blocks pad the axis to. Packing alone does not count as a block."""
+    is_blocked = any(digit.block and not digit.is_field for digit in digits)
+    return max(digit.weight for digit in digits) if is_blocked else 1
+
+
+def _digits(addressing: Addressing, axis: int, unit_stride: int = 0) -> Order:
+    """Return the digits of one axis.
+
+    The stride of a digit of extent 1 is arbitrary. It becomes `unit_stride`, so that copies that
+    differ only there get the same nest.
+    """
+    own = (digit for digit in addressing.digits if digit.axis == axis)
+    return tuple(d._replace(stride=unit_stride) if d.extent == 1 else d for d in own)
+
+
+def _padding_after(addressing: Addressing, axis: int) -> int:
+    """Return how many items of padding follow the axis's last item directly in memory.
+
+    There are some only where the innermost digit of the storage is a block of this axis.
+    """
+    size, digits = addressing.shape[axis], _digits(addressing, axis)
+    if not isinstance(size, int) or padded_to(digits) == 1:
+        return 0
+    *_, finest = (digit for digit in digits if digit.block > 1)
+    is_packed = addressing.digits[-1].is_field
+    is_innermost = finest.is_field if is_packed else finest.stride == addressing.item_bytes
+    return -size % finest.block if is_innermost else 0

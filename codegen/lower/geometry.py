@@ -92,7 +92,7 @@ class Side:
         return self.padding[loop] if steps == self.extents[loop] else 0
 
     def gap(self, steps: Sequence[Size]) -> int:
-        """Return how many lanes at the end of a box's runs may lie past the buffer."""
+        """Return how many lanes may lie past the buffer, in a box with these steps of each loop."""
         return self.padding_with(self.order[0], steps[self.order[0]]) if self.has_gaps else 0
 
     def padded(self, counts: Sequence[int]) -> tuple[int, ...]:
@@ -153,26 +153,41 @@ class Geometry:
 
     @classmethod
     def of(cls, nest: Nest) -> Geometry:
-        moved, whole = nest.bytes, in_lanes(nest)
-        nest = _with_gaps(whole)
+        moved, gapless = nest.bytes, in_lanes(nest)
+        nest = _with_gaps(gapless)
 
         def each(field: str) -> tuple[Any, ...]:
             return tuple(getattr(loop, field) for loop in nest.loops)
 
-        extents, spare, zeros = map(each, ("extent", "src_spare", "dst_zeros"))
-        src, dst, values = map(each, ("src_stride", "dst_stride", "value_stride"))
-        listed = (n for n, step in enumerate(src) if nest.is_listed and step == LISTED_STRIDE)
-        source = not nest.is_zeros, nest != whole, next(listed, None)
+        extents, src = each("extent"), each("src_stride")
+        listed = src.index(LISTED_STRIDE) if nest.is_listed and LISTED_STRIDE in src else None
         return cls(
             extents,
-            Side("src", nest.item_bytes, extents, spare, src, nest.src_base, *source),
-            Side("dst", nest.dst_item_bytes, extents, zeros, dst, nest.dst_base),
-            Side("value", 1, extents, (0,) * len(extents), values, nest.value_base),
+            Side(
+                "src",
+                nest.item_bytes,
+                extents,
+                each("src_spare"),
+                src,
+                nest.src_base,
+                is_in_memory=not nest.is_zeros,
+                has_gaps=nest != gapless,
+                listed=listed,
+            ),
+            Side(
+                "dst",
+                nest.dst_item_bytes,
+                extents,
+                each("dst_zeros"),
+                each("dst_stride"),
+                nest.dst_base,
+            ),
+            Side("value", 1, extents, (0,) * len(extents), each("value_stride"), nest.value_base),
             nest.formula,
             moved,
             each("field_stride"),
             nest.conditions,
-            tuple(map(loop_name, range(len(extents)))),
+            tuple(map(_loop_name, range(len(extents)))),
         )
 
     @property
@@ -237,6 +252,7 @@ class Geometry:
     @property
     def next_run(self) -> int | None:
         """The loop that leads from one common run to its neighbour in the source."""
+        # Loop 0 is the run itself, and `filter` skips it.
         return None if self.common_run == self.lane else next(filter(None, self.source_order), None)
 
 
@@ -247,9 +263,7 @@ def in_lanes(nest: Nest) -> Nest:
     run, loops = Loop(nest.item_bytes, 1, 1), list(nest.loops)
     if loops and loops[0].continues(run):
         run = replace(run, extent=run.extent * loops.pop(0).extent)
-    lane = gcd(coefficient(run.extent), SEGMENT)
-    if isinstance(run.extent, int) and (pitch := _small_pitch(loops, run.extent)):
-        lane = gcd(lane, pitch)
+    lane = gcd(coefficient(run.extent), SEGMENT, _small_pitch(loops, run.extent))
     if run.extent != lane:
         loops.insert(0, Loop(divide_exactly(run.extent, lane), lane, lane))
     return replace(nest, item_bytes=lane, loops=tuple(loops))
@@ -265,26 +279,25 @@ def _with_gaps(nest: Nest) -> Nest:
     is_packed = nest.formula and nest.formula.is_packed
     if nest.is_zeros or is_packed or any(loop.src_spare for loop in loops):
         return nest
-    if not (dense := [n for n, loop in enumerate(loops) if loop.src_stride in (lane, -lane)]):
-        loops.append(Loop(1, lane, 0))
-    inner = loops.pop(at := dense[0] if dense else len(nest.loops))
-    if not isinstance(inner.extent, int):
-        return nest
+    at = next((n for n, loop in enumerate(loops) if magnitude(loop.src_stride) == lane), len(loops))
+    inner = loops.pop(at) if at < len(loops) else Loop(1, lane, 0)
     pitch = _small_pitch(loops, inner.extent * lane)
     if not pitch or pitch % lane:
         return nest
-    loops.insert(at, replace(inner, src_spare=pitch // lane - inner.extent))
+    loops.insert(at, replace(inner, src_spare=pitch // lane - typical(inner.extent)))
     return replace(nest, loops=tuple(loops))
 
 
-def _small_pitch(loops: Sequence[Loop], run_bytes: int) -> int | None:
-    """Return the distance between the source's runs, if it leaves a small gap between them."""
+def _small_pitch(loops: Sequence[Loop], run_bytes: Size) -> int:
+    """Return the distance between the source's runs if it leaves a small, fixed gap, or else 0."""
     strides = (magnitude(loop.src_stride) for loop in loops if loop.src_stride != 0)
-    pitch = min(strides, key=typical, default=None)
-    return pitch if isinstance(pitch, int) and run_bytes < pitch <= SMALL_PITCH else None
+    pitch = min(strides, key=typical, default=0)
+    if isinstance(pitch, int) and isinstance(run_bytes, int) and run_bytes < pitch <= SMALL_PITCH:
+        return pitch
+    return 0
 
 
-def loop_name(loop: int) -> str:
+def _loop_name(loop: int) -> str:
     """Return `a` for the destination's innermost loop, then `b`, and `a_1` after `z`."""
     lap, letter = divmod(loop, 26)
     return f"{chr(ord('a') + letter)}{f'_{lap}' if lap else ''}"

@@ -28,22 +28,21 @@ class Case(NamedTuple):
 
 def cases(request: Copy) -> list[Case]:
     """Return cases of which exactly one applies to any call. The first is the most likely."""
-    usual = _without_small_gaps(request)
-    images = [_named(f"has_{n}_channels", case) for n, case in _with_channels(request)]
-    no_image = tuple(Operation("==", (image.conditions[0], 0)) for image in images)
-    if not usual.conditions:
+    images = list(_with_channels(request))
+    no_image = tuple(_negated(*image.conditions) for image in images)
+    usual, tests = _without_small_gaps(request)
+    if not tests:
         return [Case(request, no_image), *images]
-    usual = _named("is_contiguous", usual)
-    otherwise = Case(request, (Operation("==", (usual.conditions[0], 0)),))
-    return [usual._replace(conditions=usual.conditions + no_image), *images, otherwise]
+    is_contiguous = Derived("is_contiguous", Operation("&&", tests))
+    otherwise = Case(request, (_negated(is_contiguous),))
+    return [Case(usual, (is_contiguous, *no_image)), *images, otherwise]
 
 
-def _named(name: str, case: Case) -> Case:
-    """Join the tests into one named constant, which other cases can then negate."""
-    return case._replace(conditions=(Derived(name, Operation("&&", case.conditions)),))
+def _negated(test: Size) -> Size:
+    return Operation("==", (test, 0))
 
 
-def _with_channels(request: Copy) -> Iterator[tuple[int, Case]]:
+def _with_channels(request: Copy) -> Iterator[Case]:
     """Yield a case for each usual count of channels, if they are innermost on either side."""
     axis, shape = request.channels, request.fixed_shape
     if axis is None or axis in request.orders.blocked:
@@ -53,8 +52,8 @@ def _with_channels(request: Copy) -> Iterator[tuple[int, Case]]:
         for count in CHANNELS:
             fixed = replace(request, fixed_shape=(*shape[:axis], count, *shape[axis + 1 :]))
             guessed, tests = _without_small_gaps(fixed)
-            is_so_many = Operation("==", (Variable(f"shape[{axis}]"), count))
-            yield count, Case(guessed, (is_so_many, *tests))
+            tests = Operation("==", (Variable(f"shape[{axis}]"), count)), *tests
+            yield Case(guessed, (Derived(f"has_{count}_channels", Operation("&&", tests)),))
 
 
 def _without_small_gaps(request: Copy) -> Case:

@@ -99,22 +99,16 @@ def canonical(nest: Nest) -> Nest:
 
 def as_padding(nest: Nest) -> Nest:
     """Return a nest that writes padding to the places that this one writes."""
-    formula = nest.formula if nest.formula and nest.formula.converts_padding else None
-    item = nest.item_bytes if formula else nest.dst_item_bytes
-    loops = tuple(
-        Loop(
-            n.extent,
-            divide_exactly(n.dst_stride * item, nest.dst_item_bytes),
-            n.dst_stride,
-            n.value_stride if formula else 0,
-            dst_zeros=n.dst_zeros if formula else 0,
-            field_stride=n.field_stride if formula else 0,
+    if nest.formula and nest.formula.converts_padding:
+        given, made = nest.item_bytes, nest.dst_item_bytes
+        loops = tuple(
+            replace(n, src_stride=divide_exactly(n.dst_stride * given, made), src_spare=0)
+            for n in nest.loops
         )
-        for n in nest.loops
-    )
-    return canonical(
-        replace(nest, item_bytes=item, loops=loops, formula=formula, src_base=0, is_zeros=True)
-    )
+    else:
+        loops = tuple(Loop(n.extent, n.dst_stride, n.dst_stride) for n in nest.loops)
+        nest = replace(nest, item_bytes=nest.dst_item_bytes, formula=None)
+    return canonical(replace(nest, loops=loops, src_base=0, is_zeros=True))
 
 
 def zeros_apart(nest: Nest) -> tuple[Nest, Nest]:
