@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from inspect import signature
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
@@ -78,29 +78,24 @@ def origin_of(
     # A named target gives the same C everywhere. Any other was measured on this machine.
     is_fitted = is_tuned or (target is not None and target not in TARGETS.values())
     name = target.name if target and not is_fitted else None
-    return Origin(_command(kind, arguments, delivery, convert, name), is_fitted)
-
-
-def _command(
-    kind: str, arguments: Sequence[Any], delivery: Delivery, convert: object, target: str | None
-) -> tuple[str, ...]:
     size = "size" if delivery.optimize == "size" else None
     if convert is None and (options := _OPTIONS[kind](*arguments)):
-        options |= {"target": target, "optimize": size, "name": delivery.name}
+        options |= {"target": name, "optimize": size, "name": delivery.name}
         words = [f"--{key} {_typed(value)}" for key, value in options.items() if value is not None]
         words += ["-o ."] * delivery.has_header
-        return tuple(_wrapped([f"tensor-codegen emit {kind}", *words], " \\"))
+        return Origin(_wrapped([f"tensor-codegen emit {kind}", *words], " \\"), is_fitted)
     try:
-        kernel = _call(f"cg.{kind}_kernel", arguments, {"convert": convert, "target": target})
+        kernel = _call(f"cg.{kind}_kernel", *arguments, convert=convert, target=name)
     except _NoCommand:
-        return ()
-    how = {"optimize": size, "values": "arguments" if delivery.values == "arguments" else None}
+        return Origin((), is_fitted)
+    values = "arguments" if delivery.values == "arguments" else None
     if delivery.has_header:
-        call = _call(f"{kernel}.export", (".", delivery.name), how)
+        call = _call(f"{kernel}.export", ".", delivery.name, optimize=size, values=values)
     else:
-        call = f"print({_call(f'{kernel}.emit', (delivery.name,), how)}, end='')"
+        source = _call(f"{kernel}.emit", delivery.name, optimize=size, values=values)
+        call = f"print({source}, end='')"
     pieces = re.split("(?<=,) ", f'python -c "import codegen as cg; {call}"')
-    return tuple(_wrapped(pieces, "")) if len(call) <= LONGEST_CALL else ()
+    return Origin(_wrapped(pieces) if len(call) <= LONGEST_CALL else (), is_fitted)
 
 
 # Each of the next three returns the options of its `emit` command, or {} if there are none for it.
@@ -141,7 +136,7 @@ def _typed(value: Any) -> str:
     return text if re.fullmatch(r"[\w,-]+", text) else f'"{text}"'
 
 
-def _call(function: str, arguments: Sequence[Any], options: Mapping[str, Any]) -> str:
+def _call(function: str, *arguments: Any, **options: Any) -> str:
     named = (f"{key}={_python(value)}" for key, value in options.items() if value is not None)
     return f"{function}({', '.join([*map(_python, arguments), *named])})"
 
@@ -159,14 +154,14 @@ def _python(value: Any) -> str:
     if isinstance(value, float) and not math.isfinite(value):
         return f"float('{value}')"
     if isinstance(value, complex):  # Its repr would lose the sign of a zero.
-        return _call("complex", (value.real, value.imag), {})
+        return _call("complex", value.real, value.imag)
     if isinstance(value, str | int | float | None):
         return repr(value)
     if type(value).__module__.startswith("codegen.describe."):  # a layout or a conversion
         make, arguments = value.__reduce__()
         usual = signature(type(value)).parameters
         options = {k: v for k, v in make.keywords.items() if _python(v) != repr(usual[k].default)}
-        return _call(f"cg.{type(value).__name__}", arguments, options)
+        return _call(f"cg.{type(value).__name__}", *arguments, **options)
     raise _NoCommand
 
 
@@ -175,11 +170,12 @@ def _dtype_name(dtype: np.dtype[Any]) -> str:
     return str(dtype) if dtype_label(dtype) == dtype.name else f"V{dtype.itemsize}"
 
 
-def _wrapped(pieces: Sequence[str], continuation: str) -> Iterator[str]:
-    line, *others = pieces
-    for piece in others:
-        if len(line) + len(piece) >= WIDTH:
-            yield line + continuation
-            line = " "
-        line += f" {piece}"
-    yield line
+def _wrapped(pieces: list[str], continuation: str = "") -> tuple[str, ...]:
+    """Join the pieces into lines. Each line but the last ends with `continuation`."""
+    lines = pieces[:1]
+    for piece in pieces[1:]:
+        if len(lines[-1]) + len(piece) >= WIDTH:
+            lines[-1] += continuation
+            lines.append(" ")
+        lines[-1] += f" {piece}"
+    return tuple(lines)

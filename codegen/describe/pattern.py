@@ -29,7 +29,6 @@ class Steps:
     split: tuple[int, ...]
     perm: tuple[int, ...]
     shape: tuple[int, ...]
-    is_permuted: bool = False
     names: tuple[str, ...] = ()
     """The name of each axis of the input. It is empty for a group and under the ellipsis."""
 
@@ -45,11 +44,11 @@ class Steps:
         return Steps
 
     def reshape(self, shape: Sequence[int]) -> Steps:
-        extents = tuple(map(int, shape))  # einops caches shapes, which may hold numpy integers.
-        return replace(self, shape=extents)
+        # einops caches shapes, which may hold numpy integers.
+        return replace(self, shape=tuple(map(int, shape)))
 
     def permute_dims(self, axes: Sequence[int]) -> Steps:
-        return Steps(self.shape, tuple(axes), tuple(self.shape[n] for n in axes), is_permuted=True)
+        return Steps(self.shape, tuple(axes), tuple(self.shape[n] for n in axes))
 
 
 def describe_pattern(shape: tuple[int, ...], pattern: str, sizes: NamedSizes) -> Steps:
@@ -78,13 +77,14 @@ def _recorded(shape: tuple[int, ...], pattern: str, sizes: NamedSizes) -> Steps:
     if any(extent < 0 for _, extent in sizes):
         raise ValueError(f"sizes {quoted(dict(sizes))} has a negative extent")
     try:
-        steps: Steps = array_api.rearrange(_unpermuted(shape), pattern, **dict(sizes))
+        steps: Steps = array_api.rearrange(Steps((), (), shape), pattern, **dict(sizes))
     except (einops.EinopsError, TypeError, ZeroDivisionError) as error:
         raise ValueError(
             f"pattern {quoted(pattern)}, for shape {shape}: {shortened(str(error).strip())}"
         ) from None
-    if not steps.is_permuted:  # Then one reshape may both split and merge axes.
-        steps = replace(_unpermuted(_common_split(shape, steps.shape)), shape=steps.shape)
+    if not steps.perm:  # With no transpose between them, one reshape may both split and merge axes.
+        split = _common_split(shape, steps.shape)
+        steps = Steps(split, tuple(range(len(split))), steps.shape)
     if max(len(steps.split), steps.ndim) > MAX_RANK:
         raise ValueError(f"pattern {quoted(pattern)} has more than {MAX_RANK} axes, numpy's limit")
     return replace(steps, names=_names(pattern, len(shape)))
@@ -99,10 +99,6 @@ def _common_split(before: Sequence[int], after: Sequence[int]) -> tuple[int, ...
         return tuple(before)
     cuts = sorted({1, *accumulate(before, mul), *accumulate(after, mul)})
     return tuple(inner // outer for outer, inner in pairwise(cuts))
-
-
-def _unpermuted(shape: tuple[int, ...]) -> Steps:
-    return Steps(shape, tuple(range(len(shape))), shape)
 
 
 def _names(pattern: str, rank: int) -> tuple[str, ...]:
