@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from importlib import import_module
-from itertools import accumulate
+from itertools import accumulate, islice
 from math import prod
 from typing import Any, SupportsIndex, TypeAlias
 
@@ -73,6 +73,11 @@ def checked_shape(shape: Shape, item_bytes: int) -> Extents:
     return extents
 
 
+def fits(known: Sequence[int | None], sizes: Sequence[int | None]) -> bool:
+    """Return whether `sizes` agrees with `known`, in which None stands for any size."""
+    return len(known) == len(sizes) and all(n in (None, m) for n, m in zip(known, sizes))
+
+
 def plain_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     """Return the numpy dtype, after checking that its items can be copied as bytes."""
     if type(dtype).__module__ == "torch" and hasattr(dtype, "itemsize"):
@@ -130,7 +135,7 @@ def entries(values: Any, what: str) -> tuple[Any, ...]:
         return (values,)
     if isinstance(values, str | bytes | set | frozenset | dict) or not np.iterable(values):
         raise TypeError(f"{what} {quoted(values)} is not a sequence of integers")
-    found = tuple(entry for _, entry in zip(range(MAX_RANK + 1), values))
+    found = tuple(islice(values, MAX_RANK + 1))
     if len(found) > MAX_RANK:
         raise ValueError(
             f"{what} {quoted(found[:4])}... has more than {MAX_RANK} axes, numpy's limit"

@@ -13,7 +13,7 @@ from weakref import ref
 import numpy as np
 
 from codegen.cached import remember
-from codegen.describe.arguments import row_major
+from codegen.describe.arguments import fits, row_major
 from codegen.describe.conversion import Conversion
 from codegen.describe.conversions import Cast
 from codegen.describe.formula import Formula
@@ -99,7 +99,7 @@ class Converter(NamedTuple):
         wanted = tuple(n and -(-n // block) for n, block in zip(shape, self.blocks) if block)
         shapes = {name: table.shape for name, table in convert._tables.items() if table.ndim}
         for name, given in (shapes or {"scale": ()}).items():
-            if len(given) != len(wanted) or any(n not in (None, m) for n, m in zip(wanted, given)):
+            if not fits(wanted, given):
                 needs = f"shape {tuple(shape)} needs {name} of shape {wanted}".replace("None", "?")
                 raise ValueError(
                     f"{type(convert).__name__}'s {name} has shape {given}, but in blocks of "
@@ -223,7 +223,7 @@ def converter_for(
     if converter is None or dtype.metadata:
         structure = convert._structure, convert._shortcut, key
         if (shared := _structures.get(structure)) is None:
-            shared = _without_values(convert, *key)[1:-2]
+            shared = _without_values(convert, *key)[1:-2]  # the fields from `formula` to `fitting`
             remember(_structures, structure, shared, MAX_STRUCTURES)
         tables = []
         if formula := shared[0]:
@@ -322,6 +322,7 @@ def block_sizes(
         return size
     if axis is None:
         return ()
+    # Without blocks, the other axes share each value. With them, as in ONNX, each step has its own.
     return tuple((size or 1) if other == axis else size and 1 for other in range(rank))
 
 

@@ -81,21 +81,14 @@ class Copy:
     @cached_property
     def shape(self) -> tuple[Size, ...]:
         """The extents in items. C's `shape` counts a packed source's last axis in bytes."""
-        axes = enumerate(zip(self.fixed_shape, self.items_per_byte(0)))
-        return tuple(run_time_extent(axis) * per if n is None else n for axis, (n, per) in axes)
+        source, (per_byte, _) = self.orders.source, self.per_byte
+        return tuple(
+            run_time_extent(axis) * (per_byte if axis == source[-1].axis else 1) if n is None else n
+            for axis, n in enumerate(self.fixed_shape)
+        )
 
     def storage_shape(self, side: int, shape: Sequence[Any]) -> tuple[Any, ...]:
         return storage_shape(shape, self.orders[side], self.per_byte[side])  # type: ignore[arg-type]
-
-    def storage_extents(self, side: int, shape: Sequence[int | None]) -> Extents:
-        """Return the extents as a `Layout` has them, where a packed last axis counts bytes."""
-        return tuple(n and -(-n // per) for n, per in zip(shape, self.items_per_byte(side)))
-
-    def items_per_byte(self, side: int) -> list[int]:
-        """Return how many neighbours share a byte along each axis. Only one axis can be packed."""
-        order: Any = self.orders[side]
-        axes = range(len(self.fixed_shape))
-        return [self.per_byte[side] if axis == order[-1].axis else 1 for axis in axes]
 
     @cached_property
     def src(self) -> Addressing:
@@ -124,9 +117,9 @@ class Copy:
 def with_strides(
     request: Copy, shape: Sequence[int], src_strides: Sequence[int], dst_strides: Sequence[int]
 ) -> tuple[Copy, Sizes]:
-    """Return the variant of `request` that serves arrays with these strides, and its arguments."""
+    """Return the variant of a transpose that serves arrays with these strides, and its sizes."""
     given = tuple(src_strides), tuple(dst_strides)
-    sizes = Sizes(request.storage_extents(0, shape), *given)  # type: ignore[arg-type]
+    sizes = Sizes(request.storage_shape(0, shape), *given)
     if request.is_fixed:
         return replace(request, strides=given), sizes
     extents = tuple(1 if n == 1 else fixed for n, fixed in zip(shape, request.fixed_shape))
@@ -145,7 +138,7 @@ def _stride_pattern(
     extents, unknown = (request.storage_shape(side, each) for each in (shape, request.shape))
     pattern: list[Size] = [0] * len(strides)
     span: Size = request.item_bytes[side]
-    span_here = span
+    span_here = span  # `span` is for any crop, and this is its value for the given one.
     for size, axis in sorted((abs(stride), axis) for axis, stride in enumerate(strides)):
         if size and extents[axis] > 1:
             sign = strides[axis] // size

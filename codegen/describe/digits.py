@@ -49,12 +49,10 @@ def offset_along(digits: Iterable[Digit], position: Size) -> Size:
 def weighed(digits: Iterable[Digit]) -> Order:
     """Fill in the weights. A digit weighs as much as the blocks of its axis that lie inside it."""
     order = tuple(digits)
-
-    def weight(at: int, digit: Digit) -> int:
-        inner = order[at + 1 :] if digit.block else order
-        return prod(other.block or 1 for other in inner if other.axis == digit.axis)
-
-    return tuple(digit._replace(weight=weight(at, digit)) for at, digit in enumerate(order))
+    return tuple(
+        digit._replace(weight=block_of(order[at + 1 :] if digit.block else order, digit.axis))
+        for at, digit in enumerate(order)
+    )
 
 
 def with_fields(order: Order, per_byte: int) -> Order:
@@ -68,7 +66,7 @@ def with_fields(order: Order, per_byte: int) -> Order:
 
 def block_of(order: Order, axis: int) -> int:
     """Return the product of the axis's blocks. The axis is padded to a multiple of that."""
-    return max(digit.weight for digit in order if digit.axis == axis)
+    return prod(digit.block or 1 for digit in order if digit.axis == axis)
 
 
 def storage_shape(shape: Sequence[Any], order: Order, per_byte: int = 1) -> tuple[Any, ...]:

@@ -15,6 +15,7 @@ from codegen.describe.arguments import (
     Shape,
     checked_shape,
     dtype_label,
+    fits,
     integer,
     integers,
     listed,
@@ -216,7 +217,7 @@ def filled_in(layout: Layout, shape: Shape | None, strides: Shape | None, side: 
 def _fitting(given: Shape, own: Extents, name: str, kind: str) -> tuple[int, ...]:
     """Return the sizes of a call, after checking that they agree with the layout's fixed ones."""
     values = integers(given, name)
-    if len(values) != len(own) or any(n not in (None, m) for n, m in zip(own, values)):
+    if not fits(own, values):
         raise ValueError(f"{name} {quoted(values)} does not fit the layout's {kind} {own}")
     return values
 

@@ -6,11 +6,11 @@ import re
 from functools import lru_cache
 from typing import NamedTuple, NoReturn
 
-from codegen.describe.arguments import MAX_RANK, NamedSizes
+from codegen.describe.arguments import MAX_RANK, NamedSizes, fits
 from codegen.describe.digits import Digit, Order, block_of, padded_shape, weighed, with_fields
 from codegen.quoting import quoted
 
-_PART = re.compile(r"(?P<block>[0-9]*)(?P<letter>.?)", re.DOTALL)
+_PART = re.compile(r"(?=.)(?P<block>[0-9]*)(?P<letter>.?)", re.DOTALL)
 _MAX_BLOCK_DIGITS = 18
 
 
@@ -74,16 +74,15 @@ def packed_axis(orders: Orders, per_byte: tuple[int, int]) -> int | None:
     """
     if (items := max(per_byte)) == 1:
         return None
-    order = orders.source if per_byte[0] > 1 else orders.destination
-    axis, block = order[-1][:2]
-    sides = (orders.source, orders.destination)
-    innermost = [[p.block for p in side if p.axis == axis and p.block][-1:] for side in sides]
-    if any(n % items for blocks in innermost for n in blocks) or block_of(order, axis) > 1 > block:
+    last = (orders.source if per_byte[0] > 1 else orders.destination)[-1]
+    # The last digit must step through neighbours, and the finest blocks must hold whole bytes.
+    own = (digit for digit in orders.source + orders.destination if digit.axis == last.axis)
+    if last.weight > 1 or any(digit.block % items for digit in own if digit.weight == 1):
         raise ValueError(
             f"a packed byte holds {items} neighbours along the last axis, but the blocks of "
             f"{orders} part them; convert through an unblocked layout"
         )
-    return axis
+    return last.axis
 
 
 def checked_axes(axes: str, rank: int) -> str:
@@ -113,8 +112,6 @@ def parse_order(text: str, axes: str | None = None, *, what: str = "order") -> t
     outer = ""
     for part in _PART.finditer(text, len(text) - len(text.lstrip()), len(text.rstrip())):
         size, letter = part["block"], part["letter"].upper()
-        if not part[0]:
-            break
         if not letter:
             refuse(part, "with no axis letter after it")
         if not (part["letter"].isascii() and letter.isalpha()):
@@ -160,7 +157,7 @@ def logical_shape(
         packed_axis(orders, (per_byte, 1))
         order = with_fields(order, per_byte)
     parts = order[: len(orders.source)]
-    if len(stored) != len(parts) or any(p.block not in (0, n) for p, n in zip(parts, stored)):
+    if not fits([part.block or None for part in parts], stored):
         expected = ", ".join(str(part.block or axes[part.axis]) for part in parts)
         raise ValueError(f"a has shape {stored}, but {quoted(text)} is stored as ({expected})")
     shape = padded_shape((*stored, per_byte), order)

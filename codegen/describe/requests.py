@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from codegen.describe.arguments import (
     Shape,
     checked_perm,
     checked_shape,
+    fits,
     plain_dtype,
 )
 from codegen.describe.conversion import Conversion
@@ -27,7 +29,7 @@ from codegen.describe.layout import (
     label,
     order_of,
 )
-from codegen.describe.order import Orders, packed_axis, permuting
+from codegen.describe.order import Orders, permuting
 from codegen.describe.overlap import items_overlap
 from codegen.describe.sizes import LONG_AXIS, Sizes, run_time_stride
 from codegen.symbolic import evaluate
@@ -47,13 +49,8 @@ def describe_transpose(
 ) -> tuple[Copy, Converter]:
     """Describe a transpose between C-contiguous arrays. `None` is an extent known at run time."""
     axes, plain, given = transpose_arguments(perm, dtype, shape)
-    converter, orders = converter_for(convert, plain, len(axes)), permuting(axes)
-    extents = converter.unpacked(given)
-    converter.check_shape(extents)
-    converter.packed(extents)
-    extents, converter = _fixed_by_values(extents, converter), converter.for_orders(orders)
-    request = Copy(plain, extents, orders, converter.formula, converter.follows)
-    return request, converter.keeping(convert)
+    converter = converter_for(convert, plain, len(axes)).keeping(convert)
+    return _copy(plain, converter.unpacked(given), permuting(axes), converter)
 
 
 def describe_relayout(
@@ -61,7 +58,7 @@ def describe_relayout(
 ) -> tuple[Copy, Converter]:
     """Describe a copy. Axes match by name if both layouts have names, and otherwise by position."""
     names = checked_layout(source).axes or checked_layout(destination).axes
-    converter = converter_for(convert, source.dtype, source.rank, names)
+    converter = converter_for(convert, source.dtype, source.rank, names).keeping(convert)
     if converter.result != checked_layout(destination).dtype:
         gives = f"{type(convert).__name__} gives" if convert else "the source has"
         raise TypeError(
@@ -73,7 +70,7 @@ def describe_relayout(
     stored = tuple(part._replace(axis=numbers[part.axis]) for part in order_of(destination))
     src_order, dst_order = map(_in_items, (order_of(source), stored), converter.per_byte)
     orders = Orders(src_order, dst_order, names or "")
-    items = _common_shape(source.shape, shape, orders, converter)
+    items = _common_shape((source.shape, shape), orders, converter.per_byte)
     if items is None:
         axes = f" on axes {source.axes!r}" if source.axes and destination.axes else ""
         unit = ", where a packed axis counts bytes" * (converter.per_byte != (1, 1))
@@ -81,53 +78,59 @@ def describe_relayout(
             f"the source has shape {source.shape}{axes}, but the destination {shape}{unit}"
         )
     _check_overlap(destination)
-    converter.check_shape(items)
-    items, converter = _fixed_by_values(items, converter), converter.for_orders(orders)
-    channels = (names or "").find("C")
-    has_open_channels = channels >= 0 and items[channels] is None and converter.per_byte == (1, 1)
-    request = Copy(
+    channels = orders.axes.find("C")
+    has_open_channels = (
+        channels >= 0
+        and items[channels] is None
+        and converter.per_byte == (1, 1)
+        and channels not in dict(converter.fitting)
+    )
+    return _copy(
         source.dtype,
         items,
         orders,
-        converter.formula,
-        converter.follows,
+        converter,
         strides=(_strides(source, "src"), _strides(destination, "dst")),
         bases=(source.base, destination.base),
         label=f"{label(source)} -> {label(destination)}",
-        channels=channels
-        if has_open_channels and channels not in dict(converter.fitting)
-        else None,
+        channels=channels if has_open_channels else None,
     )
-    return request, converter.keeping(convert)
 
 
 def layouts_of_call(
     request: Copy, source: Layout, destination: Layout, convert: Conversion | None, sizes: Sizes
 ) -> tuple[Layout, Layout]:
     """Fill in both layouts from the sizes of one call, and check them as fixed layouts are."""
-    shape = request.storage_extents(0, request.fixed_shape)
+    orders, (reads, writes) = request.orders, request.per_byte
+    shape = _rescaled(request.fixed_shape, orders.source, over=reads)
     is_implied = sizes.shape is None and None not in shape
     src = filled_in(source, shape if is_implied else sizes.shape, sizes.src_strides, "src_")
-    if src.shape != tuple(n if m is None else m for m, n in zip(shape, src.shape)):
+    if not fits(shape, src.shape):
         raise ValueError(f"shape {src.shape} does not fit this kernel's shape {shape}")
     given = Sizes(fixed_shape(src)).entries
-    room = request.storage_extents(1, [evaluate(n, given) for n in request.shape])
+    room = _rescaled((evaluate(n, given) for n in request.shape), orders.destination, over=writes)
     own = [room[axis] for axis in _source_axes(source, destination)]
     dst = filled_in(destination, own, sizes.dst_strides, "dst_")
     describe_relayout(src, dst, convert)
     return src, dst
 
 
-def _fixed_by_values(extents: Extents, converter: Converter) -> Extents:
-    """Fix the short run-time extents that the conversion's values imply, as three means imply 3.
-
-    One extent always stays unknown, so that the C keeps its `shape` parameter.
-    """
-    fixed = list(extents)
+def _copy(
+    dtype: np.dtype[Any], items: Extents, orders: Orders, converter: Converter, **fields: Any
+) -> tuple[Copy, Converter]:
+    """Check the conversion's values against the shape, and make the request."""
+    if not items:
+        converter.packed(converter.unpacked(items))  # A packed side raises, as it needs an axis.
+    converter.check_shape(items)
+    # Values can fix a short run-time extent, as three means imply 3. One extent always stays
+    # unknown, so that the C keeps its `shape` parameter.
+    fixed = list(items)
     for axis, fitting in converter.fitting:
         if len(fitting) == 1 and fixed.count(None) > 1:
             fixed[axis] = short_axes_only(fitting)[0] or fixed[axis]
-    return tuple(fixed)
+    converter = converter.for_orders(orders)
+    request = Copy(dtype, tuple(fixed), orders, converter.formula, converter.follows, **fields)
+    return request, converter
 
 
 def _source_axes(source: Layout, destination: Layout) -> list[int]:
@@ -155,23 +158,22 @@ def _in_items(order: Order, per_byte: int) -> Order:
     return weighed((*order[:-1], *(d._replace(block=d.block * per_byte) for d in order[-1:])))
 
 
+def _rescaled(shape: Iterable[int | None], order: Order, times: int = 1, over: int = 1) -> Extents:
+    """Turn the extent of the packed axis from bytes to items with `times`, or back with `over`."""
+    return tuple(
+        n and -(-n * times // over) if axis == order[-1].axis else n for axis, n in enumerate(shape)
+    )
+
+
 def _common_shape(
-    src: Extents, dst: Extents, orders: Orders, converter: Converter
+    shapes: Iterable[Extents], orders: Orders, per_byte: Iterable[int]
 ) -> Extents | None:
     """Return the most items that fit both shapes, or `None` if either has a byte to spare."""
-    converter.packed(converter.unpacked(src))
-    if len(src) != len(dst):
-        return None
-    given, made = converter.per_byte
-    packed = (packed_axis(orders, (given, 1)), given), (packed_axis(orders, (1, made)), made)
-    common = []
-    for axis, extents in enumerate(zip(src, dst)):
-        sides = zip(extents, packed)
-        known = [(n, per_byte if axis == at else 1) for n, (at, per_byte) in sides if n is not None]
-        common.append(count := min((n * per_byte for n, per_byte in known), default=None))
-        if count is not None and any(-(-count // per_byte) != n for n, per_byte in known):
-            return None
-    return tuple(common)
+    sides = list(zip(shapes, orders[:2], per_byte))
+    room = zip(*(_rescaled(*side) for side in sides))
+    items = tuple(min((n for n in pair if n is not None), default=None) for pair in room)
+    is_exact = all(fits(shape, _rescaled(items, order, over=n)) for shape, order, n in sides)
+    return items if is_exact else None
 
 
 def _strides(layout: Layout, side: str) -> Strides:

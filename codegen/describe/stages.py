@@ -61,6 +61,8 @@ class Rounding(NamedTuple):
 
 
 def _rounding(name: str, to_low_bits: Any, to_whole: Any) -> Rounding:
+    """Make the stages from two functions that round: one for small numbers, and one for any."""
+
     def narrow(x: Any, *, least: Any, most: Any) -> Any:
         return to_low_bits(at_most(at_least(arithmetic.no_nan(x), least), most))
 
