@@ -13,10 +13,10 @@ in vector registers. A *pass* (lower/passes.py) casts a contiguous run of number
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import product
+from itertools import chain, product
 from math import prod
 from operator import mul
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from codegen.describe.formula import Formula
 from codegen.lower.passes import PASS_ITEMS, pass_name, passes_of
@@ -89,6 +89,18 @@ class Strand(NamedTuple):
     lanes: int = 0
     cast: str = ""
 
+    def backwards(self) -> Strand:
+        """Return the strand that undoes this one, if it has no cast."""
+        return Strand(self.nbytes, self.dst, self.src, splits=self.merges)
+
+    def redirected(self, record: Side, plane: Side) -> Strand:
+        """Return the strand that writes to `plane` the bytes that this one writes to `record`."""
+        return self._replace(dst=plane.shifted(self.dst.offset - record.offset))
+
+
+Group: TypeAlias = list[Strand]
+"""Either the strands that share one tile, or strands that have no tile."""
+
 
 class Weave(NamedTuple):
     """The loops over the records, innermost first, the records in a band, and what to do to it."""
@@ -142,10 +154,11 @@ def weave_of(
             *first, last = _casting(strand, one.formula, stage) if one.formula else [strand]
             casts += first
             moves.append(last)
+    groups = [moves]
     if extents[0] >= LEAST_BAND:
-        moves = _split(moves, src_item, stage) or _merged(moves, stage) or moves
-    if bypasses_cache and extents[0] >= 2 * band:
-        moves = _past_the_cache(moves, stage)
+        groups = _split(moves, src_item, stage) or _merged(moves, stage) or groups
+    is_past_cache = bypasses_cache and extents[0] >= 2 * band
+    moves = _past_the_cache(groups, stage) if is_past_cache else list(chain(*groups))
     return Weave((*extents, 1, 1)[:LOOPS], band, stage.nbytes, casts + moves)
 
 
@@ -182,37 +195,23 @@ def _casting(strand: Strand, formula: Formula, stage: Stage) -> Iterator[Strand]
     yield Strand(lanes * formula.dst.size, src, strand.dst)
 
 
-# Records and columns. A tile takes channels of one size, so a record is cut into equal words. A
-# word that holds several fields, or padding, becomes a plane of the stage, and is cut up in turn.
+def _split(strands: Sequence[Strand], size: int, stage: Stage) -> list[Group]:
+    """Return tiles that split the first array's items into dense columns, or nothing.
 
-
-class Field(NamedTuple):
-    start: int
-    nbytes: int
-    column: Side
-
-
-def _split(strands: Sequence[Strand], size: int, stage: Stage) -> list[Strand]:
-    """Return tiles that split the first array's items into dense columns, or nothing."""
-    record = strands[0].src._replace(array=0, offset=0)
-    fields = [Field(one.src.offset, one.nbytes, one.dst) for one in strands]
-    are_fields = all(one.src._replace(offset=0) == record for one in strands)
-    if not (are_fields and record.strides[0] == size and _are_dense(fields)):
+    They are the tiles that would merge those columns, run backwards and in reverse order.
+    """
+    record, fields = strands[0].src._replace(array=0, offset=0), [s.backwards() for s in strands]
+    are_within = all(
+        one.src._replace(offset=0) == record and 0 <= one.src.offset <= size - one.nbytes
+        for one in strands
+    )
+    if not (are_within and record.strides[0] == size and _read_dense_columns(fields)):
         return []
-    are_within = all(0 <= field.start <= size - field.nbytes for field in fields)
-    return list(_splitting(record, fields, stage)) if are_within else []
+    groups = list(_merging(record, fields, None, stage))
+    return [[one.backwards() for one in group] for group in reversed(groups)]
 
 
-def _splitting(record: Side, fields: Sequence[Field], stage: Stage) -> Iterator[Strand]:
-    if not (words := _words(record.strides[0], fields, stage)):
-        yield from (Strand(f.nbytes, record.shifted(f.start), f.column) for f in fields)
-    for word, _ in words:
-        yield Strand(word.nbytes, record.shifted(word.start), word.column, splits=len(words))
-    for word, inside in words:
-        yield from _splitting(word.column, inside, stage) if inside else ()
-
-
-def _merged(strands: Sequence[Strand], stage: Stage) -> list[Strand]:
+def _merged(strands: list[Strand], stage: Stage) -> list[Group]:
     """Return tiles for strands that fill whole records from dense columns, or nothing.
 
     The first strand may be a background: one constant record, which shows between the fields.
@@ -221,57 +220,46 @@ def _merged(strands: Sequence[Strand], stage: Stage) -> list[Strand]:
     if not (record := _filled_record(strands)):
         return []
     has_background = first.nbytes == record.strides[0] and not any(first.src.strides)
-    fields = [
-        Field(s.dst.offset - record.offset, s.nbytes, s.src) for s in strands[has_background:]
-    ]
-    if not (fields and _are_dense(fields)):
+    if not ((fields := strands[has_background:]) and _read_dense_columns(fields)):
         return []
     return list(_merging(record, fields, first.src if has_background else None, stage))
 
 
 def _merging(
-    record: Side, fields: Sequence[Field], background: Side | None, stage: Stage
-) -> Iterator[Strand]:
-    if not (words := _words(size := record.strides[0], fields, stage)):
-        yield from (
-            [Strand(size, background, record, is_background=record.array == STAGE)]
-            if background
-            else ()
-        )
-        yield from (Strand(f.nbytes, f.column, record.shifted(f.start)) for f in fields)
-    for word, inside in words:
-        if inside is not None:
-            behind = background and background.shifted(word.start)
-            yield from _merging(word.column, inside, behind, stage)
-    for word, _ in words:
-        yield Strand(word.nbytes, word.column, record.shifted(word.start), merges=len(words))
+    record: Side, fields: list[Strand], background: Side | None, stage: Stage
+) -> Iterator[Group]:
+    """Yield the strands that put the fields in the record, with tiles where there are any.
 
-
-def _words(
-    size: int, fields: Sequence[Field], stage: Stage
-) -> list[tuple[Field, list[Field] | None]]:
-    """Cut a record into the narrowest words that split no field and that a tile takes, if any.
-
-    A word that is exactly one field comes with `None`. Any other gets a plane as its column, and
-    comes with the fields inside it, of which padding has none.
+    A tile takes channels of one size, so the record is cut into equal words: the narrowest that
+    split no field. A word that is not exactly one field is first put together in a plane of the
+    stage, as a smaller record.
     """
-    for item, counts in TILED_CHANNELS.items() if fields else ():
-        if size / item in counts and all(f.start % item + f.nbytes <= item for f in fields):
-            words: list[tuple[Field, list[Field] | None]] = []
-            for start in range(0, size, item):
-                inside = [
-                    f._replace(start=f.start - start) for f in fields if 0 <= f.start - start < item
-                ]
-                if [field.nbytes for field in inside] == [item]:
-                    words.append((inside[0]._replace(start=start), None))
-                else:
-                    words.append((Field(start, item, stage.new_plane(item)), inside))
-            return words
-    return []
+    size = record.strides[0]
+    for item, counts in TILED_CHANNELS.items():
+        ends = ((one.dst.offset - record.offset) % item + one.nbytes for one in fields)
+        if fields and size / item in counts and max(ends) <= item:
+            break
+    else:  # No tile fits, so each field moves by itself.
+        if background:
+            yield [Strand(size, background, record, is_background=record.array == STAGE)]
+        yield fields
+        return
+    tile = []
+    for start in range(0, size, item):
+        word = record.shifted(start)
+        inside = [one for one in fields if 0 <= one.dst.offset - word.offset < item]
+        if [one.nbytes for one in inside] == [item]:
+            column = inside[0].src
+        else:
+            column = stage.new_plane(item)
+            inside = [one.redirected(word, column) for one in inside]
+            yield from _merging(column, inside, background and background.shifted(start), stage)
+        tile.append(Strand(item, column, word, merges=size // item))
+    yield tile
 
 
-def _are_dense(fields: Sequence[Field]) -> bool:
-    return all(field.column.strides[0] == field.nbytes for field in fields)
+def _read_dense_columns(strands: Sequence[Strand]) -> bool:
+    return all(one.src.strides[0] == one.nbytes for one in strands)
 
 
 def _filled_record(strands: Sequence[Strand]) -> Side | None:
@@ -283,25 +271,22 @@ def _filled_record(strands: Sequence[Strand]) -> Side | None:
     return record if written == set(range(record.strides[0])) else None
 
 
-def _past_the_cache(strands: Sequence[Strand], stage: Stage) -> list[Strand]:
+def _past_the_cache(groups: Sequence[Group], stage: Stage) -> list[Strand]:
     """Make the stores non-temporal, which takes whole cache lines.
 
     A tile makes those by itself, unless it also writes to the stage. Any other strands are put
     together in the stage, and written out from there.
     """
     moves, outputs = list[Strand](), dict[int, list[Strand]]()
-    while rest := strands[len(moves) :]:
-        channels = rest[0].splits + rest[0].merges
-        is_direct = channels > 0 and all(one.dst.array != STAGE for one in rest[:channels])
-        for one in rest[: channels or 1]:
+    for group in groups:
+        is_direct = all((one.splits or one.merges) and one.dst.array != STAGE for one in group)
+        for one in group:
             moves.append(one._replace(is_nontemporal=is_direct))
             if one.dst.array != STAGE and not is_direct:
                 outputs.setdefault(one.dst.array, []).append(one)
     for array, writers in outputs.items():
         if record := _filled_record(writers):
             plane = stage.new_plane(size := record.strides[0])
-            for number, one in enumerate(moves):
-                if one.dst.array == array:
-                    moves[number] = one._replace(dst=plane.shifted(one.dst.offset - record.offset))
+            moves = [s.redirected(record, plane) if s.dst.array == array else s for s in moves]
             moves.append(Strand(size, plane, record, is_nontemporal=True))
     return moves
