@@ -16,27 +16,20 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from codegen.call import lazy
 from codegen.call.jobs import LEFT_TO_NUMPY, Fill, Job, run_job
-from codegen.call.like_numpy import allowed_cast, as_dtype, is_plain
+from codegen.call.like_numpy import allowed_cast, as_dtype, convertible, is_plain
 from codegen.call.memory import allocating, new_result
 from codegen.call.one_call import convert_afterwards, converted_result
 from codegen.call.operands import (
     check_output,
     check_packed_axis,
-    checked_input,
     handed_back,
-    has_own_rules,
     is_lazy,
     is_writable,
     memory_order,
     operand,
     operands,
 )
-from codegen.call.route import (
-    apart_from,
-    copy,
-    is_tiny,
-    numpy_stacks_faster,
-)
+from codegen.call.route import apart_from, copy, is_tiny, numpy_stacks_faster
 from codegen.call.tensors import cast_as_torch_does, is_tensor, stacked_by_torch, untraced
 from codegen.call.threads import checked_threads
 from codegen.call.together import Part, copy_stacked, plan_stacked, plan_together
@@ -72,16 +65,7 @@ def stack(
     is_usual = out is None and dtype is None and convert is None and casting == "same_kind"
     if is_usual and (result := stacked_by_torch(given, axis)) is not None:
         return result
-    items, kinds, written = _operands(given, out, dtype, casting, convert)
-    if kinds != {ndarray} and any(map(is_lazy, items)):
-        return lazy.stacked(items, axis, out, dtype, casting, convert)
-    if convert is not None:
-        result = _converted_stack(items, axis, written, convert, threads)
-    elif (
-        result := _joined(_plan_stack, items, kinds, axis, written, dtype, casting, threads)
-    ) is None:
-        result = numpy_stack(items, axis, written, dtype=dtype, casting=casting)
-    return handed_back(result, given[0], out)
+    return _joined(given, axis, out, dtype, casting, convert, threads, stacks=True)
 
 
 @untraced
@@ -105,17 +89,7 @@ def concatenate(
     is_array = (is_plain(arrays) or is_tensor(arrays) or is_lazy(arrays)) and arrays.ndim > 1
     if not (given := list(arrays) if is_array or convert or isinstance(arrays, Sequence) else []):
         return numpy_concatenate(arrays, axis, out, dtype=dtype, casting=casting)
-    items, kinds, written = _operands(given, out, dtype, casting, convert)
-    if kinds != {ndarray} and any(map(is_lazy, items)):
-        joined = lazy.concatenated(items, axis, out, dtype, "unsafe" if convert else casting)
-        return convert_afterwards(joined, None, convert, None)
-    if convert is not None:
-        result = _converted_join(list(map(_numbers, items)), axis, written, convert, threads)
-    elif (
-        result := _joined(_plan_concatenate, items, kinds, axis, written, dtype, casting, threads)
-    ) is None:
-        result = numpy_concatenate(items, axis, written, dtype=dtype, casting=casting)
-    return handed_back(result, given[0], out)
+    return _joined(given, axis, out, dtype, casting, convert, threads, stacks=False)
 
 
 def _checked_options(name: str, dtype: Any, convert: Conversion | None, threads: int | None) -> Any:
@@ -128,48 +102,46 @@ def _checked_options(name: str, dtype: Any, convert: Conversion | None, threads:
     return dtype
 
 
-def _operands(
-    given: list[Any], out: Any, dtype: Any, casting: Any, convert: Conversion | None
-) -> tuple[list[Any], set[type], Any]:
-    """Return the inputs as operands, their types, and `out` as an operand.
-
-    An input that overlaps `out` is copied first.
-    """
-    written = operand(out, "out", is_written=True)
-    if convert is None and is_tensor(given[0]) and (is_tensor(out) or dtype is not None):
-        wanted = plain_dtype(written.dtype if is_tensor(out) else dtype)
-        given = [cast_as_torch_does(one, wanted, casting) for one in given]
-    if (kinds := set(map(type, given))) != {ndarray}:  # A long list is gone through only once.
-        kinds = set(map(type, given := operands(given, "an array to join")))
-    return given if out is None else [apart_from(one, written) for one in given], kinds, written
-
-
-def is_axis(value: object) -> bool:
-    return type(value) is int or isinstance(value, np.integer)
-
-
-def _numbers(item: Any) -> Array:
-    return checked_input(item if has_own_rules(item) else np.asarray(item), "an array to join")
-
-
 def _joined(
-    plan: Any,
-    items: list[Any],
-    kinds: set[type],
+    given: list[Any],
     axis: Any,
     out: Any,
     dtype: Any,
     casting: Any,
+    convert: Conversion | None,
     threads: int | None,
+    stacks: bool,
 ) -> Any:
-    """Join with no conversion. Return `None` if numpy is faster, or should report a mistake."""
-    are_plain = kinds <= {ndarray, np.memmap} and (out is None or is_plain(out))
-    if not (are_plain and is_axis(axis) and type(casting) is str):
-        return None
-    arrays = list(map(np.asarray, items)) if np.memmap in kinds else items
-    # The dtype's identity is an option too, since equal dtypes may differ in their metadata.
-    options = int(axis), casting, dtype, id(dtype)
-    return run_job(plan, arrays, out if out is None else np.asarray(out), threads, *options)[0]
+    """Stack or concatenate the arrays, by Dask, the engine or numpy."""
+    items, written, result = given, operand(out, "out", is_written=True), None
+    if convert is None and is_tensor(given[0]) and (is_tensor(out) or dtype is not None):
+        wanted = plain_dtype(written.dtype if is_tensor(out) else dtype)
+        items = [cast_as_torch_does(one, wanted, casting) for one in items]
+    if (kinds := set(map(type, items))) != {ndarray}:  # A long list is gone through only once.
+        kinds = set(map(type, items := operands(items, "an array to join")))
+        if any(map(is_lazy, items)):
+            return lazy.joined(items, axis, out, dtype, casting, convert, stacks)
+    if out is not None:
+        items = [apart_from(one, written) for one in items]
+    are_plain = kinds <= {ndarray, np.memmap} and (out is None or is_plain(written))
+    if convert is not None:
+        arrays = [convertible(one, "an array to join") for one in items]
+        join = _converted_stack if stacks else _converted_join
+        result = join(arrays, axis, written, convert, threads)
+    elif are_plain and is_axis(axis) and type(casting) is str:
+        arrays = list(map(np.asarray, items)) if np.memmap in kinds else items
+        plan: Any = _plan_stack if stacks else _plan_concatenate
+        dst = None if out is None else np.asarray(written)
+        # The dtype's identity is an option too, since equal dtypes may differ in their metadata.
+        (result,) = run_job(plan, arrays, dst, threads, int(axis), casting, dtype, id(dtype))
+    if result is None:
+        in_numpy = numpy_stack if stacks else numpy_concatenate
+        result = in_numpy(items, axis, written, dtype=dtype, casting=casting)
+    return handed_back(result, given[0], out)
+
+
+def is_axis(value: object) -> bool:
+    return type(value) is int or isinstance(value, np.integer)
 
 
 def _plan_stack(arrays: list[Array], out: Any, axis: int, *options: Any) -> Job:
@@ -235,10 +207,10 @@ def _converted_join(
 ) -> Array:
     if axis is None:
         arrays, axis = [one.reshape(-1) for one in arrays], 0
-    if arrays[0].ndim:
-        axis = normalize_axis_index(operator.index(axis), arrays[0].ndim)
-    shape = _joined_shape(arrays, axis) if arrays[0].ndim else None
-    converters = [converter_for(convert, one.dtype, arrays[0].ndim) for one in arrays]
+    rank, shape = arrays[0].ndim, None
+    if rank:
+        shape = _joined_shape(arrays, axis := normalize_axis_index(operator.index(axis), rank))
+    converters = [converter_for(convert, one.dtype, rank) for one in arrays]
     if not (shape and all(converter.is_linear for converter in converters)):
         # Blocks of values and packed bytes may span several arrays, so they take a second pass.
         whole = concatenate(arrays, axis, threads=threads)
@@ -302,9 +274,8 @@ def _has_dense_axis(array: Array) -> bool:
 
 
 def _converted_stack(
-    items: list[Any], axis: Any, out: Any, convert: Conversion, threads: int | None
+    arrays: list[Array], axis: Any, out: Any, convert: Conversion, threads: int | None
 ) -> Array:
-    arrays = list(map(_numbers, items))
     if len(shapes := {one.shape for one in arrays}) > 1:
         raise ValueError(f"all input arrays must have the same shape, not {quoted(sorted(shapes))}")
     if len(dtypes := {one.dtype for one in arrays}) > 1:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, pairwise
 from math import isnan, lcm
@@ -43,40 +42,40 @@ def by_chunk(a: Any, function: Callable[..., Array], dtype: np.dtype[Any] | None
     return a.map_blocks(call, meta=call(np.empty((0,) * a.ndim, a.dtype)))
 
 
-def stacked(
-    arrays: Sequence[Any], axis: int, out: Any, dtype: Any, casting: Any, convert: Conversion | None
+def joined(
+    arrays: Sequence[Any],
+    axis: Any,
+    out: Any,
+    dtype: Any,
+    casting: Any,
+    convert: Conversion | None,
+    stacks: bool,
 ) -> Any:
-    items = _chunked(arrays, dtype, casting) if convert is None else list(map(_as_dask, arrays))
-    if convert is not None or out is not None:
+    """Stack or concatenate arrays, of which at least one is lazy."""
+    refuse_out(out)
+    dask = sys.modules["dask.array"]
+    items = [one if is_lazy(one) else dask.asarray(as_numpy(one)) for one in arrays]
+    if stacks and convert is not None:  # The conversion's axis is one of each array's.
         rank = items[0].ndim
         if axis in (-1, rank) and converter_for(convert, items[0].dtype, rank).per_byte[1] > 1:
             raise ValueError(
                 "a packed byte would hold items of several Dask arrays; stack them first"
             )
-        shapes = (converter_for(convert, a.dtype, a.ndim).unpacked(a.shape) for a in items)
-        items = [moved(a, straight(a.ndim), n, out, convert) for a, n in zip(items, shapes)]
-    return sys.modules["dask.array"].stack(items, axis)
+        return dask.stack([_converted(one, convert) for one in items], axis)
+    dtype = np.result_type(*(one.dtype for one in items)) if dtype is None else dtype
+    items = [one.astype(dtype, casting="unsafe" if convert else casting) for one in items]
+    whole = (dask.stack if stacks else dask.concatenate)(items, axis)
+    return whole if convert is None else _converted(whole, convert)
 
 
-def concatenated(arrays: Sequence[Any], axis: Any, out: Any, dtype: Any, casting: Any) -> Any:
-    refuse_out(out)
-    return sys.modules["dask.array"].concatenate(_chunked(arrays, dtype, casting), axis)
+def _converted(a: Any, convert: Conversion) -> Any:
+    shape = converter_for(convert, a.dtype, a.ndim).unpacked(a.shape)
+    return moved(a, straight(a.ndim), shape, None, convert)
 
 
 def refuse_out(out: Any) -> None:
     if out is not None:
         raise TypeError(_NO_OUT)
-
-
-def _as_dask(array: Any) -> Any:
-    return array if is_lazy(array) else sys.modules["dask.array"].asarray(as_numpy(array))
-
-
-def _chunked(arrays: Sequence[Any], dtype: Any, casting: Any) -> list[Any]:
-    """Return the arrays as Dask arrays of one dtype."""
-    items = list(map(_as_dask, arrays))
-    dtype = np.result_type(*(one.dtype for one in items)) if dtype is None else dtype
-    return [one.astype(dtype, casting=casting) for one in items]
 
 
 def moved(
@@ -124,11 +123,12 @@ def moved(
     after = chunks(sides[1], len(orders.destination), "made")
     places = [(dask.from_array(np.array(spans[n], Span), chunks=1), (str(n),)) for n in placed]
     return dask.blockwise(
-        _MoveChunk(orders, tuple(placed), convert, converter.blocks),
+        partial(_move_chunk, orders, placed, convert, blocks),
         list(after),
         a.rechunk(tuple(before.values())) if placed else a,
         list(before),
         *(argument for place in places for argument in place),
+        token="relayout",
         new_axes={label: lengths for label, lengths in after.items() if label not in before},
         adjust_chunks=after,
         align_arrays=False,
@@ -148,30 +148,25 @@ def _spans(chunks: Sequence[int], size: int, given: int, *others: int) -> list[t
     return list(pairwise([0, *sorted(cuts - {0}), size]))
 
 
-@dataclass(frozen=True)
-class _MoveChunk:
-    """The task that a worker runs on one chunk. It is a class so that it can be pickled."""
-
-    __name__ = "relayout"  # Dask names its tasks by this.
-
-    orders: Orders
-    placed: tuple[int, ...]
-    """The axes whose spans come with the chunk."""
-    convert: Conversion | None
-    blocks: tuple[int | None, ...]
-
-    def __call__(self, chunk: Array, *spans: Array) -> Any:
-        src, entries = array_operand(chunk), {}
-        shape = padded_shape(src.shape, self.orders.source)
-        for axis, (start, stop) in zip(self.placed, (span.item() for span in spans)):
-            shape[axis] = stop - start
-            if self.blocks and (block := self.blocks[axis]):
-                entries[axis] = slice(start // block, -(-stop // block))
-        convert = self.convert._for_part(entries) if self.convert and entries else self.convert
-        if convert is None and has_own_rules(src):
-            return copied_by_methods(moved_by_methods(src, self.orders, tuple(shape)), None)
-        converter = converter_for(convert, src.dtype, len(shape), self.orders.axes)
-        converter.check_shape(shape)
-        how = converter.for_orders(self.orders), 1, self.orders, tuple(shape)
-        result = copy(None, checked_input(src), *how)
-        return with_attributes_of(src, result) if convert is None else result
+def _move_chunk(
+    orders: Orders,
+    placed: list[int],
+    convert: Conversion | None,
+    blocks: dict[int, int],
+    chunk: Array,
+    *spans: Array,
+) -> Any:
+    """The task that a worker runs on one chunk. It gets a span for each of the `placed` axes."""
+    src, entries = array_operand(chunk), {}
+    shape = padded_shape(src.shape, orders.source)
+    for axis, (start, stop) in zip(placed, (span.item() for span in spans)):
+        shape[axis] = stop - start
+        if block := blocks.get(axis):
+            entries[axis] = slice(start // block, -(-stop // block))
+    convert = convert._for_part(entries) if convert and entries else convert
+    if convert is None and has_own_rules(src):
+        return copied_by_methods(moved_by_methods(src, orders, tuple(shape)), None)
+    converter = converter_for(convert, src.dtype, len(shape), orders.axes)
+    converter.check_shape(shape)
+    result = copy(None, checked_input(src), converter.for_orders(orders), 1, orders, tuple(shape))
+    return with_attributes_of(src, result) if convert is None else result

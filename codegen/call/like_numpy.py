@@ -169,7 +169,7 @@ def _cast_to(dst: Any, src: Any, casting: Any, threads: int | None) -> bool:
 
 
 def _convert_to(dst: Array, src: Any, where: Any, convert: Conversion, threads: int | None) -> None:
-    src = checked_input(src if has_own_rules(src) else np.asarray(src), "src")
+    src = convertible(src, "src")
     converter = converter_for(convert, src.dtype, src.ndim)
     converter.check_shape(items := converter.unpacked(src.shape))
     check_output(dst, dst.shape, converter.result, "dst")
@@ -181,7 +181,11 @@ def _convert_to(dst: Array, src: Any, where: Any, convert: Conversion, threads: 
         )
     follows = (Follow(),) * dst.ndim + converter.follows
     converter = converter.following(follows[len(follows) - dst.ndim :]).for_orders(None)
-    src = _broadcast(src, dst, (*dst.shape[:-1], src.shape[-1]) if is_packed else dst.shape)
+    shape = (*dst.shape[:-1], src.shape[-1]) if is_packed else dst.shape
+    if src.shape != shape:  # A source that overlaps `dst` is saved now, while it is still small.
+        src = np.broadcast_to(
+            apart_from(src, dst).squeeze(tuple(range(src.ndim - dst.ndim))), shape
+        )
     if where is True:
         copy(dst, src, converter, threads)
     else:
@@ -194,11 +198,9 @@ def _broadcasts(shape: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
     return shape == wanted or all(n in (1, m) for n, m in zip(shape[::-1], padded[::-1]))
 
 
-def _broadcast(src: Array, dst: Array, shape: tuple[int, ...]) -> Array:
-    """Broadcast `src`. If `dst` overlaps it, it is saved first, while it is still small."""
-    if src.shape == shape:
-        return src
-    return np.broadcast_to(apart_from(src, dst).squeeze(tuple(range(src.ndim - len(shape)))), shape)
+def convertible(value: Any, what: str) -> Array:
+    """Return a conversion's input as a plain array, refusing a mask or another library's rules."""
+    return checked_input(value if has_own_rules(value) else np.asarray(value), what)
 
 
 def as_dtype(dtype: Any) -> Any:
