@@ -6,7 +6,8 @@ ones), and for any copy if the stock kernels cannot be loaded.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
 from math import prod
 from types import EllipsisType
 from typing import Any
@@ -81,22 +82,23 @@ def convert_into(
         assign_records(dst, src)
     elif dst.size:
         dst, src = np.atleast_1d(dst, np.broadcast_to(src, dst.shape))
+        slab = list(dst.shape)
+        while prod(slab) > SLAB_ITEMS:  # Halving the longest axis suits both sides of a transpose.
+            slab[slab.index(max(slab))] -= max(slab) // 2
         with np.errstate(all="ignore"):
-            for slab in _slabs(tuple(map(range, src.shape))):
-                steps = zip(np.ix_(*slab), unpadded or src.shape) if converter.follows else ()
+            for box in boxes(dst.shape, slab):
+                steps = zip(np.ogrid[box], unpadded or src.shape) if converter.follows else ()
                 values = converter.values_at([np.minimum(at, n - 1) for at, n in steps])
-                part = tuple(slice(steps.start, steps.stop) for steps in slab)
-                reference.evaluate(converter.formula, dst[part], src[part], values)
+                reference.evaluate(converter.formula, dst[box], src[box], values)
 
 
-def _slabs(box: tuple[range, ...]) -> Iterator[tuple[range, ...]]:
-    """Halve the box along its longest axis until each part has at most `SLAB_ITEMS` items."""
-    if prod(map(len, box)) <= SLAB_ITEMS:
-        yield box
-        return
-    axis, longest = max(enumerate(box), key=lambda pair: len(pair[1]))
-    for half in longest[: len(longest) // 2], longest[len(longest) // 2 :]:
-        yield from _slabs((*box[:axis], half, *box[axis + 1 :]))
+def boxes(shape: Sequence[int], steps: Sequence[int]) -> Iterator[tuple[slice, ...]]:
+    """Cut an array of this shape into boxes of shape `steps`. Those at the far edges are short."""
+    pieces = (
+        [slice(start, min(start + step, extent)) for start in range(0, extent, step)]
+        for extent, step in zip(shape, steps)
+    )
+    return product(*pieces)
 
 
 def copy_in_numpy(

@@ -16,13 +16,14 @@ made backwards and in reverse order, undo the whole.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import count, product
+from itertools import count
 from math import prod
 from typing import TypeAlias
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from codegen.call.in_numpy import boxes
 from codegen.call.operands import memory_order
 from codegen.describe.arguments import Array
 from codegen.targets import KIB
@@ -30,7 +31,6 @@ from codegen.targets import KIB
 Move: TypeAlias = tuple[Array, Array]
 """The source and the destination of one copy."""
 
-Corner: TypeAlias = tuple[int, ...]
 Box: TypeAlias = tuple[slice, ...]
 
 CACHED_PART = 512 * KIB
@@ -127,37 +127,34 @@ class ByCells:
         spare, stage = np.split(scratch, [self._spare * size])
         pattern = src if self._is_staged[1] else dst
 
-        def slot(number: int, cell: Box) -> Array:
-            start = number * size
-            return _laid_out(spare[start:] if number < 0 else memory[start:], pattern[cell])
+        # Each cell is known by its address in `dst`. This has its slot's number, and a view of it.
+        slots: dict[int, tuple[int, Array]] = {}
 
-        slots: dict[Corner, int] = {}
-        owners: dict[int, Corner] = {}
-        numbers = count(-self._spare)
+        def put(address: int, number: int, like: Array) -> Array:
+            room = (spare if number < 0 else memory)[number * size :]
+            slots[address] = number, (held := _laid_out(room, like))
+            return held
+
         for box in self._slabs[0]:
             slab = _laid_out(stage, dst[box]) if self._is_staged[0] else src[box]
             if self._is_staged[0]:
                 yield src[box], slab
-            for corner in self._corners(box):
-                slots[corner] = number = next(numbers)
-                owners[number] = corner
-                yield slab[self._box(corner, box)], slot(number, self._box(corner))
+            for cell in boxes(slab.shape, self._cell):
+                number = len(slots) - self._spare
+                yield slab[cell], put(dst[box][cell].ctypes.data, number, pattern[box][cell])
 
-        end = next(numbers)
-        free = list(range(end, dst.nbytes // size))
+        free = list(range(len(slots) - self._spare, dst.nbytes // size))
         for box in reversed(self._slabs[1]):
             limit = self._slots_below(dst[box])
             free = [number for number in free if number < limit]
-            for number in range(limit, max(end, dst.nbytes // size)):
-                if (evicted := owners.pop(number, None)) is not None:
-                    slots[evicted], cell = free.pop(), self._box(evicted)
-                    owners[slots[evicted]] = evicted
-                    yield slot(number, cell), slot(slots[evicted], cell)
+            for address, (number, held) in slots.items():
+                if number >= limit:
+                    yield held, put(address, free.pop(), held)
             slab = _laid_out(stage, src[box]) if self._is_staged[1] else dst[box]
-            for corner in self._corners(box):
-                free.append(number := slots.pop(corner))
-                del owners[number]
-                yield slot(number, self._box(corner)), slab[self._box(corner, box)]
+            for cell in boxes(slab.shape, self._cell):
+                number, held = slots.pop(dst[box][cell].ctypes.data)
+                free.append(number)
+                yield held, slab[cell]
             if self._is_staged[1]:
                 yield slab, dst[box]
 
@@ -169,22 +166,13 @@ class ByCells:
         """
         cells = most = 0
         for box in self._slabs[side]:
-            cells += prod(map(len, self._starts(box)))
-            most = max(most, cells - self._slots_below(self._ends[side][box]))
+            slab = self._ends[side][box]
+            cells += len(list(boxes(slab.shape, self._cell)))
+            most = max(most, cells - self._slots_below(slab))
         return most
 
     def _slots_below(self, slab: Array) -> int:
         return (byte_bounds(slab)[0] - byte_bounds(self._ends[1])[0]) // self._slot_bytes
-
-    def _starts(self, slab: Box) -> list[range]:
-        return [range(side.start, side.stop, step) for side, step in zip(slab, self._cell)]
-
-    def _corners(self, slab: Box) -> Iterator[Corner]:
-        return product(*self._starts(slab))
-
-    def _box(self, corner: Corner, within: Box | None = None) -> Box:
-        starts = [at - side.start for at, side in zip(corner, within)] if within else corner
-        return tuple(slice(start, start + step) for start, step in zip(starts, self._cell))
 
     def _run_bytes(self, end: Array) -> int:
         run = end.itemsize
@@ -213,11 +201,7 @@ def _slab_steps(array: Array, most_bytes: int) -> tuple[int, ...]:
 
 def _slabs(array: Array, steps: Sequence[int]) -> list[Box]:
     """Cut the array into slabs of this shape, and list them from the lowest address up."""
-    pieces = (
-        [slice(start, min(start + step, extent)) for start in range(0, extent, step)]
-        for extent, step in zip(array.shape, steps)
-    )
-    return sorted(product(*pieces), key=lambda box: byte_bounds(array[box]))
+    return sorted(boxes(array.shape, steps), key=lambda box: byte_bounds(array[box]))
 
 
 def _laid_out(memory: Array, like: Array) -> Array:

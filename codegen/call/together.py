@@ -6,9 +6,9 @@ Any others are *woven*, one band of records at a time, as lower/strands.py expla
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
-from itertools import groupby, pairwise, product
+from itertools import groupby, pairwise
 from math import prod
 from operator import attrgetter, mul
 from typing import Any, NamedTuple, TypeAlias
@@ -17,6 +17,7 @@ import numpy as np
 
 from codegen.build.host import target_setting
 from codegen.build.loader import ffi, pointer
+from codegen.call.in_numpy import boxes
 from codegen.call.jobs import Fill
 from codegen.call.route import LARGE_BYTES, LONG_ROW, Listed, copy
 from codegen.call.stock import NO_MEMORY, Stock, stock
@@ -82,8 +83,11 @@ def _copy_parts(parts: Sequence[Part], rank: int, threads: int | None) -> None:
     """Weave the parts, after converting them band by band. Failing that, copy each by itself."""
     parts = [part for part in parts if part.dst.nbytes]
     formulas = [part.converter.formula for part in parts if part.converter.formula]
-    if formulas and _are_records(parts, rank) and not any(one.reads_dst for one in formulas):
-        for band in _bands(parts[0].dst.shape[:rank], CONVERTED_BAND // _record_bytes(parts, rank)):
+    if formulas and (size := _record_bytes(parts, rank)) and not any(f.reads_dst for f in formulas):
+        # A band keeps the inner axes whole, as far as they fit.
+        shape, records = parts[0].dst.shape[:rank], CONVERTED_BAND // size
+        steps = [max(records // prod(shape[axis + 1 :]), 1) for axis in range(rank)]
+        for band in boxes(shape, steps):
             _copy_parts([_converted(part, band) for part in parts], rank, threads)
         return
     arrays = [part.src for part in parts] + [part.dst for part in parts[:1]]
@@ -96,20 +100,10 @@ def _copy_parts(parts: Sequence[Part], rank: int, threads: int | None) -> None:
 
 
 def _record_bytes(parts: Sequence[Part], rank: int) -> int:
-    return sum([part.dst.itemsize * prod(part.dst.shape[rank:]) for part in parts])
-
-
-def _are_records(parts: Sequence[Part], rank: int) -> bool:
-    """Whether the parts make up short records of plain bytes, which is what a weave takes."""
+    """Return the size of the records, or 0 unless they are short and plain, as a weave needs."""
+    size = sum([part.dst.itemsize * prod(part.dst.shape[rank:]) for part in parts])
     has_objects = any(part.dst.dtype.hasobject for part in parts)
-    return rank > 0 and not has_objects and 0 < _record_bytes(parts, rank) <= WIDEST_RECORD
-
-
-def _bands(shape: tuple[int, ...], records: int) -> Iterator[tuple[slice, ...]]:
-    """Cut the shape into boxes of about this many records, keeping the inner axes whole."""
-    steps = [max(records // prod(shape[axis + 1 :]), 1) for axis in range(len(shape))]
-    starts = (range(0, extent, step) for extent, step in zip(shape, steps))
-    return product(*([slice(at, at + n) for at in each] for each, n in zip(starts, steps)))
+    return size if rank and size <= WIDEST_RECORD and not has_objects else 0
 
 
 def _converted(part: Part, band: tuple[slice, ...]) -> Part:
@@ -128,7 +122,7 @@ def _prepared_weave(
     and the caller then has numpy do the copies again.
     """
     is_possible = all(_is_woven(part.converter) for part in parts)
-    if not (is_possible and _are_records(parts, rank) and (kernels := stock())):
+    if not (is_possible and _record_bytes(parts, rank) and (kernels := stock())):
         return None
     copies = []
     for dst, src, converter, views in parts:
