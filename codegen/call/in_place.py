@@ -37,11 +37,7 @@ SCRATCH_SHARE, SCRATCH_BYTES = 10, 12_000_000
 def transposed_in_place(a: Any, axes: Axes | None, threads: int | None) -> Any:
     """Return the transpose as a C-contiguous array on `a`'s own memory."""
     array = _own_memory(a)
-    check_packed_axis(array, perm := perm_or_reversed(axes, array.ndim))
-    view = np.asarray(array).transpose(perm)
-    dst = _forwards(view).reshape(view.shape)
-    result = _on_tensor(a, dst) if is_tensor(a) else with_attributes_of(array, dst)
-    return _all_or_nothing(a, view, dst, result, threads)
+    return _rewritten(a, array, perm_or_reversed(axes, array.ndim), "C", threads)
 
 
 def ordered_in_place(a: Any, order: Any, dtype: Any, threads: int | None) -> Any:
@@ -51,16 +47,7 @@ def ordered_in_place(a: Any, order: Any, dtype: Any, threads: int | None) -> Any
         raise ValueError(f"in_place cannot change the dtype, from {array.dtype} to {dtype}")
     if array.flags[order]:
         return (a if a.ndim else a[None]) if is_tensor(a) else array
-    axes = range(array.ndim)[:: 1 if order == "C" else -1]
-    check_packed_axis(array, axes)
-    view = array.transpose(axes)
-    dst = _forwards(view).reshape(view.shape)
-    result = _on_tensor(a, dst.transpose(axes)) if is_tensor(a) else dst.transpose(axes)
-    return _all_or_nothing(a, view, dst, result, threads)
-
-
-def _on_tensor(tensor: Any, like: Array) -> Any:
-    return tensor.as_strided(like.shape, [stride // like.itemsize for stride in like.strides])
+    return _rewritten(a, array, range(array.ndim)[:: 1 if order == "C" else -1], order, threads)
 
 
 def _own_memory(a: Any) -> Array:
@@ -85,12 +72,20 @@ def _forwards(array: Array) -> Array:
     return array[(*flips, ...)].transpose(memory_order(array))
 
 
-def _all_or_nothing(a: Any, src: Array, dst: Array, result: Any, threads: int | None) -> Any:
-    """Reorder the memory and return `result`, or else raise with the array as it was.
+def _rewritten(a: Any, array: Array, perm: Sequence[int], order: str, threads: int | None) -> Any:
+    """Store `array.transpose(perm)` in C's order, or else raise with the array as it was.
+
+    The result is that transpose. For `order` "F" its axes are reversed, which undoes `perm`.
 
     Signal handlers run on the main thread, so another does the work while the caller only waits.
     Nothing that could be interrupted may follow this in its callers: they return at once.
     """
+    check_packed_axis(array, perm)
+    src = np.asarray(array).transpose(perm)
+    dst = _forwards(src).reshape(src.shape)
+    result = with_attributes_of(array, dst if order == "C" else dst.T)
+    if is_tensor(a):
+        result = a.as_strided(result.shape, [step // dst.itemsize for step in result.strides])
     if src.flags.c_contiguous or not src.nbytes:
         return result
     rewrite = _Rewrite(opaque(src).squeeze(), opaque(dst).squeeze(), threads)
@@ -161,9 +156,8 @@ class _Rewrite:
             self.is_stopped = True
             raise
         finally:
-            for src, dst in reversed(
-                list(islice(self._plan.moves(scratch), self._done * self.is_stopped))
-            ):
+            to_undo = islice(self._plan.moves(scratch), self._done if self.is_stopped else 0)
+            for src, dst in reversed(list(to_undo)):
                 self._move(dst, src, scratch)
                 self._done -= 1
             defer_signals(-1)
