@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -16,13 +16,12 @@ from codegen.build.log import warn_caller
 from codegen.cached import cached_property
 from codegen.call.export import Exportable
 from codegen.call.operands import as_numpy, is_masked
-from codegen.call.route import apart_from
 from codegen.call.tensors import untraced
 from codegen.describe.access import Access, describe_access
 from codegen.describe.arguments import MAX_BYTES, Array, Shape, optional_integers
 from codegen.describe.index import Index, IndexLike, checked_index, out_of_range
 from codegen.describe.layout import Layout, filled_in, fixed_addressing, fixed_shape
-from codegen.describe.origin import Delivery, Origin, origin_of
+from codegen.describe.origin import Delivery, origin_of
 from codegen.describe.overlap import items_overlap
 from codegen.emit.access import render_access
 from codegen.emit.export import Extension, access_header
@@ -78,7 +77,8 @@ class AccessKernel(Exportable):
         self, indices: ArrayLike, shape: Shape | None = None, *, strides: Shape | None = None
     ) -> Array:
         """Return the offset for each row of `indices`, which has shape (count, rank)."""
-        return self._functions(shape, strides).offsets(indices)
+        functions, rows = self._functions(shape, strides), index_rows(indices, [self._layout.rank])
+        return functions.for_each_index("offsets", rows, np.empty(len(rows), np.int64))
 
     @untraced
     def indices(
@@ -95,20 +95,16 @@ class AccessKernel(Exportable):
 
     _kind = NAME
 
-    def _source(self, delivery: Delivery) -> str:
-        return render_access(
+    def _files(self, delivery: Delivery) -> Iterator[str]:
+        origin = origin_of(self._kind, [self._layout], delivery)
+        yield render_access(
             self._request,
             delivery.name,
             has_header=delivery.has_header,
-            origin=self._origin(delivery),
+            origin=origin,
             is_small=delivery.optimize == "size",
         )
-
-    def _header(self, delivery: Delivery) -> str:
-        return access_header(self._request, delivery.name, self._origin(delivery))
-
-    def _origin(self, delivery: Delivery) -> Origin:
-        return origin_of(self._kind, [self._layout], delivery)
+        yield access_header(self._request, delivery.name, origin)
 
     def _extension(self, delivery: Delivery) -> Extension:
         declarations = render_access(self._request, delivery.name, "access_extension.h.j2")
@@ -138,11 +134,11 @@ class AccessFunctions:
         self._sizes = tuple(ffi.new("int64_t[]", array) for array in sizes)
         self.offset = _offset_function(self._library, self.shape, self._sizes)
 
-    def offsets(self, indices: ArrayLike) -> Array:
-        rows = index_rows(indices, ranks=(len(self.shape),))
-        offsets = np.empty(len(rows), np.int64)
-        self._check(self._run("offsets", len(rows), rows, offsets), rows)
-        return offsets
+    def for_each_index(self, function: str, rows: Array, values: Array, *memory: Array) -> Array:
+        """Run the C's offsets, gather or scatter, which read or write a value for each row."""
+        if (done := self._run(function, len(rows), *memory, rows, values)) < len(rows):
+            raise out_of_range(rows[done].tolist(), self.shape, f", in row {done},")
+        return values
 
     def indices(self, offsets: ArrayLike) -> Array:
         given = int64_array(offsets, "offsets")
@@ -161,22 +157,9 @@ class AccessFunctions:
             )
         return rows
 
-    def gather(self, memory: Array, rows: Array) -> Array:
-        values = np.empty(len(rows), self._layout.dtype)
-        self._check(self._run("gather", len(rows), memory, rows, values), rows)
-        return values
-
-    def scatter(self, memory: Array, rows: Array, values: Array) -> None:
-        rows, values = apart_from(rows, memory), apart_from(values, memory)
-        self._check(self._run("scatter", len(rows), memory, rows, values), rows)
-
     def _run(self, function: str, count: int, *arrays: Array) -> int:
         run = getattr(self._library, f"{NAME}_{function}")
         return int(run(*map(pointer, arrays), count, *self._sizes))
-
-    def _check(self, done: int, rows: Array) -> None:
-        if done < len(rows):
-            raise out_of_range(rows[done].tolist(), self.shape, f", in row {done},")
 
 
 def index_rows(indices: ArrayLike, ranks: Sequence[int]) -> Array:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -34,7 +35,7 @@ class Exportable(ABC):
         self, name: str | None = None, *, optimize: str = "speed", values: str = "constants"
     ) -> str:
         """Return one self-contained C file."""
-        return self._source(checked_delivery(self._name(name), optimize, values))
+        return next(self._files(checked_delivery(self._name(name), optimize, values)))
 
     def export(
         self,
@@ -47,11 +48,9 @@ class Exportable(ABC):
         """Write NAME.c and NAME.h, for C and C++, and return their paths."""
         name = self._name(name)
         delivery = checked_delivery(name, optimize, values, has_header=True)
-        source, header = Path(folder, f"{name}.c"), Path(folder, f"{name}.h")
-        _write_together(
-            Path(folder), {source: self._source(delivery), header: self._header(delivery)}
-        )
-        return source, header
+        paths = Path(folder, f"{name}.c"), Path(folder, f"{name}.h")
+        _write_together(Path(folder), dict(zip(paths, self._files(delivery))))
+        return paths
 
     def ffi_builder(
         self, module_name: str, name: str | None = None, *, values: str = "constants"
@@ -72,10 +71,8 @@ class Exportable(ABC):
         return self._kind if name is None else checked_name(name)
 
     @abstractmethod
-    def _source(self, delivery: Delivery) -> str: ...
-
-    @abstractmethod
-    def _header(self, delivery: Delivery) -> str: ...
+    def _files(self, delivery: Delivery) -> Iterator[str]:
+        """Yield the text of the C file, and then that of its header."""
 
     @abstractmethod
     def _extension(self, delivery: Delivery) -> Extension: ...

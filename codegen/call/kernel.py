@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import lru_cache, partial
 from math import prod
@@ -288,12 +288,6 @@ class Kernel(Exportable):
         kernel._remembers = False
         return kernel
 
-    def _source(self, delivery: Delivery) -> str:
-        return Program.source(*self._delivered(delivery))
-
-    def _header(self, delivery: Delivery) -> str:
-        return Program.header(*self._delivered(delivery))
-
     def _extension(self, delivery: Delivery) -> Extension:
         program, signature = self._exported(delivery)
         if self._named_target is None:
@@ -301,14 +295,15 @@ class Kernel(Exportable):
         declarations = render("copy.h.j2", signature=signature)
         return Extension(program.source(signature), declarations, flags_here(program.target))
 
-    def _delivered(self, delivery: Delivery) -> tuple[Program, Signature]:
-        """Like `_exported`, for a file that is optimised as asked and says how it was made."""
+    def _files(self, delivery: Delivery) -> Iterator[str]:
         (program, signature), convert = self._exported(delivery), self._convert
         if delivery.optimize == "size":
             program = program_for(program.request, TARGETS["portable"])
         is_tuned = any(any(found.schedules) for found in program.measured)
         origin = origin_of(self._kind, self._arguments, delivery, convert, program.target, is_tuned)
-        return program, replace(signature, origin=origin, optimize=delivery.optimize)
+        signature = replace(signature, origin=origin, optimize=delivery.optimize)
+        yield program.source(signature)
+        yield program.header(signature)
 
     def _exported(self, delivery: Delivery) -> tuple[Program, Signature]:
         """Return the program for C that leaves Python, where a conversion may have another form."""

@@ -13,6 +13,7 @@ from codegen.call.access import AccessFunctions, index_rows
 from codegen.call.buffers import as_array, as_stored, bytes_of
 from codegen.call.one_call import relayout
 from codegen.call.operands import is_masked, readable, writable
+from codegen.call.route import apart_from
 from codegen.call.tensors import is_tensor, pin, untraced
 from codegen.describe.access import describe_shared_access
 from codegen.describe.arguments import Array
@@ -32,12 +33,15 @@ class Reader:
     17
     """
 
+    _ranks: tuple[int, ...]
+    """The numbers of entries that an index may have."""
     _is_writable = False
     __iter__ = None  # Python would otherwise iterate with single indices, and find nothing.
 
     def __init__(self, buffer: Any, layout: Layout | None = None) -> None:
         self._layout = Layout.of(as_array(buffer, "buffer")) if layout is None else layout
         self._attach(buffer, self._layout)
+        self._ranks = (self._layout.rank,)
 
     @untraced
     def _attach(self, buffer: Any, layout: Layout) -> None:
@@ -77,11 +81,6 @@ class Reader:
         return first_item, self.shape, fixed_addressing(self._layout).storage_strides
 
     @property
-    def _ranks(self) -> tuple[int, ...]:
-        """The numbers of entries that an index may have."""
-        return (self._layout.rank,)
-
-    @property
     def layout(self) -> Layout:
         return self._layout
 
@@ -99,7 +98,8 @@ class Reader:
     @untraced
     def gather(self, indices: ArrayLike) -> Array:
         """Return the item for each row of `indices`, which has shape (count, rank)."""
-        return self._functions.gather(self._memory, self._rows(indices))
+        values = np.empty(len(rows := self._rows(indices)), self._layout.dtype)
+        return self._functions.for_each_index("gather", rows, values, self._memory)
 
     def __setitem__(self, index: IndexLike, value: Any) -> None:
         raise TypeError("a Reader is read-only; use a View to write")
@@ -150,7 +150,8 @@ class View(Reader):
         if items.shape not in ((), (1,), (len(rows),)):
             raise ValueError(f"values has shape {items.shape}, but there are {len(rows)} indices")
         items = np.asarray(np.broadcast_to(items, len(rows)), order="C")
-        self._functions.scatter(self._memory, rows, items)
+        rows, items = apart_from(rows, self._memory), apart_from(items, self._memory)
+        self._functions.for_each_index("scatter", rows, items, self._memory)
 
 
 class FeatureView(View):
@@ -160,26 +161,21 @@ class FeatureView(View):
     restate it as NCHW.
     """
 
-    @property
-    def _ranks(self) -> tuple[int, ...]:
-        return 4, 3
-
     def __init__(self, buffer: Any, layout: Layout) -> None:
         if sorted(checked_layout(layout).axes or "") != sorted("NCHW"):
             raise ValueError(f"{layout!r} is not a feature map, whose axes are N, C, H and W")
-        self._layout = reindexed(layout, "NCHW")
+        self._layout, self._ranks = reindexed(layout, "NCHW"), (4, 3)
         self._attach(buffer, layout)
 
-    def __getitem__(self, index: Any) -> Any:
-        return self._item_at[self._offset(_with_batch(index))]
+    @cached_property
+    def _offset(self) -> Callable[[Any], int]:
+        offset = self._functions.offset
 
-    def __setitem__(self, index: Any, value: Any) -> None:
-        self._item_at[self._offset(_with_batch(index))] = value
+        def offset_with_batch(index: Any) -> int:
+            try:
+                whole = (0, *index) if len(index) == 3 else index
+            except TypeError:  # It is no sequence, and `offset` says so.
+                whole = index
+            return offset(whole)
 
-
-def _with_batch(index: Any) -> Any:
-    """Put batch 0 in front of three entries. Any other index is checked later."""
-    try:
-        return (0, *index) if len(index) == 3 else index
-    except TypeError:
-        return index
+        return offset_with_batch
