@@ -34,11 +34,7 @@ from numba.extending import (
 from numba.np.numpy_support import from_dtype
 
 from codegen.describe.layout import Layout, addressing_of, order_of
-from codegen.symbolic import Operation, Size, Variable
 from codegen.version import __version__
-
-_INSTRUCTIONS = {"/": "udiv", "%": "urem"}
-"""An index is divided only after it has been wrapped, so it is never negative."""
 
 
 class ViewType(types.Type):
@@ -162,19 +158,15 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             cgutils.do_boundscheck(context, builder, at, extent, axis)
         positions.append(at)
 
-    def build(size: Size, position: Any) -> Any:
-        if isinstance(size, Operation):
-            operands = (build(operand, position) for operand in size.operands)
-            return getattr(builder, _INSTRUCTIONS[size.sign])(*operands)
-        return intp(size) if isinstance(size, int) else position
-
     offset = intp(0)
     for number, digit in enumerate(addressing_of(view.layout).digits):
         is_constant = isinstance(digit.stride, int)
         stride = (
             intp(digit.stride) if is_constant else builder.extract_value(struct.strides, number)
         )
-        steps = build(digit.of(Variable("position")), positions[digit.axis])
+        # This is `Digit.of`. The position has been wrapped, so unsigned division is right.
+        steps = builder.udiv(positions[digit.axis], intp(digit.weight))
+        steps = builder.urem(steps, intp(digit.block)) if digit.block else steps
         offset = builder.add(offset, builder.mul(steps, stride))
     address = builder.gep(struct.first_item, [offset], inbounds=True)
     return builder.bitcast(address, context.get_data_type(view.item).as_pointer())
