@@ -1,9 +1,7 @@
 """Fit the default plans to this machine, and remember its parameters."""
 
-from __future__ import annotations
-
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
+from itertools import chain
 from math import prod
 from statistics import geometric_mean
 from time import perf_counter
@@ -11,15 +9,14 @@ from time import perf_counter
 import numpy as np
 
 from codegen.bench.harness import Call, random_bytes
-from codegen.build.cache import Recipe, disk_cache
+from codegen.build.cache import disk_cache
 from codegen.build.cpu import host_cpu
 from codegen.build.host import host_target, remember_machine
 from codegen.build.loader import pointer
+from codegen.build.process import compile_each
 from codegen.call.memory import require_memory
 from codegen.call.specialised import NAME, Program
-from codegen.call.tuning import MOST_COMPILERS
 from codegen.describe.requests import describe_transpose
-from codegen.system.cpus import usable_cpus
 from codegen.targets import Machine
 from codegen.tune.fit import fitted
 from codegen.tune.turns import Report, gains
@@ -47,30 +44,26 @@ def fit_machine(seconds: float, report: Report) -> Machine:
     nbytes = max(prod(shape) * np.dtype(dtype).itemsize for _, dtype, shape in PROBES)
     require_memory(2 * nbytes, "fitting the default plans")
     buffers = random_bytes(nbytes), random_bytes(nbytes)
-    kernels: dict[str, Call] = {}  # They are kept by their C, which many machines share.
+    target, requests = host_target(), [describe_transpose(*probe)[0] for probe in PROBES]
+    # Every probe has the same signature and flags, so their recipes differ only in the C.
+    recipe = Program(requests[0], target).recipe._replace(is_kept=False)
 
     @cache
-    def recipes_for(machine: Machine) -> list[tuple[str, Recipe]]:
-        target = host_target()._replace(machine=machine)
-        recipes = (Program(describe_transpose(*probe)[0], target).recipe for probe in PROBES)
-        return [(recipe.source(), recipe) for recipe in recipes]
+    def sources(machine: Machine) -> list[str]:
+        return [Program(one, target._replace(machine=machine)).recipe.source() for one in requests]
 
-    def kernel_for(source: str, recipe: Recipe) -> Call:
-        if source not in kernels:
-            trial = recipe._replace(description=source, source=lambda: source)
-            function = getattr(disk_cache().load_once(trial), NAME)
-            kernels[source] = partial(function, *map(pointer, buffers))
-        return kernels[source]
+    @cache  # Many machines share a probe's C.
+    def compiled(source: str) -> Call:
+        library = disk_cache().load(recipe._replace(description=source, source=lambda: source))
+        return partial(getattr(library, NAME), *map(pointer, buffers))
 
     def race(holder: Machine, challenger: Machine) -> float:
         """Return the challenger's speed over the holder's, on the probes whose C differs."""
-        both = zip(recipes_for(holder), recipes_for(challenger))
-        differing = [one for old, new in both if old[0] != new[0] for one in (old, new)]
-        with ThreadPoolExecutor(min(usable_cpus(), MOST_COMPILERS)) as pool:
-            calls = list(pool.map(lambda one: kernel_for(*one), differing))
-        speeds = [gains(pair, ROUNDS)[1] for pair in zip(calls[::2], calls[1::2])]
+        pairs = [(old, new) for old, new in zip(sources(holder), sources(challenger)) if old != new]
+        compile_each(compiled, chain(*pairs))
+        speeds = [gains([compiled(old), compiled(new)], ROUNDS)[1] for old, new in pairs]
         return geometric_mean(speeds or [1])
 
-    machine = fitted(host_target().machine, host_cpu().machine, race, deadline, report)
+    machine = fitted(target.machine, host_cpu().machine, race, deadline, report)
     remember_machine(machine)
     return machine

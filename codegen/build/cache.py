@@ -25,7 +25,7 @@ import numpy as np
 from codegen import system
 from codegen.build import compiler, eviction, folders, log
 from codegen.build.claim import claim
-from codegen.build.entry import Entry, delete, write_sealed
+from codegen.build.entry import Entry, write_sealed
 from codegen.build.errors import CompileError
 from codegen.build.fingerprint import digest, package_fingerprint
 from codegen.build.host import cpu_features
@@ -49,6 +49,8 @@ class Recipe(NamedTuple):
     target: Target
     source: Callable[[], str]
     declarations: Callable[[], str]
+    is_kept: bool = True
+    """False for a trial kernel, which must leave no entry behind that could push others out."""
 
     def __str__(self) -> str:
         return f"{' '.join(self.description[:200].split())} for {self.target.name}"
@@ -89,15 +91,6 @@ class DiskCache:
             if library := self._load_existing(recipe, by_any_compiler=True):
                 return library
             raise
-
-    def load_once(self, recipe: Recipe) -> Library:
-        """Load a trial kernel, and leave no entry behind that could push others out."""
-        library = self.load(recipe)
-        if entry := self.find(recipe.description, recipe.target):
-            with suppress(OSError):
-                for suffix in ".py", system.LIBRARY_SUFFIX, ".c":
-                    delete(entry.file(suffix))
-        return library
 
     def _find_compilers(self) -> None:
         compilers = compiler.find_compilers()
@@ -161,7 +154,7 @@ class DiskCache:
                 error.remedy += f" The C is in {str(entry.file('.c'))!r}."
                 raise
             # If the package has changed since the import, the entry's name no longer fits its C.
-            if package_fingerprint() == self.package:
+            if recipe.is_kept and package_fingerprint() == self.package:
                 write_sealed(draft.file(".py"), bindings_for(declarations), draft.library)
                 entry.adopt(c_file, draft.library, draft.file(".py"))
         return library

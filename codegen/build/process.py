@@ -3,12 +3,17 @@
 import atexit
 import subprocess
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from threading import RLock
+from typing import Any
 
 from codegen import system
 from codegen.build.errors import HOW_TO_GET_ONE, CompileError
+from codegen.system.cpus import usable_cpus
 from codegen.system.undisturbed import POLL_SECONDS, after_fork, no_fork
+
+MOST_COMPILERS = 4
 
 _running: set[int] = set()
 after_fork(_running.clear)
@@ -65,6 +70,16 @@ def run(
         finally:
             _running.discard(process.pid)
     return process.returncode, output
+
+
+def compilers_at_once() -> int:
+    return min(usable_cpus(), MOST_COMPILERS)
+
+
+def compile_each(build: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    """Map `build` over the items, on threads that each wait for a compiler."""
+    with ThreadPoolExecutor(compilers_at_once()) as pool:
+        return list(pool.map(build, items))
 
 
 def _output(process: "subprocess.Popen[str]", deadline: float) -> str:

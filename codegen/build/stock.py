@@ -5,15 +5,15 @@ In a checkout its name has a digest of the package's code, so after an edit it i
 
 from __future__ import annotations
 
-import os
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from codegen import system
-from codegen.build.cache import DiskCache, Recipe, disk_cache
+from codegen.build.cache import Recipe, disk_cache
 from codegen.build.fingerprint import IS_CHECKOUT, PACKAGE, package_fingerprint
 from codegen.build.loader import Library
+from codegen.system.whole_output import write_whole
 from codegen.targets import Target
 
 FOLDER = PACKAGE / "_stock"
@@ -29,20 +29,18 @@ def load_stock(target: Target) -> Library:
         with suppress(OSError):
             for stale in FOLDER.glob(f"{target.name}-*"):
                 stale.unlink()
-            copy_stock(disk_cache(), target, FOLDER / stem)
+            copy_stock(target, FOLDER / stem)
     return library
 
 
-def copy_stock(cache: DiskCache, target: Target, stem: Path) -> None:
+def copy_stock(target: Target, stem: Path) -> None:
     """Copy the library out of the cache, and then its bindings. Each appears whole."""
     recipe = stock_recipe(target)
-    if entry := cache.find(recipe.description, recipe.target):
+    if entry := disk_cache().find(recipe.description, recipe.target):
         stem.parent.mkdir(exist_ok=True)
         library, bindings = entry.library.read_bytes(), entry.verified_bindings().encode()
         for suffix, contents in (entry.library.suffix, library), (".txt", bindings):
-            draft = stem.with_suffix(f".{os.urandom(8).hex()}")
-            draft.write_bytes(contents)
-            draft.replace(stem.with_suffix(suffix))
+            write_whole(stem.with_suffix(suffix), contents)
 
 
 def stock_recipe(target: Target) -> Recipe:

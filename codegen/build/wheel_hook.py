@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import sys
 from compileall import compile_dir
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,9 +13,10 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 sys.path.insert(0, str(Path(__file__).parents[2]))  # The package is not installed yet.
 
-from codegen.build.cache import DiskCache, Recipe
+from codegen.build.cache import Recipe, disk_cache
 from codegen.build.errors import CompileError
 from codegen.build.host import choose_target, runs
+from codegen.build.process import compile_each
 from codegen.build.stock import FOLDER, copy_stock, load_stock, stock_recipe
 from codegen.build.wheels import SETTING, X86, cross_build, platform_tagged, prepare_native_build
 from codegen.targets import TARGETS, Target
@@ -32,7 +32,7 @@ class StockHook(BuildHookInterface[Any]):
         newest, source = _targets()[0], "void probe(void) {}"
         try:
             with _scratch_cache():
-                DiskCache().load(Recipe("a probe", newest, lambda: source, lambda: ""))
+                disk_cache().load(Recipe("a probe", newest, lambda: source, lambda: ""))
         except CompileError:
             return [ZIG]
         return []
@@ -48,20 +48,14 @@ class StockHook(BuildHookInterface[Any]):
             cross_build(platform_tagged(platform), folder, folder.parent)
         else:
             platform = prepare_native_build()
-            _build_here(folder)
+            compile_each(disk_cache().load, map(stock_recipe, _targets()))
+            for target in _targets():
+                copy_stock(target, folder / target.name)
         build_data.update(pure_python=False, tag=f"py3-none-{platform}")
         build_data["force_include"][str(folder)] = f"codegen/{FOLDER.name}"
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         self._scratch.cleanup()
-
-
-def _build_here(folder: Path) -> None:
-    cache = DiskCache()
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(cache.load, map(stock_recipe, _targets())))
-    for target in _targets():
-        copy_stock(cache, target, folder / target.name)
 
 
 def _targets() -> list[Target]:

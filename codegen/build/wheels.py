@@ -9,15 +9,14 @@ import re
 import subprocess
 import sys
 import sysconfig
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from codegen.build.compiler import Compiler, packaged_zig
+from codegen.build.compiler import packaged_zig
 from codegen.build.errors import CompileError
 from codegen.build.fingerprint import PACKAGE
 from codegen.build.loader import bindings_for
+from codegen.build.process import compile_each
 from codegen.build.stock import stock_recipe
 from codegen.quoting import quoted
 from codegen.targets import TARGETS, Target
@@ -87,19 +86,17 @@ def cross_build(destination: Platform, folder: Path, workshop: Path) -> None:
     if not zig:
         raise CompileError("a wheel for a named platform needs zig", "Run: pip install ziglang.")
     folder.mkdir()
-    build = partial(_build_one, zig, destination.suffix, folder, workshop)
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(build, destination.targets))
 
+    def build(target: Target) -> None:
+        recipe, source = stock_recipe(target), workshop / f"{target.name}.c"
+        source.write_text(recipe.source(), encoding="utf-8")
+        library, declarations = source.with_suffix(destination.suffix), recipe.declarations()
+        defaults = {"ZIG_GLOBAL_CACHE_DIR": str(workshop / "zig")}
+        zig.compile(source, library, declarations, target.instructions.flags, defaults)
+        library.rename(folder / library.name)
+        (folder / f"{target.name}.txt").write_text(bindings_for(declarations))
 
-def _build_one(zig: Compiler, suffix: str, folder: Path, workshop: Path, target: Target) -> None:
-    recipe, source = stock_recipe(target), workshop / f"{target.name}.c"
-    source.write_text(recipe.source(), encoding="utf-8")
-    library, declarations = source.with_suffix(suffix), recipe.declarations()
-    defaults = {"ZIG_GLOBAL_CACHE_DIR": str(workshop / "zig")}
-    zig.compile(source, library, declarations, target.instructions.flags, defaults)
-    library.rename(folder / library.name)
-    (folder / f"{target.name}.txt").write_text(bindings_for(declarations))
+    compile_each(build, destination.targets)
 
 
 def main(folder: str = "dist", *tags: str) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from importlib import import_module
 from math import inf
@@ -16,6 +15,7 @@ from numpy.lib.array_utils import byte_bounds
 from codegen.build import log
 from codegen.build.cache import disk_cache
 from codegen.build.errors import CompileError
+from codegen.build.process import compile_each, compilers_at_once
 from codegen.build.records import write_record
 from codegen.call.memory import PAGE, on_a_page, require_memory
 from codegen.call.specialised import Program, program_for, read_measured, tuning_subject
@@ -24,13 +24,11 @@ from codegen.describe.copy import Copy
 from codegen.describe.sizes import Sizes
 from codegen.plan.schedule import Measured, Schedules
 from codegen.quoting import quoted
-from codegen.system.cpus import usable_cpus
 from codegen.system.undisturbed import undisturbed
 from codegen.targets import LINE
 from codegen.tune.turns import Contender, Report
 
 SECONDS = 10
-MOST_COMPILERS = 4
 
 PATTERN_ITEMS = 262_139
 """The source repeats this many random items. It is a prime, so no stride hides a wrong place."""
@@ -54,8 +52,7 @@ def tuned(program: Program, trials: Trials, deadline: float, report: Report) -> 
     search = undisturbed(import_module)("codegen.tune.search").Search(
         request, target, trials.sizes, trials.starts_on_line, trials.kernels, report
     )
-    at_once = min(usable_cpus(), MOST_COMPILERS)
-    winner = search.winner(deadline, at_once, earlier.schedules if earlier else ())
+    winner = search.winner(deadline, compilers_at_once(), earlier.schedules if earlier else ())
     # Finding nothing must not undo what another search has found meanwhile.
     if winner or read_measured(request, target, is_first) == earlier:
         write_record(tuning_subject(request, target, is_first), winner)
@@ -79,15 +76,14 @@ class Trials:
         (src, source), (dst, self._written) = map(_like, ends)
         _randomise(source, program.request)
         self._program, self._call = program, (src, dst, sizes, tables, threads)
-        self._expected: Array | None = None
+        self._expected = bytearray()
         self.sizes, self.starts_on_line = sizes, dst.ctypes.data % LINE == 0
         is_large = src.nbytes + dst.nbytes >= 2 * program.target.machine.past_cache_from
         self.is_first = is_large if None in program.request.fixed_shape else self.starts_on_line
 
     def kernels(self, candidates: Sequence[Schedules]) -> list[Contender | None]:
         """The first kernel that is ever built is the default, whose bytes the others must give."""
-        with ThreadPoolExecutor(min(usable_cpus(), MOST_COMPILERS)) as pool:
-            kernels = list(pool.map(self._compiled, candidates))
+        kernels = compile_each(self._compiled, candidates)
         return [k if k and self._is_right(k, one) else None for k, one in zip(kernels, candidates)]
 
     def _compiled(self, schedules: Schedules) -> Contender | None:
@@ -97,7 +93,7 @@ class Trials:
         both = Measured(False, schedules), Measured(True, schedules)
         program = replace(self._program, measured=both)
         try:
-            vars(program)["library"] = disk_cache().load_once(program.recipe)
+            vars(program)["library"] = disk_cache().load(program.recipe._replace(is_kept=False))
         except CompileError as error:
             log.warning("leaving out %s: %s", schedules, error.in_one_line())
             return None
@@ -106,12 +102,9 @@ class Trials:
     def _is_right(self, kernel: Contender, schedules: Schedules) -> bool:
         self._written.fill(FILL)
         kernel()
-        if self._expected is None:
-            self._expected = self._written.copy()
-        # Comparing eight bytes at a time makes a temporary array that is an eighth as large.
-        words = len(self._written) // 8 * 8
-        parts = ((a[:words].view(np.uint64), a[words:]) for a in (self._written, self._expected))
-        if not (is_right := all(map(np.array_equal, *parts))):
+        # A bytearray compares by `memcmp`, where numpy would make a temporary array as large.
+        self._expected = self._expected or bytearray(self._written.data)
+        if not (is_right := self._expected == self._written.data):
             request = self._program.request
             log.warning("leaving out %s, which gave wrong bytes for %s", schedules, request)
         return is_right

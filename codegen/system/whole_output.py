@@ -32,6 +32,11 @@ def whole_output(path: Path, size: int) -> AbstractContextManager[BinaryIO]:
     return path.open("wb") if path.samefile(os.devnull) else _streamed(path, size)
 
 
+def write_whole(path: Path, content: bytes) -> None:
+    with whole_output(path, len(content)) as file:
+        file.write(content)
+
+
 @contextmanager
 def _renamed(path: Path, size: int, existing: os.stat_result | None) -> Iterator[BinaryIO]:
     final = path.resolve()  # A symbolic link stays, and its target is replaced.

@@ -82,7 +82,7 @@ class Search:
         if earlier:
             self._step([earlier])
         count, seconds_each = at_once, 0.0
-        for number, aspect in self._steps():
+        for aspect, number in self._steps():
             start, best = perf_counter(), self._best.schedules
             if seconds_each and (count := int((deadline - start) / seconds_each)) < 1:
                 break
@@ -92,19 +92,21 @@ class Search:
                 seconds_each = (perf_counter() - start) / (len(batch) + -len(batch) % at_once)
         return self._confirmed()
 
-    def _steps(self) -> Iterator[tuple[int, str]]:
+    def _steps(self) -> Iterator[tuple[str, int]]:
         """Go round the nests and the aspects, until a whole round has found nothing new to try."""
         before = -1
-        while before < (before := len(self._tried)):
-            yield from ((number, aspect) for aspect, number in product(ASPECTS, self._variants))
+        while before < len(self._tried):
+            before = len(self._tried)
+            yield from product(ASPECTS, self._variants)
 
     def _step(self, batch: Sequence[Schedules]) -> None:
         built = (
             Candidate(1, one, kernel) for one, kernel in zip(batch, self._build(batch)) if kernel
         )
         raced = self._race(self._best, list(built), STEP_SECONDS, STEP_ROUNDS)
-        if raced and max(raced, key=_gain).gain >= STEP_GAIN * self._best.gain:
-            self._best = max(raced, key=_gain)
+        leader = max(raced, key=_gain, default=self._best)
+        if leader.gain >= STEP_GAIN * self._best.gain:
+            self._best = leader
         self._tried += raced
         self._report(len(self._tried), None)
 

@@ -10,7 +10,7 @@ import pytest
 
 import codegen as cg
 from codegen.build import compiler
-from codegen.build.cache import Recipe
+from codegen.build.cache import Recipe, disk_cache
 from codegen.build.library import is_built, load_described, load_library
 from codegen.targets import TARGETS
 from tests.support.processes import eventually, has_ended, output_of
@@ -69,6 +69,13 @@ def test_a_failed_build_reports_everything_and_keeps_only_its_source(box):
     assert str(box.file(".c")) in error.remedy
     assert error.remedy in str(error)
     assert box.suffixes == [".c"]
+
+
+def test_a_trial_kernel_loads_and_leaves_no_entry(box):
+    source, declarations = "int one(void) { return 1; }", "int one(void);"
+    trial = Recipe("a trial", PORTABLE, lambda: source, lambda: declarations, is_kept=False)
+    assert disk_cache().load(trial).one() == 1
+    assert box.suffixes == []
 
 
 def test_a_library_that_does_not_load_is_not_kept(box):
