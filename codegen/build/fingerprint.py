@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from hashlib import sha256
 from pathlib import Path
 
-from codegen import system
-
 PACKAGE = Path(__file__).absolute().parents[1]
 IS_CHECKOUT = not (PACKAGE / "templates").is_dir()
 """A wheel holds the templates inside the package; a checkout has them beside it."""
@@ -22,12 +20,14 @@ def digest(data: bytes) -> str:
 def package_fingerprint() -> str:
     """Return a digest of all the package's code and templates."""
     templates = (PACKAGE.parent if IS_CHECKOUT else PACKAGE) / "templates"
-    texts, last_changes = [], []
+    texts, last_changes = [], list[float]()
     try:
         for path in (*_files(PACKAGE, ".py"), *_files(templates, ".j2")):
             with open(path, "rb", buffering=0) as file:
                 texts += [os.fsencode(os.path.basename(path)), file.read()]
-                last_changes.append(system.last_change(os.fstat(file.fileno())))
+                # An installer may backdate `st_mtime`, and on Windows `st_ctime` never changes.
+                status = os.fstat(file.fileno())
+                last_changes += status.st_mtime, status.st_ctime
         if not any(_IMPORTED_AT < change <= time.time() for change in last_changes):
             return digest(b"\0".join(texts))
     except OSError:

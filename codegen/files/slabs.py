@@ -15,11 +15,14 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from math import prod
-from typing import NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 Extents: TypeAlias = tuple[int, ...]
+
+Slab: TypeAlias = tuple[range, ...]
+"""The indices that a slab covers along each axis."""
 
 LONG_RUN_BYTES = 2**20
 """A longer run saves no time in calls or seeks, and its slab falls out of the caches."""
@@ -28,15 +31,7 @@ REUSES = 8
 """Fresh memory is slow to touch, so a slab is only large where it will be filled this often."""
 
 
-class Slab(NamedTuple):
-    corner: Extents
-    shape: Extents
-
-    def transposed(self, perm: Sequence[int]) -> Slab:
-        return Slab(permuted(self.corner, perm), permuted(self.shape, perm))
-
-
-def permuted(values: Sequence[int], perm: Sequence[int]) -> Extents:
+def permuted(values: Sequence[Any], perm: Sequence[int]) -> tuple[Any, ...]:
     return tuple(values[axis] for axis in perm)
 
 
@@ -77,9 +72,9 @@ def slabs(shape: Extents, perm: Extents, slab: Extents) -> Iterator[Slab]:
     """Yield the slabs in the output's order, so that the disk gets finished stretches to write."""
     counts = permuted(tuple(map(_ceil_div, shape, slab)), perm)
     for number in range(prod(counts)):
-        place = dict(zip(perm, np.unravel_index(number, counts)))
-        corner = tuple(int(place[axis]) * step for axis, step in enumerate(slab))
-        yield Slab(corner, tuple(min(step, n - at) for step, n, at in zip(slab, shape, corner)))
+        places = dict(zip(perm, np.unravel_index(number, counts)))
+        starts = (int(places[axis]) * step for axis, step in enumerate(slab))
+        yield tuple(range(at, min(at + step, n)) for at, step, n in zip(starts, slab, shape))
 
 
 def _one_run(shape: Extents, order: Sequence[int], items: int) -> list[int]:

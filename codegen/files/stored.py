@@ -3,12 +3,12 @@
 A mapped file would count as resident, and would kill the process on a full disk.
 """
 
+import os
 from collections.abc import Iterator
 from itertools import product
-from math import prod
 from typing import Any, NamedTuple
 
-from codegen import system
+from codegen.describe.arguments import row_major
 from codegen.files.slabs import Extents, Slab
 
 
@@ -23,8 +23,9 @@ class StoredArray(NamedTuple):
 
     def read(self, slab: Slab, memory: memoryview) -> None:
         # The system reads ahead only of sequential reads, so all of the slab's are announced.
-        for offset, run in self.runs(slab, memory):
-            system.prefetch(self.file, offset, len(run))
+        if hasattr(os, "posix_fadvise"):
+            for offset, run in self.runs(slab, memory):
+                os.posix_fadvise(self.file.fileno(), offset, len(run), os.POSIX_FADV_WILLNEED)
         for offset, run in self.runs(slab, memory):
             self.file.seek(offset)
             if self.file.readinto(run) < len(run):
@@ -37,12 +38,10 @@ class StoredArray(NamedTuple):
 
     def runs(self, slab: Slab, memory: memoryview) -> Iterator[tuple[int, memoryview]]:
         """Yield each run's offset in the file and its part of `memory`, where the slab is dense."""
-        axes = range(len(self.shape))
-        strides = [prod(self.shape[axis + 1 :]) * self.item_bytes for axis in axes]
         # A run spans the innermost axis that the slab cuts, and all the axes inside that one.
-        cut = max((axis for axis in axes if slab.shape[axis] < self.shape[axis]), default=0)
-        first = self.base + sum(index * stride for index, stride in zip(slab.corner, strides))
-        steps = (range(0, slab.shape[axis] * strides[axis], strides[axis]) for axis in axes[:cut])
-        length = slab.shape[cut] * strides[cut]
+        cut = max((axis for axis, n in enumerate(self.shape) if len(slab[axis]) < n), default=0)
+        strides: Any = row_major(self.shape, self.item_bytes)[: cut + 1]
+        *steps, run = (range(at.start * by, at.stop * by, by) for at, by in zip(slab, strides))
+        first, length = self.base + run.start, run.stop - run.start
         for number, offset in enumerate(map(sum, product([first], *steps))):
             yield offset, memory[number * length : (number + 1) * length]

@@ -81,12 +81,12 @@ def _copy_slabs(
     before, after = (new_result([room], np.dtype(np.uint8)) for _ in range(2))
     done = 0
     for slab in slabs(src.shape, perm, largest):
-        turned = slab.transposed(perm)
         with _naming("read", src.file.name):
             src.read(slab, before.data)
-        out = np.ndarray(turned.shape, dtype, after)
-        transpose(np.ndarray(slab.shape, dtype, before), perm, out=out, threads=threads)
-        dst.write(turned, after.data)
+        shape = tuple(map(len, slab))
+        out = np.ndarray(permuted(shape, perm), dtype, after)
+        transpose(np.ndarray(shape, dtype, before), perm, out=out, threads=threads)
+        dst.write(permuted(slab, perm), after.data)
         done += out.nbytes
         yield done
 

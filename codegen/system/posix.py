@@ -60,11 +60,6 @@ def is_noexec(folder: Path) -> bool:
     return bool(os.statvfs(folder).f_flag & getattr(os, "ST_NOEXEC", 0))
 
 
-def last_change(status: os.stat_result) -> float:
-    """Return when a file last changed here. An installer may backdate `st_mtime`."""
-    return status.st_ctime
-
-
 def try_to_lock(path: Path, held: ExitStack) -> Literal["claimed", "busy", "unsupported"]:
     """Lock a file until `held` closes or the process ends.
 
@@ -82,12 +77,6 @@ def try_to_lock(path: Path, held: ExitStack) -> Literal["claimed", "busy", "unsu
             held.callback(path.unlink, missing_ok=True)
             return "claimed"
     return "busy"
-
-
-def prefetch(file: BinaryIO, offset: int, length: int) -> None:
-    """Ask for these bytes to be read into the page cache, without waiting for them."""
-    if hasattr(os, "posix_fadvise"):
-        os.posix_fadvise(file.fileno(), offset, length, os.POSIX_FADV_WILLNEED)
 
 
 def sync(file: BinaryIO) -> None:

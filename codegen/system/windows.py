@@ -85,10 +85,6 @@ def is_noexec(folder: Path) -> bool:
     return False
 
 
-def last_change(status: os.stat_result) -> float:
-    return max(status.st_ctime, status.st_mtime)  # Here `st_ctime` is the time of creation.
-
-
 def try_to_lock(path: Path, held: ExitStack) -> Literal["claimed", "busy", "unsupported"]:
     lock = filelock.FileLock(path)
     try:
@@ -105,10 +101,6 @@ def try_to_lock(path: Path, held: ExitStack) -> Literal["claimed", "busy", "unsu
 def _delete_unless_open(path: Path) -> None:
     with suppress(PermissionError, FileNotFoundError):
         path.unlink()
-
-
-def prefetch(file: BinaryIO, offset: int, length: int) -> None:
-    """Windows takes such hints only as a file is opened."""
 
 
 def sync(file: BinaryIO) -> None:

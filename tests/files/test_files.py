@@ -20,7 +20,7 @@ from hypothesis import strategies as st
 
 from codegen.cli.options import parse_size
 from codegen.cli.transpose import transpose
-from codegen.files.slabs import Slab, merged, permuted, slab_shape
+from codegen.files.slabs import merged, permuted, slab_shape
 from codegen.files.stored import StoredArray
 from codegen.files.transpose import transpose_file
 from codegen.system.whole_output import whole_output
@@ -157,7 +157,7 @@ def test_slabs_fit_and_have_long_runs_in_both_files(data, extents):
     assert prod(slab) <= room
     for order in (range(len(shape)), perm):
         file = StoredArray(None, 0, permuted(shape, order), 1)
-        _, run = next(file.runs(Slab((0,) * len(shape), permuted(slab, order)), range(room)))
+        _, run = next(file.runs(tuple(map(range, permuted(slab, order))), range(room)))
         assert len(run) >= min(room**0.5, prod(shape)) / 4
 
 
