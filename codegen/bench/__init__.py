@@ -1,1 +1,1 @@
-"""The benchmark. `harness.py` says what a suite is, and `suites.py` lists them."""
+"""The benchmark. `suites.py` lists its jobs, and `harness.py` checks and times them."""

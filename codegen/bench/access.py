@@ -1,6 +1,6 @@
-"""The `access` suite: offsets, their inverse and gather, and then the loops of `view_loops`.
+"""The first table of the `access` suite: offsets, their inverse and gather.
 
-In the jobs of this module, every contender checks its indices and allocates its result.
+Every contender checks its indices and allocates its result.
 """
 
 from collections.abc import Iterator
@@ -8,8 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from codegen.bench import view_loops
-from codegen.bench.harness import Job, Options, Suite, WithCheck, returns
+from codegen.bench.harness import Job, Options, WithCheck, returns
 from codegen.bench.results import SPECIALISED
 from codegen.build.library import load_library
 from codegen.build.loader import ffi, pointer
@@ -22,6 +21,7 @@ from codegen.targets import TARGETS
 
 SHAPE = (8, 64, 56, 56)
 COUNT = 1_000_000
+TITLE = f"Access to float32 {SHAPE} at {COUNT:,} random indices, on one thread."
 
 
 def jobs(_: Options, count: int = COUNT) -> Iterator[Job]:
@@ -60,11 +60,3 @@ def jobs(_: Options, count: int = COUNT) -> Iterator[Job]:
     index = tuple(rows[0].tolist())
     in_c, by_numpy = {SPECIALISED: lambda: reader[index]}, {"numpy": [lambda: array[index]]}
     yield Job("one item", array.itemsize, in_c, by_numpy, returns(array[index]))
-
-
-SUITE = Suite(
-    {
-        f"Access to float32 {SHAPE} at {COUNT:,} random indices, on one thread.": jobs,
-        "Loops over views with run-time sizes. CC chooses the C compiler.": view_loops.jobs,
-    }
-)

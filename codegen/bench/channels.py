@@ -8,15 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from codegen.bench.harness import (
-    Call,
-    Job,
-    Options,
-    Suite,
-    random_bytes,
-    returns,
-    without_compiling,
-)
+from codegen.bench.harness import Call, Job, Options, random_bytes, returns, without_compiling
 from codegen.bench.limit import straight_copies
 from codegen.bench.results import COPY, PLAIN
 from codegen.call.joining import concatenate, stack
@@ -84,13 +76,3 @@ def _job(name: str, ours: Any, **rivals: Call) -> Job:
     ways = {rival: [call] for rival, call in rivals.items()}
     plain = without_compiling(partial(ours, threads=1))
     return Job(name, nbytes, {PLAIN: plain}, {**ways, COPY: limit}, returns(expected))
-
-
-SUITE = Suite(
-    {
-        f"Channels and records, with new results: {rows} rows of a 1080p frame.": partial(
-            jobs, rows
-        )
-        for rows in (1080, 45)
-    }
-)

@@ -66,8 +66,10 @@ def copy_job(case: Case, set_ups: SetUps, options: Options) -> Job:
     aligned = _task(case, kernel, reads, writes, threads)
 
     ours: dict[str, Call | WithCheck] = {}
-    places = [(SPECIALISED, TUNED, aligned), ("unaligned", "tuned_unaligned", shifted)]
-    for name, tuned_name, task in places[: 1 + options.unaligned]:
+    places, is_transpose = [(SPECIALISED, TUNED, aligned)], not (case.convert or case.layouts)
+    if is_transpose and (options.unaligned or options.peers):
+        places.append(("unaligned", "tuned_unaligned", shifted))
+    for name, tuned_name, task in places:
         kernels = {name: kernel._estimated()}
         if seconds := options.tuning_seconds:
             kernels[tuned_name] = kernels[name].tune(
@@ -75,7 +77,7 @@ def copy_job(case: Case, set_ups: SetUps, options: Options) -> Job:
             )
         for label, chosen in kernels.items():
             ours[label] = WithCheck(chosen.bind(task.src, task.dst, threads), task.check)
-    if not (case.convert or case.layouts):
+    if is_transpose:
         run_time = transpose_kernel(case.perm, case.dtype, short_axes_only(case.shape))._estimated()
         ours["runtime_extents"] = run_time.bind(aligned.src, aligned.dst, threads)
         ours["generic"] = aligned.shared_out(prepare_generic_copy)

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from codegen.bench.cases import WORKLOADS, read_cases
-from codegen.bench.harness import Call, Suite, as_bytes, median_timing, random_bytes, require_right
+from codegen.bench.harness import Call, Jobs, as_bytes, median_timing, random_bytes, require_right
 from codegen.bench.passes import IMAGENET
 from codegen.bench.results import PLAIN, Timing
 from codegen.build.fingerprint import PACKAGE
@@ -182,11 +182,9 @@ def _run_script(script: str, given: bytes = b"", **settings: str) -> bytes:
         )
 
 
-SUITE = Suite(
-    {
-        "First calls, on one thread: workloads.": partial(over_processes, workloads),
-        "First calls, on one thread: random shapes.": partial(over_processes, random_shapes),
-        "First calls, on one thread: whole jobs.": partial(over_processes, whole_jobs),
-        "The start of a script, after numpy's own import.": _start,
-    }
-)
+TABLES: dict[str, Jobs] = {
+    "First calls, on one thread: workloads.": partial(over_processes, workloads),
+    "First calls, on one thread: random shapes.": partial(over_processes, random_shapes),
+    "First calls, on one thread: whole jobs.": partial(over_processes, whole_jobs),
+    "The start of a script, after numpy's own import.": _start,
+}

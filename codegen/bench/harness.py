@@ -1,7 +1,7 @@
 """The harness that checks and times every suite.
 
-A suite is data: titled tables of jobs. A `Job` names its contenders and says how to check them.
-`race` checks each one, and then lets them take turns on the same buffers.
+A suite is data: titled tables of jobs, listed in `suites.py`. A `Job` names its contenders and
+says how to check them. `race` checks each one, and then lets them take turns on the same buffers.
 """
 
 import warnings
@@ -75,13 +75,9 @@ class Options(NamedTuple):
     """The user's cases, which replace the built-in ones."""
 
 
-class Suite(NamedTuple):
-    tables: Mapping[str, Callable[[Options], Iterable[Job | Timing]]]
-    """By title, a function that makes the table's jobs one at a time. It gives the `Timing` in
-    place of a job that has to be raced in a new process."""
-    takes: str = ""
-    """The command's options that apply. Only a suite whose every job has a specialised kernel and
-    a copy limit can take `--json` and `--plot`."""
+Jobs = Callable[[Options], Iterable[Job | Timing]]
+"""Makes a table's jobs one at a time. It gives the `Timing` in place of a job that has to be raced
+in a new process."""
 
 
 def race(job: Job, rounds: int = 7, turn: Callable[[Call], float] = warm_turn) -> Timing:

@@ -1,6 +1,9 @@
-"""What a run found. These records are also the saved format, so their fields keep their names."""
+"""What a run found. These records are also the saved format, so their fields keep their names.
 
-from collections.abc import Iterable, Mapping, Sequence
+`saved.py` checks a file against their annotations.
+"""
+
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 PLAIN = "stock"
@@ -28,7 +31,7 @@ class Timing:
 
     name: str
     nbytes: int
-    seconds: Mapping[str, float | None]
+    seconds: dict[str, float | None]
     """By contender. It is None for a contender that cannot take this case."""
     details: str = ""
 
@@ -50,8 +53,8 @@ class Timing:
 @dataclass(frozen=True)
 class Table:
     title: str
-    timings: Sequence[Timing]
-    peers: Sequence[str]
+    timings: list[Timing]
+    peers: list[str]
 
     @property
     def contenders(self) -> list[str]:
@@ -86,4 +89,4 @@ class Setting:
 @dataclass(frozen=True)
 class Report:
     setting: Setting
-    suites: Sequence[Table]
+    suites: list[Table]

@@ -11,7 +11,7 @@ from dataclasses import asdict
 from datetime import datetime, timezone
 from math import inf
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args, get_origin
 
 import numpy as np
 
@@ -59,41 +59,38 @@ def read_report(path: Path) -> Report:
             raise ValueError(
                 f"it has format version {version}, and this release reads {FORMAT_VERSION}"
             )
-        setting = _field(document, "setting", dict)
-        fields = (
-            _field(setting, key, getattr(kind, "__origin__", kind))
-            for key, kind in Setting.__annotations__.items()
-        )
-        return Report(Setting(*fields), _each(document, "suites", _table))
+        report: Report = _record(Report, document)
+        for table in report.suites:
+            for case in table.timings:
+                _check_seconds(case)
+        return report
     except ValueError as error:
         raise ValueError(f"{path} cannot be read as a run from bench --json: {error}") from None
 
 
-def _table(entry: object) -> Table:
-    timings = _each(entry, "timings", _timing)
-    return Table(_field(entry, "title", str), timings, _field(entry, "peers", list))
-
-
-def _timing(entry: object) -> Timing:
-    name, seconds = _field(entry, "name", str), _field(entry, "seconds", dict)
+def _check_seconds(case: Timing) -> None:
+    seconds = case.seconds
     # These two need a time. For any other contender, null says that it cannot take the case.
     for who in SPECIALISED, COPY, *(who for who in seconds if seconds[who] is not None):
         if not (isinstance(time := seconds.get(who), int | float) and 0 < time < inf):
             raise ValueError(
-                f"case {quoted(name)} gives {quoted(time)} as the seconds of {quoted(who)}"
+                f"case {quoted(case.name)} gives {quoted(time)} as the seconds of {quoted(who)}"
             )
-    return Timing(name, _field(entry, "nbytes", int), seconds, _field(entry, "details", str))
 
 
-def _each(entry: object, key: str, read: Any) -> list[Any]:
-    if entries := _field(entry, key, list):
-        return list(map(read, entries))
-    raise ValueError(f"{quoted(key)} is empty")
+def _record(kind: Any, entry: object) -> Any:
+    """Read one of the records of `results.py`, whose annotations say what the JSON must hold."""
+    return kind(*(_field(entry, *field) for field in kind.__annotations__.items()))
 
 
 def _field(entry: object, key: str, kind: Any) -> Any:
     if not isinstance(entry, dict) or key not in entry:
         raise ValueError(f"{quoted(key)} is missing")
-    if not isinstance(entry[key], kind):
-        raise ValueError(f"{quoted(key)} is {quoted(entry[key])}, which is no {kind.__name__}")
-    return entry[key]
+    value, stored_as = entry[key], dict if kind is Setting else get_origin(kind) or kind
+    if not isinstance(value, stored_as):
+        raise ValueError(f"{quoted(key)} is {quoted(value)}, which is no {stored_as.__name__}")
+    if kind in (list[Table], list[Timing]):
+        if not value:
+            raise ValueError(f"{quoted(key)} is empty")
+        return [_record(get_args(kind)[0], item) for item in value]
+    return _record(kind, value) if kind is Setting else value

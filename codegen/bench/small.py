@@ -16,7 +16,7 @@ import numpy as np
 
 from codegen import system
 from codegen.bench.first_call import in_new_process, time_each_once
-from codegen.bench.harness import Call, Job, Suite, race, random_bytes, returns
+from codegen.bench.harness import Call, Job, Jobs, race, random_bytes, returns
 from codegen.bench.passes import IMAGENET
 from codegen.bench.results import PLAIN, Timing
 from codegen.describe.arguments import Array
@@ -128,13 +128,11 @@ def new_shapes() -> Iterator[Timing]:
     )
 
 
-SUITE = Suite(
-    {
-        f"Small calls, on one thread: the first {ROUNDS * REPEATS} repeats. The image is "
-        "32 x 32 x 3 uint8. Rows for einops and torch appear if those are installed.": lambda _: (
-            in_new_process(first_repeats, CODEGEN_COMPILE="never")
-        ),
-        "Small calls, warm.": lambda _: in_new_process(warm_calls, CODEGEN_COMPILE="wait"),
-        "Small calls, on shapes that never repeat.": lambda _: in_new_process(new_shapes),
-    }
-)
+TABLES: dict[str, Jobs] = {
+    f"Small calls, on one thread: the first {ROUNDS * REPEATS} repeats. The image is "
+    "32 x 32 x 3 uint8. Rows for einops and torch appear if those are installed.": lambda _: (
+        in_new_process(first_repeats, CODEGEN_COMPILE="never")
+    ),
+    "Small calls, warm.": lambda _: in_new_process(warm_calls, CODEGEN_COMPILE="wait"),
+    "Small calls, on shapes that never repeat.": lambda _: in_new_process(new_shapes),
+}

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from codegen.bench.harness import Call, Job, Options, Suite, Ways, Writes, random_bytes
+from codegen.bench.harness import Call, Job, Options, Ways, Writes, random_bytes
 from codegen.bench.limit import straight_copies
 from codegen.bench.results import COPY, SPECIALISED
 from codegen.build.host import choose_target
@@ -72,6 +72,3 @@ def _plain_loop(src: Array, dst: Array) -> Call:
     library = load_library(source, render("plain_loop.c.j2", rank=None), optimised)
     sizes = map(_int64_array, (src.shape, src.strides, dst.strides))
     return partial(library.plain_loop, pointer(src), pointer(dst), *sizes)
-
-
-SUITE = Suite({"Exported C with run-time strides, on one thread.": jobs}, "--json --plot")

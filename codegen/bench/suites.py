@@ -1,26 +1,45 @@
-"""The list of suites, and the three that are only lists of cases."""
+"""The table of all suites, and the cases of the two that have no module of their own."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
-from codegen.bench import access, channels, first_call, passes, small, strides, views, weights
+from codegen.bench import (
+    access,
+    channels,
+    first_call,
+    passes,
+    small,
+    strides,
+    view_loops,
+    views,
+    weights,
+)
 from codegen.bench.cases import WORKLOADS, Case, make_case, read_cases
-from codegen.bench.copies import copy_job
-from codegen.bench.harness import Job, Options, Suite
+from codegen.bench.copies import SetUps, copy_job
+from codegen.bench.harness import Jobs
 from codegen.bench.peers import set_ups
 from codegen.describe.conversions import Accumulate, Affine, Cast, Dequantize, Normalize, Quantize
 from codegen.describe.layout import Layout, fixed_addressing
 
 
-def transposes(options: Options) -> Iterator[Job]:
-    options = options._replace(unaligned=options.unaligned or bool(options.peers))
-    for case in options.cases or read_cases(WORKLOADS):
-        yield copy_job(case, set_ups.TRANSPOSES, options)
+class Suite(NamedTuple):
+    tables: Mapping[str, Jobs]
+    """By title."""
+    takes: str = ""
+    """The command's options that apply. Only a suite whose every job has a specialised kernel and
+    a copy limit can take `--json` and `--plot`."""
 
 
-def relayouts(options: Options) -> Iterator[Job]:
+def copies(cases: Callable[[], Iterable[Case]], peers: SetUps) -> Jobs:
+    """Make a table of these cases. Any that the user gives take their place."""
+    return lambda options: (copy_job(case, peers, options) for case in options.cases or cases())
+
+
+def relayouts() -> Iterator[Case]:
     """An image and two feature maps: alone, as a batch that outgrows the cache, and quantised."""
     batches = ("float32", 1), ("float32", 16), ("int8", 1)
     maps = (3, 224, 224), (24, 112, 112), (256, 56, 56)
@@ -28,16 +47,10 @@ def relayouts(options: Options) -> Iterator[Job]:
         orders = ("NCHW", "NCHW16c")[::step]
         src, dst = (Layout((batch, *shape), dtype, axes="NCHW", order=order) for order in orders)
         name = f"{' to '.join(orders)}, {dtype} {src.shape}"
-        case = Case(name, (), src.dtype, fixed_addressing(src).storage_shape, layouts=(src, dst))
-        yield copy_job(case, set_ups.RELAYOUTS, options._replace(unaligned=False))
+        yield Case(name, (), src.dtype, fixed_addressing(src).storage_shape, layouts=(src, dst))
 
 
-def conversions(options: Options) -> Iterator[Job]:
-    for case in options.cases or _conversion_cases():
-        yield copy_job(case, passes.SET_UPS, options._replace(unaligned=False))
-
-
-def _conversion_cases() -> Iterator[Case]:
+def conversions() -> Iterator[Case]:
     """Each feature map comes alone, and as a batch that outgrows the cache."""
     frame = (2, 0, 1), "uint8", (1080, 1920, 3)
     case = make_case(*frame, "1080p BGR to normalised RGB CHW", Normalize(*passes.IMAGENET, axis=2))
@@ -64,16 +77,51 @@ _TAKES = "--threads --peers --tune --json --plot"
 
 SUITES = {
     "transpose": Suite(
-        {"Transposes. The run-time kernel fixes only axes under 16.": transposes},
+        {
+            "Transposes. The run-time kernel fixes only axes under 16.": copies(
+                partial(read_cases, WORKLOADS), set_ups.TRANSPOSES
+            )
+        },
         _TAKES + " --unaligned",
     ),
-    "relayout": Suite({"Relayouts. Bytes are the mean of both sides.": relayouts}, _TAKES),
-    "convert": Suite({"Conversions. Bytes are the mean of both sides.": conversions}, _TAKES),
-    "weights": weights.SUITE,
-    "views": views.SUITE,
-    "strides": strides.SUITE,
-    "channels": channels.SUITE,
-    "access": access.SUITE,
-    "first-call": first_call.SUITE,
-    "small": small.SUITE,
+    "relayout": Suite(
+        {"Relayouts. Bytes are the mean of both sides.": copies(relayouts, set_ups.RELAYOUTS)},
+        _TAKES,
+    ),
+    "convert": Suite(
+        {"Conversions. Bytes are the mean of both sides.": copies(conversions, passes.SET_UPS)},
+        _TAKES,
+    ),
+    "weights": Suite(
+        {
+            "Weights with block scales. Bytes are the mean of both sides.": copies(
+                weights.cases, weights.SET_UPS
+            ),
+            "Whole jobs on weights, scales included.": weights.whole_jobs,
+        },
+        _TAKES,
+    ),
+    "views": Suite(
+        {"Views with gaps. Bytes leave out the gaps.": views.jobs},
+        "--threads --peers --json --plot",
+    ),
+    "strides": Suite(
+        {"Exported C with run-time strides, on one thread.": strides.jobs}, "--json --plot"
+    ),
+    "channels": Suite(
+        {
+            f"Channels and records, with new results: {rows} rows of a 1080p frame.": partial(
+                channels.jobs, rows
+            )
+            for rows in (1080, 45)
+        }
+    ),
+    "access": Suite(
+        {
+            access.TITLE: access.jobs,
+            "Loops over views with run-time sizes. CC chooses the C compiler.": view_loops.jobs,
+        }
+    ),
+    "first-call": Suite(first_call.TABLES),
+    "small": Suite(small.TABLES),
 }

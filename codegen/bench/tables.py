@@ -1,7 +1,7 @@
 """Print a table of timings, a case at a time, and then its summary."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import product
 from statistics import geometric_mean
 from textwrap import fill
 
@@ -30,13 +30,13 @@ def print_table(title: str, timings: Iterable[Timing]) -> Table:
     table = Table(title, done, list({name: None for case in done for name in case.peers}))
     if len(done) > 1 and COPY in table.contenders:
         print(f"\nShare of the copy limit, over {len(done)} cases")
-        shares = {name: table.speeds(name) for name in table.contenders}
-        rows: dict[str, Callable[[str], float | None]] = {
-            "geometric mean": lambda name: geometric_mean(shares[name]) if shares[name] else None,
-            "worst": lambda name: min(shares[name], default=None),
-            "cases taken": lambda name: len(shares[name]),
-        }
-        _print_rows(table.contenders, rows)
+        shares = list(map(table.speeds, table.contenders))
+        means = [geometric_mean(each) if each else None for each in shares]
+        worst = [min(each, default=None) for each in shares]
+        _print_rows(
+            table.contenders,
+            {"geometric mean": means, "worst": worst, "cases taken": map(len, shares)},
+        )
     print()
     _print_findings(table)
     print()
@@ -48,31 +48,27 @@ def print_wrapped(text: str) -> None:
 
 
 def _print_case(case: Timing) -> None:
-    seconds = case.seconds
-    slowest = max(filter(None, seconds.values()))
+    names, times = case.seconds, case.seconds.values()
+    slowest = max(filter(None, times))
     scale, unit = (1, "s") if slowest >= 10 else (1e3, "ms") if slowest >= 0.01 else (1e6, "us")
-    rows: dict[str, Callable[[str], float | None]] = {
-        f"time, {unit}": lambda name: (time := seconds[name]) and time * scale
-    }
+    rows = {f"time, {unit}": [time and time * scale for time in times]}
     if case.nbytes:
-        rows["GB/s"] = lambda name: (time := seconds[name]) and case.nbytes / time / 1e9
-    if COPY in seconds:
-        rows["of the copy"] = case.speed
+        rows["GB/s"] = [time and case.nbytes / time / 1e9 for time in times]
+    if COPY in names:
+        rows["of the copy"] = [case.speed(name) for name in names]
     if best := case.fastest(case.peers):
-        rows[f"over {best}"] = partial(case.speed, over=[best])
+        rows[f"over {best}"] = [case.speed(name, [best]) for name in names]
     print()
     print_wrapped(f"{case.name}: {case.details}" if case.details else case.name)
-    _print_rows(list(seconds), rows)
+    _print_rows(names, rows)
 
 
-def _print_rows(names: Sequence[str], rows: Mapping[str, Callable[[str], float | None]]) -> None:
-    """Print a column for each contender. A row is a function that gives a contender's figure."""
-    for start in range(0, len(names), COLUMNS):
-        group = names[start : start + COLUMNS]
-        lines = {"": [LABELS.get(name, name) for name in group]}
-        lines |= {label: [_figure(row(name)) for name in group] for label, row in rows.items()}
-        for label, cells in lines.items():
-            print(f"{label:16}" + "".join(f" {cell:>11}" for cell in cells), flush=True)
+def _print_rows(names: Collection[str], rows: Mapping[str, Iterable[float | None]]) -> None:
+    """Print a column for each contender. Each row has its figures in the order of `names`."""
+    lines = {"": [LABELS.get(name, name) for name in names]}
+    lines |= {label: list(map(_figure, row)) for label, row in rows.items()}
+    for start, (label, cells) in product(range(0, len(names), COLUMNS), lines.items()):
+        print(f"{label:16}", *(cell.rjust(11) for cell in cells[start:][:COLUMNS]), flush=True)
 
 
 def _figure(value: float | None) -> str:

@@ -12,7 +12,6 @@ from codegen.bench.harness import (
     Call,
     Job,
     Options,
-    Suite,
     Ways,
     Writes,
     random_bytes,
@@ -137,8 +136,3 @@ def _in_numpy(src: Array, dst: Array) -> Iterator[Call]:
         if src.strides[-1] == src.itemsize:
             pixel = f"V{src.itemsize * channels}"
             yield partial(np.copyto, dst.view(pixel), src.view(pixel))
-
-
-SUITE = Suite(
-    {"Views with gaps. Bytes leave out the gaps.": jobs}, "--threads --peers --json --plot"
-)

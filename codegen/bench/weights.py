@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from codegen.bench.cases import make_case
-from codegen.bench.copies import copy_job
-from codegen.bench.harness import Call, Job, Options, Suite, WithCheck, returns, without_compiling
+from codegen.bench.cases import Case, make_case
+from codegen.bench.harness import Call, Job, Options, WithCheck, returns, without_compiling
 from codegen.bench.limit import straight_copies
 from codegen.bench.peers.set_ups import onnx_call
 from codegen.bench.peers.task import Task, in_order
@@ -27,8 +26,8 @@ BAND = 128
 """Passes over this many rows at a time stay near the cache. Passes over the whole are tried too."""
 
 
-def jobs(options: Options, rows: int = 4096, columns: int = 11008) -> Iterator[Job]:
-    """The default size is a feed-forward matrix of a 7B model. These jobs need ml_dtypes."""
+def cases(rows: int = 4096, columns: int = 11008) -> Iterator[Case]:
+    """The default size is a feed-forward matrix of a 7B model. These cases need ml_dtypes."""
     random = np.random.default_rng(0)
     squares = random.uniform(0.01, 0.02, (rows // 128, columns // 128)).astype(np.float32)
     runs = random.uniform(0.3, 0.5, (rows, columns // 32)).astype(np.float32)
@@ -41,8 +40,7 @@ def jobs(options: Options, rows: int = 4096, columns: int = 11008) -> Iterator[J
         ("int4 to bfloat16", "uint8", columns // 2, from_int4),
     ]
     for (name, dtype, stored, convert), perm in product(kinds, [(0, 1), (1, 0)]):
-        case = make_case(perm, dtype, (rows, stored), name + ", transposed" * perm[0], convert)
-        yield copy_job(case, SET_UPS, options)
+        yield make_case(perm, dtype, (rows, stored), name + ", transposed" * perm[0], convert)
 
 
 def whole_jobs(options: Options, rows: int = 4096, columns: int = 11008) -> Iterator[Job]:
@@ -118,15 +116,16 @@ def whole_jobs(options: Options, rows: int = 4096, columns: int = 11008) -> Iter
 
 
 def in_numpy(task: Task) -> Iterator[Call]:
-    yield from _in_bands(np, np.asarray, task)
+    tables: list[Array | None] = [None]
     if task.src.dtype.name.startswith("float8"):  # A table of all 256 values may beat the cast.
-        table = np.arange(256, dtype=np.uint8).view(task.src.dtype).astype(np.float32)
-        yield from _in_bands(np, np.asarray, task, table)
+        tables.append(np.arange(256, dtype=np.uint8).view(task.src.dtype).astype(np.float32))
+    for table, rows in product(tables, {BAND, len(task.src)}):
+        yield _in_bands(np, np.asarray, task, rows, table)
 
 
 def in_torch(task: Task) -> Iterator[Call]:
     (torch := import_module("torch")).set_num_threads(task.threads)
-    return _in_bands(torch, as_tensor, task)
+    return (_in_bands(torch, as_tensor, task, rows) for rows in {BAND, len(task.src)})
 
 
 def in_onnxruntime(task: Task) -> Iterator[Call]:
@@ -161,63 +160,52 @@ def _scales(task: Task) -> Array:
 
 
 def _in_bands(
-    library: Any, wrap: Callable[[Array], Any], task: Task, table: Array | None = None
-) -> Iterator[Call]:
-    """Convert by passes that numpy and torch spell alike, with no array allocated in the call.
+    library: Any, wrap: Callable[[Array], Any], task: Task, rows: int, table: Array | None = None
+) -> Call:
+    """Convert `rows` rows at a time, by passes that numpy and torch spell alike.
 
-    This takes whole blocks with no zero point, and int4 or float8. `table` has float8's values.
+    No array is allocated in the call. This takes whole blocks with no zero point, and int4 or
+    float8. `table` has float8's values.
     """
     (height, width), is_turned = _shape(task), task.perm == (1, 0)
-    scales = _scales(task)[:, np.newaxis, :, np.newaxis]
+    count, scales = height // rows, _scales(task)[:, np.newaxis, :, np.newaxis]
+    work, small, done = (wrap(np.empty((rows, width), t)) for t in ("f4", "i1", task.dst.dtype))
+    blocks = work.reshape(len(scales) // count, -1, scales.shape[2], width // scales.shape[2])
+    # Two items share a byte along the rows of whichever side is packed.
+    quantizes = isinstance(task.converter.conversion, Quantize)
+    even, odd = (small[n::2] if quantizes and is_turned else small[:, n::2] for n in (0, 1))
+    low, high = map(wrap, np.empty((2, *even.shape), np.int8))
 
-    def quantize(x: Any, scale: Any, out: Any, work: Any, small: Any, low: Any, high: Any) -> None:
+    def quantize(x: Any, scale: Any, out: Any) -> None:
         work[...] = x
-        blocks = work.reshape(len(scale), -1, scale.shape[2], width // scale.shape[2])
-        blocks /= scale
+        library.divide(blocks, scale, out=blocks)
         library.round(work, out=work)
         small[...] = library.clip(work, -8, 7, out=work)
-        even, odd = (small[0::2], small[1::2]) if is_turned else (small[:, 0::2], small[:, 1::2])
-        low = library.bitwise_and(even, 15, out=low.reshape(even.shape))
-        high = library.multiply(odd, 16, out=high.reshape(even.shape))
+        library.bitwise_and(even, 15, out=low)
+        library.multiply(odd, 16, out=high)
         library.bitwise_or(low, high, out=low if is_turned else out.view(library.int8))
         if is_turned:
             out.view(library.int8)[...] = low.T
 
-    def dequantize(
-        x: Any, scale: Any, out: Any, work: Any, small: Any, low: Any, done: Any
-    ) -> None:
+    def dequantize(x: Any, scale: Any, out: Any) -> None:
         if x.shape != work.shape:  # Signed shifts extend the sign of each half of a byte.
             x = x.view(library.int8)
-            library.bitwise_right_shift(library.multiply(x, 16, out=low), 4, out=small[:, 0::2])
-            library.bitwise_right_shift(x, 4, out=small[:, 1::2])
+            library.bitwise_right_shift(library.multiply(x, 16, out=low), 4, out=even)
+            library.bitwise_right_shift(x, 4, out=odd)
             x = small
         if table is None:
             work[...] = x
         else:
             np.take(table, x.view(np.uint8), out=work, mode="wrap")
-        blocks = work.reshape(len(scale), -1, scale.shape[2], width // scale.shape[2])
-        blocks *= scale
+        library.multiply(blocks, scale, out=blocks)
         (done if is_turned else out)[...] = work
         if is_turned:  # Integers transpose faster than bfloat16.
             out.view(library.int16)[...] = done.view(library.int16).T
 
-    convert = quantize if isinstance(task.converter.conversion, Quantize) else dequantize
-    for rows in {BAND, height}:
-        work, small, done = (np.empty((rows, width), t) for t in ("f4", "i1", task.dst.dtype))
-        low, high = np.empty((2, rows, width // 2), np.int8)
-        scratch = work, small, low, high if convert is quantize else done
-        count = height // rows
-        parts = np.split(task.src, count), np.split(scales, count)
-        bands = zip(*parts, np.split(task.dst, count, int(is_turned)))
-        yield in_order([partial(convert, *map(wrap, band + scratch)) for band in bands])
+    parts = np.split(task.src, count), np.split(scales, count)
+    bands = zip(*parts, np.split(task.dst, count, int(is_turned)))
+    convert = quantize if quantizes else dequantize
+    return in_order([partial(convert, *map(wrap, band)) for band in bands])
 
 
 SET_UPS = {"numpy": in_numpy, "torch": in_torch, "onnxruntime": in_onnxruntime}
-
-SUITE = Suite(
-    {
-        "Weights with block scales. Bytes are the mean of both sides.": jobs,
-        "Whole jobs on weights, scales included.": whole_jobs,
-    },
-    "--threads --peers --tune --json --plot",
-)

@@ -108,7 +108,8 @@ def test_onednn_pads_and_drops_blocks_as_we_do():
     code = """
 from itertools import islice
 from codegen.bench import harness, suites
-for job in islice(suites.relayouts(harness.Options(peers=["onednn"])), 4):
+(jobs,) = suites.SUITES["relayout"].tables.values()
+for job in islice(jobs(harness.Options(peers=["onednn"])), 4):
     assert harness.race(job, 1).seconds["onednn"]
 """
     done = run_python("-W", "error", "-c", code)
