@@ -1,5 +1,6 @@
 """`bench`: time one case, a file of them, or the built-in suites."""
 
+import os
 from collections.abc import Iterable, Iterator
 from enum import Enum
 from importlib import import_module
@@ -22,7 +23,7 @@ from codegen.cli.cases import CasesOption, ShapeOption, chosen_cases, given
 from codegen.cli.conversions import with_conversion
 from codegen.cli.options import DTYPE, PERM
 from codegen.describe.conversion import Conversion
-from codegen.system.whole_output import whole_output
+from codegen.system.whole_output import write_whole
 
 SuiteName = Enum("SuiteName", {name: name for name in SUITES})  # type: ignore[misc]
 
@@ -78,9 +79,9 @@ def bench(
         tables = list(_run(names, Options(threads, present, unaligned, tuning_seconds, chosen)))
         report = Report(current_setting(threads, versions), tables)  # A compiler has now worked.
     if json:
-        _write(json, report_as_json(report))
+        write_whole(json, report_as_json(report))
     if plot:
-        _write(plot, plot_report(report, plot.suffix[1:].lower()))
+        write_whole(plot, plot_report(report, plot.suffix[1:].lower()))
     setting = report.setting
     listed = (f"{peer} {version or 'absent'}" for peer, version in setting.versions.items())
     print_wrapped(f"{setting.hardware}, {setting.os}, {setting.date}.")
@@ -111,6 +112,8 @@ def _check_outputs(json: Path | None, plot: Path | None, read: Path | None) -> N
             raise ValueError(f"{str(path)!r} is given twice, and would be overwritten")
         if path.exists() and not path.is_file():
             raise ValueError(f"{str(path)!r} cannot be written: it is not a regular file")
+        if path.exists() and not os.access(path, os.W_OK):
+            raise ValueError(f"{str(path)!r} cannot be written: it is read-only")
         try:
             TemporaryFile(dir=path.resolve().parent).close()
         except OSError as error:
@@ -122,8 +125,3 @@ def _check_outputs(json: Path | None, plot: Path | None, read: Path | None) -> N
             import_module("matplotlib.figure")
         except ImportError as error:
             raise ValueError(f"a plot needs matplotlib ({error}); pip install matplotlib") from None
-
-
-def _write(path: Path, content: bytes) -> None:
-    with whole_output(path, len(content)) as file:
-        file.write(content)

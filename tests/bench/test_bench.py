@@ -26,7 +26,7 @@ from codegen.bench.cases import WORKLOADS, make_case, read_cases
 from codegen.bench.copies import copy_job
 from codegen.bench.harness import Job, Options, Writes, race, returns
 from codegen.bench.peers import PEERS
-from codegen.bench.peers.set_ups import TRANSPOSES
+from codegen.bench.peers.set_ups import RELAYOUTS, TRANSPOSES
 from codegen.bench.results import Table
 from codegen.bench.saved import read_report, report_as_json
 from codegen.call import route
@@ -88,7 +88,7 @@ def test_the_access_suite_checks_every_job():
 
 
 def test_a_relayout_is_timed_against_a_copy_of_its_mean_bytes():
-    timing = checked(next(suites.relayouts(Options())))
+    timing = checked(copy_job(next(suites.relayouts()), RELAYOUTS, Options()))
     assert timing.nbytes == (3 + 16) * 224 * 224 * 4 // 2
     assert list(timing.seconds) == ["stock", "specialised", "numpy", "copy"]
 
@@ -277,6 +277,13 @@ def test_mistakes_are_reported_before_timing(options, message, tmp_path, monkeyp
     assert not list(tmp_path.iterdir())
 
 
+def test_a_read_only_output_is_refused_before_timing(saved, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda *_: False)  # root may write to anything
+    monkeypatch.setattr(sys.modules[bench.__module__], "_run", None)
+    with pytest.raises(ValueError, match=r"saved\.json' cannot be written: it is read-only"):
+        bench(**ONE_CASE, json=saved)
+
+
 @pytest.mark.parametrize(
     ("dtype", "convert"),
     [
@@ -335,7 +342,11 @@ def test_tuning_adds_columns_and_leaves_the_default_plans_alone(monkeypatch):
     [
         (views.jobs, 11, ["opencv"]),
         (strides.jobs, 4, []),
-        (lambda options: weights.jobs(options, 256, 384), 6, ["torch", "onnxruntime"]),
+        (
+            suites.copies(lambda: weights.cases(256, 384), weights.SET_UPS),
+            6,
+            ["torch", "onnxruntime"],
+        ),
     ],
     ids=["views", "strides", "weights"],
 )
