@@ -31,6 +31,7 @@ from codegen.build.fingerprint import digest, package_fingerprint
 from codegen.build.host import cpu_features
 from codegen.build.loader import Library, bindings_for
 from codegen.build.zig_cache import with_zig_cache
+from codegen.system.settings import setting
 from codegen.system.undisturbed import undisturbed
 from codegen.targets import Target
 
@@ -185,7 +186,7 @@ def disk_cache() -> DiskCache:
 
 def has_compiler() -> bool:
     """Return whether there is a compiler, or at least the user has named one."""
-    return bool(os.environ.get("CC", "").strip() or disk_cache().compilers)
+    return bool(setting("CC") or disk_cache().compilers)
 
 
 @lru_cache(maxsize=8)

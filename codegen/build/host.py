@@ -1,17 +1,19 @@
 """Which targets this machine runs."""
 
-import os
 import platform
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 
 from codegen.build.cpu import host_cpu
 from codegen.build.records import read_record, write_record
+from codegen.system.settings import setting
 from codegen.targets import TARGETS, Machine, Target, target_named
 from codegen.version import __version__
 
 _FITTED = __version__, *vars(Machine())
 """The key of the record in which `tune` keeps the parameters that it fitted to this machine."""
+
+target_setting = partial(setting, "CODEGEN_TARGET")
 
 
 @cache
@@ -25,10 +27,6 @@ def runs(target: Target) -> bool:
     return cpu_features().issuperset(target.instructions.features)
 
 
-def target_setting() -> str:
-    return os.environ.get("CODEGEN_TARGET", "").strip()
-
-
 def choose_target(name: str | None) -> Target:
     """Return the named target, else that of `CODEGEN_TARGET`, else the best that runs here.
 
@@ -36,8 +34,8 @@ def choose_target(name: str | None) -> Target:
     """
     if name is not None:
         return target_named(name)
-    if setting := target_setting():
-        return target_named(setting, given_as="CODEGEN_TARGET")
+    if name := target_setting():
+        return target_named(name, given_as="CODEGEN_TARGET")
     return host_target()
 
 

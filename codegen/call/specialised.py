@@ -6,7 +6,6 @@ repeats take, and it gets a specialised kernel once that would have repaid the c
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
@@ -35,6 +34,7 @@ from codegen.lower.key import nest_key
 from codegen.plan.schedule import Measured, Schedule
 from codegen.quoting import quoted
 from codegen.symbolic import evaluate
+from codegen.system.settings import setting
 from codegen.system.undisturbed import start_thread, undisturbed
 from codegen.targets import Target
 
@@ -226,9 +226,9 @@ def counter_for(key: str, target: Target) -> TieringCounter:
 
 
 def compile_mode() -> str:
-    setting = os.environ.get("CODEGEN_COMPILE", "")
-    if (mode := setting.strip().lower() or MODES[0]) not in MODES:
+    given = setting("CODEGEN_COMPILE")
+    if (mode := given.lower() or MODES[0]) not in MODES:
         raise ValueError(
-            f"CODEGEN_COMPILE {quoted(setting)} is unknown; choose from {', '.join(MODES)}"
+            f"CODEGEN_COMPILE {quoted(given)} is unknown; choose from {', '.join(MODES)}"
         )
     return mode

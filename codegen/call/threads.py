@@ -8,7 +8,6 @@ here. The C is templates/pool.c.j2.
 from __future__ import annotations
 
 import operator
-import os
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from queue import SimpleQueue
@@ -17,6 +16,7 @@ from typing import Any, SupportsIndex, TypeAlias
 from codegen.build.loader import ffi
 from codegen.quoting import quoted
 from codegen.system.cpus import usable_cpus
+from codegen.system.settings import setting
 from codegen.system.undisturbed import after_fork, start_thread
 from codegen.targets import KIB
 
@@ -46,12 +46,12 @@ def checked_threads(threads: SupportsIndex, given_as: str = "threads") -> int:
 
 
 def default_threads() -> int:
-    if setting := os.environ.get("CODEGEN_NUM_THREADS", "").strip():
-        if not setting.isdecimal():
-            raise ValueError(f"CODEGEN_NUM_THREADS {quoted(setting)} is not a number of threads")
-        return checked_threads(int(setting), "CODEGEN_NUM_THREADS")
+    if given := setting("CODEGEN_NUM_THREADS"):
+        if not given.isdecimal():
+            raise ValueError(f"CODEGEN_NUM_THREADS {quoted(given)} is not a number of threads")
+        return checked_threads(int(given), "CODEGEN_NUM_THREADS")
     # This one may be a list, one count for each level. A value that OpenMP ignores is ignored.
-    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    outermost = setting("OMP_NUM_THREADS").partition(",")[0].strip()
     if outermost.isdecimal() and int(outermost) > 0:
         return min(int(outermost), MAX_THREADS)
     return min(usable_cpus(), MAX_THREADS)
