@@ -284,7 +284,7 @@ def choose_route(request: Copy, converter: Converter | None, nbytes: int) -> tup
         if converter and request.regroups_fields:
             return STOCK, _packing_afterwards(converter, orders, shape), False
         plans = kernels.plan(request)
-        if is_assignment and (plan := plans[0]).is_inner_dense and _has_vector_loop(formula):
+        if is_assignment and (plan := plans[0]).suits_numpy and _has_vector_loop(formula):
             run = plan.inner_items
             is_long = run * nbytes >= items * LONG_ROW and nbytes < LARGE_BYTES
             if is_long or (run == items and nbytes < STRAIGHT_BYTES):

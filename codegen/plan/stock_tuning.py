@@ -61,6 +61,13 @@ times as much memory as the row, and must stay in the first-level cache."""
 STRETCH = 160 * KIB
 """A panel that is prefetched whole is at most this long, so that two fit the second-level cache."""
 
+SHORT_ROW = 8
+"""A row of fewer items does not repay starting a loop along it."""
+
+CROSSED_COLUMNS = 128
+"""Such rows are moved across this many columns at a time. Even if each column has a line to itself
+on both sides, those take only half of the first-level cache."""
+
 AHEAD = 1 * KIB
 """A mover that follows a few long runs prefetches this far on, which covers memory's latency."""
 
