@@ -289,8 +289,7 @@ def choose_route(request: Copy, converter: Converter | None, nbytes: int) -> tup
             is_long = run * nbytes >= items * LONG_ROW and nbytes < LARGE_BYTES
             if is_long or (run == items and nbytes < STRAIGHT_BYTES):
                 return "numpy", assign, False
-        move = _adapted(kernels.prepare(plans), request, converter)
-        return STOCK, move, True
+        return STOCK, _adapted(kernels.prepare(plans), request, converter, plans[0]), True
 
     def in_general(dst: Array, src: Any, *_: object) -> None:
         whole = np.array(src.arrays) if is_listed else src
@@ -337,8 +336,12 @@ def _has_vector_loop(formula: Formula | None) -> bool:
     return all(not n.is_swapped and n.parts == 1 and n.name not in SMALL_FLOATS for n in ends)
 
 
-def _adapted(move: Move, request: Copy, converter: Converter | None) -> Move:
-    """Wrap a move in C with the offsets of separate arrays, and with numpy's warnings for casts."""
+def _adapted(move: Move, request: Copy, converter: Converter | None, plan: Any = None) -> Move:
+    """Wrap a move in C with the offsets of separate arrays, and with numpy's warnings for casts.
+
+    Searching the result for an overflow takes as long as the cast. So that is skipped if the stock
+    kernels' `plan` shows that the CPU has flagged none.
+    """
 
     def move_listed(dst: Array, src: Listed, tables: Sequence[Array], threads: int) -> None:
         first = pointer(src.arrays[0])
@@ -346,9 +349,11 @@ def _adapted(move: Move, request: Copy, converter: Converter | None) -> Move:
         move(dst, src.arrays[0], (offsets, *tables), threads)
 
     in_c = move_listed if request.is_listed else move
-    if not (converter and converter.warns and converter.result.kind not in "iu"):
+    formula = request.formula
+    if not (formula and converter and converter.warns and converter.result.kind not in "iu"):
         return in_c
-    may_overflow = request.formula and request.formula.may_overflow
+    # Of the casts to float16, only that from float32 is sure to be an instruction of the CPU.
+    is_flagged = plan and (formula.dst.name != "float16" or formula.src.name == "float32")
 
     def cast(dst: Array, src: Any, tables: Sequence[Array], threads: int) -> None:
         errors = np.geterr()
@@ -357,8 +362,10 @@ def _adapted(move: Move, request: Copy, converter: Converter | None) -> Move:
             for pair in pairs:  # Only numpy can report underflow and invalid values.
                 in_numpy.assign(*pair)
             return
+        overflows = is_flagged and plan.overflows
         in_c(dst, src, tables, threads)
-        for pair in pairs if may_overflow and errors["over"] != "ignore" else ():
-            in_numpy.report_overflow(*pair)
+        if not is_flagged or plan.overflows != overflows:
+            for pair in pairs if formula.may_overflow and errors["over"] != "ignore" else ():
+                in_numpy.report_overflow(*pair)
 
     return cast
