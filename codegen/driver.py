@@ -16,7 +16,7 @@ from codegen.emit.export import copy_header
 from codegen.emit.tree.expand import expand
 from codegen.emit.tree.nodes import Body
 from codegen.emit.tree.plain_loops import plain_loops
-from codegen.emit.tree.scratch import stack_bytes
+from codegen.emit.tree.scratch import buffer_bytes, stack_bytes
 from codegen.emit.tree.signature import Signature
 from codegen.emit.tree.verify import verify
 from codegen.plan.choose import Alternatives, choose_plans, smallest_plans
@@ -41,7 +41,7 @@ def header(
     request: Copy, target: Target, signature: Signature, measured: Sequence[Measured] = ()
 ) -> str:
     _, module = _expanded(request, target, signature, measured)
-    return copy_header(request, target, signature, stack_bytes(module))
+    return copy_header(request, target, signature, stack_bytes(module), buffer_bytes(module))
 
 
 def _expanded(

@@ -254,7 +254,7 @@ NEVER_INLINE void any_matrix_f32_avx2_for_each_panel_1(const char *restrict src,
     const int64_t b_panels = (n1 - 4) / 256 + 1;
     const int64_t panels = a_panels * b_panels;
     char margined[5888] __attribute__((aligned(64)));
-    char *const stage = margined + 64;
+    char *stage = margined + 64;
     struct any_matrix_f32_avx2_combiner combiner[1] __attribute__((aligned(64)));
     memset(combiner->end, 0, sizeof combiner->end);
     const char *src_runs[1024] __attribute__((aligned(64)));

@@ -13,10 +13,10 @@ from codegen.emit.tree import prefetch
 from codegen.emit.tree.analysis import walk
 from codegen.emit.tree.nodes import Body, For
 from codegen.emit.tree.schedule import COMBINER_ROWS
+from codegen.emit.tree.scratch import buffer_bytes
 from codegen.emit.tree.signature import Signature
 from codegen.plan.choose import Alternatives
 from codegen.plan.explain import summary
-from codegen.plan.tiles.casts import size_of
 from codegen.targets import Target
 
 DEEP_NEST = 9
@@ -49,7 +49,7 @@ def render_copy(
         helpers=Helpers.of(statements, conversions),
         conversions=conversions,
         prefix=signature.prefix,
-        size_of=size_of,
+        heap_bytes=buffer_bytes(module) if signature.use == "python" else 0,
         shuffled_as=LaneType.for_shuffle,
         prefetch=prefetch,
         locality=LOCALITIES[target.machine.prefetch_level],
@@ -60,7 +60,4 @@ def render_copy(
 
 def _depth(body: Body) -> int:
     """Return how deeply the loops nest."""
-    inner = (
-        isinstance(s, For) + _depth(getattr(s, "body", ())) for s in body if hasattr(s, "body")
-    )
-    return max(inner, default=0)
+    return max((isinstance(s, For) + _depth(getattr(s, "body", ())) for s in body), default=0)

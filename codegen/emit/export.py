@@ -25,7 +25,7 @@ class Extension(NamedTuple):
 
 
 def copy_header(
-    request: Copy, target: Target, signature: Signature, stack_bytes: tuple[int, int]
+    request: Copy, target: Target, signature: Signature, stack_bytes: int, buffer_bytes: int
 ) -> str:
     header = render(
         "copy_export.h.j2",
@@ -36,6 +36,7 @@ def copy_header(
         signature=signature,
         origin=signature.origin,
         stack_bytes=stack_bytes,
+        buffer_bytes=buffer_bytes,
     )
     return fitted(header)
 

@@ -2,113 +2,100 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import Any
 
 from codegen.emit.convert import ConversionFunctions, LaneType
 from codegen.emit.tree import nodes
-from codegen.emit.tree.nodes import Statement
 from codegen.targets import SEGMENT
 
 SHORT_PICKS = 4
 """A shuffle with this few picks is clear enough when spelled out, and gets no macro."""
 
-Pattern = tuple[int, tuple[int, ...]]
-"""A shuffle's width and picks."""
+Sizes = set[tuple[int, int]]
+"""The sizes at which a helper function is used, each as a count of things and the bytes in one."""
 
 
 @dataclass
 class Helpers:
-    names: set[str] = field(default_factory=set)
+    names: set[str]
     """The names of the statements, the ways to copy a row and the kinds of buffer that are used."""
-    widths: set[int] = field(default_factory=set)
+    widths: set[int]
     """The sizes, in bytes, of the untyped vectors that are used."""
-    lane_types: set[LaneType] = field(default_factory=set)
-    shuffled: set[LaneType] = field(default_factory=set)
+    lane_types: set[LaneType]
+    shuffled: set[str]
     """The vector types that are shuffled. gcc needs an integer type for each one's picks."""
-    concats: set[int] = field(default_factory=set)
+    concats: set[int]
     """Widths that are put together from two halves."""
-    splits: set[tuple[int, int]] = field(default_factory=set)
-    """(pieces, bytes in each) of vectors that are stored in pieces."""
-    unzipped: set[tuple[int, int]] = field(default_factory=set)
-    """(vectors, bytes in a lane) of structure loads."""
-    zipped: set[tuple[int, int]] = field(default_factory=set)
-    """(vectors, bytes in a lane) of structure stores."""
-    spaced: set[tuple[int, int]] = field(default_factory=set)
-    """(pieces, bytes in each) of vectors that are loaded from evenly spaced places."""
-    patterns: dict[Pattern, str] = field(default_factory=dict)
-    """The names of the long shuffles that are made more than once."""
-    outlined: set[str] = field(default_factory=set)
-    """The schedules that must not be inlined, or they would compete for registers and stack."""
-    heap_bytes: int = 0
+    spaced: Sizes
+    """The pieces of vectors that are loaded from evenly spaced places."""
+    splits: Sizes
+    """The pieces of vectors that are stored in pieces."""
+    unzipped: Sizes
+    """The vectors and lanes of structure loads."""
+    zipped: Sizes
+    """The vectors and lanes of structure stores."""
+    patterns: dict[tuple[int, tuple[int, ...]], str]
+    """The name of each long shuffle that is made more than once, by its width and picks."""
+    schedules: list[nodes.Function]
+
+    @classmethod
+    def of(
+        cls, statements: Iterable[nodes.Statement], *converting: ConversionFunctions | None
+    ) -> Helpers:
+        found: dict[str, list[Any]] = defaultdict(list)
+        for statement in statements:
+            found[type(statement).__name__].append(statement)
+        names = {*found, *(s.storage for s in found["Buffer"]), *(s.way for s in found["CopyRow"])}
+        loads, stores = found["Load"], found["Store"]
+        if any(store.is_nontemporal for store in stores):
+            names.add("store_nontemporal")
+        # A vector of several pieces is joined from two halves, each of which may be joined too.
+        concats = {s.width >> n for s in loads for n in range(len(s.pieces).bit_length() - 1)}
+        widths = {s.width for s in loads + found["Vectors"] + found["LoadUnzipped"]}
+        widths |= {width // 2 for width in concats} | {size for _, size in _pieces(stores)}
+        spaced = _pieces(load for load in loads if load.spacing)
+
+        uses = Counter((s.width, s.picks) for s in found["Shuffle"])
+        types = {(width, picks): LaneType.for_shuffle(width, len(picks)) for width, picks in uses}
+        long = [key for key, count in uses.items() if count > 1 and len(key[1]) > SHORT_PICKS]
+        # The conversions have been printed already, so their C shows which types they need.
+        text = "".join(conversions.source for conversions in converting if conversions)
+        named = re.findall(r"\b([fiu])(\d+)x(\d+)\b", text)
+        return cls(
+            names,
+            widths | set(map(int, re.findall(r"\bvec(\d+)\b", text))),
+            {*types.values(), *(LaneType(kind, int(bits), int(n)) for kind, bits, n in named)},
+            {*map(str, types.values()), *re.findall(r"SHUFFLE\((\w+)", text)},
+            concats,
+            # A load of four pieces is made of two loads of two.
+            spaced={(n, size) for count, size in spaced for n in (2, count)},
+            splits=_pieces(store for store in stores if store.pieces[1:]),
+            unzipped={(len(load.names), load.lane) for load in found["LoadUnzipped"]},
+            zipped={(len(store.vectors), store.lane) for store in found["StoreZipped"]},
+            patterns={
+                key: f"{_purpose(*key) or f'MIX{n}'}_{types[key]}" for n, key in enumerate(long, 1)
+            },
+            schedules=[function for function in found["Function"] if function.role == "schedule"],
+        )
 
     @property
     def has_vectors(self) -> bool:
         """Whether the C uses vector extensions. If not, it must suit any C99 compiler."""
         return bool(self.lane_types or self.widths - {1})
 
-    def qualifiers(self, function: nodes.Function) -> str:
-        """Return what precedes the function's return type in C. Public functions have nothing."""
-        if function.role == "tile":
-            return "ALWAYS_INLINE " if self.has_vectors else "static inline "
-        if function.role == "schedule":
-            return "NEVER_INLINE " if function.name in self.outlined else "static "
-        return ""
+    @property
+    def outlined(self) -> list[str]:
+        """The schedules that must not be inlined, or they would compete for registers and stack."""
+        are_rivals = len(self.schedules) > 1 and self.has_vectors
+        return [f.name for f in self.schedules if are_rivals or nodes.Buffer in map(type, f.body)]
 
-    @classmethod
-    def of(
-        cls, statements: Iterable[Statement], *converting: ConversionFunctions | None
-    ) -> Helpers:
-        helpers, uses, schedules = cls(), Counter[Pattern](), list[nodes.Function]()
-        for statement in statements:
-            helpers._add(statement)
-            if isinstance(statement, nodes.Shuffle):
-                uses[statement.width, statement.picks] += 1
-            elif isinstance(statement, nodes.Function) and statement.role == "schedule":
-                schedules.append(statement)
-        for (width, picks), count in uses.items():
-            if count > 1 and len(picks) > SHORT_PICKS:
-                name = _purpose(width, picks) or f"MIX{len(helpers.patterns) + 1}"
-                helpers.patterns[width, picks] = f"{name}_{LaneType.for_shuffle(width, len(picks))}"
-        for conversions in filter(None, converting):
-            helpers.widths |= conversions.widths
-            helpers.lane_types |= conversions.lane_types
-            helpers.shuffled |= conversions.shuffled
-        helpers.lane_types |= helpers.shuffled
-        are_rivals = len(schedules) > 1 and helpers.has_vectors
-        helpers.outlined = {
-            f.name for f in schedules if are_rivals or nodes.Buffer in map(type, f.body)
-        }
-        return helpers
 
-    def _add(self, statement: Statement) -> None:
-        self.names.add(type(statement).__name__)
-        match statement:
-            case nodes.Load(_, width, pieces):
-                if statement.spacing is not None:
-                    piece = width // len(pieces)
-                    self.spaced |= {(2**n, piece) for n in range(1, len(pieces).bit_length())}
-                halves = {width >> level for level in range((len(pieces) or 1).bit_length())}
-                self.widths |= halves
-                self.concats |= halves - {min(halves)}
-            case nodes.LoadUnzipped(names, lane):
-                self.widths.add(SEGMENT)
-                self.unzipped.add((len(names), lane))
-            case nodes.StoreZipped(vectors, lane):
-                self.zipped.add((len(vectors), lane))
-            case nodes.Shuffle(width=width, picks=picks):
-                self.shuffled.add(LaneType.for_shuffle(width, len(picks)))
-            case nodes.Store(_, width, pieces, is_nontemporal):
-                self.widths.add(width // len(pieces))
-                self.splits |= {(len(pieces), width // len(pieces))} if pieces[1:] else set()
-                self.names |= {"NONTEMPORAL_STORE"} if is_nontemporal else set()
-            case nodes.Buffer(storage=nodes.Storage.VECTORS, count=width):
-                self.widths.add(width)
-            case nodes.Buffer(storage=nodes.Storage.HEAP, count=count):
-                self.heap_bytes = max(self.heap_bytes, count)
-            case nodes.Buffer(storage=kind) | nodes.CopyRow(way=kind):
-                self.names.add(kind.name)
+def _pieces(vectors: Iterable[nodes.Load | nodes.Store]) -> Sizes:
+    return {(len(vector.pieces), vector.width // len(vector.pieces)) for vector in vectors}
 
 
 def _purpose(width: int, picks: tuple[int, ...]) -> str:

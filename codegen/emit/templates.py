@@ -43,6 +43,12 @@ def bare(size: Size) -> str:
     return str(size)[1:-1] if isinstance(size, Operation) and size.sign == "if_less" else str(size)
 
 
+def by_macro(context: jinja2.runtime.Context, node: object) -> Any:
+    """Print a statement with the macro of its class's name, given the fields that it lists."""
+    macro = context.resolve(type(node).__name__)
+    return macro(*(getattr(node, field) for field in macro.arguments))
+
+
 @cache
 def _environment() -> jinja2.Environment:
     import jinja2  # here, to keep `import codegen` quick
@@ -57,14 +63,19 @@ def _environment() -> jinja2.Environment:
         keep_trailing_newline=True,
         auto_reload=False,
     )
-    environment.filters["plus"] = plus
-    environment.filters["c"] = operand
-    environment.filters["bare"] = bare
-    environment.filters["macros"] = re.compile(r"(?m)^ *#define (\w+)").findall
-    environment.filters["formatted"] = lambda value, pattern: pattern.format(value)
-    environment.filters["by_macro"] = jinja2.pass_context(
-        lambda context, node: context.resolve(type(node).__name__)(node)
+    environment.filters.update(
+        plus=plus,
+        c=operand,
+        bare=bare,
+        macros=re.compile(r"(?m)^ *#define (\w+)").findall,
+        formatted=lambda value, pattern: pattern.format(value),
+        in_braces=lambda values: "{" + ", ".join(map(str, values)) + "}",
+        # Indents a function's body, but for its first line and the preprocessor's lines.
+        as_body=lambda text: re.sub(r"\n(?=[^#\n])", "\n    ", text.strip()),
+        by_macro=jinja2.pass_context(by_macro),
+        type=lambda value: type(value).__name__,
     )
-    environment.filters["type"] = lambda value: type(value).__name__
-    environment.globals.update(LINE=LINE, prefix="", VERSION=__version__)
+    macro_named = jinja2.pass_context(lambda context, name: context.resolve(name))
+    environment.globals.update(LINE=LINE, VERSION=__version__, macro_named=macro_named)
+    environment.globals.update(prefix="", index_type="int64_t")
     return environment

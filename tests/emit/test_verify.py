@@ -58,7 +58,6 @@ def interpret(module):
         ),
         (nodes.Store, lambda node: [replace(node, pieces=(Pointer("src"),))], "src is read-only"),
         (nodes.Call, lambda node: [replace(node, arguments=node.arguments[1:])], "do not fit"),
-        (nodes.Buffer, lambda node: [replace(node, storage=nodes.Storage.BYTES)], "no margins"),
     ],
 )
 def test_the_verifier_refuses(module, kind, edit, problem):
@@ -74,6 +73,13 @@ def test_the_verifier_refuses(module, kind, edit, problem):
         (
             nodes.Buffer,
             lambda node: [replace(node, count=node.count // 2)],
+            AssertionError,
+            "bounds",
+        ),
+        # Write-combining reads the stage's margins.
+        (
+            nodes.Buffer,
+            lambda node: [replace(node, count=node.count - 128)],
             AssertionError,
             "bounds",
         ),

@@ -13,7 +13,7 @@ import numpy as np
 
 from codegen.describe.reference import evaluate
 from codegen.describe.sizes import Sizes
-from codegen.emit.tree.nodes import Pointer, Storage, Way
+from codegen.emit.tree.nodes import Pointer
 from codegen.symbolic import ARITHMETIC, Operation
 from codegen.targets import LINE, SEGMENT
 
@@ -43,6 +43,10 @@ class Place(NamedTuple):
     @property
     def address(self):
         return self.memory.address + self.at
+
+
+def garbage(count):
+    return Place(Memory(Random(count).randbytes(count)))
 
 
 class Returned(Exception):
@@ -137,13 +141,14 @@ class Interpreter:
         scope[node.name] = node
 
     def Buffer(self, node, scope):
-        margin = LINE * (node.storage is Storage.MARGINED)
-        for name in node.names:
-            contents = Random(node.count).randbytes(node.count + 2 * margin)
-            if node.storage is Storage.ZEROS:
-                contents = bytes(node.count)
-            is_table = node.storage is Storage.OFFSETS
-            scope[name] = [None] * node.count if is_table else Place(Memory(contents), margin)
+        is_table = node.storage == "offsets"
+        scope[node.name] = [None] * node.count if is_table else garbage(node.count)
+
+    def Vectors(self, node, scope):
+        scope |= {name: garbage(node.width) for name in node.names}
+
+    def Zeros(self, node, scope):
+        scope[node.name] = Place(Memory(bytes(node.count)))
 
     def Let(self, node, scope):
         value = self.value(node.value, scope)
@@ -234,11 +239,11 @@ class Interpreter:
         src, dst, count, *more = (
             self.value(operand, scope) for operand in (node.src, node.dst, node.bytes, *node.more)
         )
-        if node.way is Way.CONVERTED:
+        if node.way == "convert_row":
             self.converted(src.read(count), dst, more, [0] * (count // self.dtype.itemsize))
-        elif node.way is Way.NONTEMPORAL:
+        elif node.way == "copy_nontemporal":
             self.unfenced.append((dst, src.read(count)))
-        elif node.way is Way.COMBINED:
+        elif node.way == "copy_combined":
             src.span(count + 2 * LINE, -LINE)
             assert more[1] >= 0
             self.counts["combined rows"] += 1

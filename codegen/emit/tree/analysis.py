@@ -21,18 +21,12 @@ def walk(body: Iterable[Statement]) -> Iterator[Statement]:
 
 def operands(statement: Statement) -> list[Expression]:
     """Return the sizes and names that a statement uses, apart from those in its body."""
-    found: list[Expression] = []
-    for field, value in vars(statement).items():
-        if field not in _BODIES:
-            _collect(value, found)
-    return found
+    return list(_expressions(v for field, v in vars(statement).items() if field not in _BODIES))
 
 
-def constants(*parts: object) -> list[Named]:
+def constants(parts: Iterable[object]) -> list[Named]:
     """Return the named sizes that these statements or sizes use, in order of dependency."""
-    found: list[Expression] = []
-    _collect(parts, found)
-    return [symbol for symbol in symbols(found, expand=True) if isinstance(symbol, Named)]
+    return [s for s in symbols(_expressions(parts), expand=True) if isinstance(s, Named)]
 
 
 def defining(named: Iterable[Named]) -> Body:
@@ -42,8 +36,9 @@ def defining(named: Iterable[Named]) -> Body:
     return tuple({(n.name, str(n.value)): Let(n.name, n.value) for n in ordered}.values())
 
 
-def names_in(body: Body) -> set[str]:
-    return {s.name.partition("[")[0] for node in walk(body) for s in symbols(operands(node))}
+def names_in(parts: Iterable[object]) -> set[str]:
+    """Return the variables that these statements or sizes use. `shape[0]` counts as `shape`."""
+    return {symbol.name.partition("[")[0] for symbol in symbols(_expressions(parts))}
 
 
 def with_unused(parameters: Iterable[Parameter], body: Body) -> Body:
@@ -53,13 +48,13 @@ def with_unused(parameters: Iterable[Parameter], body: Body) -> Body:
     return (Ignore(unused), *body) if unused else body
 
 
-def _collect(part: object, found: list[Expression]) -> None:
-    if isinstance(part, Expression):
-        found.append(part)
-    elif isinstance(part, Pointer):
-        found.append(Variable(part.name))
-        _collect(part.offset, found)
-    elif isinstance(part, tuple | list | Statement):
-        for member in vars(part).values() if isinstance(part, Statement) else part:
-            if not isinstance(member, int | str):
-                _collect(member, found)
+def _expressions(parts: Iterable[object]) -> Iterator[Expression]:
+    for part in parts:
+        if isinstance(part, Expression):
+            yield part
+        elif isinstance(part, Pointer):
+            yield from _expressions((Variable(part.name), part.offset))
+        elif isinstance(part, Statement):
+            yield from _expressions(vars(part).values())
+        elif isinstance(part, tuple):
+            yield from _expressions(part)

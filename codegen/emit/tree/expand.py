@@ -8,7 +8,6 @@ from itertools import count
 from codegen.emit.tree.analysis import constants, defining, names_in, walk, with_unused
 from codegen.emit.tree.nodes import (
     Body,
-    Buffer,
     Call,
     Convert,
     Function,
@@ -16,7 +15,8 @@ from codegen.emit.tree.nodes import (
     Pointer,
     Return,
     Statement,
-    Storage,
+    Table,
+    Zeros,
 )
 from codegen.emit.tree.schedule import PART, PARTS, measuring_to_line, schedule_body
 from codegen.emit.tree.scratch import off_the_stack
@@ -47,8 +47,8 @@ def expand(nests: Sequence[Alternatives], signature: Signature) -> Body:
         numbers = (Parameter(name, "size") for name in sorted(sizes))
         parameters = *signature.parameters[:2], *numbers, *arrays, *SHARE
         name = f"{signature.prefix}for_each_panel{next(suffixes)}"
-        function = Function(name, "schedule", parameters, with_unused(parameters, body))
-        schedules.append(off_the_stack(function) if signature.use == "python" else function)
+        body = off_the_stack(body) if signature.use == "python" else body
+        schedules.append(Function(name, "schedule", parameters, with_unused(parameters, body)))
         src = signature.zeros if plan.nest.formula and not plan.nest.src.is_in_memory else "src"
         others = (sizes.get(name) or Variable(name) for name, _ in parameters[1:])
         return Call(Variable(name), (Pointer(src), *others))
@@ -68,7 +68,7 @@ def expand(nests: Sequence[Alternatives], signature: Signature) -> Body:
     body = with_unused(given + SHARE, (*preamble(nests, signature, dispatch), *dispatch))
     share = Function(f"{signature.name}_part", "share", given + SHARE, body)
     whole = Function(signature.name, "whole", given, (forwarding(share, given, 0, 1),))
-    return with_zeros((*tiles, *schedules, share, whole), nests, signature)
+    return with_zeros((*tiles.defined.values(), *schedules, share, whole), nests, signature)
 
 
 def forwarding(function: Function, given: Sequence[Parameter], *more: Size) -> Call:
@@ -87,8 +87,7 @@ def preamble(
     nests: Sequence[Alternatives], signature: Signature, tests: Body
 ) -> Iterator[Statement]:
     """Yield the compiled-in values, the early returns, and the sizes that `tests` read."""
-    for name, values in zip(signature.tables if nests else (), signature.literals):
-        yield Buffer((name,), Storage.TABLE, values=values)
+    yield from map(Table, signature.tables if nests else (), signature.literals)
     for axis, fitting in signature.extents:
         extent, least, most = Variable(f"shape[{axis}]"), fitting.start, fitting.stop - 1
         outside = Operation("||", (Operation("<", (extent, least)), Operation("<", (most, extent))))
@@ -96,8 +95,7 @@ def preamble(
     needed = constants([(plans[0].nest.bytes, plans[0].nest.conditions) for plans in nests])
     if extents := [extent for extent in needed if isinstance(extent, Input)]:
         yield from defining(extents)
-        is_empty: list[Size] = [Operation("==", (extent, 0)) for extent in extents]
-        yield If(Operation("||", tuple(is_empty)), (Return(),))
+        yield If(Operation("||", tuple(Operation("==", (n, 0)) for n in extents)), (Return(),))
     yield from defining(size for size in constants(tests) if size not in extents)
 
 
@@ -106,4 +104,4 @@ def with_zeros(module: Body, nests: Sequence[Alternatives], signature: Signature
     if signature.zeros not in names_in(module):
         return module
     items = max(len(group.pattern) for group in walk(module) if isinstance(group, Convert))
-    return Buffer((signature.zeros,), Storage.ZEROS, items * nests[0][0].nest.src.lane), *module
+    return Zeros(signature.zeros, items * nests[0][0].nest.src.lane), *module

@@ -6,12 +6,11 @@ The fields `name` and `names` define variables. Each `Size` and `Pointer` uses v
 from __future__ import annotations
 
 from dataclasses import dataclass
-from enum import Enum, auto
 from typing import Literal, TypeAlias
 
 from codegen.emit.tree.signature import Kind, Parameter
 from codegen.symbolic import Size, Variable
-from codegen.targets import LINE
+from codegen.targets import LINE, SEGMENT
 
 
 @dataclass(frozen=True)
@@ -44,55 +43,67 @@ class Function(Statement):
     body: Body
 
 
-class Storage(Enum):
-    BYTES = auto()
-    MARGINED = auto()
-    """Bytes with a cache line of margin on either side, which may be read."""
-    COMBINER = auto()
-    """A write-combining buffer: the partial last line of `count` rows, and its address."""
-    RUN_LIST = auto()
-    """Room for the addresses of `count` runs."""
-    LOOKAHEAD = auto()
-    """How far the prefetching of the run list `of` has come."""
-    OFFSETS = auto()
-    """A table of `count` source offsets."""
-    HEAP = auto()
-    """An allocation that holds the other buffers. It must be released."""
-    VECTORS = auto()
-    """Uninitialised vectors of `count` bytes, for conversions to write."""
-    ZEROS = auto()
-    """The constant source that block padding is converted from."""
-    TABLE = auto()
-    """A conversion's `values`, compiled in."""
+Storage: TypeAlias = Literal["bytes", "combiner", "runs", "offsets"]
 
-
-_UNITS = {Storage.BYTES: 1, Storage.COMBINER: LINE + 8, Storage.RUN_LIST: 8, Storage.OFFSETS: 8}
+_BYTES_IN = {"bytes": 1, "combiner": LINE + 8, "runs": 8, "offsets": 8}
 
 
 @dataclass(frozen=True)
 class Buffer(Statement):
-    names: tuple[str, ...]
+    """Scratch memory for `count` things.
+
+    They are bytes; or places in a write-combining buffer, each the partial last line of a row and
+    its address; or the addresses of runs to prefetch; or source offsets.
+    """
+
+    name: str
     storage: Storage
-    count: int = 0
-    """Its size in bytes, unless its `Storage` names another unit."""
-    of: Pointer | None = None
+    count: int
+    place: Pointer | None = None
     """Where it lies, if not on the stack."""
-    values: tuple[str, ...] = ()
 
     @property
     def bytes(self) -> int:
-        """The scratch memory that it takes, which is 0 for constants and variables."""
-        if self.storage is Storage.MARGINED:
-            return self.count + 2 * LINE
-        return self.count * _UNITS.get(self.storage, 0)
+        """Its size, rounded up to whole lines."""
+        return -(-self.count * _BYTES_IN[self.storage] // LINE) * LINE
+
+
+@dataclass(frozen=True)
+class Table(Statement):
+    """A conversion's values, compiled in."""
+
+    name: str
+    values: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Zeros(Statement):
+    """The constant source that block padding is converted from."""
+
+    name: str
+    count: int
+
+
+@dataclass(frozen=True)
+class Vectors(Statement):
+    """Uninitialised vectors, for conversions to write."""
+
+    names: tuple[str, ...]
+    width: int
 
 
 @dataclass(frozen=True)
 class Let(Statement):
+    """Most kinds give `value` a name and a type. Three work something out from it:
+
+    - `to_line` is the bytes from the pointer `value` to the start of a cache line.
+    - `heap` is an allocation of `value` bytes, which must be released.
+    - `lookahead` is a cursor that prefetches the runs in the buffer `value`.
+    """
+
     name: str
     value: Size | Pointer
-    kind: Kind | Literal["to_line"] = "size"
-    """With `to_line`, it is the bytes from the pointer `value` to the start of a cache line."""
+    kind: Kind | Literal["to_line", "heap", "lookahead"] = "size"
 
 
 @dataclass(frozen=True)
@@ -175,11 +186,10 @@ class Load(Statement):
     address. Given its distance from the first, gcc would compute that and then add it back."""
 
     @property
-    def spacing(self) -> tuple[Size, ...] | None:
-        """How far each later piece lies from the first, if there are several in memory."""
-        if not self.pieces[1:] or self.pieces[0].is_address or self.is_listed:
-            return None
-        return tuple(piece.offset - self.pieces[0].offset for piece in self.pieces[1:])
+    def spacing(self) -> list[Size]:
+        """How far each later piece lies from the first, if they are in memory and not listed."""
+        later = (piece for piece in self.pieces[1:] if not (piece.is_address or self.is_listed))
+        return [piece.offset - self.pieces[0].offset for piece in later]
 
 
 @dataclass(frozen=True)
@@ -189,6 +199,7 @@ class LoadUnzipped(Statement):
     names: tuple[str, ...]
     lane: int
     src: Pointer
+    width = SEGMENT
 
 
 @dataclass(frozen=True)
@@ -250,14 +261,8 @@ class Convert(Statement):
     """For each item, where its values are in the tables that vary."""
 
 
-class Way(Enum):
-    """How a row is copied. Each value names the function that does it."""
-
-    MEMCPY = "memcpy"
-    VECTORS = "copy_row"
-    NONTEMPORAL = "copy_nontemporal"
-    COMBINED = "copy_combined"
-    CONVERTED = "convert_row"
+Way: TypeAlias = Literal["memcpy", "copy_row", "copy_nontemporal", "copy_combined", "convert_row"]
+"""The C functions that copy a row."""
 
 
 @dataclass(frozen=True)

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from codegen.emit.tree import nodes
 from codegen.emit.tree.analysis import constants, defining, names_in, with_unused
 from codegen.emit.tree.expand import SHARE, forwarding, if_needed, preamble, with_zeros
 from codegen.emit.tree.nodes import Body, Function, If, Let, Pointer
+from codegen.emit.tree.prefetch import Lookahead
+from codegen.emit.tree.schedule import writing_rows
 from codegen.emit.tree.signature import Signature
 from codegen.emit.tree.tile import TileFunctions
-from codegen.emit.tree.walks import nested
+from codegen.emit.tree.walks import nested, walk_tiles, whole_box
 from codegen.plan.choose import Alternatives
 from codegen.plan.plan import Plan
-from codegen.symbolic import Operation, Size, Variable
+from codegen.symbolic import Operation, Variable
 
 
 def plain_loops(nests: Sequence[Alternatives], signature: Signature) -> Body:
@@ -39,25 +41,14 @@ def plain_loops(nests: Sequence[Alternatives], signature: Signature) -> Body:
     first = (If(Operation("==", (Variable(part.name), 0)), (forwarding(whole, own),)),)
     body = with_unused((part, parts), first)
     share = Function(f"{whole.name}_part", "share", (*own, part, parts), body)
-    return with_zeros((*tiles, whole, share), nests, signature)
+    return with_zeros((*tiles.defined.values(), whole, share), nests, signature)
 
 
 def _nest(plan: Plan, tiles: TileFunctions, signature: Signature) -> Body:
-    geometry, has_rows = plan.geometry, plan.schedule.walk == "rows"
-    steps: list[Size] = list(plan.tile.counts)
-    if has_rows and geometry.common_run != geometry.lane:
-        steps[0] = geometry.extents[0]
-    walked = [n for n in reversed(geometry.loops) if steps[n] != geometry.extents[n]]
-    index = tuple(Variable(geometry.names[n]) if n in walked else 0 for n in geometry.loops)
-    src = "from" if geometry.src.is_in_memory else signature.zeros
-    dst = Pointer("to", geometry.dst.offset(index))
-    if not has_rows:
-        move = tiles.moving(plan, index, buffers=(src, "to"))
-    elif geometry.src.is_in_memory:
-        row = Pointer(src, geometry.src.offset(index))
-        move = (nodes.CopyRow(nodes.Way.MEMCPY, row, dst, geometry.common_run),)
-    else:
-        move = (nodes.ZeroRow(dst, geometry.common_run),)
-    return nested(
-        [nodes.For(geometry.names[n], 0, geometry.extents[n], steps[n]) for n in walked], move
-    )
+    geometry, whole = plan.geometry, whole_box(plan)
+    src = replace(geometry.src, name="from" if geometry.src.is_in_memory else signature.zeros)
+    dst = replace(geometry.dst, name="to")
+    if plan.schedule.walk == "rows":
+        return writing_rows(plan, whole, whole, src, dst, Lookahead())
+    loops, corner = walk_tiles(plan, whole, geometry.loops)
+    return nested(loops, tiles.moving(plan, corner, src, dst))

@@ -22,7 +22,6 @@ from codegen.emit.tree.nodes import (
     Pointer,
     Prefetch,
     Statement,
-    Storage,
 )
 from codegen.emit.tree.tile import table_at
 from codegen.emit.tree.tile_body import entry
@@ -65,10 +64,10 @@ class Lookahead(NamedTuple):
         buffers, starts = list[Statement](), list[Statement]()
         listing: list[Statement] = [Let("next", number + 1), *located]
         for side, cursor in zip(sides, cursors):
-            buffers.append(Buffer((runs := f"{side.name}_runs",), Storage.RUN_LIST, LISTED_RUNS))
-            starts.append(Buffer((cursor.name,), Storage.LOOKAHEAD, of=Pointer(runs)))
+            buffers.append(Buffer(runs := f"{side.name}_runs", "runs", LISTED_RUNS))
+            starts.append(Let(cursor.name, Pointer(runs), "lookahead"))
             loops, corner, length = walks.walk_rows(geometry, ahead, side, side.name)
-            run = Pointer(side.name, side.offset(corner))
+            run = walks.pointer_to(side, corner)
             listing += walks.nested(loops, (Helper("list_run", (cursor, run, length)),))
             listing.append(Helper("spread_over", (cursor, work)))
         has_next = If(Operation("<", (number + 1, last)), tuple(listing))
@@ -97,7 +96,7 @@ def next_strip(plan: Plan, panel: Box, strip: Box, corner: Index) -> tuple[Body,
                 is_unrolled = bool(plan.target.instructions.widths)  # C99 has no pragma for it.
                 loops.append(For(row.name, 0, counts[loop], step, is_unrolled=is_unrolled))
             offset += side.steps[loop] * at
-            if loop == side.listed and (table := table_at(plan, panel, first)):
+            if loop == side.listed and not plan.packed and (table := table_at(side, panel, first)):
                 offset += entry(table.name, table.offset + at)
             elif loop == side.listed:
                 offset += side.listed_offset(first[loop] + at)

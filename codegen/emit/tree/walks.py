@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
-from codegen.emit.tree.nodes import Body, For, ForPieces, ForTiles, Let
+from codegen.emit.tree.nodes import Body, For, ForPieces, ForTiles, Let, Pointer
 from codegen.lower.geometry import Geometry, Side
 from codegen.plan.boxes import Steps, divides
 from codegen.plan.plan import Plan
-from codegen.symbolic import Size, Variable, if_less, symbols, total
+from codegen.symbolic import Size, Variable, if_less, symbols
 
 Index: TypeAlias = tuple[Size, ...]
 
@@ -33,9 +33,13 @@ def corner_of(box: Box) -> Index:
     return tuple(span.start for span in box)
 
 
-def offset_in(box: Box, strides: Sequence[Size], index: Index) -> Size:
-    """Return the offset of `index` in a buffer that holds just this box."""
-    return total(reversed([n * (at - span.start) for n, at, span in zip(strides, index, box)]))
+def pointer_to(side: Side, index: Index) -> Pointer:
+    return Pointer(side.name, side.offset(index))
+
+
+def rebased(side: Side, name: str, corner: Index) -> Side:
+    """Return the same buffer as seen from another pointer, which points at `corner`."""
+    return replace(side, name=name, base=side.base - side.offset(corner))
 
 
 def nested(loops: Sequence[For], body: Body) -> Body:
@@ -91,27 +95,19 @@ def walk_strips(plan: Plan, panel: Box, strip: Steps) -> tuple[list[For], Box]:
     return loops, tuple(spans)
 
 
-def walk_tiles(plan: Plan, strip: Box) -> tuple[list[For], Index]:
-    """Return the loops over a strip's tiles, and the corner of the tile that they are at."""
-    loops, corner = [], list(corner_of(strip))
-    for loop in reversed(plan.tile_order):
-        outer, step, name = strip[loop], plan.tile.counts[loop], plan.geometry.names[loop]
+def walk_tiles(plan: Plan, box: Box, order: Sequence[int]) -> tuple[list[For], Index]:
+    """Return the loops over a box's tiles, and the corner that they are at.
+
+    `order` has the innermost loop first.
+    """
+    loops, corner = [], list(corner_of(box))
+    for loop in reversed(order):
+        outer, step, name = box[loop], plan.tile.counts[loop], plan.geometry.names[loop]
         if outer.length != step:
             corner[loop] = Variable(name)
             fits = divides(step, outer.length) or divides(step, plan.lengths[loop])
             loops.append((For if fits else ForTiles)(name, *outer, step))
     return loops, tuple(corner)
-
-
-def walk_repeats(plan: Plan, corner: Index) -> tuple[list[For], Index]:
-    """Return the loop over a small tile's repeats, if it has any, and the corner of each."""
-    tile, repeat = plan.tile, Variable("repeat")
-    if tile.repeats == 1:
-        return [], corner
-    # Arm pairs the loads and the stores of neighbouring conversions, so scalar ones are unrolled.
-    is_paired = bool(plan.tile_formula) and plan.target.instructions.builtins == "arm"
-    loop = For(repeat.name, 0, tile.repeats, 1, is_unrolled=is_paired or not tile.is_scalar)
-    return [loop], tuple(at + repeat * step for at, step in zip(corner, tile.repeat_step))
 
 
 def walk_rows(
@@ -142,16 +138,15 @@ def walk_rows(
 def row_number(plan: Plan, panel: Box, row: Index) -> Size:
     """Number a panel's rows, so that one which starts where another ended gets the same number."""
     geometry, dst = plan.geometry, plan.geometry.dst
-    strides: list[Size] = [0] * len(row)
+    number: Size = 0
     rows = 1
-    for loop in geometry.source_order:
-        if loop in dst.order:
-            strides[loop] = rows
-            # A step of this loop continues the row if the loops inside it are in the panel whole.
-            if loop in dst.chain:
-                inner = dst.chain[: dst.chain.index(loop)]
-                strides[loop] = 0
-                for n in inner:
-                    strides[loop] = if_less(plan.strip[n], dst.extents[n], rows, strides[loop])
-            rows *= plan.panel[loop] if strides[loop] != 0 else 1
-    return offset_in(panel, strides, row)
+    for loop in (n for n in geometry.source_order if n in dst.order):
+        stride: Size = rows
+        # A step of this loop continues the row if the loops inside it are in the panel whole.
+        if loop in dst.chain:
+            stride = 0
+            for inner in dst.chain[: dst.chain.index(loop)]:
+                stride = if_less(plan.strip[inner], dst.extents[inner], rows, stride)
+        number = stride * (row[loop] - panel[loop].start) + number
+        rows *= plan.panel[loop] if stride != 0 else 1
+    return number

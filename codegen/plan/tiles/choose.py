@@ -111,8 +111,7 @@ def _repeated(tile: Tile, geometry: Geometry) -> Tile:
     for repeats in range(most, 1, -1):
         counts = moved(tile.counts, loop, (repeats - 1) * tile.counts[loop])
         if counts[loop] <= extent and _waste(counts, geometry.extents) <= allowed_waste:
-            step = moved((0,) * len(counts), loop, tile.counts[loop])
-            return replace(tile, counts=counts, repeats=repeats, repeat_step=step)
+            return replace(tile, counts=counts, repeats=repeats, repeated_loop=loop)
     return tile
 
 

@@ -15,17 +15,15 @@ Packing in order gives the interleaves that every instruction set has: n log n o
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache
 from itertools import product
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 Contents: TypeAlias = tuple[Hashable, ...]
 Picks: TypeAlias = tuple[int | None, ...]
 
 
-@dataclass(frozen=True)
-class Shuffle:
+class Shuffle(NamedTuple):
     """Lane i of the result is lane `picks[i]` of `left` followed by `right`.
 
     Vectors are numbered: the sources first, then each shuffle's result. Lanes are as wide as the
@@ -47,8 +45,7 @@ class Shuffle:
         return self.picks == tuple(range(self.picks[0] % 2, 2 * len(self.picks), 2))
 
 
-@dataclass(frozen=True)
-class Network:
+class Network(NamedTuple):
     shuffles: tuple[Shuffle, ...] = ()
     results: tuple[int, ...] = ()
     """The vector that ends up holding each destination."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from codegen.plan.tiles.shuffles import Network
@@ -24,13 +24,13 @@ class Tile:
     segment: int = 0
     """The bytes within which a shuffle moves lanes."""
     loads: tuple[Pieces, ...] = ()
-    network: Network = field(default_factory=Network)
+    network: Network = Network()  # noqa: RUF009
     stores: tuple[Pieces, ...] = ()
     converted: tuple[Pieces, ...] = ()
     """The index of every lane, in the loads or the stores that a conversion is applied to."""
     repeats: int = 1
-    repeat_step: Index = ()
-    """A small tile is unrolled: its function is called `repeats` times, this far apart."""
+    repeated_loop: int | None = None
+    """A small tile is unrolled: its function is called `repeats` times along this loop."""
     moves: Pieces = ()
     """Where each `memcpy` starts, in a scalar tile that has several."""
     unzips: int = 1
@@ -45,9 +45,10 @@ class Tile:
     @property
     def once(self) -> Tile:
         """The tile without its repeats."""
-        steps = self.repeat_step or (0,) * len(self.counts)
-        counts = tuple(n - (self.repeats - 1) * step for n, step in zip(self.counts, steps))
-        return replace(self, counts=counts, repeats=1, repeat_step=())
+        if (loop := self.repeated_loop) is None:
+            return self
+        counts = moved(self.counts, loop, self.counts[loop] // self.repeats - self.counts[loop])
+        return replace(self, counts=counts, repeats=1, repeated_loop=None)
 
 
 def moved(index: Index, loop: int, steps: int) -> Index:

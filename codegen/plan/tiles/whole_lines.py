@@ -47,7 +47,7 @@ def joined(tile: Tile, geometry: Geometry, loop: int, copies: int) -> Tile:
         Shuffle(renumbered(copy, one.left), renumbered(copy, one.right), one.picks)
         for copy, one in product(range(copies), shuffles)
     )
-    kept = once if any(tile.repeat_step[loop : loop + 1]) else tile
+    kept = once if tile.repeated_loop == loop else tile
     return replace(
         kept,
         counts=moved(kept.counts, loop, (copies - 1) * step),
