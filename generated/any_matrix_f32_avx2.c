@@ -165,6 +165,7 @@ static inline void any_matrix_f32_avx2_copy_combined(char *dst, const char *src,
     line[1] = ((const any_matrix_f32_avx2_loose_chunk *)(src + at))[1];
     combiner->end[place] = dst + bytes;
 }
+
 /* Loads runs of the next panel while this panel is worked on: 4 runs at a time, a line of each
  * for every `interval` bytes moved, so that reading and writing overlap evenly. */
 struct any_matrix_f32_avx2_lookahead {

@@ -1,1 +1,1 @@
-"""Render: print a plan as C. Everything was decided before; this only names and formats."""
+"""Emit: turn a plan into a tree of statements, and print that as C."""

@@ -28,7 +28,7 @@ FEW_ROWS = 8
 """Every hardware prefetcher follows this many rows. A strip with fewer gets longer ones."""
 
 COMBINED_ROWS = 512
-"""The most rows in a panel whose stores are combined. Even cuts may add half as many again."""
+"""The rows in a panel whose stores are combined. Cutting a loop evenly may add up to a half."""
 
 SHORT_RUN = 32
 """The length that is assumed for a run-time extent which may be short: see `_with_short_run`."""

@@ -105,10 +105,10 @@ def _instructions(plan: Plan) -> str:
 
 
 def _stores(plan: Plan) -> str:
-    schedule, is_zeros = plan.schedule, not (plan.nest.src.is_in_memory or plan.nest.formula)
+    schedule = plan.schedule
     phrases = (
         schedule.packs and "each panel packed first",
-        "filled with zeros" if is_zeros else _WALKS[schedule.walk],
+        "filled with zeros" if plan.only_zeroes else _WALKS[schedule.walk],
         _STORES.get(schedule.stores),
         schedule.aligns and "aligned to the destination's lines",
         schedule.src_prefetch and f"with the next {schedule.src_prefetch} prefetched",

@@ -10,6 +10,7 @@ from math import prod
 from typing import TypeAlias
 
 from codegen.plan.plan import Plan
+from codegen.plan.tiles.tile import may_reach
 from codegen.targets import KIB, LINE
 
 MAX_SCRATCH = 96 * KIB
@@ -28,8 +29,7 @@ def _requirements(plan: Plan) -> Requirements:
     schedule, instructions = plan.schedule, plan.target.instructions
     yield plan.named_tile, "a tile of the kind that it names"
     geometry = plan.geometry
-    sides = zip(plan.tile.counts, geometry.extents)
-    yield all(count <= n for count, n in sides if isinstance(n, int)), "a tile that fits"
+    yield all(map(may_reach, geometry.extents, plan.tile.counts)), "a tile that fits"
     if schedule.stores != "cached":
         yield instructions.has_nontemporal_stores, "a target with non-temporal stores"
         yield not geometry.updates, "cached stores where the destination is read"
@@ -50,7 +50,7 @@ def _for_rows(plan: Plan) -> Requirements:
     geometry = plan.geometry
     yield plan.schedule.tile in ("any extent", "one lane"), "rows of any length"
     yield not plan.packed, "tiles, to read a packed panel"
-    if geometry.src.is_in_memory or geometry.formula:  # Otherwise the rows are only zeroed.
+    if not plan.only_zeroes:
         yield geometry.common_run != geometry.lane, "a run that both arrays have in common"
         yield not any(geometry.dst.padding), "a destination with no padding"
         is_vector_update = geometry.updates and plan.target.instructions.widths
@@ -59,7 +59,7 @@ def _for_rows(plan: Plan) -> Requirements:
 
 def _for_tiles(plan: Plan) -> Requirements:
     geometry, tile = plan.geometry, plan.tile
-    yield geometry.src.is_in_memory or geometry.formula, "something to load or to convert"
+    yield not plan.only_zeroes, "something to load or to convert"
     if plan.packed:
         yield geometry.src.has_forward_rows, "source rows that run forwards, to pack them"
     if geometry.updates and not plan.stage:

@@ -63,6 +63,11 @@ class Plan:
         return self.schedule.walk == "direct" and self.schedule.stores == "nontemporal"
 
     @property
+    def only_zeroes(self) -> bool:
+        """Whether the nest is block padding that needs no conversion, and so loads nothing."""
+        return not (self.nest.src.is_in_memory or self.nest.formula)
+
+    @property
     def tile_formula(self) -> Formula | None:
         """The conversion that tiles apply. A staged update is applied later, to whole rows."""
         return None if self.nest.updates and self.stage else self.nest.formula

@@ -17,7 +17,8 @@ from codegen.plan.legality import unmet_requirement
 from codegen.plan.plan import Plan
 from codegen.plan.schedule import ROW
 from codegen.plan.tiles.choose import NARROW_VECTOR
-from codegen.symbolic import Size, coefficient, typical
+from codegen.plan.tiles.tile import may_reach
+from codegen.symbolic import coefficient, typical
 from codegen.targets import KIB, LINE
 
 SHORT_ROW = 128
@@ -60,13 +61,12 @@ def legal_plans(plan: Plan, arrays: Arrays) -> Iterator[Plan]:
 
 def zeroed_rows(plan: Plan, arrays: Arrays) -> Plan | None:
     """Block padding has nothing to load, so `memset` writes it."""
-    is_zeros = not (plan.nest.src.is_in_memory or plan.nest.formula)
-    return plan.changed(walk="rows", tile="any extent") if is_zeros else None
+    return plan.changed(walk="rows", tile="any extent") if plan.only_zeroes else None
 
 
 def updated_rows(plan: Plan, arrays: Arrays) -> Plan | None:
     """An update reads the destination, so it may visit each item only once. Rows never overlap."""
-    is_long = plan.nest.updates and _may_reach(plan.nest.common_run, ROW)
+    is_long = plan.nest.updates and may_reach(plan.nest.common_run, ROW)
     return plan.changed(walk="rows", tile="one lane") if is_long else None
 
 
@@ -81,7 +81,7 @@ def updated_from_stage(plan: Plan, arrays: Arrays) -> Plan | None:
 
 def plain_c_rows(plan: Plan, arrays: Arrays) -> Plan | None:
     """With no vectors of our own, the C library's `memcpy` moves a long common run fastest."""
-    is_long = not plan.target.instructions.widths and _may_reach(plan.nest.common_run, SHORT_ROW)
+    is_long = not plan.target.instructions.widths and may_reach(plan.nest.common_run, SHORT_ROW)
     return plan.changed(walk="rows", tile="any extent") if is_long else None
 
 
@@ -109,7 +109,7 @@ def _bypasses_cache(plan: Plan, arrays: Arrays) -> bool:
         least //= 2 if is_crowded or is_evicted or footprint.has_conflicting_loads(plan) else 1
     elif src_rows > FEW_ROWS and _has_unaligned_rows(plan):  # Write-combining them is slow.
         least += least // 2
-    return arrays.nbytes >= least and nest.src.is_in_memory and _may_reach(nest.dst.run_bytes, ROW)
+    return arrays.nbytes >= least and nest.src.is_in_memory and may_reach(nest.dst.run_bytes, ROW)
 
 
 def streamed_runs(plan: Plan, arrays: Arrays) -> Plan | None:
@@ -149,7 +149,8 @@ def lines_from_registers(plan: Plan, arrays: Arrays) -> Plan | None:
         row = machine.followed_rows * item // (2 if has_wide_items(nest) else 1)
         is_banked = nest.src.order[0] == 1 and nest.dst.strides[1] % BANK_STRIDE == 0
         plan = plan.changed(row=min(max(row, SHORT_ROW * is_banked), ROW))
-    if machine.banked_row and has_wide_items(nest):  # It then writes one row at a time.
+    # Repeats would write to several rows in turn, which is slow where memory banks conflict.
+    if machine.banked_row and has_wide_items(nest):
         plan = plan.changed(tile="unrepeated")
     if whole := _loading_whole_lines(plan):
         packed = plan.changed(packs=True, panel=PACKED_PANEL)
@@ -312,10 +313,6 @@ def _has_unaligned_rows(plan: Plan) -> bool:
     """Return whether a plain copy of wide lanes writes rows that start anywhere in a line."""
     nest = plan.nest
     return nest.lane >= WIDE_LANE and not (nest.dst.has_even_rows or nest.formula)
-
-
-def _may_reach(size: Size, least: int) -> bool:
-    return not isinstance(size, int) or size >= least
 
 
 SPECIAL_RULES = zeroed_rows, updated_rows, updated_from_stage, plain_c_rows, plain_c_tiles

@@ -42,6 +42,13 @@ def test_it_is_plain_loops_whatever_the_target():
     assert not re.search(r"[/%]|vec\d|\w \w+\[\d+\]", code)  # a division, a vector or a buffer
 
 
+def test_two_nests_that_are_one_row_each_have_their_own_names():
+    """Three rows of a run-time length are copied at once, and then a fourth is zeroed."""
+    plain, padded = (cg.Layout((3, None), "u1", axes="AB", order=o) for o in ("AB", "A4aB"))
+    source = cg.relayout_kernel(plain, padded).emit(optimize="size")
+    assert source.count("row_bytes = ") == 2
+
+
 @pytest.mark.parametrize("optimize", ["small", "", None, 2])
 def test_an_unknown_aim_is_quoted(optimize, tmp_path):
     with pytest.raises(ValueError, match=f"optimize {optimize!r} is none of"):

@@ -62,7 +62,7 @@ def expand(nests: Sequence[Alternatives], signature: Signature) -> Body:
             chosen = (If(Operation("&&", tests), (call,), chosen),)
         if TO_LINE.name in names_in(chosen):
             chosen = measuring_to_line(plans[0].nest), *chosen
-        dispatch += if_needed(plans[0].nest, chosen, needs_scope=bool(nests[1:] and chosen[1:]))
+        dispatch += if_needed(plans[0].nest, chosen, is_alone=len(nests) == 1)
 
     given = signature.parameters
     body = with_unused(given + SHARE, (*preamble(nests, signature, dispatch), *dispatch))
@@ -76,15 +76,18 @@ def forwarding(function: Function, given: Sequence[Parameter], *more: Size) -> C
     return Call(Variable(function.name), (*(Variable(name) for name, _ in given), *more))
 
 
-def if_needed(geometry: Geometry, body: Body, needs_scope: bool) -> Body:
-    """Put a nest's statements under its conditions, or else in a block if they define names."""
+def if_needed(geometry: Geometry, body: Body, is_alone: bool) -> Body:
+    """Put a nest's statements under its conditions, or else in a block of their own.
+
+    The block keeps the names that they define from other nests. A single statement defines none.
+    """
     if geometry.conditions:
         return (If(Operation("&&", geometry.conditions), body),)
-    return (If(1, body),) if needs_scope else body
+    return body if is_alone or len(body) == 1 else (If(1, body),)
 
 
 def preamble(
-    nests: Sequence[Alternatives], signature: Signature, tests: Body
+    nests: Sequence[Alternatives], signature: Signature, tests: Sequence[object]
 ) -> Iterator[Statement]:
     """Yield the compiled-in values, the early returns, and the sizes that `tests` read."""
     yield from map(Table, signature.tables if nests else (), signature.literals)

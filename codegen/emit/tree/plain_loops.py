@@ -21,14 +21,13 @@ from codegen.symbolic import Operation, Variable
 def plain_loops(nests: Sequence[Alternatives], signature: Signature) -> Body:
     """Return the whole kernel. Each nest has one plan, whose tile divides its extents."""
     tiles = TileFunctions(signature.prefix)
-    tests = tuple(statement for (plan,) in nests for statement in if_needed(plan.nest, (), False))
-    start = tuple(preamble(nests, signature, tests))
+    start = tuple(preamble(nests, signature, [plan.nest.conditions for (plan,) in nests]))
     known = {statement.name for statement in start if isinstance(statement, Let)}
     loops: Body = ()
     for (plan,) in nests:
         nest = _nest(plan, tiles, signature)
         sizes = defining(named for named in constants(nest) if named.name not in known)
-        loops += if_needed(plan.nest, sizes + nest, needs_scope=bool(sizes and nests[1:]))
+        loops += if_needed(plan.nest, sizes + nest, is_alone=len(nests) == 1)
     bytewise = Let("from", Pointer("src"), "reads"), Let("to", Pointer("dst"), "writes")
     body = (*start, *(let for let in bytewise if let.name in names_in(loops)), *loops)
     given = signature.parameters

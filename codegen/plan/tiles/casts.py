@@ -28,7 +28,7 @@ _HALF = SMALL_FLOATS["float16"]
 
 @dataclass(frozen=True)
 class Step:
-    """A macro of templates/casts.c.j2."""
+    """A macro of templates/lanes.j2 if it is inline, and otherwise of templates/casts.c.j2."""
 
     name: str
     takes: str
@@ -246,6 +246,5 @@ def _to_integer(route: _Route, dst: Number) -> None:
             route.then("cast", "f64")
         least, most = dst.limits
         lost = max(most.bit_length() - (24 if route.kind == "f32" else 53), 0)
-        name = "saturate_past_float" if lost else "saturate"
-        route.then(name, whole, (least, most >> lost << lost, most))
+        route.then("saturate", whole, (least, most >> lost << lost, most))
     route.wrap(dst)

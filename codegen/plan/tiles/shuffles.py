@@ -14,7 +14,7 @@ Packing in order gives the interleaves that every instruction set has: n log n o
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from functools import cache
 from itertools import product
 from typing import NamedTuple, TypeAlias
@@ -103,11 +103,9 @@ def zip_network(sources: Sequence[Contents], destinations: Sequence[Contents]) -
     planes, however many channels they have, with no instruction but interleaves.
     """
     count, lanes = len(sources), len(sources[0])
-    low = tuple(lane // 2 + lane % 2 * lanes for lane in range(lanes))
-    high, even = tuple(pick + lanes // 2 for pick in low), tuple(range(0, 2 * lanes, 2))
-    odd, half = tuple(pick + 1 for pick in even), count // 2
-    zips = [(n, n + half, picks) for n in range(half) for picks in (low, high)]
-    unzips = [(2 * n, 2 * n + 1, picks) for picks in (even, odd) for n in range(half)]
+    half, unzipping = count // 2, [tuple(range(first, 2 * lanes, 2)) for first in (0, 1)]
+    zips = [(n, n + half, picks) for n in range(half) for picks in zipping(lanes)]
+    unzips = [(2 * n, 2 * n + 1, picks) for picks in unzipping for n in range(half)]
     for one_round in (zips, unzips) if count % 2 == 0 else ():
         held, shuffles = list(sources), list[Shuffle]()
         for _ in range((count * lanes).bit_length()):
@@ -117,6 +115,12 @@ def zip_network(sources: Sequence[Contents], destinations: Sequence[Contents]) -
             if held == list(destinations):
                 return Network(tuple(shuffles), tuple(range(first + count, first + 2 * count)))
     return None
+
+
+def zipping(lanes: int) -> list[tuple[int, ...]]:
+    """Return the picks that interleave the low halves of two vectors, and those for the high."""
+    low = [lane // 2 + lane % 2 * lanes for lane in range(lanes)]
+    return [tuple(start + pick for pick in low) for start in (0, lanes // 2)]
 
 
 def _packed(needs: list[Contents], lanes: int) -> dict[Contents, Contents]:
@@ -163,15 +167,11 @@ def _merged_pair(low: int | None, high: int | None) -> set[int]:
 @cache
 def _simple_patterns(lanes: int) -> dict[tuple[int, ...], None]:
     """Return the picks that SSE2 does in one instruction, as an ordered set."""
-
-    def patterns() -> Iterator[tuple[int, ...]]:
-        for start in (0, lanes // 2):
-            yield tuple(start + lane // 2 + lane % 2 * lanes for lane in range(lanes))
-        if lanes <= 4:
-            # With four lanes or two, each half of the result may be any lanes of one input.
-            halves = list(product(range(lanes), repeat=lanes // 2))
-            for low, high in product(halves, halves):
-                for low_start, high_start in ((0, lanes), (lanes, 0), (0, 0)):
-                    yield (*(p + low_start for p in low), *(p + high_start for p in high))
-
-    return dict.fromkeys(patterns())
+    patterns = zipping(lanes)
+    if lanes <= 4:
+        # With four lanes or two, each half of the result may be any lanes of one input.
+        halves = list(product(range(lanes), repeat=lanes // 2))
+        for low, high in product(halves, halves):
+            for low_start, high_start in ((0, lanes), (lanes, 0), (0, 0)):
+                patterns.append((*(p + low_start for p in low), *(p + high_start for p in high)))
+    return dict.fromkeys(patterns)

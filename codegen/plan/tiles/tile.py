@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from codegen.plan.tiles.shuffles import Network
+from codegen.symbolic import Size
 
 Index: TypeAlias = tuple[int, ...]
 Pieces: TypeAlias = tuple[Index, ...]
@@ -53,3 +54,8 @@ class Tile:
 
 def moved(index: Index, loop: int, steps: int) -> Index:
     return (*index[:loop], index[loop] + steps, *index[loop + 1 :])
+
+
+def may_reach(size: Size, least: int) -> bool:
+    """Return whether `size` is at least `least`, or is left to run time and so may be."""
+    return not isinstance(size, int) or size >= least

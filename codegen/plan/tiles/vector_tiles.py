@@ -27,7 +27,7 @@ from math import gcd, inf, prod
 
 from codegen.lower.geometry import Geometry, Side
 from codegen.plan.tiles.shuffles import derive_network, zip_network
-from codegen.plan.tiles.tile import Index, Pieces, Tile, moved
+from codegen.plan.tiles.tile import Index, Pieces, Tile, may_reach, moved
 from codegen.symbolic import Size, typical
 from codegen.targets import SEGMENT, InstructionSet
 
@@ -44,10 +44,9 @@ def vector_tiles(geometry: Geometry, instructions: InstructionSet) -> Iterator[T
     fields = prod(typical(geometry.extents[loop]) for loop in geometry.field_loops)
     for segment in instructions.widths:
         lanes = segment // geometry.lane
-        if (
-            not _reaches(instructions, geometry.lane, segment)
-            and typical(geometry.common_run) < segment
-        ):
+        # A wider segment needs an instruction that permutes all of it, or else nothing to shuffle.
+        permutes = segment == SEGMENT or geometry.lane >= (instructions.permutes_from or inf)
+        if not permutes and typical(geometry.common_run) < segment:
             continue
         sides = geometry.src, geometry.dst
         boxes = product(*(_filling_boxes(side, lanes) for side in sides))
@@ -80,7 +79,7 @@ def _zipped(geometry: Geometry, counts: Index, segment: int) -> Iterator[Tile]:
     Those need an even number of vectors, so the box is also tried at twice its size.
     """
     lanes = segment // geometry.lane
-    roomy = (n for n in geometry.loops if _has_room(geometry.extents[n], 2 * counts[n]))
+    roomy = (n for n in geometry.loops if may_reach(geometry.extents[n], 2 * counts[n]))
     for sides in (counts, *(moved(counts, loop, counts[loop]) for loop in roomy)):
         if prod(sides) <= MAX_TILE_VECTORS * lanes:
             loaded, stored = (_vectors(side, sides, lanes) for side in (geometry.src, geometry.dst))
@@ -204,7 +203,7 @@ def _boxes(
     loop, extent = chain[0], extents[chain[0]]
     fewest, without_overlap = -(-lanes // run), lanes // gcd(run, lanes)
     for count in {fewest, without_overlap} - {1}:
-        if not isinstance(extent, int) or count < extent:
+        if may_reach(extent, count + 1):
             yield {loop: count}
     if isinstance(extent, int):
         for rest in _boxes(extents, chain[1:], lanes, run * extent):
@@ -237,7 +236,7 @@ def _side_by_side(tile: Tile, geometry: Geometry, instructions: InstructionSet) 
     if 2 * tile.width not in instructions.widths:
         return
     for side in (geometry.dst, geometry.src):
-        roomy = (n for n in side.order if _has_room(geometry.extents[n], 2 * tile.counts[n]))
+        roomy = (n for n in side.order if may_reach(geometry.extents[n], 2 * tile.counts[n]))
         if (loop := next(roomy, None)) is not None:
             wider = replace(
                 tile,
@@ -260,12 +259,3 @@ def _doubled(
         else (*pieces, *(moved(piece, loop, tile.counts[loop]) for piece in pieces))
         for pieces in vectors
     )
-
-
-def _reaches(instructions: InstructionSet, lane: int, segment: int) -> bool:
-    """Return whether one instruction moves lanes of this size anywhere within such a segment."""
-    return segment == SEGMENT or lane >= (instructions.permutes_from or inf)
-
-
-def _has_room(extent: Size, count: int) -> bool:
-    return not isinstance(extent, int) or count <= extent
