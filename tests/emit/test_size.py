@@ -42,11 +42,12 @@ def test_it_is_plain_loops_whatever_the_target():
     assert not re.search(r"[/%]|vec\d|\w \w+\[\d+\]", code)  # a division, a vector or a buffer
 
 
-def test_two_nests_that_are_one_row_each_have_their_own_names():
-    """Three rows of a run-time length are copied at once, and then a fourth is zeroed."""
-    plain, padded = (cg.Layout((3, None), "u1", axes="AB", order=o) for o in ("AB", "A4aB"))
+def test_each_nest_keeps_its_names_to_itself():
+    """Both nests name the length of a row, though one has no loop to define it in."""
+    plain, padded = (cg.Layout((5, None), "u1", axes="AB", order=o) for o in ("AB", "A3aB"))
     source = cg.relayout_kernel(plain, padded).emit(optimize="size")
     assert source.count("row_bytes = ") == 2
+    assert "\n    const intptr_t row_bytes" not in source
 
 
 @pytest.mark.parametrize("optimize", ["small", "", None, 2])

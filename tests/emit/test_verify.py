@@ -76,10 +76,12 @@ def test_the_verifier_refuses(module, kind, edit, problem):
             AssertionError,
             "bounds",
         ),
-        # Write-combining reads the stage's margins.
+        # Write-combining reads a line before the stage, which here has no margin.
         (
-            nodes.Buffer,
-            lambda node: [replace(node, count=node.count - 128)],
+            nodes.Let,
+            lambda node: [
+                replace(node, value=Pointer("margined")) if node.name == "stage" else node
+            ],
             AssertionError,
             "bounds",
         ),
