@@ -107,6 +107,10 @@ class GroupFunction:
             self.storing = f"store_complex_{plain}"
         elif are_casts_of_16(tail, 8, "u16", "u8"):
             self.storing = "store_low_bytes"  # On AVX2, gcc's casts take twice the instructions.
+        elif tail and count < len(entries) and casts.size_of(tail[0].takes) < pipeline.widest:
+            # Each chunk now fills half a register. gcc would join them through memory, and a wide
+            # load from two narrow stores has to wait until both have reached the cache.
+            self.storing, self.paired = "store_paired", Lanes(2 * count)
         elif tail:
             self.storing = "store_narrowed"
         # NEON's table lookups spread 16 bytes over 4 vectors in fewer instructions than casts do.

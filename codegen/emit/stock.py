@@ -35,7 +35,7 @@ from codegen.lower.passes import (
 )
 from codegen.lower.strands import LEAST_BAND
 from codegen.plan import stock_tuning as tuning
-from codegen.plan.tiles.casts import items_per_group, size_of
+from codegen.plan.tiles.casts import items_per_group
 from codegen.plan.tiles.choose import LOAD_COST, SHUFFLE_COST, STORE_COST, cycles_of
 from codegen.plan.tiles.stock import (
     BLOCKS,
@@ -60,6 +60,9 @@ RANGE_BAND = 256
 RANGE_GROUPS = 128, 32, 16, 8
 """The lengths of its vectorised loops. Each ends by combining a vector's lanes, which a long loop
 does less often. The short ones are the usual sizes of blocks."""
+
+_RESIZED = "int8", "int16", "int32", "float32"
+"""The types that an integer becomes in an instruction or two."""
 
 
 class Mover(NamedTuple):
@@ -132,7 +135,6 @@ def render_stock(instructions: InstructionSet) -> tuple[str, str]:
         "passes": passes,
         "helpers": helpers,
         "tuning": tuning,
-        "size_of": size_of,
         "shuffled_as": LaneType.for_shuffle,
         "FEW_CHANNELS": FEW_CHANNELS,
         "LEAST_BAND": LEAST_BAND,
@@ -235,10 +237,12 @@ def _pass(formula: Formula, instructions: InstructionSet) -> Pass:
     groups = [nodes.Convert(Pointer("src"), Pointer("dst"), (), pattern) for pattern in patterns]
     functions = ConversionFunctions(formula, instructions, groups, prefix=f"{name}_")
     signature = Signature(name, (), formula.values, formula.work.size)
-    # A cast between floats is one instruction, so its loop must be unrolled to be worth running.
-    is_brief = not formula.stages and {formula.src.name, formula.dst.name} <= set(FLOATS)
-    step, width = max(items, is_brief * LINE // formula.dst.size), 0
+    # A cast of one or two instructions must be unrolled, or its loop would cost more than it does.
+    src, dst = formula.src, formula.dst
+    is_resize = src.is_integer and dst.name in _RESIZED and src.size <= 2 * dst.size
+    is_brief = not formula.stages and (is_resize or {src.name, dst.name} <= set(FLOATS))
+    step, width = max(items, is_brief * LINE // dst.size), 0
     if instructions.has_nontemporal_stores and not formula.reads_dst:
-        stored = functions.lane_counts[0].count * formula.dst.size // formula.src.parts
+        stored = functions.lane_counts[0].count * dst.size // src.parts
         width = min(max(stored, SEGMENT), instructions.widths[0])
     return Pass(name, signature, patterns, functions, step, width)

@@ -117,7 +117,12 @@ def _pass(takes: Number, gives: Number, group: tuple[Stage, ...], work: Number) 
 def _casts(src: Number, dst: Number) -> tuple[Formula, ...]:
     first, last = replace(src, is_swapped=False), replace(dst, is_swapped=False)
     stops = [first, last]
-    if first != last and src.parts == 1:
+    if first != last and all(n.is_integer and n.bits >= 8 for n in stops):
+        # These wrap, so a sign matters only in a source that is widened. Casts that differ in
+        # their other signs share a pass.
+        takes = first if src.size < dst.size else _unsigned(src.size)
+        stops = [takes, Number.named(f"int{dst.bits}")]
+    elif first != last and src.parts == 1:
         wide = _widened(first)
         stops[1:1] = [wide, _between(wide, last.part), last.part] if wide != last else []
     casts = (Formula(*pair) for pair in pairwise(stops) if pair[0] != pair[1])
