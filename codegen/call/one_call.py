@@ -36,7 +36,6 @@ from codegen.call.together import copy_stacked
 from codegen.describe.arguments import Array, Axes, NamedSizes, named_sizes, perm_or_reversed
 from codegen.describe.conversion import Conversion
 from codegen.describe.converter import Converter, axis_named, converter_for
-from codegen.describe.digits import storage_shape
 from codegen.describe.layout import Layout
 from codegen.describe.order import Orders, logical_shape, parse_orders, permuting
 from codegen.describe.pattern import Steps, describe_pattern, ungrouped
@@ -351,8 +350,10 @@ def _rearrange(
         items = copy(None, src, converter.for_orders(None), threads)
         _rearrange(dst, items, Converter(dst.dtype), shape, steps, threads)
     else:  # Splitting an axis never needs a copy, whatever its stride.
-        src = src.reshape(storage_shape(steps.split, orders.source, given))
-        dst = dst.reshape(storage_shape(steps.split, orders.destination, made))
+        src = src.reshape(
+            steps.split if given == 1 else (*steps.split[:-1], steps.split[-1] // given)
+        )
+        dst = dst.reshape(converter.packed(steps.permuted))
         if src.dtype.names and not converter.formula:
             check_packed_axis(src, steps.perm)
         split = converter.split(shape, steps.split).for_orders(orders)

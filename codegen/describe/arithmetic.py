@@ -1,8 +1,8 @@
 """The language that stages are written in: + - * /, and a few named operations.
 
 A stage is a Python function in that language. Called with arrays, it is the numpy reference. Called
-with `Term`s, it gives the expression that templates/conversion.c.j2 prints. Each operation is a numpy
-function here, and a macro of the same name in templates/operations.c.j2.
+with `Term`s, it gives the expression that templates/conversion.c.j2 prints. Each operation is a
+numpy function here, and a macro of the same name in templates/operations.c.j2.
 """
 
 from __future__ import annotations

@@ -137,25 +137,12 @@ class Converter(NamedTuple):
         bits = Number.named(f"uint{loose.bits}", is_packed=True)
         return first, Converter(self.result, Formula(Number.of(byte), bits))
 
-    def split(self, shape: Sequence[int], into: Sequence[int]) -> Converter:
+    def split(self, shape: tuple[int, ...], into: tuple[int, ...]) -> Converter:
         """Return the converter for the input after a reshape has split its axes."""
-        if not self.follows or 0 in shape:
-            return self._replace(follows=())
-        follows = [Follow()] * len(into)
-        for axis, (step, block) in enumerate(self.follows):
-            item = prod(shape[axis + 1 :])
-            for part, extent in enumerate(into):
-                # One step of this part is `weight` steps of the axis, if it belongs to the axis.
-                weight = prod(into[part + 1 :]) // item
-                if extent == 1 or not 1 <= weight < shape[axis] or block % (weight * extent) == 0:
-                    continue
-                is_even = weight * extent % block == 0 or weight * extent == shape[axis]
-                if weight % block == 0:
-                    follows[part] = Follow(weight // block * step)
-                elif block % weight == 0 and is_even:
-                    follows[part] = Follow(step, block // weight)
-                else:
-                    return self._unblocked(axis).split(shape, into)
+        if not self.follows:
+            return self
+        if isinstance(follows := _split(self.follows, shape, into), int):
+            return self._unblocked(follows).split(shape, into)
         return self.following(follows)
 
     def following(self, follows: Sequence[Follow]) -> Converter:
@@ -185,6 +172,29 @@ class Converter(NamedTuple):
         wider = (Follow(follow.step * block, follow.block) for follow in outer)
         repeated = self._with_tables(lambda t: np.repeat(t.reshape(-1, step), block, 0).ravel())
         return repeated._replace(follows=(*wider, Follow(step), *self.follows[axis + 1 :]))
+
+
+@lru_cache(maxsize=256)
+def _split(
+    whole: tuple[Follow, ...], shape: tuple[int, ...], into: tuple[int, ...]
+) -> tuple[Follow, ...] | int:
+    """Return how the values follow the parts, or else an axis whose blocks those parts cut."""
+    follows = [Follow()] * len(into)
+    for axis, (step, block) in enumerate(whole if all(shape) else ()):
+        item = prod(shape[axis + 1 :])
+        for part, extent in enumerate(into):
+            # One step of this part is `weight` steps of the axis, if it belongs to the axis.
+            weight = prod(into[part + 1 :]) // item
+            if extent == 1 or not 1 <= weight < shape[axis] or block % (weight * extent) == 0:
+                continue
+            is_even = weight * extent % block == 0 or weight * extent == shape[axis]
+            if weight % block == 0:
+                follows[part] = Follow(weight // block * step)
+            elif block % weight == 0 and is_even:
+                follows[part] = Follow(step, block // weight)
+            else:
+                return axis
+    return tuple(follows)
 
 
 def _with_last(shape: Sequence[Any], times: int, over: int, convert: object) -> tuple[Any, ...]:

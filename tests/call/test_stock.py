@@ -36,7 +36,7 @@ from tests.support.effort import HOST_TARGETS, each_host_target, examples
 from tests.support.processes import output_of
 from tests.support.relayouts import check_bytes
 from tests.support.routes import by_route, recording_routes
-from tests.support.strided import SMALL_CACHES, random_copies
+from tests.support.strided import SMALL_CACHES, random_copies, small_blocks
 
 
 @cache
@@ -212,6 +212,54 @@ def test_evenly_spaced_rows_need_no_tables_however_they_end(target, plans, machi
         assert items >= {b"1", b"2", b"4", b"8"}
     if TARGETS[target].instructions.has_nontemporal_stores:
         assert any(s.is_staged for s in regular) == (machine == "small_caches")
+
+
+@each_host_target
+@pytest.mark.usefixtures("through_stock")
+@pytest.mark.parametrize("machine", ["small_caches", "zen_3"])
+def test_small_blocks_are_gathered_by_a_pattern(target, plans, machine, request):
+    if machine == "zen_3":
+        request.getfixturevalue(machine)
+    for number, (a, perm) in enumerate(small_blocks()):
+        check_transpose(a, perm, offset=number % 7 * 8, threads=number % 3 + 1)
+    patterns = [p.schedule for p in plans if ffi.string(p.schedule.mover).startswith(b"pattern")]
+    if TARGETS[target].instructions.shuffles_bytes and TARGETS[target].instructions.widths:
+        assert len(patterns) > len(plans) // 3
+        assert any(s.stretch for s in patterns) == (machine == "small_caches")
+
+
+@each_host_target
+@pytest.mark.usefixtures("through_stock")
+def test_short_rows_with_gaps_between_them_are_moved_across_the_columns(target, plans):
+    for dtype, channels, step in product(("u1", "u2", "V3", "u8", "V40"), (1, 3, 7), (1, -1)):
+        planes = random_array((channels, 2, 1300), dtype)[..., ::step]
+        pixels = random_array((2, 1303, channels + 1), dtype, 1).copy()
+        wanted = pixels.copy()
+        wanted[:, 2:-1, 1:] = planes.transpose(1, 2, 0)
+        cg.copyto(pixels[:, 2:-1, 1:], planes.transpose(1, 2, 0), threads=2)
+        assert_same(pixels, wanted)
+    for dtype, made in product(("u1", "f4", "f8"), ("i2", "f4", "c16")):
+        plane, pixels = np.arange(2500).astype(dtype), np.zeros((2500, 3), made)
+        cg.copyto(pixels[:, 1], plane, convert=cg.Cast(made))
+        assert np.array_equal(pixels, plane[:, None] * [0, 1, 0])
+    crossed = [p.schedule for p in plans if p.schedule.is_regular and not p.schedule.kind]
+    assert {(s.row_units > 1, s.is_staged) for s in crossed} >= {(0, 0), (1, 0), (0, 1)}
+
+
+@each_host_target
+@pytest.mark.usefixtures("through_stock")
+@pytest.mark.parametrize("threads", [1, 3])
+def test_an_overflow_in_any_threads_share_warns_and_the_next_call_does_not(target, threads):
+    casts = [("f8", "f4", 1e300), ("c16", ">c8", 1e300j), ("f4", "f2", 65520), (">f4", ">f2", -1e5)]
+    casts += [("f8", "f2", 65520), ("i4", "f2", 70_000), ("u2", "f2", 65535)]
+    for (dtype, wanted, value), row in product(casts, (0, 101, 202)):
+        a = np.ones((203, 70), dtype)
+        a[row, -1] = value
+        with pytest.warns(RuntimeWarning, match="overflow"):
+            cg.ascontiguousarray(a.T, wanted, threads=threads)
+        a[row, -1] = 2
+        with np.errstate(over="raise"):
+            assert cg.ascontiguousarray(a.T, wanted, threads=threads)[-1, row] == 2
 
 
 @each_host_target
@@ -398,6 +446,8 @@ def test_a_plan_shares_out_every_byte_once(target):
         (np.empty((480, 640, 3), "u1")[..., ::-1], "rgb_from_bgr"),
         (np.broadcast_to(np.empty((480, 640, 1), "u1"), (480, 640, 3)), "rgb_from_grey"),
         (np.empty((480, 640, 3), "u1")[..., 1], "gather"),
+        (np.empty((9000, 4, 4), "f4").swapaxes(1, 2), "pattern"),
+        (np.empty((56, 4, 56, 4, 3), "u2").transpose(0, 2, 4, 1, 3), "pattern"),
         (np.empty((500, 700), "f4").T, "matrix"),
         (np.empty((50, 70, 4), "f4").swapaxes(0, 1), "matrix_2x4_of_16"),
         (np.empty((50, 70, 16), "f4").swapaxes(0, 1), "items"),

@@ -23,12 +23,27 @@ from tests.corpus.case import Buffer, Call, Case, aligned, poisoned
 from tests.support.arrays import random_array
 from tests.support.like_numpy import TILED_RECORDS
 from tests.support.routes import move_with
-from tests.support.strided import SMALL_CACHES
+from tests.support.strided import SMALL_CACHES, small_blocks
 
 
 def stock_case(cases):
     calls = (_through_stock(call) for case in cases for call in case.calls if call.arguments)
-    return Case("stock", _source, (*calls, *_stacks(), *_weaves(), *_records()), _declarations)
+    return Case(
+        "stock",
+        _source,
+        (*calls, *_small_blocks(), *_stacks(), *_weaves(), *_records()),
+        _declarations,
+    )
+
+
+def _small_blocks():
+    for a, perm in small_blocks():
+        view, memory, recorder = a.transpose(perm), a if a.base is None else a.base, _Recorder()
+        dst = poisoned(wanted := view.copy())
+        how = Converter(a.dtype), straight(a.ndim), view.shape
+        move_with(Stock(recorder, SMALL_CACHES), view, dst, *how)
+        label = f"stock, {a.shape} of {a.dtype} with strides {a.strides}, perm {perm}"
+        yield Call(label, recorder.statement([dst, memory]), (Buffer(dst), Buffer(memory)), wanted)
 
 
 def _stacks():

@@ -77,7 +77,8 @@ class Case:
         )
         fixed = random.choice([shape, shape, short_axes_only(shape, orders.blocked)])
         dense = Copy(np.dtype(dtype), fixed, orders, converter.formula, converter.follows)
-        self.request, self.sizes = with_strides(dense, shape, self.src.strides, self.dst.strides)
+        self.request, sizes = with_strides(dense, shape, self.src.strides, self.dst.strides)
+        self.sizes = sizes._replace(shape=shape)  # A blocked source is stored in another shape.
         self.plans = drawn_plans(self.request, self.target, random, **wanted)
 
     def _array(self, shape, dtype, is_number):

@@ -1,10 +1,12 @@
 """Seeded copies of every kind of shape, for the stock kernels, which take one with no compile."""
 
+from itertools import product
 from math import prod
 
 import numpy as np
 
 from codegen.targets import KIB, Machine
+from tests.support.arrays import random_array
 
 ITEM_BYTES = [1, 1, 1, 2, 2, 4, 4, 4, 8, 8, 16, 3, 5, 6, 12, 24, 67, 1100]
 
@@ -47,3 +49,23 @@ def random_copies(count, most_bytes, seed=0):
         permuted = [shape[axis] for axis in perm]
         strides = random_strides(random, shape, True), random_strides(random, permuted)
         yield np.dtype(f"V{size}"), shape, perm, strides
+
+
+def small_blocks():
+    """Yield arrays with permutations that reorder small matrices, patches and blocks of weights.
+
+    Each view begins and ends where its memory does, so a load past an item is one past a buffer.
+    """
+    blocks = [
+        ((1501, 4, 4), (0, 2, 1)),
+        ((1103, 5, 7), (0, 2, 1)),
+        ((302, 12, 12), (0, 2, 1)),
+        ((9, 4, 61, 4, 3), (0, 2, 4, 1, 3)),
+        ((3, 14, 11, 14, 3), (0, 2, 4, 1, 3)),
+        ((3, 16, 9, 4, 4, 9), (0, 2, 5, 3, 1, 4)),
+        ((27, 5, 203, 2), (2, 0, 3, 1)),
+    ]
+    for number, (dtype, (shape, perm)) in enumerate(product(("u1", "u2", "V3", "u4"), blocks)):
+        a = random_array(shape, dtype).copy()
+        yield a, perm
+        yield np.flip(a, number % a.ndim), perm
