@@ -4,6 +4,7 @@ A mapped file would count as resident, and would kill the process on a full disk
 """
 
 import os
+import sys
 from collections.abc import Iterator
 from itertools import product
 from typing import Any, NamedTuple
@@ -23,7 +24,7 @@ class StoredArray(NamedTuple):
 
     def read(self, slab: Slab, memory: memoryview) -> None:
         # The system reads ahead only of sequential reads, so all of the slab's are announced.
-        if hasattr(os, "posix_fadvise"):
+        if sys.platform != "win32" and hasattr(os, "posix_fadvise"):
             for offset, run in self.runs(slab, memory):
                 os.posix_fadvise(self.file.fileno(), offset, len(run), os.POSIX_FADV_WILLNEED)
         for offset, run in self.runs(slab, memory):
