@@ -61,7 +61,7 @@ RANGE_GROUPS = 128, 32, 16, 8
 """The lengths of its vectorised loops. Each ends by combining a vector's lanes, which a long loop
 does less often. The short ones are the usual sizes of blocks."""
 
-_RESIZED = "int8", "int16", "int32", "float32"
+_RESIZED = "int8", "int16", "int32", "float32", "float64"
 """The types that an integer becomes in an instruction or two."""
 
 

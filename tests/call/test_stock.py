@@ -230,7 +230,7 @@ def test_small_blocks_are_gathered_by_a_pattern(target, plans, machine, request)
 
 @each_host_target
 @pytest.mark.usefixtures("through_stock")
-def test_short_rows_with_gaps_between_them_are_moved_across_the_columns(target, plans):
+def test_gaps_between_the_items_or_short_rows_of_dst_are_left_alone(target, plans):
     for dtype, channels, step in product(("u1", "u2", "V3", "u8", "V40"), (1, 3, 7), (1, -1)):
         planes = random_array((channels, 2, 1300), dtype)[..., ::step]
         pixels = random_array((2, 1303, channels + 1), dtype, 1).copy()
@@ -238,12 +238,27 @@ def test_short_rows_with_gaps_between_them_are_moved_across_the_columns(target, 
         wanted[:, 2:-1, 1:] = planes.transpose(1, 2, 0)
         cg.copyto(pixels[:, 2:-1, 1:], planes.transpose(1, 2, 0), threads=2)
         assert_same(pixels, wanted)
-    for dtype, made in product(("u1", "f4", "f8"), ("i2", "f4", "c16")):
-        plane, pixels = np.arange(2500).astype(dtype), np.zeros((2500, 3), made)
-        cg.copyto(pixels[:, 1], plane, convert=cg.Cast(made))
-        assert np.array_equal(pixels, plane[:, None] * [0, 1, 0])
-    crossed = [p.schedule for p in plans if p.schedule.is_regular and not p.schedule.kind]
-    assert {(s.row_units > 1, s.is_staged) for s in crossed} >= {(0, 0), (1, 0), (0, 1)}
+    for dtype, made, channels in product(("u1", "f4", "f8"), ("i2", "f4", "c16"), (1, 2)):
+        planes = np.arange(channels * 9100).astype(dtype).reshape(channels, 70, 130)
+        for perm in (1, 2, 0), (2, 1, 0):
+            view = planes.transpose(perm)
+            pixels = np.zeros((*view.shape[:2], 3), made)
+            cg.copyto(pixels[..., :channels], view, convert=cg.Cast(made), threads=2)
+            assert np.array_equal(pixels, np.pad(view, [(0, 0), (0, 0), (0, 3 - channels)]))
+    by_items = [plan.schedule for plan in plans if ffi.string(plan.schedule.mover) == b"items"]
+    assert {s.is_staged for s in by_items if s.spacing} == {False, True}
+    assert {s.is_staged for s in by_items if s.is_regular} == {False, True}
+
+
+@each_host_target
+@pytest.mark.usefixtures("through_stock")
+def test_a_broadcast_item_of_any_size_fills_rows_of_any_length(target, plans):
+    for dtype, nbytes in product(("u1", "u2", "u4", "u8", "V16"), (64, 80, 208, 70_000)):
+        items = random_array((5, 1), dtype)
+        rows = np.broadcast_to(items, (5, nbytes // items.itemsize))
+        check_transpose(rows, (0, 1), offset=nbytes % 48, threads=2)
+    fills = [plan.schedule for plan in plans if ffi.string(plan.schedule.mover) == b"fill"]
+    assert {s.unit_lanes for s in fills} >= {1, 2, 4, 8}
 
 
 @each_host_target
