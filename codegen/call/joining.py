@@ -29,7 +29,7 @@ from codegen.call.operands import (
     operand,
     operands,
 )
-from codegen.call.route import apart_from, copy, is_tiny, numpy_stacks_faster
+from codegen.call.route import CALLS_APART, apart_from, copy, is_tiny, numpy_stacks_faster
 from codegen.call.tensors import cast_as_torch_does, is_tensor, stacked_by_torch, untraced
 from codegen.call.threads import checked_threads
 from codegen.call.together import Part, copy_stacked, plan_stacked, plan_together
@@ -171,8 +171,10 @@ def _plan_concatenate(
     kinds = {(one.shape, one.strides, id(one.dtype)): one for one in arrays}.values()
     if not (shape := _joined_shape(arrays, axis)) or (out is not None and dtype is not None):
         return LEFT_TO_NUMPY
-    # Arrays that differ in layout or dtype each cost Python a step, too much for small ones.
-    if len(kinds) > 1 and is_tiny(prod(shape) // len(arrays)):
+    # Arrays that differ in layout or dtype each cost Python a step, too much for small ones. A
+    # step is longer if they are too many to weave.
+    steps = len(arrays) * (CALLS_APART if len(arrays) > FEW_ARRAYS else 1)
+    if len(kinds) > 1 and is_tiny(prod(shape) // steps):
         return LEFT_TO_NUMPY
     if dtype is not None and not all(allowed_cast(one.dtype, dtype, casting) for one in kinds):
         return LEFT_TO_NUMPY  # The trial below would repeat numpy's warnings about such a cast.

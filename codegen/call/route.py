@@ -34,11 +34,15 @@ from codegen.describe.numbers import SMALL_FLOATS
 from codegen.describe.order import Orders, straight
 from codegen.describe.sizes import NO_SIZES
 from codegen.lower.key import nest_key
-from codegen.targets import KIB, MIB, Target
+from codegen.lower.strands import WIDEST_RECORD
+from codegen.targets import KIB, LINE, MIB, Target
 
 TINY_ITEMS = 2_000
 """A copy of fewer items goes to numpy if `dst[...] = src` can do it, because numpy finishes in the
 time that it takes us to call C."""
+
+CALLS_APART = 4
+"""Copying one array of a join by itself takes Python as long as this many plain calls."""
 
 LONG_ROW = 1 * KIB
 """numpy is as fast as the cache allows on contiguous runs of at least this many bytes."""
@@ -325,9 +329,14 @@ def numpy_stacks_faster(first: Array, count: int, axis: int) -> bool:
     """Whether to hand a join to numpy before even looking at each of its arrays."""
     if is_tiny(first.size * count):
         return True
-    is_end_to_end = axis == 0 or prod(first.shape[axis:]) * first.itemsize >= LONG_ROW
-    is_large = first.nbytes >= LARGE_BYTES and first.nbytes * count >= STRAIGHT_BYTES
-    return is_end_to_end and first.flags.c_contiguous and not is_large
+    if first.nbytes >= LARGE_BYTES and first.nbytes * count >= STRAIGHT_BYTES:
+        return False
+    rows, is_dense = prod(first.shape[:axis]), first.flags.c_contiguous
+    if is_dense and (rows == 1 or first.nbytes >= rows * LONG_ROW):
+        return True
+    # Wide records are copied array by array, which pays only if numpy is slow on each array.
+    is_wide = first.nbytes >= rows * LINE and first.nbytes * count > rows * WIDEST_RECORD
+    return is_wide and is_tiny(rows if is_dense else first.size // CALLS_APART)
 
 
 def _has_vector_loop(formula: Formula | None) -> bool:

@@ -137,7 +137,7 @@ def _between(src: Number, dst: Number) -> Number:
         return Number.named("int32") if dst.size <= 4 else dst
     if src.is_integer and dst.name in NARROW:  # An integer that float32 rounds overflows anyway.
         return FLOAT32
-    if src.size == 8 or (src.is_integer and dst == FLOAT64):
+    if src.size == 8 or (src.is_integer and dst.name in ("bool", "float64")):
         return src
     return FLOAT64 if src.name in ("int32", "uint32") and dst != FLOAT32 else FLOAT32
 

@@ -25,6 +25,9 @@ from codegen.targets import KIB, LINE
 WIDEST_RECORD = 1 * KIB
 """In a wider record few strands share a cache line, so weaving them gains nothing."""
 
+MOST_STRANDS = 32
+"""A copy with more strands than this fills whole vectors of a record, so it is faster by itself."""
+
 BAND_BYTES = 16 * KIB
 """Half the first-level cache, so that a band's records stay there from one strand to the next. A
 shorter band would not repay the set-up of each strand."""
@@ -150,7 +153,10 @@ def weave_of(
     steps = list(zip(*loops, *unused))  # For each side of each copy, its stride in every loop.
     casts, moves = list[Strand](), list[Strand]()
     for number, one in enumerate(copies):
-        for strand in _strands_of(one, rank, *steps[2 * number : 2 * number + 2]):
+        strands = list(_strands_of(one, rank, *steps[2 * number : 2 * number + 2]))
+        if len(strands) > MOST_STRANDS:
+            return None
+        for strand in strands:
             *first, last = _casting(strand, one.formula, stage) if one.formula else [strand]
             casts += first
             moves.append(last)
