@@ -67,6 +67,33 @@ def numpys_best() -> Iterator[Timing]:
         yield _race(f"{name}, in 8 parts", "stack", [part.copy() for part in np.split(a, 8)])
 
 
+def small_blocks() -> Iterator[Timing]:
+    """No axis at the inner end of either array is long enough for a tile."""
+    for name, shape, dtype, perm in [
+        ("4 x 4 matrices", (100_000, 4, 4), "f4", (0, 2, 1)),
+        ("3 x 3 matrices", (100_000, 3, 3), "f4", (0, 2, 1)),
+        ("4 x 4 patches of RGB", (448, 4, 56, 4, 3), "f2", (0, 2, 4, 1, 3)),
+        ("16 x 16 patches of RGB", (112, 16, 14, 16, 3), "u1", (0, 2, 4, 1, 3)),
+        ("weights to OIhw4i16o4i", (16, 16, 16, 4, 4, 9), "i1", (0, 2, 5, 3, 1, 4)),
+    ]:
+        for times in 1, 16:
+            view = _array((times * shape[0], *shape[1:]), dtype).transpose(perm)
+            yield _race(f"{name}, {view.nbytes / 1e6:.1f} MB", "ascontiguousarray", view)
+
+
+def gaps() -> Iterator[Timing]:
+    """The destination is some of the channels of an image, so each item is a store of its own."""
+    for dtype in "u1", "f4":
+        rgba, planes = _array((540, 960, 4), dtype), np.ones((3, 540, 960), dtype)
+        for name, dst, src in [
+            ("a plane to one channel", rgba[..., 1], planes[0]),
+            ("a transposed plane to one channel", rgba[..., 1], planes[0].T.copy().T),
+            ("RGB to RGBA", rgba[..., :3], planes.reshape(540, 960, 3)),
+            ("planes to RGBA", rgba[..., :3], planes.transpose(1, 2, 0)),
+        ]:
+            yield _race(f"{name}, {dtype}", "copyto", dst, src)
+
+
 def recipes() -> Iterator[Timing]:
     """Those of docs/from-numpy.md. One whose library is absent is left out."""
     frame, cube = _array((1080, 1920, 3), "u1"), _array((128, 128, 128), "u4")
@@ -166,5 +193,7 @@ if __name__ == "__main__":
         _print("Volumes to Fortran order", fortran_order())
         _print("Stacks along the last axis", stacks())
         _print("Where numpy is at its best", numpys_best())
+        _print("Small blocks", small_blocks())
+        _print("Gaps in the destination", gaps())
         _print("Recipes", recipes())
         _print("In place, beside numpy's copy", in_place())

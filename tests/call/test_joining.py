@@ -26,7 +26,7 @@ from tests.support.like_numpy import (
     dtypes,
     outcome,
 )
-from tests.support.routes import ROUTES, by_route, set_thresholds_to_zero
+from tests.support.routes import ROUTES, by_route, recording_routes, set_thresholds_to_zero
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::RuntimeWarning", "ignore::numpy.exceptions.ComplexWarning"
@@ -471,3 +471,23 @@ def test_many_small_parts_are_left_to_numpy(monkeypatch):
 
 def test_a_dask_array_is_a_sequence_to_concatenate():
     assert cg.concatenate(da.ones((2, 3, 4)), np.int64(1)).compute().shape == (3, 8)
+
+
+@pytest.mark.parametrize(
+    ("count", "shape", "is_ours"),
+    [(100, (20, 224), False), (8, (66, 300), False), (8, (5000, 40), True), (100, (300,), True)],
+)
+def test_arrays_of_few_wide_rows_are_left_to_numpy(count, shape, is_ours):
+    """Each would be a copy of its own, whose call takes longer than numpy's loop over the rows."""
+    arrays = [random_array(shape, "f4", seed) for seed in range(count)]
+    with recording_routes() as calls:
+        assert_same(cg.stack(arrays, 1), np.stack(arrays, 1))
+    assert bool(calls) == is_ours
+
+
+@pytest.mark.parametrize(("width", "is_woven"), [(5, True), (60, False)])
+def test_a_part_with_many_strands_is_copied_by_itself(width, is_woven):
+    arrays = [random_array((3000, width, 3), "u1")[..., 0], random_array((3000, 2), "u1")]
+    with recording_routes() as calls:
+        assert_same(cg.concatenate(arrays, 1), np.concatenate(arrays, 1))
+    assert len(calls) == (0 if is_woven else 2)
