@@ -146,7 +146,8 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     index = [(arguments[1], index_type)]
     if isinstance(index_type, types.BaseTuple):
         index = list(zip(cgutils.unpack_tuple(builder, arguments[1]), index_type.types))
-    index[:0] = [(intp(0), types.intp)] * (view.layout.rank - len(index))  # a feature map's batch
+    # A `FeatureView` may be indexed without N, which is then 0.
+    index[:0] = [(intp(0), types.intp)] * (view.layout.rank - len(index))
 
     positions = []
     for axis, (entry, entry_type) in enumerate(index):

@@ -361,8 +361,8 @@ def _adapted(move: Move, request: Copy, converter: Converter | None, plan: Any =
     formula = request.formula
     if not (formula and converter and converter.warns and converter.result.kind not in "iu"):
         return in_c
-    # Of the casts to float16, only that from float32 is sure to be an instruction of the CPU.
-    is_flagged = plan and (formula.dst.name != "float16" or formula.src.name == "float32")
+    # A cast to a 16-bit float from any type but float32 may round in software, which sets no flag.
+    is_flagged = plan and (formula.src.name == "float32" or formula.dst.name not in SMALL_FLOATS)
 
     def cast(dst: Array, src: Any, tables: Sequence[Array], threads: int) -> None:
         errors = np.geterr()

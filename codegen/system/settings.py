@@ -1,14 +1,16 @@
 """The settings that users give in environment variables."""
 
-from os import environ
-
-_names_set = environ._data  # type: ignore[attr-defined]
+import os
 
 
 def setting(name: str) -> str:
     """Return a variable without the spaces around it, or an empty string if it is not set.
 
-    Each large copy reads three of them. For one that is not set, `environ.get` raises and catches
-    two exceptions, which takes as long as copying 50 kB.
+    Each large copy reads three of them. For one that is not set, `os.environ.get` raises and
+    catches two exceptions, which takes as long as copying 50 kB. So its dict is asked first,
+    unless the program has put a mapping of its own in its place.
     """
-    return environ[name].strip() if environ.encodekey(name) in _names_set else ""
+    environ = os.environ
+    if type(environ) is os._Environ and environ.encodekey(name) not in environ._data:  # type: ignore[attr-defined]
+        return ""
+    return environ.get(name, "").strip()

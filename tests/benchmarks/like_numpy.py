@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 import codegen as cg
-from codegen.bench.harness import Call, Job, Writes, race, random_bytes, returns
+from codegen.bench.harness import Call, Job, race, random_bytes, returns
 from codegen.bench.results import PLAIN, Timing
 from codegen.bench.tables import print_table
 from codegen.targets import KIB, MIB
@@ -175,8 +175,13 @@ def _race(name: str, function: str, *arguments: Any, is_large: bool = False) -> 
     ours = partial(getattr(cg, function), *arguments, threads=1)
     numpys = partial(getattr(np, function), *arguments)
     if function == "copyto":
-        expected = np.broadcast_to(arguments[1], arguments[0].shape).copy()
-        check = Writes(arguments[0].view, expected)
+        dst, expected = arguments[0], np.broadcast_to(arguments[1], arguments[0].shape).copy()
+
+        def check(call: Call) -> bool:
+            dst[...] = expected == 0  # Every item starts wrong.
+            call()
+            return np.array_equal(dst, expected)
+
     else:
         check = returns(expected := numpys())
     job = Job(f"{function}, {name}", expected.nbytes, {PLAIN: ours}, {"numpy": [numpys]}, check)

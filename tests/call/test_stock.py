@@ -5,6 +5,7 @@ from functools import cache, partial
 from itertools import product
 from math import prod
 
+import ml_dtypes
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -267,6 +268,7 @@ def test_a_broadcast_item_of_any_size_fills_rows_of_any_length(target, plans):
 def test_an_overflow_in_any_threads_share_warns_and_the_next_call_does_not(target, threads):
     casts = [("f8", "f4", 1e300), ("c16", ">c8", 1e300j), ("f4", "f2", 65520), (">f4", ">f2", -1e5)]
     casts += [("f8", "f2", 65520), ("i4", "f2", 70_000), ("u2", "f2", 65535)]
+    casts.append(("f8", ml_dtypes.bfloat16, 3.4028236e38))  # just past the greatest float32
     for (dtype, wanted, value), row in product(casts, (0, 101, 202)):
         a = np.ones((203, 70), dtype)
         a[row, -1] = value
@@ -275,6 +277,15 @@ def test_an_overflow_in_any_threads_share_warns_and_the_next_call_does_not(targe
         a[row, -1] = 2
         with np.errstate(over="raise"):
             assert cg.ascontiguousarray(a.T, wanted, threads=threads)[-1, row] == 2
+
+
+@each_host_target
+@pytest.mark.usefixtures("through_stock")
+def test_a_signalling_nan_warns_as_it_is_narrowed(target):
+    a = np.ones((203, 70))
+    a.view("u8")[5, 7] = 0x7FF0_0000_0000_0001
+    with pytest.warns(RuntimeWarning, match="invalid"):
+        cg.ascontiguousarray(a.T, "f4")
 
 
 @each_host_target

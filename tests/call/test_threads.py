@@ -237,3 +237,8 @@ a = np.arange(2051 * 1100, dtype="f4").reshape(2051, 1100)
 print((cg.transpose_kernel((1, 0), "f4", a.shape)(a, threads=4) == a.T).all())
 """
     assert box.run(script) == "True"
+
+
+def test_settings_are_read_from_a_mapping_that_stands_in_for_the_environment(monkeypatch):
+    monkeypatch.setattr("os.environ", {"CODEGEN_NUM_THREADS": " 7 "})
+    assert default_threads() == 7

@@ -28,7 +28,7 @@ class Tile:
     network: Network = Network()  # noqa: RUF009
     stores: tuple[Pieces, ...] = ()
     converted: tuple[Pieces, ...] = ()
-    """The index of every lane, in the loads or the stores that a conversion is applied to."""
+    """For each vector that is converted, as loaded or as stored, the index of each of its lanes."""
     repeats: int = 1
     repeated_loop: int | None = None
     """A small tile is unrolled: its function is called `repeats` times along this loop."""
