@@ -15,6 +15,7 @@ from codegen.build.dll import dll_commands
 from codegen.build.errors import HOW_TO_GET_ONE, CompileError
 from codegen.build.process import run
 from codegen.quoting import quoted
+from codegen.system.settings import setting
 from codegen.targets import Target
 
 # These undo any -ffast-math in CC. A fused multiply-add would round differently from numpy.
@@ -94,8 +95,8 @@ def flags_here(target: Target) -> tuple[str, ...]:
 
 def find_compilers() -> list[Compiler]:
     """Return `CC` if it is set. Otherwise list the system's compilers, and then `ziglang`."""
-    if setting := os.environ.get("CC", "").strip():
-        return [_from_setting(setting)]
+    if command := setting("CC"):
+        return [_from_setting(command)]
     programs: dict[Path, str] = {}  # `cc` is usually a link to another of them.
     for path in filter(None, map(_which, system.COMPILERS)):
         programs.setdefault(Path(path).resolve(), path)

@@ -171,10 +171,10 @@ def _plan_concatenate(
     kinds = {(one.shape, one.strides, id(one.dtype)): one for one in arrays}.values()
     if not (shape := _joined_shape(arrays, axis)) or (out is not None and dtype is not None):
         return LEFT_TO_NUMPY
-    # Arrays that differ in layout or dtype each cost Python a step, too much for small ones. A
-    # step is longer if they are too many to weave.
-    steps = len(arrays) * (CALLS_APART if len(arrays) > FEW_ARRAYS else 1)
-    if len(kinds) > 1 and is_tiny(prod(shape) // steps):
+    # Arrays that differ in layout or dtype each cost Python about one call, or several calls if
+    # there are too many arrays to weave. numpy is faster if that leaves few items for each call.
+    calls = len(arrays) * (CALLS_APART if len(arrays) > FEW_ARRAYS else 1)
+    if len(kinds) > 1 and is_tiny(prod(shape) // calls):
         return LEFT_TO_NUMPY
     if dtype is not None and not all(allowed_cast(one.dtype, dtype, casting) for one in kinds):
         return LEFT_TO_NUMPY  # The trial below would repeat numpy's warnings about such a cast.

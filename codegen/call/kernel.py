@@ -36,7 +36,7 @@ from codegen.call.specialised import Program, program_for, remembered
 from codegen.call.tensors import is_tensor, mark_written, refusing_a_resize, untraced
 from codegen.call.threads import checked_threads, thread_count
 from codegen.call.tuning import SECONDS, Trials, checked_seconds, tuned
-from codegen.describe.arguments import Array, Axes, Shape, optional_integers, row_major
+from codegen.describe.arguments import Array, Axes, Shape, fits, optional_integers, row_major
 from codegen.describe.conversion import Conversion
 from codegen.describe.converter import Converter
 from codegen.describe.copy import Copy, with_strides
@@ -341,7 +341,7 @@ class _TransposeKernel(Kernel):
         (perm, dtype, shape), converter = self._arguments, self._converter
         if checked_input(src).dtype != dtype:
             raise TypeError(f"a has dtype {src.dtype}, but this kernel takes {dtype}")
-        if src.ndim != len(shape) or any(n not in (None, m) for n, m in zip(shape, src.shape)):
+        if not fits(shape, src.shape):
             raise ValueError(f"a has shape {src.shape}, but this kernel takes {shape}")
         if not converter.formula:
             check_packed_axis(src, perm)

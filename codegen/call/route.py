@@ -334,7 +334,8 @@ def numpy_stacks_faster(first: Array, count: int, axis: int) -> bool:
     rows, is_dense = prod(first.shape[:axis]), first.flags.c_contiguous
     if is_dense and (rows == 1 or first.nbytes >= rows * LONG_ROW):
         return True
-    # Wide records are copied array by array, which pays only if numpy is slow on each array.
+    # If the joined rows are too wide to weave, each array takes a call of its own. That pays only
+    # where numpy is slow on an array: it has many rows, or many items that are not contiguous.
     is_wide = first.nbytes >= rows * LINE and first.nbytes * count > rows * WIDEST_RECORD
     return is_wide and is_tiny(rows if is_dense else first.size // CALLS_APART)
 
@@ -371,10 +372,11 @@ def _adapted(move: Move, request: Copy, converter: Converter | None, plan: Any =
             for pair in pairs:  # Only numpy can report underflow and invalid values.
                 in_numpy.assign(*pair)
             return
-        overflows = is_flagged and plan.overflows
+        reports = formula.may_overflow and errors["over"] != "ignore"
+        overflows = reports and is_flagged and plan.overflows
         in_c(dst, src, tables, threads)
-        if not is_flagged or plan.overflows != overflows:
-            for pair in pairs if formula.may_overflow and errors["over"] != "ignore" else ():
+        if reports and (not is_flagged or plan.overflows != overflows):
+            for pair in pairs:
                 in_numpy.report_overflow(*pair)
 
     return cast

@@ -178,7 +178,10 @@ class Converter(NamedTuple):
 def _split(
     whole: tuple[Follow, ...], shape: tuple[int, ...], into: tuple[int, ...]
 ) -> tuple[Follow, ...] | int:
-    """Return how the values follow the parts, or else an axis whose blocks those parts cut."""
+    """Return a `Follow` for each axis of `into`, which is `shape` with some of its axes split.
+
+    If a split cuts through the blocks of values along an axis, return the number of that axis.
+    """
     follows = [Follow()] * len(into)
     for axis, (step, block) in enumerate(whole if all(shape) else ()):
         item = prod(shape[axis + 1 :])

@@ -118,8 +118,8 @@ def _casts(src: Number, dst: Number) -> tuple[Formula, ...]:
     first, last = replace(src, is_swapped=False), replace(dst, is_swapped=False)
     stops = [first, last]
     if first != last and all(n.is_integer and n.bits >= 8 for n in stops):
-        # These wrap, so a sign matters only in a source that is widened. Casts that differ in
-        # their other signs share a pass.
+        # Casts between integers wrap, so only a source that is widened needs its true sign. Every
+        # other type is given a fixed sign, which lets several casts share one pass.
         takes = first if src.size < dst.size else _unsigned(src.size)
         stops = [takes, Number.named(f"int{dst.bits}")]
     elif first != last and src.parts == 1:

@@ -80,6 +80,14 @@ def zen_3(target, monkeypatch):
     monkeypatch.setattr(kernels, "machine", machine)
 
 
+@pytest.fixture(params=["small_caches", "zen_3"])
+def machine(request, target):
+    """Run the test with tiny caches and with a real machine's, and give the name of each."""
+    if request.param == "zen_3":
+        request.getfixturevalue("zen_3")
+    return request.param
+
+
 @each_host_target
 @pytest.mark.usefixtures("through_stock")
 def test_any_shape_strides_and_item(target):
@@ -198,10 +206,7 @@ def test_rows_of_whole_lines_from_any_alignment(target):
 
 @each_host_target
 @pytest.mark.usefixtures("through_stock")
-@pytest.mark.parametrize("machine", ["small_caches", "zen_3"])
-def test_evenly_spaced_rows_need_no_tables_however_they_end(target, plans, machine, request):
-    if machine == "zen_3":
-        request.getfixturevalue(machine)
+def test_evenly_spaced_rows_need_no_tables_however_they_end(target, plans, machine):
     shapes = product(("u1", "u2", "u4", "u8", "V16"), (5, 17, 33, 64, 65, 130, 600), (1, -1))
     for number, (dtype, rows, step) in enumerate(shapes):
         a = random_array((rows, 3, 140), dtype)[::step]
@@ -217,10 +222,7 @@ def test_evenly_spaced_rows_need_no_tables_however_they_end(target, plans, machi
 
 @each_host_target
 @pytest.mark.usefixtures("through_stock")
-@pytest.mark.parametrize("machine", ["small_caches", "zen_3"])
-def test_small_blocks_are_gathered_by_a_pattern(target, plans, machine, request):
-    if machine == "zen_3":
-        request.getfixturevalue(machine)
+def test_small_blocks_are_gathered_by_a_pattern(target, plans, machine):
     for number, (a, perm) in enumerate(small_blocks()):
         check_transpose(a, perm, offset=number % 7 * 8, threads=number % 3 + 1)
     patterns = [p.schedule for p in plans if ffi.string(p.schedule.mover).startswith(b"pattern")]
